@@ -56,12 +56,12 @@ impl Fault {
 }
 
 /// Turns an I/O error into a fault by naming what was being done, and to what.
-pub trait Doing<T> {
-    fn doing(self, operation: &str, target: impl Display) -> Result<T, Fault>;
+pub trait FaultContext<T> {
+    fn context(self, operation: &str, target: impl Display) -> Result<T, Fault>;
 }
 
-impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
-    fn doing(self, operation: &str, target: impl Display) -> Result<T, Fault> {
+impl<T, E: Into<io::Error>> FaultContext<T> for Result<T, E> {
+    fn context(self, operation: &str, target: impl Display) -> Result<T, Fault> {
         self.map_err(|error| Fault::io(operation, target, &error.into()))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 /// Names one put among those from the same input.
 #[derive(Clone, Copy, Debug)]
-pub struct Ticket(u64);
+pub struct PutId(u64);
 
 /// Receipts resolve in any order. Neighbours that have resolved are merged, so memory grows with
 /// the gaps and not with the puts.
@@ -30,13 +30,13 @@ impl<P> Frontier<P> {
         self.first_open == self.next
     }
 
-    pub fn issue(&mut self) -> Ticket {
+    pub fn issue(&mut self) -> PutId {
         self.next += 1;
-        Ticket(self.next - 1)
+        PutId(self.next - 1)
     }
 
     /// The put is safe, and `end` is the position after it.
-    pub fn resolve(&mut self, Ticket(ticket): Ticket, end: P) {
+    pub fn resolve(&mut self, PutId(ticket): PutId, end: P) {
         if ticket < self.first_open {
             return;
         }

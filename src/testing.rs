@@ -8,13 +8,14 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::channel::Surroundings;
+use crate::channel::ChannelContext;
 use crate::config::{Checker, Findings, Properties, Section, SystemProperties, Type};
 use crate::dirty::DirtyLog;
 use crate::event::{Batch, Event, Headers};
 use crate::fault::Fault;
 use crate::status::{
-    Books, ChannelStatus, FaultRecord, Kind, Phase, Probe, Reading, SinkStatus, Snapshot, SourceStatus,
+    ChannelStatus, EventAccounts, FaultRecord, Kind, Phase, Probe, Reading, SinkStatus, Snapshot,
+    SourceStatus,
 };
 
 /// Property tests run the same cases every time.
@@ -45,8 +46,8 @@ pub fn probe(kind: Kind) -> Arc<Probe> {
 }
 
 /// For a channel that is to write nothing there.
-pub fn surroundings() -> Surroundings {
-    Surroundings { dirty: DirtyLog::new(PathBuf::new(), 0), state_dir: PathBuf::new() }
+pub fn channel_context() -> ChannelContext {
+    ChannelContext { dirty: DirtyLog::new(PathBuf::new(), 0), state_dir: PathBuf::new() }
 }
 
 /// Runs `check` on settings that are written without a prefix.
@@ -97,7 +98,12 @@ pub fn flowing_snapshot() -> Snapshot {
     };
     let channel = ChannelStatus {
         reading: reading("c1", "memory", ""),
-        books: Books { accepted: 141_000, delivered: 100_000, queued: 41_000, ..Books::default() },
+        accounts: EventAccounts {
+            accepted: 141_000,
+            delivered: 100_000,
+            queued: 41_000,
+            ..EventAccounts::default()
+        },
         capacity: 100_000,
         fill: 0.41,
         accepting: true,

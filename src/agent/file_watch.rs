@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use super::plan::{Configuration, Location};
 
 /// A file that is unchanged for this long is taken to be written whole.
-const SETTLE: Duration = Duration::from_secs(1);
+const SETTLE_TIME: Duration = Duration::from_secs(1);
 
 pub async fn watch(configuration: Configuration, interval: Duration, changed: mpsc::Sender<()>) {
     let mut known = stamps(&configuration).await;
@@ -24,7 +24,7 @@ pub async fn watch(configuration: Configuration, interval: Duration, changed: mp
                 break;
             }
             (known, has_changed) = (now, true);
-            tokio::time::sleep(SETTLE).await;
+            tokio::time::sleep(SETTLE_TIME).await;
         }
         if has_changed && changed.send(()).await.is_err() {
             return;

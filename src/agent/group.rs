@@ -1,6 +1,6 @@
 //! Host policy: which sink of a group takes the next batch, and how long a failed one rests.
 //!
-//! Every sink has its own runner, which asks its [`Seat`] before each take. So a member that hangs
+//! Every sink has its own runner, which asks its [`GroupMember`] before each take. So a member that hangs
 //! holds up only the batches that it has.
 
 use std::sync::Arc;
@@ -9,8 +9,8 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use super::plan::GroupPlan;
-use crate::channel::{Appetite, Channel, Lease};
-use crate::sink::{Order, Policy};
+use crate::channel::{BatchLimits, Channel, Lease};
+use crate::sink::{BalanceOrder, Policy};
 use crate::status::{Membership, Timeline};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
@@ -26,7 +26,7 @@ fn doubled(first: Duration, failures: u32, most: Duration) -> Duration {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum MemberState {
     Up,
     /// It failed, and has connected again. It gets one batch, while the others carry on.
     OnTrial,
@@ -35,69 +35,70 @@ pub enum Standing {
 }
 
 #[derive(Debug)]
-struct Place {
+struct MemberEntry {
     name: String,
     channel: String,
     priority: Option<i64>,
-    standing: Standing,
+    state: MemberState,
     /// It is waiting for a batch.
-    is_hungry: bool,
+    is_waiting: bool,
     has_turn: bool,
 }
 
 #[derive(Debug)]
-struct Table {
+struct GroupState {
     name: String,
     policy: Option<Policy>,
-    places: Vec<Place>,
+    entries: Vec<MemberEntry>,
     /// Under failover, the last member that was the best one up.
     leader: Option<usize>,
     timeline: Arc<Timeline>,
 }
 
-impl Table {
+impl GroupState {
     /// Of equal priorities, the one listed first wins.
-    fn best(&self, is_eligible: impl Fn(Standing) -> bool) -> Option<usize> {
-        let eligible = self.places.iter().enumerate().filter(|(_, place)| is_eligible(place.standing));
-        eligible.rev().max_by_key(|(_, place)| place.priority).map(|(index, _)| index)
+    fn best(&self, is_eligible: impl Fn(MemberState) -> bool) -> Option<usize> {
+        let eligible = self.entries.iter().enumerate().filter(|(_, entry)| is_eligible(entry.state));
+        eligible.rev().max_by_key(|(_, entry)| entry.priority).map(|(index, _)| index)
     }
 
     /// Gives out the turns again after the member at `changed` has changed.
-    fn deal(&mut self, changed: usize) {
+    fn assign_turns(&mut self, changed: usize) {
         match self.policy {
-            None => self.places[changed].has_turn = true,
+            None => self.entries[changed].has_turn = true,
             Some(Policy::Failover { .. }) => {
-                let best = self.best(|standing| standing != Standing::Out);
-                self.places
+                let best = self.best(|state| state != MemberState::Out);
+                self.entries
                     .iter_mut()
                     .enumerate()
-                    .for_each(|(index, place)| place.has_turn = Some(index) == best);
+                    .for_each(|(index, entry)| entry.has_turn = Some(index) == best);
                 self.note_leader();
             }
             Some(Policy::Balance { order, .. }) => {
                 // Members may drain different channels, and an empty one must not hold up the rest.
-                let count = self.places.len();
+                let count = self.entries.len();
                 let mut takers: Vec<usize> = (1..=count).map(|step| (changed + step) % count).collect();
-                takers.retain(|&index| self.places[index].channel == self.places[changed].channel);
+                takers.retain(|&index| self.entries[index].channel == self.entries[changed].channel);
                 takers.retain(|&index| {
-                    let place = &mut self.places[index];
-                    let can_take = place.is_hungry && place.standing != Standing::Out;
-                    place.has_turn &= can_take;
+                    let entry = &mut self.entries[index];
+                    let can_take = entry.is_waiting && entry.state != MemberState::Out;
+                    entry.has_turn &= can_take;
                     can_take
                 });
-                if !takers.is_empty() && takers.iter().all(|&index| !self.places[index].has_turn) {
-                    let pick = if order == Order::Random { fastrand::usize(..takers.len()) } else { 0 };
-                    self.places[takers[pick]].has_turn = true;
+                if !takers.is_empty() && takers.iter().all(|&index| !self.entries[index].has_turn) {
+                    let pick =
+                        if order == BalanceOrder::Random { fastrand::usize(..takers.len()) } else { 0 };
+                    self.entries[takers[pick]].has_turn = true;
                 }
             }
         }
     }
 
     fn note_leader(&mut self) {
-        let Some(leader) = self.best(|standing| standing == Standing::Up) else { return };
+        let Some(leader) = self.best(|state| state == MemberState::Up) else { return };
         let Some(former) = self.leader.replace(leader).filter(|&former| former != leader) else { return };
-        let (from, to) = (&self.places[former], &self.places[leader]);
-        let verb = if from.standing == Standing::Up { "returned" } else { "failed over" };
+        let (from, to) = (&self.entries[former], &self.entries[leader]);
+        let verb = if from.state == MemberState::Up { "returned" } else { "failed over" };
         let text = format!("{verb} from {} to {}", from.name, to.name);
         tracing::warn!("group {} {text}", self.name);
         self.timeline.record(&self.name, &text);
@@ -106,55 +107,55 @@ impl Table {
 
 /// One sink's place in its group.
 #[derive(Clone)]
-pub struct Seat {
-    table: watch::Sender<Table>,
+pub struct GroupMember {
+    table: watch::Sender<GroupState>,
     index: usize,
 }
 
-impl Seat {
-    /// A seat for each member, in order.
+impl GroupMember {
+    /// One for each sink, in order.
     pub fn all(group: &GroupPlan, timeline: Arc<Timeline>) -> Vec<Self> {
-        let places = group.members.iter().map(|member| Place {
+        let entries = group.members.iter().map(|member| MemberEntry {
             name: member.component.name.clone(),
             channel: member.channel.clone(),
             priority: member.priority,
             // Trusted from the start, so that a standby takes nothing while the preferred one connects.
-            standing: Standing::Up,
-            is_hungry: false,
+            state: MemberState::Up,
+            is_waiting: false,
             has_turn: false,
         });
-        let mut table = Table {
+        let mut table = GroupState {
             name: group.name.clone(),
             policy: group.policy,
-            places: places.collect(),
+            entries: entries.collect(),
             leader: None,
             timeline,
         };
-        table.deal(0);
+        table.assign_turns(0);
         let table = watch::Sender::new(table);
         (0..group.members.len()).map(|index| Self { table: table.clone(), index }).collect()
     }
 
-    pub fn stand(&self, standing: Standing) {
-        self.change(|place| std::mem::replace(&mut place.standing, standing) != standing);
+    pub fn set_state(&self, state: MemberState) {
+        self.change(|entry| std::mem::replace(&mut entry.state, state) != state);
     }
 
     /// Waits for this member's turn and for events. Cancelling it takes nothing.
-    pub async fn take(&self, channel: &Arc<Channel>, appetite: &Appetite) -> Lease {
+    pub async fn take(&self, channel: &Arc<Channel>, batch_limits: &BatchLimits) -> Lease {
         if self.table.borrow().policy.is_none() {
-            return channel.take(appetite).await;
+            return channel.take(batch_limits).await;
         }
-        let _hungry = Hungry::begin(self);
+        let _waiting = WaitingGuard::begin(self);
         let mut table = self.table.subscribe();
         loop {
-            let has_turn = table.borrow_and_update().places[self.index].has_turn;
+            let has_turn = table.borrow_and_update().entries[self.index].has_turn;
             tokio::select! {
                 biased;
                 _ = table.changed() => {}
-                lease = channel.take(appetite), if has_turn => {
-                    self.change(|place| {
-                        let was_on_trial = place.standing == Standing::OnTrial;
-                        place.standing = if was_on_trial { Standing::Out } else { place.standing };
+                lease = channel.take(batch_limits), if has_turn => {
+                    self.change(|entry| {
+                        let was_on_trial = entry.state == MemberState::OnTrial;
+                        entry.state = if was_on_trial { MemberState::Out } else { entry.state };
                         was_on_trial
                     });
                     return lease;
@@ -175,46 +176,47 @@ impl Seat {
 
     pub fn membership(&self) -> Option<Membership> {
         let table = self.table.borrow();
-        let place = &table.places[self.index];
+        let entry = &table.entries[self.index];
         let (policy, is_chosen) = match table.policy? {
             Policy::Failover { .. } => ("failover", table.leader == Some(self.index)),
-            Policy::Balance { order: Order::RoundRobin, .. } => ("round robin", true),
-            Policy::Balance { order: Order::Random, .. } => ("random", true),
+            Policy::Balance { order: BalanceOrder::RoundRobin, .. } => ("round robin", true),
+            Policy::Balance { order: BalanceOrder::Random, .. } => ("random", true),
         };
-        let active = is_chosen && place.standing == Standing::Up;
+        let active = is_chosen && entry.state == MemberState::Up;
         Some(Membership {
             group: table.name.clone(),
             policy: policy.into(),
-            priority: place.priority,
+            priority: entry.priority,
             active,
         })
     }
 
     /// `change` tells whether it changed anything. The others are woken only if the turns moved.
-    fn change(&self, change: impl FnOnce(&mut Place) -> bool) {
+    fn change(&self, change: impl FnOnce(&mut MemberEntry) -> bool) {
         self.table.send_if_modified(|table| {
-            let turns = |table: &Table| table.places.iter().map(|place| place.has_turn).collect::<Vec<_>>();
-            change(&mut table.places[self.index]) && {
+            let turns =
+                |table: &GroupState| table.entries.iter().map(|entry| entry.has_turn).collect::<Vec<_>>();
+            change(&mut table.entries[self.index]) && {
                 let before = turns(table);
-                table.deal(self.index);
+                table.assign_turns(self.index);
                 turns(table) != before
             }
         });
     }
 }
 
-struct Hungry<'a>(&'a Seat);
+struct WaitingGuard<'a>(&'a GroupMember);
 
-impl<'a> Hungry<'a> {
-    fn begin(seat: &'a Seat) -> Self {
-        seat.change(|place| !std::mem::replace(&mut place.is_hungry, true));
-        Self(seat)
+impl<'a> WaitingGuard<'a> {
+    fn begin(group_member: &'a GroupMember) -> Self {
+        group_member.change(|entry| !std::mem::replace(&mut entry.is_waiting, true));
+        Self(group_member)
     }
 }
 
-impl Drop for Hungry<'_> {
+impl Drop for WaitingGuard<'_> {
     fn drop(&mut self) {
-        self.0.change(|place| std::mem::take(&mut place.is_hungry));
+        self.0.change(|entry| std::mem::take(&mut entry.is_waiting));
     }
 }
 

@@ -1,16 +1,16 @@
 //! Runs a plan: wiring, selectors, runners, host policy, reload and shutdown.
 
-mod desk;
-mod dirty_work;
+mod dirty_commands;
 mod file_watch;
 mod group;
-mod hatch;
+mod handle;
 mod host;
 mod monitor;
 pub mod plan;
 mod preview;
 mod recorder;
 mod roster;
+mod router;
 pub mod selector;
 mod sink_runner;
 mod source_runner;
@@ -26,13 +26,13 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::desk::Desk;
 use self::monitor::{Monitor, Watched};
 use self::plan::{Configuration, Plan};
+use self::router::CommandRouter;
 use self::supervisor::Supervisor;
 use self::topology::Topology;
 use crate::dirty::DirtyLog;
-use crate::status::{Drills, Journal, Link, Snapshot};
+use crate::status::{Drills, Link, RecentLog, Snapshot};
 
 pub struct Options {
     /// Without it there is nothing to reload from.
@@ -43,12 +43,12 @@ pub struct Options {
     pub drain_timeout: Duration,
     pub dirty: Arc<DirtyLog>,
     pub state_dir: PathBuf,
-    pub for_watchers: ForWatchers,
+    pub console: ConsoleOptions,
 }
 
 #[derive(Clone, Default)]
-pub struct ForWatchers {
-    pub journal: Arc<Journal>,
+pub struct ConsoleOptions {
+    pub recent_log: Arc<RecentLog>,
     /// How far back the history goes.
     pub history: Duration,
     pub drills: Option<Arc<dyn Drills>>,
@@ -62,8 +62,8 @@ pub fn start(plan: Plan, options: Options) -> (Link, JoinHandle<Arc<Snapshot>>) 
     let zone = options.configuration.as_ref().map_or(TimeZone::UTC, |files| files.system.time_zone());
     let mut monitor = Monitor::new(&plan.agent, &topology, watched.subscribe(), &options, zone);
     let (link, end) = Link::new(monitor.observe());
-    let (to_supervisor, orders) = mpsc::channel(desk::MAX_REQUESTS);
-    let desk = Desk {
+    let (to_supervisor, orders) = mpsc::channel(router::MAX_REQUESTS);
+    let router = CommandRouter {
         watched: watched.subscribe(),
         supervisor: to_supervisor,
         link: link.clone(),
@@ -72,12 +72,12 @@ pub fn start(plan: Plan, options: Options) -> (Link, JoinHandle<Arc<Snapshot>>) 
         recorder: monitor.recorder.clone(),
         dirty: options.dirty.clone(),
         dirty_turn: tokio::sync::Mutex::default(),
-        for_watchers: options.for_watchers.clone(),
+        console: options.console.clone(),
     };
     let supervisor =
         Supervisor { topology, plan, options, watched, operators: end.operators, last_checksum: None };
     let agent = tokio::spawn(async move {
-        let _desk = AbortOnDropHandle::new(tokio::spawn(desk.serve(end.requests)));
+        let _router = AbortOnDropHandle::new(tokio::spawn(router.serve(end.requests)));
         let supervising = tokio::spawn(supervisor.run(orders));
         monitor.publish_until(supervising, end.snapshots, &end.refresh).await
     });

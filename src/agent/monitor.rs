@@ -76,8 +76,8 @@ impl Monitor {
             peak_bytes: 0,
             zone,
             dirty: options.dirty.clone(),
-            drills: options.for_watchers.drills.clone(),
-            recorder: Arc::new(Mutex::new(Recorder::new(options.for_watchers.history))),
+            drills: options.console.drills.clone(),
+            recorder: Arc::new(Mutex::new(Recorder::new(options.console.history))),
         }
     }
 
@@ -125,8 +125,8 @@ impl Monitor {
         let sinks = roster.sinks.iter().map(|sink| SinkStatus {
             reading: sink.probe.read(),
             channel: sink.channel.name().to_owned(),
-            group: sink.seat.membership(),
-            linger_millis: sink.hatch.appetite.linger.as_millis() as u64,
+            group: sink.group_member.membership(),
+            linger_millis: sink.handle.batch_limits.linger.as_millis() as u64,
         });
         let mut snapshot = Snapshot {
             agent: self.agent.clone(),
@@ -171,7 +171,7 @@ impl Monitor {
             [reading.rate, _] = rates(Kind::Source, &reading.name, [reading.counters.accepted, 0]);
         }
         for channel in &mut snapshot.channels {
-            let totals = [channel.books.accepted, channel.books.delivered + channel.books.dirty];
+            let totals = [channel.accounts.accepted, channel.accounts.delivered + channel.accounts.dirty];
             [channel.reading.rate, channel.out_rate] = rates(Kind::Channel, &channel.reading.name, totals);
         }
         for SinkStatus { reading, .. } in &mut snapshot.sinks {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::group::Seat;
-use super::hatch::Hatch;
+use super::group::GroupMember;
+use super::handle::SinkHandle;
 use crate::channel::Channel;
 use crate::status::{Kind, Probe, Subject};
 
@@ -18,8 +18,8 @@ pub struct Roster {
 pub struct WatchedSink {
     pub probe: Arc<Probe>,
     pub channel: Arc<Channel>,
-    pub seat: Seat,
-    pub hatch: Hatch,
+    pub group_member: GroupMember,
+    pub handle: SinkHandle,
 }
 
 impl Roster {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use crate::channel::Channel;
 use crate::config::{Checked, Family, Names, Section, choice, key, settings};
 use crate::event::{Batch, BatchBuilder, Event};
-use crate::sink::Order;
+use crate::sink::BalanceOrder;
 use crate::source::{Route, Shares};
 use crate::text::excerpt;
 
@@ -26,7 +26,7 @@ settings! {
         /// For multiplexing: further, optional channels for each value.
         optional_mappings: Family<Names> = key("selector.optional.*"),
         /// For load balancing: `round_robin` or `random`, event by event.
-        policy: Order = key("selector.policy").default("round_robin"),
+        policy: BalanceOrder = key("selector.policy").default("round_robin"),
     }
 }
 
@@ -54,7 +54,7 @@ pub struct Targets {
 pub enum Selector {
     Replicating(Targets),
     Multiplexing { header: String, mappings: HashMap<String, Targets>, default: Targets },
-    LoadBalancing(Order),
+    LoadBalancing(BalanceOrder),
 }
 
 impl SelectorSettings {
@@ -112,13 +112,13 @@ impl Selector {
     }
 }
 
-pub struct Router {
+pub struct ChannelRouter {
     selector: Selector,
     channels: Vec<Arc<Channel>>,
     next_in_turn: AtomicUsize,
 }
 
-impl Router {
+impl ChannelRouter {
     pub fn new(selector: Selector, channels: Vec<Arc<Channel>>) -> Self {
         Self { selector, channels, next_in_turn: AtomicUsize::new(0) }
     }
@@ -133,7 +133,7 @@ impl Router {
     }
 }
 
-impl Route for Router {
+impl Route for ChannelRouter {
     fn split(&self, batch: Batch) -> Shares {
         match &self.selector {
             Selector::Replicating(Targets { required, optional }) => {
@@ -164,8 +164,8 @@ impl Route for Router {
                 let first = self.next_in_turn.fetch_add(batch.len(), Ordering::Relaxed);
                 for (index, Event { headers, body }) in batch.iter().enumerate() {
                     let place = match order {
-                        Order::RoundRobin => first.wrapping_add(index) % builders.len(),
-                        Order::Random => fastrand::usize(..builders.len()),
+                        BalanceOrder::RoundRobin => first.wrapping_add(index) % builders.len(),
+                        BalanceOrder::Random => fastrand::usize(..builders.len()),
                     };
                     builders[place].push(headers, body);
                 }

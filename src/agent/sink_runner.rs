@@ -13,8 +13,8 @@ use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::group::{Seat, Standing};
-use super::hatch::{Flight, Hatch, Replay};
+use super::group::{GroupMember, MemberState};
+use super::handle::{InFlightBatch, Replay, SinkHandle};
 use crate::channel::{Channel, Fate, Lease};
 use crate::dirty::{DirtyEvent, DirtyLog};
 use crate::event::Batch;
@@ -30,7 +30,7 @@ const FAULT_EXPIRY: Duration = Duration::from_secs(10);
 
 /// What the runner is told to do. Any order that is sent, even the same again, ends a back-off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
+pub enum RunnerCommand {
     Run,
     Pause,
     /// Ends once the batches in flight have their outcomes.
@@ -41,11 +41,11 @@ pub struct SinkRunner {
     pub plan: Arc<dyn SinkPlan>,
     pub probe: Arc<Probe>,
     pub channel: Arc<Channel>,
-    pub seat: Seat,
+    pub group_member: GroupMember,
     pub dirty: Arc<DirtyLog>,
     pub state_dir: PathBuf,
-    pub orders: watch::Receiver<Order>,
-    pub hatch: Hatch,
+    pub commands: watch::Receiver<RunnerCommand>,
+    pub handle: SinkHandle,
     pub replays: mpsc::Receiver<Replay>,
 }
 
@@ -57,12 +57,12 @@ struct Failures {
 }
 
 /// Where a batch in flight came from, and so who must hear how it went.
-enum Origin {
+enum BatchOwner {
     Channel(Lease),
     DirtyLog(Replay),
 }
 
-type Landing = BoxFuture<'static, (Origin, Arc<Flight>, Outcome)>;
+type DeliveryFuture = BoxFuture<'static, (BatchOwner, Arc<InFlightBatch>, Outcome)>;
 
 impl SinkRunner {
     /// Cancelling `abandon` gives back the batches in flight without waiting for their outcomes.
@@ -71,23 +71,23 @@ impl SinkRunner {
         sink.keep_state_in(&self.state_dir);
         self.channel.drained_by(&self.probe);
         self.probe.announce(format_args!("started, draining {}", self.channel.name()));
-        abandon.run_until_cancelled(self.obey(&mut *sink)).await;
+        abandon.run_until_cancelled(self.run_loop(&mut *sink)).await;
         close(&mut *sink, &*self.plan).await;
         self.probe.enter(Phase::Stopped);
     }
 
-    async fn obey(&mut self, sink: &mut dyn Sink) {
+    async fn run_loop(&mut self, sink: &mut dyn Sink) {
         let mut failures = Failures::default();
         loop {
-            let order = *self.orders.borrow_and_update();
-            let rest = match order {
-                Order::Stop => return,
-                Order::Pause => {
-                    self.seat.stand(Standing::Out);
+            let command = *self.commands.borrow_and_update();
+            let delay = match command {
+                RunnerCommand::Stop => return,
+                RunnerCommand::Pause => {
+                    self.group_member.set_state(MemberState::Out);
                     self.probe.enter(Phase::Paused);
                     Duration::MAX
                 }
-                Order::Run => {
+                RunnerCommand::Run => {
                     let worked = AssertUnwindSafe(self.work(sink, &mut failures)).catch_unwind().await;
                     let panicked = |_| {
                         Err(Fault::new(
@@ -98,16 +98,16 @@ impl SinkRunner {
                     };
                     let Err(fault) = worked.unwrap_or_else(panicked) else { continue };
                     failures.in_a_row = failures.in_a_row.saturating_add(1);
-                    let rest = self.seat.penalty(failures.in_a_row);
+                    let delay = self.group_member.penalty(failures.in_a_row);
                     self.probe.raise(fault);
-                    self.seat.stand(Standing::Out);
+                    self.group_member.set_state(MemberState::Out);
                     close(sink, &*self.plan).await;
-                    self.probe.enter(Phase::BackingOff { until: Timestamp::now() + rest });
+                    self.probe.enter(Phase::BackingOff { until: Timestamp::now() + delay });
                     // `work` may have seen an order and not yet acted on it.
-                    if *self.orders.borrow() == Order::Run { rest } else { Duration::ZERO }
+                    if *self.commands.borrow() == RunnerCommand::Run { delay } else { Duration::ZERO }
                 }
             };
-            if let Ok(Err(_agent_gone)) = tokio::time::timeout(rest, self.orders.changed()).await {
+            if let Ok(Err(_agent_gone)) = tokio::time::timeout(delay, self.commands.changed()).await {
                 return;
             }
         }
@@ -116,55 +116,59 @@ impl SinkRunner {
     /// Prepares the sink and feeds it until an order comes or it must be prepared again. After a
     /// fault, all that was in flight goes back to the channel.
     async fn work(&mut self, sink: &mut dyn Sink, failures: &mut Failures) -> Result<(), Fault> {
-        let (deadline, appetite) = (self.plan.deadlines().prepare, self.plan.appetite());
+        let (deadline, batch_limits) = (self.plan.deadlines().prepare, self.plan.batch_limits());
         self.probe.enter(Phase::Connecting);
         tokio::select! {
             prepared = tokio::time::timeout(deadline, sink.prepare()) => {
                 prepared.map_err(|_| no_reply("connect to", &self.plan.target(), deadline))??;
             }
-            _ = self.orders.wait_for(|order| *order != Order::Run) => return Ok(()),
+            _ = self.commands.wait_for(|command| *command != RunnerCommand::Run) => return Ok(()),
         }
         if !failures.in_delivery {
             self.probe.clear(|_| true);
         }
-        self.seat.stand(if failures.in_a_row > 0 { Standing::OnTrial } else { Standing::Up });
+        self.group_member.set_state(if failures.in_a_row > 0 {
+            MemberState::OnTrial
+        } else {
+            MemberState::Up
+        });
         self.probe.enter(Phase::Running);
 
-        let mut flights = FuturesOrdered::<Landing>::new();
+        let mut in_flight = FuturesOrdered::<DeliveryFuture>::new();
         let mut winding_down = false;
-        while !(winding_down && flights.is_empty()) {
+        while !(winding_down && in_flight.is_empty()) {
             // With a sink and a channel that are always ready, nothing below would ever yield.
             tokio::task::coop::consume_budget().await;
-            let has_room = flights.len() < sink.window();
+            let has_room = in_flight.len() < sink.window();
             tokio::select! {
                 biased;
-                Some((origin, flight, outcome)) = flights.next() => {
-                    let settled = match origin {
-                        Origin::Channel(lease) => self.settle(lease, &flight, outcome).await,
-                        Origin::DirtyLog(replay) => self.settle_replay(replay, outcome).await,
+                Some((owner, sent_batch, outcome)) = in_flight.next() => {
+                    let settled = match owner {
+                        BatchOwner::Channel(lease) => self.settle(lease, &sent_batch, outcome).await,
+                        BatchOwner::DirtyLog(replay) => self.settle_replay(replay, outcome).await,
                     };
                     failures.in_delivery = settled.is_err();
                     settled?;
                     if std::mem::take(&mut failures.in_a_row) > 0 {
                         self.probe.clear(|_| true);
-                        self.seat.stand(Standing::Up);
+                        self.group_member.set_state(MemberState::Up);
                     }
-                    self.probe.enter(if flights.is_empty() { Phase::Running } else { Phase::Writing });
-                    if flights.is_empty() && !self.channel.has_ready_events() && !self.plan.counts_batches() {
+                    self.probe.enter(if in_flight.is_empty() { Phase::Running } else { Phase::Writing });
+                    if in_flight.is_empty() && !self.channel.has_ready_events() && !self.plan.counts_batches() {
                         self.probe.count(|counters| counters.batches_empty += 1);
                     }
                 }
-                _ = self.orders.changed(), if !winding_down => winding_down = true,
-                () = tokio::time::sleep(FAULT_EXPIRY), if failures.in_delivery && flights.is_empty() && self.has_nothing_to_do() => {
+                _ = self.commands.changed(), if !winding_down => winding_down = true,
+                () = tokio::time::sleep(FAULT_EXPIRY), if failures.in_delivery && in_flight.is_empty() && self.has_nothing_to_do() => {
                     failures.in_delivery = false;
                     self.probe.clear(|_| true);
                 }
                 () = sink.expired(), if !winding_down => winding_down = true,
-                origin = next_batch(&mut self.replays, self.seat.take(&self.channel, &appetite)), if has_room && !winding_down => {
-                    if flights.is_empty() {
+                owner = next_batch(&mut self.replays, self.group_member.take(&self.channel, &batch_limits)), if has_room && !winding_down => {
+                    if in_flight.is_empty() {
                         self.probe.enter(Phase::Writing);
                     }
-                    flights.push_back(self.launch(sink, origin, appetite.events));
+                    in_flight.push_back(self.send(sink, owner, batch_limits.events));
                 }
             }
         }
@@ -172,30 +176,30 @@ impl SinkRunner {
     }
 
     fn has_nothing_to_do(&self) -> bool {
-        self.seat.membership().is_some() || !self.channel.has_ready_events()
+        self.group_member.membership().is_some() || !self.channel.has_ready_events()
     }
 
-    fn launch(&self, sink: &mut dyn Sink, origin: Origin, full_size: usize) -> Landing {
-        let flight = match &origin {
-            Origin::DirtyLog(replay) => Flight::new(replay.batch.clone()),
-            Origin::Channel(lease) => {
-                let flight = Flight::new(lease.batch());
-                self.hatch.show(&flight);
+    fn send(&self, sink: &mut dyn Sink, owner: BatchOwner, full_size: usize) -> DeliveryFuture {
+        let sent_batch = match &owner {
+            BatchOwner::DirtyLog(replay) => InFlightBatch::new(replay.batch.clone()),
+            BatchOwner::Channel(lease) => {
+                let sent_batch = InFlightBatch::new(lease.batch());
+                self.handle.show(&sent_batch);
                 if !self.plan.counts_batches() {
                     self.probe.count(|counters| {
-                        counters.attempted += flight.batch.len() as u64;
-                        counters.batches_underflow += u64::from(flight.batch.len() < full_size);
-                        counters.batches_complete += u64::from(flight.batch.len() >= full_size);
+                        counters.attempted += sent_batch.batch.len() as u64;
+                        counters.batches_underflow += u64::from(sent_batch.batch.len() < full_size);
+                        counters.batches_complete += u64::from(sent_batch.batch.len() >= full_size);
                     });
                 }
-                flight
+                sent_batch
             }
         };
         let (plan, deadline) = (self.plan.clone(), self.plan.deadlines().deliver);
-        let delivery = tokio::time::timeout(deadline, sink.deliver(flight.batch.clone()));
+        let delivery = tokio::time::timeout(deadline, sink.deliver(sent_batch.batch.clone()));
         Box::pin(async move {
             let timed_out = |_| Err(no_reply("deliver to", &plan.target(), deadline)).into();
-            (origin, flight, delivery.await.unwrap_or_else(timed_out))
+            (owner, sent_batch, delivery.await.unwrap_or_else(timed_out))
         })
     }
 
@@ -226,14 +230,14 @@ impl SinkRunner {
     async fn settle(
         &self,
         mut lease: Lease,
-        Flight { batch, launched }: &Flight,
+        InFlightBatch { batch, sent_at }: &InFlightBatch,
         Outcome { rejected, retry }: Outcome,
     ) -> Result<(), Fault> {
         if retry.is_none() {
             self.probe.tap().offer(batch);
         }
         self.probe.count(|counters| match retry {
-            None => counters.latency.record(launched.elapsed()),
+            None => counters.latency.record(sent_at.elapsed()),
             Some(_) => counters.batches_retried += 1,
         });
         if rejected.is_empty() && retry.is_none() {
@@ -280,15 +284,15 @@ impl SinkRunner {
 }
 
 /// A replay goes first, unless whoever asked for it has stopped waiting. Cancelling it takes nothing.
-async fn next_batch(replays: &mut mpsc::Receiver<Replay>, lease: impl Future<Output = Lease>) -> Origin {
+async fn next_batch(replays: &mut mpsc::Receiver<Replay>, lease: impl Future<Output = Lease>) -> BatchOwner {
     let mut lease = std::pin::pin!(lease);
     loop {
         tokio::select! {
             biased;
             Some(replay) = replays.recv() => if !replay.rejected.is_closed() {
-                return Origin::DirtyLog(replay);
+                return BatchOwner::DirtyLog(replay);
             },
-            lease = &mut lease => return Origin::Channel(lease),
+            lease = &mut lease => return BatchOwner::Channel(lease),
         }
     }
 }

@@ -7,9 +7,9 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::desk::note;
 use super::monitor::Watched;
 use super::plan::Plan;
+use super::router::note;
 use super::topology::Topology;
 use super::{Options, file_watch, preview};
 use crate::config::{Finding, Level};
@@ -84,7 +84,7 @@ impl Supervisor {
             roster.sources.iter().map(|(probe, _)| probe.read()).filter(|one| one.phase == Phase::Failed);
         let changes = preview::changes(&self.plan, &plan, &failed.map(|one| one.name).collect::<Vec<_>>());
         let (warnings, refusal) = match self.new_warnings(&plan) {
-            Ok(warnings) => (warnings, self.topology.objection(&plan)),
+            Ok(warnings) => (warnings, self.topology.refusal(&plan)),
             Err(error) => (Vec::new(), Some(error)),
         };
         Ok(ReloadPreview { checksum, changes, warnings, refusal })

@@ -10,14 +10,14 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::group::Seat;
-use super::hatch::Hatch;
+use super::group::GroupMember;
+use super::handle::SinkHandle;
 use super::plan::{Component, GroupPlan, Plan, SourcePlan};
 use super::roster::{Roster, WatchedSink, ambiguous};
-use super::selector::Router;
-use super::sink_runner::{Order, SinkRunner};
+use super::selector::ChannelRouter;
+use super::sink_runner::{RunnerCommand, SinkRunner};
 use super::source_runner;
-use crate::channel::{Channel, ChannelPlan, Surroundings};
+use crate::channel::{Channel, ChannelContext, ChannelPlan};
 use crate::dirty::DirtyLog;
 use crate::source::{Context, Outlet, Trackers};
 use crate::status::{Kind, Phase, Probe, Subject, Timeline};
@@ -26,7 +26,7 @@ use crate::text::counted;
 pub struct Topology {
     pub timeline: Arc<Timeline>,
     pub trackers: Arc<Trackers>,
-    surroundings: Surroundings,
+    channel_context: ChannelContext,
     channels: Vec<RunningChannel>,
     sources: Vec<RunningSource>,
     groups: Vec<RunningGroup>,
@@ -53,7 +53,7 @@ struct RunningGroup {
 
 struct RunningSink {
     watched: WatchedSink,
-    orders: watch::Sender<Order>,
+    commands: watch::Sender<RunnerCommand>,
     abandon: CancellationToken,
     task: JoinHandle<()>,
 }
@@ -63,7 +63,7 @@ impl Topology {
         Self {
             timeline: Arc::default(),
             trackers: Arc::new(Trackers::new(state_dir.clone())),
-            surroundings: Surroundings { dirty, state_dir },
+            channel_context: ChannelContext { dirty, state_dir },
             channels: Vec::new(),
             sources: Vec::new(),
             groups: Vec::new(),
@@ -103,15 +103,15 @@ impl Topology {
             (None, true) => return Err(format!("there is no sink named {subject}")),
             (None, false) => {}
         }
-        for RunningSink { watched, orders, .. } in sinks {
+        for RunningSink { watched, commands, .. } in sinks {
             paused.into_iter().for_each(|paused| watched.probe.set_paused(paused));
-            orders.send_replace(standing_order(&watched.probe));
+            commands.send_replace(command_for(&watched.probe));
         }
         Ok(())
     }
 
     /// Why a change to `plan` would be refused right now, if it would.
-    pub fn objection(&self, plan: &Plan) -> Option<String> {
+    pub fn refusal(&self, plan: &Plan) -> Option<String> {
         refuse_to_drop_events(&self.dropped_by(plan)).err()
     }
 
@@ -170,12 +170,12 @@ impl Topology {
             match self.channels.iter_mut().find(|running| running.component.name == component.name) {
                 Some(running) if running.component == *component => continue,
                 Some(running) => {
-                    running.channel.retune(&*component.plan);
+                    running.channel.reconfigure(&*component.plan);
                     running.component = component.clone();
                 }
                 None => self.channels.push(RunningChannel {
                     component: component.clone(),
-                    channel: Channel::open(&*component.plan, probe, &self.surroundings),
+                    channel: Channel::open(&*component.plan, probe, &self.channel_context),
                 }),
             }
             started.push(component.name.clone());
@@ -209,7 +209,7 @@ impl Topology {
     pub async fn shut_down(&mut self, deadline: Instant, hurry: impl Future<Output = ()>) {
         join_all(self.sources.drain(..).map(|source| source.stop(deadline))).await;
         self.channels.iter().for_each(|running| running.channel.serve(false));
-        let draining = self.sinks().filter(|sink| *sink.orders.borrow() == Order::Run);
+        let draining = self.sinks().filter(|sink| *sink.commands.borrow() == RunnerCommand::Run);
         let drained = join_all(draining.map(|sink| sink.watched.channel.drained()));
         tokio::select! {
             _ = timeout_at(deadline, drained) => {}
@@ -242,26 +242,26 @@ impl Topology {
     }
 
     fn start_group(&mut self, plan: &GroupPlan) {
-        let seats = Seat::all(plan, self.timeline.clone());
-        let sinks = plan.members.iter().zip(seats).map(|(member, seat)| {
+        let group_members = GroupMember::all(plan, self.timeline.clone());
+        let sinks = plan.members.iter().zip(group_members).map(|(member, group_member)| {
             let sink = member.component.plan.clone();
             let probe = self.probe(Kind::Sink, &member.component, sink.target());
-            let (hatch, replays) = Hatch::new(sink.appetite());
-            let watched = WatchedSink { probe, channel: self.channel(&member.channel), seat, hatch };
-            let WatchedSink { probe, channel, seat, hatch } = watched.clone();
-            let (orders, abandon) = (watch::Sender::new(standing_order(&probe)), CancellationToken::new());
+            let (handle, replays) = SinkHandle::new(sink.batch_limits());
+            let watched = WatchedSink { probe, channel: self.channel(&member.channel), group_member, handle };
+            let WatchedSink { probe, channel, group_member, handle } = watched.clone();
+            let (commands, abandon) = (watch::Sender::new(command_for(&probe)), CancellationToken::new());
             let runner = SinkRunner {
                 plan: sink,
                 probe,
                 channel,
-                seat,
-                dirty: self.surroundings.dirty.clone(),
+                group_member,
+                dirty: self.channel_context.dirty.clone(),
                 state_dir: self.trackers.state_dir().to_owned(),
-                orders: orders.subscribe(),
-                hatch,
+                commands: commands.subscribe(),
+                handle,
                 replays,
             };
-            RunningSink { watched, orders, task: tokio::spawn(runner.run(abandon.clone())), abandon }
+            RunningSink { watched, commands, task: tokio::spawn(runner.run(abandon.clone())), abandon }
         });
         let group = RunningGroup { plan: plan.clone(), sinks: sinks.collect() };
         self.groups.push(group);
@@ -271,12 +271,12 @@ impl Topology {
         let source = plan.component.plan.clone();
         let probe = self.probe(Kind::Source, &plan.component, source.target());
         let channels: Vec<_> = plan.channels.iter().map(|name| self.channel(name)).collect();
-        let router = Box::new(Router::new(plan.selector.clone(), channels.clone()));
+        let router = Box::new(ChannelRouter::new(plan.selector.clone(), channels.clone()));
         let context = Context {
             outlet: Arc::new(Outlet::new(router, channels, probe.clone()).behind(plan.interceptors.clone())),
             probe: probe.clone(),
             stop: CancellationToken::new(),
-            dirty: self.surroundings.dirty.clone(),
+            dirty: self.channel_context.dirty.clone(),
             trackers: self.trackers.clone(),
         };
         let stop = context.stop.clone();
@@ -304,7 +304,7 @@ impl RunningSource {
 
 impl RunningSink {
     async fn stop(mut self, deadline: Instant) {
-        self.orders.send_replace(Order::Stop);
+        self.commands.send_replace(RunnerCommand::Stop);
         if timeout_at(deadline, &mut self.task).await.is_err() {
             self.abandon.cancel();
             let _ = self.task.await;
@@ -317,14 +317,14 @@ pub fn keeps_its_events(old: &Component<dyn ChannelPlan>, new: &Component<dyn Ch
     new.type_name == old.type_name && new.plan.directories() == old.plan.directories()
 }
 
-fn standing_order(sink: &Probe) -> Order {
-    if sink.is_paused() { Order::Pause } else { Order::Run }
+fn command_for(sink: &Probe) -> RunnerCommand {
+    if sink.is_paused() { RunnerCommand::Pause } else { RunnerCommand::Run }
 }
 
 fn refuse_to_drop_events(dropped: &[Arc<Channel>]) -> Result<(), String> {
     match dropped
         .iter()
-        .map(|channel| (channel.name(), channel.status().books.held()))
+        .map(|channel| (channel.name(), channel.status().accounts.held()))
         .find(|(_, held)| *held > 0)
     {
         Some((name, held)) => {

@@ -15,12 +15,12 @@ use crate::status::ResetTarget;
 
 /// A file's sequence number, and the offset of a record in it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Place {
+pub struct TrailOffset {
     pub file: u32,
     pub offset: u64,
 }
 
-impl Place {
+impl TrailOffset {
     /// As messages have it.
     pub fn digits(self) -> String {
         let mut text = String::with_capacity(20);
@@ -30,7 +30,7 @@ impl Place {
     }
 }
 
-impl Value for Place {
+impl Value for TrailOffset {
     fn parse(text: &str) -> Result<Self, String> {
         match ResetTarget::place(text) {
             Some(ResetTarget::Place { file, offset }) => Ok(Self { file, offset }),
@@ -39,7 +39,7 @@ impl Value for Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for TrailOffset {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.file, self.offset)
     }
@@ -49,7 +49,7 @@ impl fmt::Display for Place {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
     #[serde(flatten)]
-    pub place: Place,
+    pub place: TrailOffset,
     pub operations_done: u64,
     /// From the file's header. It tells the file from a later one of the same name.
     pub file_created: Option<u64>,
@@ -57,7 +57,7 @@ pub struct Position {
 
 impl Position {
     pub fn start_of(file: u32) -> Self {
-        Self { place: Place { file, offset: 0 }, ..Self::default() }
+        Self { place: TrailOffset { file, offset: 0 }, ..Self::default() }
     }
 }
 

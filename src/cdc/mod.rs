@@ -10,5 +10,5 @@ mod table;
 mod template;
 pub mod trail;
 
-pub use change::{Cell, Change, Kind, Place, Position};
+pub use change::{Cell, Change, Kind, Position, TrailOffset};
 pub use table::{Column, ColumnType, Table, TableName};

@@ -60,7 +60,7 @@ pub fn split_name(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Gives nothing unless the name is in double quotes.
+/// Returns `None` unless the name is in double quotes.
 pub fn unquoted(name: &str) -> Option<String> {
     Some(name.strip_prefix('"')?.strip_suffix('"')?.replace("\"\"", "\""))
 }

@@ -114,7 +114,7 @@ impl Template {
         })
     }
 
-    /// Gives nothing for `${null}`.
+    /// Returns `None` for `${null}`.
     pub fn expand(&self, operation: &Operation) -> Result<Option<String>, String> {
         if let [Piece::Null] = self.0[..] { Ok(None) } else { self.text(operation).map(Some) }
     }

@@ -27,7 +27,7 @@ impl Subject {
             Some(kafka) => testing::plan(&kafka::TYPE, &kafka.settings()),
             None => plan(type_name, &directory, capacity),
         };
-        let channel = Channel::open(&*plan, testing::probe(Kind::Channel), &testing::surroundings());
+        let channel = Channel::open(&*plan, testing::probe(Kind::Channel), &testing::channel_context());
         channel.serve(true);
         channel.queue.wait_until(|queue| queue.status().accepting).await;
         Self { channel, type_name, directory, _kafka: kafka }
@@ -45,7 +45,7 @@ impl Subject {
     async fn take(&self, count: usize) -> Vec<Lease> {
         let (mut leases, mut missing) = (Vec::new(), count);
         while missing > 0 {
-            leases.push(self.channel.take(&Appetite::up_to(missing)).await);
+            leases.push(self.channel.take(&BatchLimits::up_to(missing)).await);
             missing -= leases.last().unwrap().batch().len();
         }
         leases
@@ -55,15 +55,15 @@ impl Subject {
         let leases = self.take(count).await;
         let delivered = leases.iter().flat_map(|lease| numbers(&lease.batch())).collect();
         leases.into_iter().for_each(|lease| lease.settle(Fate::Delivered));
-        self.assert_books_balance();
+        self.assert_accounts_balance();
         delivered
     }
 
-    fn assert_books_balance(&self) {
-        let books = self.channel.status().books;
+    fn assert_accounts_balance(&self) {
+        let accounts = self.channel.status().accounts;
         assert_eq!(
-            books.accepted + books.recovered,
-            books.delivered + books.held() + books.dirty + books.lost + books.sent
+            accounts.accepted + accounts.recovered,
+            accounts.delivered + accounts.held() + accounts.dirty + accounts.lost + accounts.sent
         );
     }
 }
@@ -139,7 +139,7 @@ promises! {
         drop((second, first, retried));
         assert_eq!(subject.deliver(7).await, [0, 1, 5, 6, 7, 8, 9]);
         let status = subject.channel.status();
-        assert_eq!((status.books.dirty, status.memory_bytes, status.oldest_event_at), (1, 0, None));
+        assert_eq!((status.accounts.dirty, status.memory_bytes, status.oldest_event_at), (1, 0, None));
     }
 
     async fn an_empty_channel_admits_a_batch_above_its_capacity(type_name in bounded_types) {
@@ -154,7 +154,7 @@ promises! {
         subject.put(0..8).await;
         let (mut large, mut small) = (pin!(subject.put(8..17)), pin!(subject.put(17..18)));
         assert!(poll!(&mut large).is_pending() && poll!(&mut small).is_pending());
-        assert_eq!(subject.channel.status().books.accepted, 8, "the small put must not overtake");
+        assert_eq!(subject.channel.status().accounts.accepted, 8, "the small put must not overtake");
         let (delivered, (), ()) = tokio::join!(async { [subject.deliver(8).await, subject.deliver(10).await] }, small, large);
         assert_eq!(delivered.concat(), Vec::from_iter(0..18));
     }
@@ -170,13 +170,13 @@ promises! {
         full.deliver(10).await;
         both.await;
         assert_eq!(roomy.deliver(10).await, full.deliver(10).await);
-        assert_eq!(roomy.channel.status().books.accepted, 20);
+        assert_eq!(roomy.channel.status().accounts.accepted, 20);
     }
 
     async fn lowering_the_capacity_below_the_backlog_loses_nothing(type_name in bounded_types) {
         let subject = Subject::new(type_name, 100).await;
         subject.put(0..80).await;
-        subject.channel.retune(&*plan(subject.type_name, &subject.directory, 10));
+        subject.channel.reconfigure(&*plan(subject.type_name, &subject.directory, 10));
         assert!(subject.channel.try_reserve(&numbered(0..1)).is_none());
         assert_eq!(subject.deliver(80).await, Vec::from_iter(0..80));
         subject.put(0..1).await;
@@ -200,25 +200,25 @@ promises! {
     async fn a_take_respects_its_byte_limit_but_never_starves(type_name in every_type) {
         let subject = Subject::new(type_name, 100).await;
         put_all(&[(subject.channel.clone(), Batch::of_bodies([[0; 400]; 3]))]).await;
-        let within = async |bytes| subject.channel.take(&Appetite { bytes, ..Appetite::up_to(9) }).await.batch().len();
+        let within = async |bytes| subject.channel.take(&BatchLimits { bytes, ..BatchLimits::up_to(9) }).await.batch().len();
         assert_eq!((within(900).await, within(1).await), (2, 1));
     }
 
     async fn a_take_stops_lingering_when_a_put_waits(type_name in bounded_types) {
         let subject = Subject::new(type_name, 10).await;
         subject.put(0..5).await;
-        let patient = Appetite { linger: Duration::from_secs(3600), ..Appetite::up_to(100) };
-        let mut take = pin!(subject.channel.take(&patient));
+        let lingering = BatchLimits { linger: Duration::from_secs(3600), ..BatchLimits::up_to(100) };
+        let mut take = pin!(subject.channel.take(&lingering));
         assert!(poll!(&mut take).is_pending());
         tokio::join!(async { take.await.settle(Fate::Delivered) }, subject.put(5..15));
-        assert_eq!(subject.channel.status().books.delivered, 5);
+        assert_eq!(subject.channel.status().accounts.delivered, 5);
     }
 }
 
 #[tokio::test]
 async fn memory_is_bounded_in_bytes() {
     let plan = testing::plan(&memory::TYPE, "capacity=1000\nbyteCapacity=100000");
-    let channel = Channel::open(&*plan, testing::probe(Kind::Channel), &testing::surroundings());
+    let channel = Channel::open(&*plan, testing::probe(Kind::Channel), &testing::channel_context());
     let batch = Batch::of_bodies([[0; 30_000]]);
     let admitted = std::iter::from_fn(|| channel.try_reserve(&batch)).map(|room| room.commit(None)).count();
     assert_eq!((admitted, channel.status().at_risk), (2, 2));

@@ -11,7 +11,7 @@ use crate::event::Batch;
 
 /// How much a sink wants in one batch.
 #[derive(Clone, Copy, Debug)]
-pub struct Appetite {
+pub struct BatchLimits {
     pub events: usize,
     /// Of bodies and headers. A single larger event still makes a batch.
     pub bytes: usize,
@@ -19,7 +19,7 @@ pub struct Appetite {
     pub linger: Duration,
 }
 
-impl Appetite {
+impl BatchLimits {
     /// Up to so many events, as soon as there are any.
     pub const fn up_to(events: usize) -> Self {
         Self { events, bytes: 8 << 20, linger: Duration::ZERO }
@@ -43,7 +43,7 @@ pub struct Lease {
 
 impl Channel {
     pub fn has_ready_events(&self) -> bool {
-        self.queue.readiness(&Appetite::up_to(1)).0
+        self.queue.readiness(&BatchLimits::up_to(1)).0
     }
 
     /// The first event that no sink has out, as a batch, and when it arrived.
@@ -52,23 +52,23 @@ impl Channel {
     }
 
     /// Waits for events and leases the lowest that are free. Cancelling it takes nothing.
-    pub async fn take(self: &Arc<Self>, appetite: &Appetite) -> Lease {
+    pub async fn take(self: &Arc<Self>, batch_limits: &BatchLimits) -> Lease {
         let mut deadline = None;
         loop {
             let arrival = self.queue.arrivals.notified();
-            let (any, enough) = self.queue.readiness(appetite);
+            let (any, enough) = self.queue.readiness(batch_limits);
             if !any {
                 deadline = None;
                 arrival.await;
                 continue;
             }
-            if !enough && !appetite.linger.is_zero() {
-                let deadline = *deadline.get_or_insert_with(|| Instant::now() + appetite.linger);
+            if !enough && !batch_limits.linger.is_zero() {
+                let deadline = *deadline.get_or_insert_with(|| Instant::now() + batch_limits.linger);
                 if tokio::time::timeout_at(deadline, arrival).await.is_ok() {
                     continue;
                 }
             }
-            let entries = self.queue.lease(appetite);
+            let entries = self.queue.lease(batch_limits);
             if !entries.is_empty() {
                 self.store.taken();
                 return Lease { channel: self.clone(), entries, was_split: false };
@@ -107,7 +107,9 @@ impl Lease {
         for entry in &self.entries {
             match index.checked_sub(entry.batch.len()) {
                 Some(rest) => index = rest,
-                None => return entry.stub().into_iter().for_each(|stub| stub.note_reason(reason)),
+                None => {
+                    return entry.delivery().into_iter().for_each(|delivery| delivery.note_reason(reason));
+                }
             }
         }
     }
@@ -117,7 +119,7 @@ impl Lease {
         let span = |entry: &Entry| entry.position.map(|first| first..first + entry.batch.len() as u64);
         let positions: Vec<_> = entries.iter().filter_map(span).collect();
         for entry in entries.iter().filter(|_| fate == Fate::Dirty) {
-            entry.stub().into_iter().for_each(|stub| stub.note_dirty(entry.batch.len()));
+            entry.delivery().into_iter().for_each(|delivery| delivery.note_dirty(entry.batch.len()));
         }
         // Receipts first: whoever then sees the channel empty can rely on the positions being final.
         entries.iter_mut().filter_map(|entry| entry.receipt.take()).for_each(Receipt::resolve);
@@ -132,7 +134,7 @@ impl Drop for Lease {
             return;
         }
         if self.was_split {
-            // The rest of their blocks may be gone from the books, and must not stay in memory.
+            // The rest of their blocks may be gone from the accounts, and must not stay in memory.
             self.entries.iter_mut().for_each(|entry| entry.batch = entry.batch.compacted());
         }
         self.channel.queue.give_back(std::mem::take(&mut self.entries));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{ChannelPlan, Limits, Queue, Receipt, Store, Surroundings};
+use super::{ChannelContext, ChannelPlan, Limits, Queue, Receipt, Store};
 use crate::config::{Checked, Count, Seconds, Section, Settings, Type, key, nested, settings};
 use crate::event::Batch;
 use crate::status::{Phase, Probe};
@@ -77,7 +77,7 @@ impl ChannelPlan for Memory {
         self.transaction_capacity.0
     }
 
-    fn open(&self, queue: Arc<Queue>, probe: Arc<Probe>, _: &Surroundings) -> Box<dyn Store> {
+    fn open(&self, queue: Arc<Queue>, probe: Arc<Probe>, _: &ChannelContext) -> Box<dyn Store> {
         Box::new(MemoryStore::open(queue, &probe))
     }
 }

@@ -1,9 +1,10 @@
 //! Channels: bounded queues between sources and sinks.
 //!
-//! Every channel is a [`Queue`], which admits puts, hands out leases and keeps the books, in front
+//! Every channel is a [`Queue`], which admits puts, hands out leases and keeps the accounts, in front
 //! of a [`Store`], which decides where events wait. `contract.rs` holds all types to the same
 //! promises.
 
+mod delivery_handle;
 pub mod file;
 mod kafka;
 mod lease;
@@ -11,7 +12,6 @@ mod memory;
 mod put;
 mod queue;
 mod receipt;
-mod ticket;
 
 #[cfg(test)]
 mod contract;
@@ -22,7 +22,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-pub use lease::{Appetite, Fate, Lease};
+pub use lease::{BatchLimits, Fate, Lease};
 pub use memory::in_memory;
 pub use put::{Reservation, reserve_all};
 use queue::Queue;
@@ -53,11 +53,11 @@ pub trait ChannelPlan: Any + Send + Sync {
     }
 
     /// Must return at once. A store that takes time to open calls [`Queue::set_accepting`] later.
-    fn open(&self, queue: Arc<Queue>, probe: Arc<Probe>, surroundings: &Surroundings) -> Box<dyn Store>;
+    fn open(&self, queue: Arc<Queue>, probe: Arc<Probe>, channel_context: &ChannelContext) -> Box<dyn Store>;
 }
 
 /// What an agent has for all of its channels.
-pub struct Surroundings {
+pub struct ChannelContext {
     pub dirty: Arc<DirtyLog>,
     pub state_dir: PathBuf,
 }
@@ -93,7 +93,7 @@ pub trait Store: Send + Sync {
     }
 
     /// Applies a plan of the store's own type, with the same directories.
-    fn retune(&self, _plan: &dyn ChannelPlan) {}
+    fn reconfigure(&self, _plan: &dyn ChannelPlan) {}
 
     fn describe(&self, _status: &mut ChannelStatus) {}
 
@@ -111,9 +111,9 @@ pub struct Channel {
 }
 
 impl Channel {
-    pub fn open(plan: &dyn ChannelPlan, probe: Arc<Probe>, surroundings: &Surroundings) -> Arc<Self> {
+    pub fn open(plan: &dyn ChannelPlan, probe: Arc<Probe>, channel_context: &ChannelContext) -> Arc<Self> {
         let queue = Arc::new(Queue::new(plan.limits()));
-        let store = plan.open(queue.clone(), probe.clone(), surroundings);
+        let store = plan.open(queue.clone(), probe.clone(), channel_context);
         Arc::new(Self { probe, queue, store, line: Default::default(), sinks: Default::default() })
     }
 
@@ -130,9 +130,9 @@ impl Channel {
     }
 
     /// Limits below the present backlog lose nothing: puts wait until it has drained.
-    pub fn retune(&self, plan: &dyn ChannelPlan) {
+    pub fn reconfigure(&self, plan: &dyn ChannelPlan) {
         self.queue.set_limits(plan.limits());
-        self.store.retune(plan);
+        self.store.reconfigure(plan);
     }
 
     pub fn serve(&self, has_sinks: bool) {
@@ -159,9 +159,9 @@ impl Channel {
     pub async fn drained(&self) {
         self.queue.wait_until(Queue::is_secured).await;
         loop {
-            let before = self.queue.status().books.held();
+            let before = self.queue.status().accounts.held();
             let emptied = tokio::time::timeout(Duration::from_secs(1), self.emptied()).await;
-            if emptied.is_ok() || self.queue.status().books.held() == before {
+            if emptied.is_ok() || self.queue.status().accounts.held() == before {
                 return;
             }
         }

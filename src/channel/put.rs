@@ -57,23 +57,23 @@ impl Channel {
 }
 
 /// A place in a channel's line, and once it is reached the turn.
-struct Place<'a> {
+struct WaitingPut<'a> {
     channel: &'a Channel,
     _turn: Option<MutexGuard<'a, ()>>,
 }
 
-impl<'a> Place<'a> {
+impl<'a> WaitingPut<'a> {
     /// Resolves when this put is first in line and there is room for it.
     async fn reach(channel: &'a Channel, load: Load) -> Self {
         channel.queue.join_line();
-        let mut place = Self { channel, _turn: None };
-        place._turn = Some(channel.line.lock().await);
+        let mut waiting_put = Self { channel, _turn: None };
+        waiting_put._turn = Some(channel.line.lock().await);
         channel.queue.wait_until(|queue| queue.has_room(load)).await;
-        place
+        waiting_put
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for WaitingPut<'_> {
     fn drop(&mut self) {
         self.channel.queue.leave_line();
     }
@@ -86,7 +86,7 @@ pub async fn reserve_all<G>(
     on_wait: impl Fn(&Channel) -> G,
 ) -> Vec<Reservation> {
     puts.iter().for_each(|(channel, batch)| channel.queue.count_put_attempt(Load::of(batch)));
-    let mut turns: Vec<(usize, Place)> = Vec::new();
+    let mut turns: Vec<(usize, WaitingPut)> = Vec::new();
     loop {
         let reserved = puts.iter().enumerate().map(|(index, (channel, batch))| {
             channel.reserve(batch, turns.iter().any(|(held, _)| *held == index)).ok_or(index)
@@ -98,14 +98,14 @@ pub async fn reserve_all<G>(
         let (channel, batch) = &puts[full];
         turns.retain(|(held, _)| *held != full);
         let _waiting = on_wait(channel);
-        let mut reach = pin!(Place::reach(channel, Load::of(batch)));
-        let place = tokio::select! {
-            place = &mut reach => place,
+        let mut reach = pin!(WaitingPut::reach(channel, Load::of(batch)));
+        let waiting_put = tokio::select! {
+            waiting_put = &mut reach => waiting_put,
             () = tokio::time::sleep(KEEP_TURN), if !turns.is_empty() => {
                 turns.clear();
                 reach.await
             }
         };
-        turns.push((full, place));
+        turns.push((full, waiting_put));
     }
 }

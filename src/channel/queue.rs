@@ -1,5 +1,5 @@
 //! The part of a channel that is the same for every type: room, the events that are ready to be
-//! taken, and the books. All of it is under one lock, which is taken once per batch and step.
+//! taken, and the accounts. All of it is under one lock, which is taken once per batch and step.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::ticket::Stub;
-use super::{Appetite, Fate, Limits, Receipt, Stage};
+use super::delivery_handle::DeliveryState;
+use super::{BatchLimits, Fate, Limits, Receipt, Stage};
 use crate::event::Batch;
-use crate::status::{Books, ChannelStatus};
+use crate::status::{ChannelStatus, EventAccounts};
 
 /// Puts that wait with shorter breaks than this between them show as one spell of being full.
 const FULL_SPELL_BREAK: Duration = Duration::from_secs(1);
@@ -65,12 +65,12 @@ impl Entry {
     }
 
     /// Present if the sender waits for delivery.
-    pub(super) fn stub(&self) -> Option<&Stub> {
-        self.receipt.as_ref()?.stub()
+    pub(super) fn delivery(&self) -> Option<&DeliveryState> {
+        self.receipt.as_ref()?.delivery()
     }
 
     fn is_withdrawn(&self) -> bool {
-        self.stub().is_some_and(Stub::is_withdrawn)
+        self.delivery().is_some_and(DeliveryState::is_withdrawn)
     }
 
     fn events(&self) -> u64 {
@@ -103,7 +103,7 @@ struct State {
     /// Those of the volatile events that no source can read again.
     at_risk: u64,
     next_order: u64,
-    books: Books,
+    accounts: EventAccounts,
     waiting_puts: usize,
     /// When the present spell of being full began, and when a put last stopped waiting.
     full_spell: Option<(Timestamp, Timestamp)>,
@@ -113,7 +113,7 @@ struct State {
 
 impl State {
     fn has_room(&self, load: Load) -> bool {
-        let events = self.books.held() + self.incoming.events;
+        let events = self.accounts.held() + self.incoming.events;
         let incoming_bytes = self.incoming.bytes + load.bytes;
         // An empty channel admits any one batch, or a large one could never pass.
         self.accepting
@@ -130,8 +130,8 @@ impl State {
 
     fn store(&mut self, load: Load) {
         self.release(load);
-        self.books.accepted += load.events;
-        self.books.queued += load.events;
+        self.accounts.accepted += load.events;
+        self.accounts.queued += load.events;
     }
 
     fn publish(&mut self, position: Option<u64>, batch: Batch, receipt: Option<Receipt>, since: Timestamp) {
@@ -179,8 +179,8 @@ impl State {
             }
             self.ready_load.events -= entry.events();
             self.ready_load.bytes -= entry.weight;
-            self.books.queued -= entry.events();
-            self.books.withdrawn += entry.events();
+            self.accounts.queued -= entry.events();
+            self.accounts.withdrawn += entry.events();
             self.forget(&entry);
         }
     }
@@ -204,7 +204,7 @@ impl Queue {
             volatile: Load::default(),
             at_risk: 0,
             next_order: 0,
-            books: Books::default(),
+            accounts: EventAccounts::default(),
             waiting_puts: 0,
             full_spell: None,
             put_attempts: 0,
@@ -234,7 +234,7 @@ impl Queue {
 
     pub fn is_empty(&self) -> bool {
         let state = self.state.lock();
-        state.books.held() + state.incoming.events == 0
+        state.accounts.held() + state.incoming.events == 0
     }
 
     pub fn is_secured(&self) -> bool {
@@ -244,12 +244,14 @@ impl Queue {
 
     pub fn status(&self) -> ChannelStatus {
         let state = self.state.lock();
-        let (books, limits) = (state.books, state.limits);
-        let fills =
-            [books.held() as f64 / limits.events as f64, state.resident_bytes as f64 / limits.bytes as f64];
+        let (accounts, limits) = (state.accounts, state.limits);
+        let fills = [
+            accounts.held() as f64 / limits.events as f64,
+            state.resident_bytes as f64 / limits.bytes as f64,
+        ];
         let arrivals = [state.leased.values().next(), state.ready.front().map(|entry| &entry.since)];
         ChannelStatus {
-            books,
+            accounts,
             capacity: limits.events,
             fill: fills[0].max(fills[1]),
             memory_bytes: (state.resident_bytes + state.incoming.bytes) as u64,
@@ -297,7 +299,7 @@ impl Queue {
         self.free_room(|state| state.release(load));
     }
 
-    /// Removes the ready events whose tickets are gone.
+    /// Removes the ready events whose delivery handles are gone.
     pub fn drop_withdrawn(&self) {
         self.free_room(State::drop_withdrawn);
     }
@@ -353,17 +355,17 @@ impl Queue {
     pub fn store_elsewhere(&self, load: Load, dirty: u64) {
         self.free_room(|state| {
             state.release(load);
-            state.books.accepted += load.events;
-            state.books.sent += load.events - dirty;
-            state.books.dirty += dirty;
+            state.accounts.accepted += load.events;
+            state.accounts.sent += load.events - dirty;
+            state.accounts.dirty += dirty;
         });
     }
 
     /// Makes events from such a log ready to be taken. It keeps them until the receipt is resolved.
     pub fn publish_borrowed(&self, batch: Batch, receipt: Receipt) {
         let mut state = self.state.lock();
-        state.books.recovered += batch.len() as u64;
-        state.books.queued += batch.len() as u64;
+        state.accounts.recovered += batch.len() as u64;
+        state.accounts.queued += batch.len() as u64;
         state.publish(Some(0), batch, Some(receipt), Timestamp::now());
         drop(state);
         self.arrivals.notify_waiters();
@@ -371,23 +373,23 @@ impl Queue {
 
     /// So many events were found in a log.
     pub fn recover(&self, events: u64) {
-        let books = &mut self.state.lock().books;
-        books.recovered += events;
-        books.queued += events;
+        let accounts = &mut self.state.lock().accounts;
+        accounts.recovered += events;
+        accounts.queued += events;
     }
 
     /// So many events that were in a log cannot be read.
     pub fn lose(&self, events: u64) {
         self.free_room(|state| {
-            state.books.queued -= events;
-            state.books.lost += events;
+            state.accounts.queued -= events;
+            state.accounts.lost += events;
         });
     }
 
     /// The bytes of the ready events, and how many events are still to be published.
     pub fn supply(&self) -> (usize, u64) {
         let state = self.state.lock();
-        (state.ready_load.bytes, state.books.queued - state.ready_load.events)
+        (state.ready_load.bytes, state.accounts.queued - state.ready_load.events)
     }
 
     /// What is in memory alone.
@@ -399,20 +401,23 @@ impl Queue {
 /// For takes.
 impl Queue {
     /// Whether any event is ready, and whether waiting for more would be pointless.
-    pub fn readiness(&self, appetite: &Appetite) -> (bool, bool) {
+    pub fn readiness(&self, batch_limits: &BatchLimits) -> (bool, bool) {
         let state = self.state.lock();
         let Load { events, bytes } = state.ready_load;
-        let on_disk = state.books.queued > events;
+        let on_disk = state.accounts.queued > events;
         let is_awaited =
-            state.waiting_puts > 0 || state.ready.back().is_some_and(|entry| entry.stub().is_some());
-        (events > 0, events >= appetite.events as u64 || bytes >= appetite.bytes || is_awaited || on_disk)
+            state.waiting_puts > 0 || state.ready.back().is_some_and(|entry| entry.delivery().is_some());
+        (
+            events > 0,
+            events >= batch_limits.events as u64 || bytes >= batch_limits.bytes || is_awaited || on_disk,
+        )
     }
 
     /// Removes the lowest ready events: at least one if there is any, and no more than is asked for.
-    pub fn lease(&self, appetite: &Appetite) -> Vec<Entry> {
+    pub fn lease(&self, batch_limits: &BatchLimits) -> Vec<Entry> {
         let state = &mut *self.state.lock();
         let mut entries = Vec::new();
-        let (mut events, mut bytes) = (appetite.events, appetite.bytes);
+        let (mut events, mut bytes) = (batch_limits.events, batch_limits.bytes);
         while let Some(front) = state.ready.front_mut().filter(|_| events > 0) {
             let mut count = events.min(front.batch.len());
             if front.weight > bytes {
@@ -433,8 +438,8 @@ impl Queue {
             bytes = bytes.saturating_sub(entry.weight);
             state.ready_load.events -= entry.events();
             state.ready_load.bytes -= entry.weight;
-            state.books.queued -= entry.events();
-            state.books.in_flight += entry.events();
+            state.accounts.queued -= entry.events();
+            state.accounts.in_flight += entry.events();
             state.take_attempts += entry.events();
             state.leased.insert(entry.order, entry.since);
             entries.push(entry);
@@ -456,10 +461,10 @@ impl Queue {
             for entry in entries {
                 state.leased.remove(&entry.order);
                 state.forget(entry);
-                state.books.in_flight -= entry.events();
+                state.accounts.in_flight -= entry.events();
                 match fate {
-                    Fate::Delivered => state.books.delivered += entry.events(),
-                    Fate::Dirty => state.books.dirty += entry.events(),
+                    Fate::Delivered => state.accounts.delivered += entry.events(),
+                    Fate::Dirty => state.accounts.dirty += entry.events(),
                 }
             }
         });
@@ -470,8 +475,8 @@ impl Queue {
         let any_withdrawn = entries.iter().any(Entry::is_withdrawn);
         for entry in entries.into_iter().rev() {
             state.leased.remove(&entry.order);
-            state.books.in_flight -= entry.events();
-            state.books.queued += entry.events();
+            state.accounts.in_flight -= entry.events();
+            state.accounts.queued += entry.events();
             let index = state.ready.partition_point(|ready| ready.order < entry.order);
             state.make_ready(index, entry);
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{anyhow, bail};
 
 use super::launch::{self, RunOptions};
-use super::{check, complain};
+use super::{check, print_error};
 use crate::agent::plan::{Configuration, Dialect, Location};
 use crate::config::SystemProperties;
 
@@ -64,7 +64,7 @@ impl Arguments {
             return Ok(self.files.iter().cloned().map(Location::File).collect());
         }
         if !self.files.is_empty() {
-            complain("warning: --conf-file has no effect beside --conf-uri, as in Flume");
+            print_error("warning: --conf-file has no effect beside --conf-uri, as in Flume");
         }
         let location =
             |uri: &String| match (Location::of_uri(uri), self.user.as_ref().zip(self.password.as_ref())) {
@@ -101,9 +101,9 @@ pub fn run(arguments: Arguments, system: SystemProperties) -> anyhow::Result<Exi
             && !key.starts_with("flume.ssl.")
             && !KNOWN_PROPERTIES.contains(key)
     };
-    system.keys().filter(is_idle).for_each(|key| complain(format_args!("warning: -D{key} has no effect")));
+    system.keys().filter(is_idle).for_each(|key| print_error(format_args!("warning: -D{key} has no effect")));
     if arguments.backup_directory.is_some() {
-        complain("warning: --backup-directory has no effect");
+        print_error("warning: --backup-directory has no effect");
     }
     let interval = arguments
         .poll_interval

@@ -5,22 +5,22 @@ use anyhow::{Context, bail};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::launch::is_foreground_job;
-use super::locate::{self, Which};
+use super::locate::{self, AgentSelection};
 use crate::console::{self, Keymap, Role, Theme};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    which: Which,
+    which: AgentSelection,
     /// Only looks, and offers no action.
     #[arg(long)]
     read_only: bool,
     #[command(flatten)]
-    looks: Looks,
+    appearance: Appearance,
 }
 
 #[derive(clap::Args)]
-pub struct Looks {
+pub struct Appearance {
     /// dark, light, colour-blind, ascii, or a file [default: ~/.config/flumen/theme.toml, or else dark]
     #[arg(long, value_name = "NAME|FILE")]
     theme: Option<PathBuf>,
@@ -29,7 +29,7 @@ pub struct Looks {
     keys: Option<PathBuf>,
 }
 
-impl Looks {
+impl Appearance {
     pub fn is_chosen(&self) -> bool {
         self.theme.is_some() || self.keys.is_some()
     }
@@ -49,8 +49,8 @@ impl Looks {
     }
 }
 
-pub fn run(Arguments { which, read_only, looks }: Arguments) -> anyhow::Result<ExitCode> {
-    let looks = looks.load()?;
+pub fn run(Arguments { which, read_only, appearance }: Arguments) -> anyhow::Result<ExitCode> {
+    let appearance = appearance.load()?;
     if !is_foreground_job() {
         bail!("the console needs a terminal; `flumen ctl status` prints the verdict");
     }
@@ -62,7 +62,7 @@ pub fn run(Arguments { which, read_only, looks }: Arguments) -> anyhow::Result<E
         let (mut terminate, mut interrupt, mut hangup) = (terminate?, interrupt?, hangup?);
         // Dropping the console gives the terminal back.
         tokio::select! {
-            shown = console::run(link, role, looks) => shown.context("the console failed")?,
+            shown = console::run(link, role, appearance) => shown.context("the console failed")?,
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
             _ = hangup.recv() => {}

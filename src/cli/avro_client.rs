@@ -12,7 +12,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::{complain, launch};
+use super::{launch, print_error};
 use crate::agent::plan::{Component, GroupPlan, Member, Plan, SourcePlan};
 use crate::agent::selector::Selector;
 use crate::agent::{self, Options};
@@ -20,7 +20,7 @@ use crate::channel::{self, Receipt, Stage};
 use crate::config::{Checker, Findings, Properties, SystemProperties};
 use crate::dirty::DirtyLog;
 use crate::event::{BatchBuilder, Headers};
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::format::{Line, LineSplitter};
 use crate::sink::{self, SinkPlan};
 use crate::source::{Context, Source};
@@ -66,7 +66,7 @@ pub fn run(arguments: Arguments, system: &SystemProperties) -> anyhow::Result<Ex
     let mut section = checker.section("client", String::new());
     let sink = sink::check_client(&mut section);
     section.warn_of_unknown_keys();
-    findings.iter().for_each(complain);
+    findings.iter().for_each(print_error);
     let (Ok(sink), None) = (sink, findings.errors().next()) else { return Ok(ExitCode::FAILURE) };
 
     let input = Arc::new(Input {
@@ -85,7 +85,7 @@ pub fn run(arguments: Arguments, system: &SystemProperties) -> anyhow::Result<Ex
         drain_timeout: Duration::ZERO,
         dirty,
         state_dir: std::env::temp_dir(),
-        for_watchers: Default::default(),
+        console: Default::default(),
     };
     let runtime = launch::runtime()?;
     let sent = runtime.block_on(async {
@@ -136,7 +136,7 @@ async fn watch(mut link: Link, max_attempts: u64) -> anyhow::Result<()> {
             bail!(
                 "{} ({} delivered)",
                 causes.join("; "),
-                text::counted(snapshot.channels[0].books.delivered, "event")
+                text::counted(snapshot.channels[0].accounts.delivered, "event")
             );
         }
     }
@@ -168,22 +168,22 @@ impl Input {
         match (&self.file, &self.directory) {
             (Some(file), _) => self.send_file(file, context).await,
             (_, Some(directory)) => {
-                for file in waiting_files(directory).await.doing("list", directory.display())? {
+                for file in waiting_files(directory).await.context("list", directory.display())? {
                     self.send_file(&file, context).await?;
                     tokio::fs::rename(&file, files::with_suffix(&file, DONE_SUFFIX))
                         .await
-                        .doing("rename", file.display())?;
+                        .context("rename", file.display())?;
                 }
                 Ok(())
             }
-            _ => self.send(tokio::io::stdin(), context).await.doing("send", "standard input"),
+            _ => self.send(tokio::io::stdin(), context).await.context("send", "standard input"),
         }
     }
 
     async fn send_file(&self, path: &Path, context: &Context) -> Result<(), Fault> {
         async { self.send(tokio::fs::File::open(path).await?, context).await }
             .await
-            .doing("send", path.display())
+            .context("send", path.display())
     }
 
     /// Resolves once every line is delivered, or every line before one that is too long.

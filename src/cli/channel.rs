@@ -7,10 +7,10 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::complain;
+use super::print_error;
 use crate::agent::plan::{Plan, agent_names};
-use crate::channel::file::offline::{self, Holding, Report};
-use crate::channel::file::{Layout, layout_of};
+use crate::channel::file::offline::{self, LogContents, Report};
+use crate::channel::file::{LogDirectories, layout_of};
 use crate::config::{Findings, Properties, SystemProperties};
 use crate::event::Batch;
 use crate::format::JsonEvent;
@@ -105,13 +105,13 @@ pub fn run(Arguments { action }: Arguments, system: &SystemProperties) -> anyhow
     bar.finish_and_clear();
     written?;
     if report.flumen.is_none() && report.flume.is_none() {
-        report.notes.iter().for_each(complain);
+        report.notes.iter().for_each(print_error);
         if !layout.data.iter().any(|directory| directory.join("flumen.progress").exists()) {
             bail!("there is no file channel in {}", layout.data[0].display());
         }
     }
     match action {
-        Action::Dump(_) => report.damage.iter().for_each(complain),
+        Action::Dump(_) => report.damage.iter().for_each(print_error),
         _ if target.json => writeln!(out, "{}", serde_json::json!(report))?,
         _ => describe(&mut out, &report, matches!(action, Action::Verify(_)))?,
     }
@@ -120,10 +120,10 @@ pub fn run(Arguments { action }: Arguments, system: &SystemProperties) -> anyhow
 }
 
 fn describe(out: &mut impl Write, report: &Report, is_verified: bool) -> io::Result<()> {
-    let empty = Holding::default();
+    let empty = LogContents::default();
     let ours = report.flumen.as_ref().or(report.flume.is_none().then_some(&empty));
     for (format, holding) in [("flumen", ours), ("Flume", report.flume.as_ref())] {
-        let Some(Holding { events, files, bytes, oldest }) = holding else { continue };
+        let Some(LogContents { events, files, bytes, oldest }) = holding else { continue };
         let since = oldest.map(|time| format!(", the oldest from {time}")).unwrap_or_default();
         let (events, files) = (counted(*events, "event"), counted(*files as u64, "file"));
         writeln!(out, "{format}'s format: {events} waiting in {files} of {}{since}", text::bytes(*bytes))?;
@@ -136,7 +136,7 @@ fn describe(out: &mut impl Write, report: &Report, is_verified: bool) -> io::Res
 }
 
 impl Target {
-    fn layout(&self, system: &SystemProperties) -> anyhow::Result<Layout> {
+    fn layout(&self, system: &SystemProperties) -> anyhow::Result<LogDirectories> {
         if let Some(first) = self.data.first() {
             let data = if self.data.len() == 1 && first.join("data").is_dir() {
                 vec![first.join("data")]
@@ -150,11 +150,11 @@ impl Target {
             }
             let checkpoint =
                 self.checkpoint_dir.clone().unwrap_or_else(|| data[0].with_file_name("checkpoint"));
-            return Ok(Layout::new([checkpoint], data));
+            return Ok(LogDirectories::new([checkpoint], data));
         }
         let mut findings = Findings::default();
         let properties = Properties::load(&self.files, system, &mut findings);
-        findings.errors().for_each(complain);
+        findings.errors().for_each(print_error);
         let mut found = Vec::new();
         for agent in self.name.clone().map_or_else(|| agent_names(&properties), |name| vec![name]) {
             let layouts = Plan::channels_of(&agent, &properties, system)

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 
 use crate::config::Value;
-use crate::lab::datahub::{Emulator, Options, Remote, Trouble};
+use crate::lab::datahub::{Emulator, InjectedFault, Options, Remote};
 use crate::text::{counted, printable};
 use crate::wire::datahub::{Access, Compression, Name, Schema, ServiceUrl, ShardId};
 
@@ -71,7 +71,7 @@ enum Action {
     /// Seals two adjacent shards, and gives them one child
     Merge { shard: ShardId, adjacent: ShardId },
     /// Starts a fault
-    Inject { fault: Trouble },
+    Inject { fault: InjectedFault },
     /// Ends every fault
     Heal,
 }

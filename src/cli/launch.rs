@@ -13,19 +13,19 @@ use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::attach::Looks;
-use super::complain;
+use super::attach::Appearance;
 use super::logging::{self, Destination, RootLogger};
+use super::print_error;
 use super::state_dir::StateDir;
 use super::until_end::{self, Outcome};
 use crate::agent::plan::{Configuration, Plan};
-use crate::agent::{self, ForWatchers, Options};
+use crate::agent::{self, ConsoleOptions, Options};
 use crate::config::{Level, SystemProperties};
 use crate::console::Role;
 use crate::control::socket::Socket;
 use crate::dirty::DirtyLog;
 use crate::fault::Fault;
-use crate::status::{Command, Drills, Journal, Link, Snapshot};
+use crate::status::{Command, Drills, Link, RecentLog, Snapshot};
 use crate::text::counted;
 use crate::{console, control};
 
@@ -52,7 +52,7 @@ pub struct RunOptions {
     #[arg(long, value_name = "MINUTES", default_value_t = 60, value_parser = clap::value_parser!(u16).range(2..=1440))]
     pub history: u16,
     #[command(flatten)]
-    pub looks: Looks,
+    pub appearance: Appearance,
     /// The demo logs to standard error when headless, and leaves nothing in the home directory.
     #[arg(skip)]
     pub is_demo: bool,
@@ -70,19 +70,19 @@ pub fn run(
 ) -> anyhow::Result<ExitCode> {
     let (plan, system) = (configuration.load(), configuration.system.clone());
     if plan.has_nothing_to_run() {
-        plan.findings.iter().for_each(complain);
+        plan.findings.iter().for_each(print_error);
         bail!("the agent {} has nothing to run", plan.agent);
     }
     let metrics_address = metrics_address(&system)?;
     let mut state = StateDir::claim(options.state_dir.as_deref(), &configuration)?;
     if options.state_dir.is_some() && !options.is_demo {
-        state.put_up_signpost();
+        state.link_from_default_location();
     }
     let root = RootLogger::from(&system);
     let has_console = !options.headless && !root.to_console && is_foreground_job();
-    let looks = if has_console { Some(options.looks.load()?) } else { None };
-    if !has_console && options.looks.is_chosen() {
-        complain("warning: --theme and --keys have no effect without a console");
+    let appearance = if has_console { Some(options.appearance.load()?) } else { None };
+    if !has_console && options.appearance.is_chosen() {
+        print_error("warning: --theme and --keys have no effect without a console");
     }
     let destination = if !has_console && (root.to_console || options.is_demo || options.ends_with_sources) {
         Destination::Stderr
@@ -90,13 +90,13 @@ pub fn run(
         let directory = system.get("flume.log.dir").map_or_else(|| state.logs(), PathBuf::from);
         let name = system.get("flume.log.file").unwrap_or_else(|| "flumen.log".into());
         if !has_console {
-            complain(format_args!("{} runs headless, and logs to {}", plan.agent, directory.display()));
+            print_error(format_args!("{} runs headless, and logs to {}", plan.agent, directory.display()));
         }
         Destination::Files { directory, name, keep: options.log_files.into(), errors_to_stderr: !has_console }
     };
     let is_logging_to_files = matches!(destination, Destination::Files { .. });
-    let journal = Arc::<Journal>::default();
-    let log = logging::start(root.level, destination, system.time_zone(), journal.clone())?;
+    let recent_log = Arc::<RecentLog>::default();
+    let log = logging::start(root.level, destination, system.time_zone(), recent_log.clone())?;
     report_findings(&plan, is_logging_to_files && !has_console);
 
     let agent_options = Options {
@@ -105,8 +105,8 @@ pub fn run(
         drain_timeout: Duration::from_secs(options.drain_timeout.into()),
         dirty: DirtyLog::new(state.dirty_log(), u64::from(options.dirty_limit) << 20),
         state_dir: state.path().to_owned(),
-        for_watchers: ForWatchers {
-            journal,
+        console: ConsoleOptions {
+            recent_log,
             history: Duration::from_secs(u64::from(options.history) * 60),
             drills: options.drills.clone(),
         },
@@ -121,7 +121,7 @@ pub fn run(
         let serving = match socket {
             Ok(socket) => {
                 if !has_console {
-                    complain(format_args!("for the console, run: {}", attach_command(state.path())));
+                    print_error(format_args!("for the console, run: {}", attach_command(state.path())));
                 }
                 Some(tokio::spawn(socket.serve(link.clone(), has_ended.clone())))
             }
@@ -139,8 +139,8 @@ pub fn run(
             tokio::spawn(control::http::serve(address, link.clone()));
         }
         // This is the main thread and none of the runtime's, so a frozen terminal stops only the console.
-        let shown = match looks {
-            Some(looks) => console::run(link.clone(), Role::Owner, looks).await,
+        let shown = match appearance {
+            Some(appearance) => console::run(link.clone(), Role::Owner, appearance).await,
             None => Ok(()),
         };
         if shown.is_err() {
@@ -160,10 +160,10 @@ pub fn run(
     // A thread that hangs on a dead disk must not keep the process alive.
     runtime.shutdown_background();
     let (last, at_end, shown) = ended?;
-    for line in at_end.iter().flat_map(Outcome::tally).chain(farewell(&last)) {
+    for line in at_end.iter().flat_map(Outcome::tally).chain(shutdown_summary(&last)) {
         tracing::info!("{line}");
         if is_logging_to_files {
-            complain(line);
+            print_error(line);
         }
     }
     drop(log);
@@ -188,13 +188,15 @@ pub fn is_foreground_job() -> bool {
 fn metrics_address(system: &SystemProperties) -> anyhow::Result<Option<SocketAddr>> {
     let Some(kind) = system.get("flume.monitoring.type") else {
         if system.get("flume.monitoring.bind").is_some() {
-            complain("warning: -Dflume.monitoring.bind has no effect without -Dflume.monitoring.type=http");
+            print_error(
+                "warning: -Dflume.monitoring.bind has no effect without -Dflume.monitoring.type=http",
+            );
         }
         return Ok(None);
     };
     if !kind.eq_ignore_ascii_case("http") && kind != "org.apache.flume.instrumentation.http.HTTPMetricsServer"
     {
-        complain(format_args!(
+        print_error(format_args!(
             "warning: -Dflume.monitoring.type={kind} has no effect; only http is supported"
         ));
         return Ok(None);
@@ -228,17 +230,17 @@ fn report_findings(plan: &Plan, also_print: bool) {
             Level::Warning => tracing::warn!("{}: {}", finding.origin, finding.message),
         }
         if also_print && finding.level == Level::Warning {
-            complain(finding);
+            print_error(finding);
         }
     }
 }
 
 /// What is left in each channel, and what becomes of it.
-fn farewell(last: &Snapshot) -> Vec<String> {
-    let holding = last.channels.iter().filter(|channel| channel.books.held() > 0);
+fn shutdown_summary(last: &Snapshot) -> Vec<String> {
+    let holding = last.channels.iter().filter(|channel| channel.accounts.held() > 0);
     let mut lines: Vec<_> = holding
         .map(|channel| {
-            let (name, left) = (&channel.reading.name, counted(channel.books.held(), "event"));
+            let (name, left) = (&channel.reading.name, counted(channel.accounts.held(), "event"));
             match channel.at_risk {
                 _ if channel.synced => format!("{left} left in {name}, safe on disk"),
                 0 => format!("{left} left in {name}; the next start will have them again"),
@@ -246,7 +248,7 @@ fn farewell(last: &Snapshot) -> Vec<String> {
             }
         })
         .collect();
-    let left = last.channels.iter().map(|channel| channel.books.held()).sum();
+    let left = last.channels.iter().map(|channel| channel.accounts.held()).sum();
     lines.push(format!("{} stopped with {} left", last.agent, counted(left, "event")));
     lines
 }

@@ -9,7 +9,7 @@ use super::state_dir;
 use crate::control::client::Remote;
 
 #[derive(clap::Args)]
-pub struct Which {
+pub struct AgentSelection {
     /// The agent's state directory. Without it, this user's running agents are looked through.
     #[arg(long, global = true, value_name = "DIR")]
     state_dir: Option<PathBuf>,
@@ -18,7 +18,7 @@ pub struct Which {
     name: Option<String>,
 }
 
-impl Which {
+impl AgentSelection {
     pub async fn locate(&self) -> anyhow::Result<Remote> {
         let mut running = Vec::new();
         match &self.state_dir {

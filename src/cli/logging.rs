@@ -18,7 +18,7 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use crate::config::SystemProperties;
 use crate::sink::EVENT_LOG_TARGET;
-use crate::status::{Journal, Severity};
+use crate::status::{RecentLog, Severity};
 use crate::text::printable;
 
 const QUEUED_LINES: usize = 4096;
@@ -59,7 +59,7 @@ pub fn start(
     level: LevelFilter,
     destination: Destination,
     zone: TimeZone,
-    journal: Arc<Journal>,
+    recent_log: Arc<RecentLog>,
 ) -> anyhow::Result<Vec<WorkerGuard>> {
     let (writer, errors_to_stderr): (Box<dyn Write + Send>, _) = match destination {
         Destination::Stderr => (Box::new(io::stderr()), false),
@@ -77,7 +77,7 @@ pub fn start(
     let builder = || NonBlockingBuilder::default().buffered_lines_limit(QUEUED_LINES);
     let (queued, guard) = builder().finish(direct.clone());
     let (errors, errors_guard) = errors_to_stderr.then(|| builder().finish(io::stderr())).unzip();
-    let lines = Lines { queued, direct, errors, zone, journal };
+    let lines = Lines { queued, direct, errors, zone, recent_log };
     tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines.with_filter(level)))?;
     Ok([guard].into_iter().chain(errors_guard).collect())
 }
@@ -101,7 +101,7 @@ struct Lines {
     direct: SharedWriter,
     errors: Option<NonBlocking>,
     zone: TimeZone,
-    journal: Arc<Journal>,
+    recent_log: Arc<RecentLog>,
 }
 
 impl<S: Subscriber> Layer<S> for Lines {
@@ -112,7 +112,7 @@ impl<S: Subscriber> Layer<S> for Lines {
         });
         let (level, is_event) = (event.metadata().level(), event.metadata().target() == EVENT_LOG_TARGET);
         let (now, severity) = (Timestamp::now(), severity(*level));
-        self.journal.record(now, severity, &message);
+        self.recent_log.record(now, severity, &message);
         let time = now.to_zoned_datetime(self.zone.clone());
         // The logger sink escapes its own text, and its dumps have several rows.
         let message = if is_event { message.as_str().into() } else { printable(&message) };

@@ -110,13 +110,13 @@ pub fn run() -> ExitCode {
     if let Some(Err(error)) =
         cli.conf.as_ref().map(Path::new).filter(|_| runs_for_real).map(environment_file::restart_through)
     {
-        complain(format_args!("flumen: {error:#}"));
+        print_error(format_args!("flumen: {error:#}"));
         return ExitCode::FAILURE;
     }
     let class_path = cli.classpath.iter().flat_map(|list| list.split(':'));
     let (directories, jars): (Vec<_>, Vec<_>) = class_path.partition(|entry| Path::new(entry).is_dir());
     for option in java.jvm_options.iter().map(String::as_str).chain(jars) {
-        complain(format_args!("warning: `{option}` has no effect, since there is no JVM"));
+        print_error(format_args!("warning: `{option}` has no effect, since there is no JVM"));
     }
     let mut system = java.system;
     let directories: Vec<_> = cli.conf.as_deref().into_iter().chain(directories).collect();
@@ -153,7 +153,7 @@ pub fn run() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            complain(format_args!("flumen: {error:#}"));
+            print_error(format_args!("flumen: {error:#}"));
             ExitCode::FAILURE
         }
     }
@@ -165,6 +165,6 @@ fn print_version() -> anyhow::Result<ExitCode> {
 }
 
 /// Writes a line to standard error, which may have been closed.
-fn complain(line: impl std::fmt::Display) {
+fn print_error(line: impl std::fmt::Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
 }

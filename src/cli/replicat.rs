@@ -3,10 +3,10 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 
-use super::complain;
 use super::launch::{self, RunOptions};
+use super::print_error;
 use crate::agent::plan::{Configuration, Dialect, Location, Plan, TrailOptions};
-use crate::cdc::Place;
+use crate::cdc::TrailOffset;
 use crate::config::{SystemProperties, Value};
 
 #[derive(clap::Args)]
@@ -18,8 +18,8 @@ pub struct Arguments {
     #[arg(long, value_name = "PREFIX")]
     exttrail: PathBuf,
     /// Where a first run begins, as a file's number and an RBA [default: the oldest file]
-    #[arg(long, value_name = "FILE/OFFSET", value_parser = Place::parse)]
-    start_at: Option<Place>,
+    #[arg(long, value_name = "FILE/OFFSET", value_parser = TrailOffset::parse)]
+    start_at: Option<TrailOffset>,
     /// Exits once the whole trail is delivered, and does not wait for more.
     #[arg(long)]
     until_end: bool,
@@ -32,7 +32,7 @@ pub fn run(arguments: Arguments, system: SystemProperties) -> anyhow::Result<Exi
     let trail = TrailOptions { prefix: exttrail, start: start_at, until_end };
     let Plan { agent, findings, .. } = Plan::of_replicat(&parameters, &trail, &system);
     if findings.errors().next().is_some() {
-        findings.iter().for_each(complain);
+        findings.iter().for_each(print_error);
         bail!("the replicat cannot start");
     }
     let configuration = Configuration {

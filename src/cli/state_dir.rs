@@ -14,7 +14,7 @@ pub struct StateDir {
     path: PathBuf,
     _lock: File,
     /// A link to it among the default directories.
-    signpost: Option<PathBuf>,
+    link_path: Option<PathBuf>,
 }
 
 impl StateDir {
@@ -33,18 +33,18 @@ impl StateDir {
             }
             locked => locked.with_context(|| format!("cannot lock {shown}"))?,
         }
-        Ok(Self { path, _lock: lock, signpost: None })
+        Ok(Self { path, _lock: lock, link_path: None })
     }
 
     /// Lets `attach` and `ctl` find a directory of the user's choice. Without a home they must be told.
-    pub fn put_up_signpost(&mut self) {
+    pub fn link_from_default_location(&mut self) {
         let (Ok(base), Ok(target)) = (base(), self.path.canonicalize()) else { return };
         let link =
             base.join(format!("elsewhere-{:08x}", crc32c::crc32c(target.as_os_str().as_encoded_bytes())));
         // One that a kill left behind is as good as new.
         let _ = (DirBuilder::new().recursive(true).mode(0o700).create(&base))
             .and_then(|()| std::os::unix::fs::symlink(target, &link));
-        self.signpost = Some(link);
+        self.link_path = Some(link);
     }
 
     pub fn path(&self) -> &Path {
@@ -62,7 +62,7 @@ impl StateDir {
 
 impl Drop for StateDir {
     fn drop(&mut self) {
-        let _ = self.signpost.as_ref().map(fs::remove_file);
+        let _ = self.link_path.as_ref().map(fs::remove_file);
     }
 }
 

@@ -8,9 +8,9 @@ use anyhow::bail;
 use base64::Engine;
 use serde_json::{Value, json};
 
-use super::complain;
+use super::print_error;
 use crate::cdc::trail::{Content, Definitions, FileHeader, Record, Records, SourceDefinitions, Trail};
-use crate::cdc::{Cell, Place, Table, defgen};
+use crate::cdc::{Cell, Table, TrailOffset, defgen};
 use crate::config::{self, Findings};
 use crate::java::Charset;
 use crate::text::{counted, printable};
@@ -64,7 +64,7 @@ pub fn run(Command::Dump(dump): Command) -> anyhow::Result<ExitCode> {
         let tables = bytes.map(|bytes| defgen::parse(&path.display().to_string(), &bytes, &mut findings));
         tables.into_iter().flatten().for_each(|table| given.add(table, false));
     }
-    findings.iter().for_each(complain);
+    findings.iter().for_each(print_error);
     if findings.errors().next().is_some() {
         return Ok(ExitCode::FAILURE);
     }
@@ -72,7 +72,7 @@ pub fn run(Command::Dump(dump): Command) -> anyhow::Result<ExitCode> {
     let (mut records, mut definitions) =
         (Records::open(&trail, trail.oldest()?)?, Definitions::new(given.into()));
     let mut out = BufWriter::new(io::stdout().lock());
-    let mut print = |place: Place, length: usize, fields: Fields| {
+    let mut print = |place: TrailOffset, length: usize, fields: Fields| {
         if !dump.json {
             return writeln!(out, "{place}{}", for_people(&fields));
         }
@@ -85,11 +85,11 @@ pub fn run(Command::Dump(dump): Command) -> anyhow::Result<ExitCode> {
     };
     let (mut introduced, mut first_fault) = (None, None);
     while let Some(record) = records.next()? {
-        let place @ Place { file, .. } = record.position.place;
+        let place @ TrailOffset { file, .. } = record.position.place;
         if introduced.replace(file) != Some(file)
             && let Some(header) = Records::open(&trail, file)?.header
         {
-            print(Place { file, offset: 0 }, header.length, introduce(header))?;
+            print(TrailOffset { file, offset: 0 }, header.length, introduce(header))?;
         }
         // What follows a record that stops a Replicat is where a reset would lead, so the dump goes on.
         let fields = describe(&record, &mut definitions, dump.charset).unwrap_or_else(|cause| {

@@ -31,7 +31,7 @@ impl Outcome {
             let kinds = Vec::from_iter(kinds.map(|(kind, count)| format!("{kind} {count}")));
             lines.push(format!("{table}: {}", kinds.join(", ")));
         }
-        let dirty = snapshot.channels.iter().map(|channel| channel.books.dirty).sum();
+        let dirty = snapshot.channels.iter().map(|channel| channel.accounts.dirty).sum();
         if dirty > 0 {
             lines.push(format!("{} went to {}", counted(dirty, "event"), snapshot.dirty.disk.path.display()));
         }

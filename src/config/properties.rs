@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use super::substitute::Resolver;
 use super::syntax::{self, Entry};
 use super::{Checked, Findings, Invalid, Origin, Spec};
-use crate::fault::Doing;
+use crate::fault::FaultContext;
 use crate::java::Charset;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -216,7 +216,7 @@ pub fn read_file(path: &Path, findings: &mut Findings) -> Option<Vec<u8>> {
 }
 
 fn accept(read: io::Result<Vec<u8>>, origin: &Origin, findings: &mut Findings) -> Option<Vec<u8>> {
-    match read.doing("read", "the file") {
+    match read.context("read", "the file") {
         Ok(bytes) if bytes.len() as u64 <= MAX_FILE_BYTES => return Some(bytes),
         Ok(_) => findings.error(origin, "a configuration file can hold at most 16 MiB"),
         Err(fault) => findings.error(origin, fault),

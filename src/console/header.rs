@@ -5,7 +5,7 @@ use ratatui::text::{Line, Span};
 
 use super::keymap::Action;
 use super::screen::Scene;
-use super::widgets::{Text, clip, ink, line, plain, wrap};
+use super::widgets::{Text, clip, escaped_span, line, plain, wrap};
 use crate::status::{Diagnosis, Health, Remedy, Snapshot, report::or_unknown};
 use crate::text::{self, counted};
 
@@ -64,8 +64,8 @@ fn next_step(scene: &Scene, worst: &Diagnosis, others: usize, width: usize) -> V
         .flat_map(|(key, label)| {
             [
                 plain("  "),
-                ink(format!("[{key}]"), scene.theme.accent.bold()),
-                ink(format!(" {label}"), scene.theme.accent),
+                escaped_span(format!("[{key}]"), scene.theme.accent.bold()),
+                escaped_span(format!(" {label}"), scene.theme.accent),
             ]
         })
         .collect();
@@ -87,7 +87,7 @@ fn all_is_well(snapshot: &Snapshot) -> String {
             format!(
                 "{} is catching up, with {} to go.",
                 channel.reading.name,
-                counted(channel.books.held(), "event")
+                counted(channel.accounts.held(), "event")
             )
         }
         None if snapshot.verdict.health == Health::Idle => "Nothing to read, and nothing is wrong.".into(),
@@ -102,10 +102,12 @@ fn summary(Scene { snapshot, theme, .. }: &Scene, width: usize) -> Text {
         None => (verdict.health.word(), snapshot.age(verdict.since), theme.grade(verdict.health.grade())),
     };
     let mut summary = clip(line(&snapshot.agent, theme.title), (width / 6).max(4));
-    summary
-        .extend([plain(" "), ink(format!(" {word} {} ", text::duration(lasted)), style.bold().reversed())]);
+    summary.extend([
+        plain(" "),
+        escaped_span(format!(" {word} {} ", text::duration(lasted)), style.bold().reversed()),
+    ]);
     let count = |count: Option<u64>, alarm: Style| {
-        ink(
+        escaped_span(
             or_unknown(count, |count| text::amount(count as f64)),
             if count > Some(0) { alarm } else { Style::new() },
         )
@@ -118,18 +120,23 @@ fn summary(Scene { snapshot, theme, .. }: &Scene, width: usize) -> Text {
     ];
     let gap = if width < 100 { "  " } else { "    " };
     summary.extend(
-        figures.into_iter().flat_map(|(name, value)| [ink(format!("{gap}{name} "), theme.dim), value.bold()]),
+        figures
+            .into_iter()
+            .flat_map(|(name, value)| [escaped_span(format!("{gap}{name} "), theme.dim), value.bold()]),
     );
-    summary.extend(outlook(snapshot).map(|outlook| ink(format!("{gap}{outlook}"), theme.warning.bold())));
+    summary.extend(
+        time_until_full(snapshot)
+            .map(|time_until_full| escaped_span(format!("{gap}{time_until_full}"), theme.warning.bold())),
+    );
     summary
 }
 
 /// How long until the first channel is full, while something is wrong.
-fn outlook(snapshot: &Snapshot) -> Option<String> {
+fn time_until_full(snapshot: &Snapshot) -> Option<String> {
     let filling = snapshot.channels.iter().filter_map(|channel| {
         let left =
             if channel.full_since.is_some() { Some(Default::default()) } else { channel.time_to_full() };
-        Some((left.filter(|_| channel.accepting && channel.books.held() > 0)?, &channel.reading.name))
+        Some((left.filter(|_| channel.accepting && channel.accounts.held() > 0)?, &channel.reading.name))
     });
     let (left, name) = filling.min().filter(|_| snapshot.verdict.health >= Health::Slow)?;
     Some(match left.as_secs() {

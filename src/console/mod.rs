@@ -82,7 +82,7 @@ pub async fn run(link: Link, role: Role, (theme, keymap): (Theme, Keymap)) -> io
                 let Event::Key(key) = event else { continue };
                 match (key.kind == KeyEventKind::Press).then(|| view.press(&snapshot, key.into())).flatten() {
                     Some(Effect::Detach) => return Ok(()),
-                    Some(effect) => replies.push(carry_out(&link, effect)),
+                    Some(effect) => replies.push(execute(&link, effect)),
                     None => {}
                 }
             }
@@ -100,7 +100,7 @@ async fn ask(link: &Link, command: Command) -> (Command, Reply) {
     (command.clone(), link.send(command).await)
 }
 
-async fn carry_out(link: &Link, effect: Effect) -> (Command, Reply) {
+async fn execute(link: &Link, effect: Effect) -> (Command, Reply) {
     if let Effect::Send(command) = effect {
         return ask(link, command).await;
     }

@@ -21,7 +21,7 @@ use super::dialog::Dialog;
 use super::keymap::Action;
 use super::theme::Theme;
 use super::view::{Page, Role, View};
-use super::widgets::{Text, clip_start, ink, line, paint, paint_scrolled, panel, plain, wrap};
+use super::widgets::{Text, clip_start, escaped_span, line, paint, paint_scrolled, panel, plain, wrap};
 use super::{header, pages};
 use crate::status::{Grade, Kind, Snapshot};
 
@@ -73,7 +73,7 @@ fn draw_tabs(buffer: &mut Buffer, area: Rect, Scene { view, snapshot, theme }: &
         let chosen = theme.accent.bold().reversed();
         let (key_style, name_style) =
             if *page == view.tab { (chosen, chosen) } else { (theme.accent, theme.dim) };
-        tabs.extend([ink(key, key_style), ink(format!(" {name} "), name_style)]);
+        tabs.extend([escaped_span(key, key_style), escaped_span(format!(" {name} "), name_style)]);
     }
     let role = match view.role {
         Role::Owner => "",
@@ -93,9 +93,11 @@ fn news(Scene { view, snapshot, theme }: &Scene, width: usize) -> Vec<Text> {
     let by_key =
         |action, text: &str| view.key(action).map(|key| format!(" {key} {text}")).unwrap_or_default();
     let news = match (&view.notice, faults.max_by_key(|(_, record)| record.last_seen)) {
-        _ if view.is_typing_filter => {
-            Line::from(vec![ink("filter: ", theme.accent), plain(&view.filter), plain(" ").reversed()])
-        }
+        _ if view.is_typing_filter => Line::from(vec![
+            escaped_span("filter: ", theme.accent),
+            plain(&view.filter),
+            plain(" ").reversed(),
+        ]),
         _ if view.is_waiting => line("Waiting for the agent…", theme.dim),
         (Some((at, grade, text)), _) if snapshot.age(*at) < NOTICE_TIME => {
             return wrap(line(text, theme.grade(*grade)), width, 0).into_iter().take(3).collect();
@@ -184,8 +186,12 @@ fn hints(Scene { view, snapshot, theme }: &Scene, width: usize) -> Text {
         _ => vec![(Back, "back"), (Down, "scroll")],
     };
     let spans = |(action, label): (Action, &str)| {
-        view.key(action)
-            .map(|key| vec![ink(key.to_string(), theme.accent.bold()), ink(format!(" {label}  "), theme.dim)])
+        view.key(action).map(|key| {
+            vec![
+                escaped_span(key.to_string(), theme.accent.bold()),
+                escaped_span(format!(" {label}  "), theme.dim),
+            ]
+        })
     };
     let always = [(Help, "help"), (Quit, if view.role == Role::Owner { "quit" } else { "detach" })];
     let always: Vec<Span> =
@@ -207,15 +213,15 @@ fn draw_dialog(buffer: &mut Buffer, area: Rect, dialog: &Dialog, theme: &Theme) 
     if let Some((label, typed)) = &dialog.field {
         let typed = clip_start(typed, width.saturating_sub(label.len() + 3));
         controls.push(Line::from(vec![
-            ink(format!("{label}: "), theme.accent),
+            escaped_span(format!("{label}: "), theme.accent),
             plain(typed).bold(),
             plain(" ").reversed(),
         ]));
         controls.push(line(dialog.complaint.as_deref().unwrap_or_default(), theme.bad));
     }
     let button = |label: &str, has_focus: bool, style: Style| match has_focus {
-        true => ink(format!("[ {label} ]"), style.bold().reversed()),
-        false => ink(format!("  {label}  "), style),
+        true => escaped_span(format!("[ {label} ]"), style.bold().reversed()),
+        false => escaped_span(format!("  {label}  "), style),
     };
     let mut buttons = Line::from(button(
         if dialog.verb.is_some() { "Cancel" } else { "Close" },

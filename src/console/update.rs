@@ -99,7 +99,7 @@ impl View {
             return self.refuse(snapshot, "This console is read-only.");
         }
         if action.binding().topic == Topic::Acting {
-            return self.steer(snapshot, action);
+            return self.send_action(snapshot, action);
         }
         let tabs = Self::tabs(snapshot);
         let at = tabs.iter().position(|(page, ..)| *page == self.tab).unwrap_or(0);
@@ -148,7 +148,7 @@ impl View {
     }
 
     /// The actions that change the agent.
-    fn steer(&mut self, snapshot: &Snapshot, action: Action) -> Option<Effect> {
+    fn send_action(&mut self, snapshot: &Snapshot, action: Action) -> Option<Effect> {
         let command = match (action, self.subject_row(snapshot)) {
             (Action::Fix, _) => return self.take_next_step(snapshot),
             (Action::Reload, _) => Command::PreviewReload,

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 
-use crate::fault::Doing;
+use crate::fault::FaultContext;
 
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 64 << 10;
@@ -24,7 +24,7 @@ impl UserFile {
     pub fn read(path: &Path) -> Result<Self, String> {
         let (name, mut bytes) = (path.display().to_string(), Vec::new());
         let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-        if read.doing("read", &name).map_err(|fault| fault.to_string())? as u64 > MAX_BYTES {
+        if read.context("read", &name).map_err(|fault| fault.to_string())? as u64 > MAX_BYTES {
             return Err(format!("{name}: it is past the limit of 64 KiB"));
         }
         // This honours a byte order mark, as Windows editors write one.

@@ -11,15 +11,15 @@ use tokio::net::UnixStream;
 use tokio::sync::watch;
 
 use super::protocol::{self, Opening, Request, SOCKET_NAME, ShortPath, VERSION};
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::status::{self, Command, Link, Reply, Snapshot};
 use crate::text;
 
 const MAX_ANSWER_BYTES: u64 = 256 << 20;
 /// An agent sends two snapshots a second, so after this long a silence what is shown is stale.
-const SILENCE: Duration = Duration::from_secs(3);
+const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(3);
 /// For a first snapshot and for a look. An action may take as long as it needs.
-const PATIENCE: Duration = Duration::from_secs(30);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 
 /// An agent, by its state directory.
@@ -35,15 +35,15 @@ impl Connection {
         Ok(Self(BufReader::new(stream)))
     }
 
-    async fn read<T: DeserializeOwned>(&mut self, patience: Duration) -> io::Result<Result<T, String>> {
-        let silence = |_| io::Error::other(format!("no answer for {}", text::duration(patience)));
-        tokio::time::timeout(patience, protocol::read(&mut self.0, MAX_ANSWER_BYTES))
+    async fn read<T: DeserializeOwned>(&mut self, time_limit: Duration) -> io::Result<Result<T, String>> {
+        let silence = |_| io::Error::other(format!("no answer for {}", text::duration(time_limit)));
+        tokio::time::timeout(time_limit, protocol::read(&mut self.0, MAX_ANSWER_BYTES))
             .await
             .map_err(silence)?
     }
 
-    async fn snapshot(&mut self, patience: Duration) -> io::Result<Snapshot> {
-        self.read(patience).await?.map_err(io::Error::other)
+    async fn snapshot(&mut self, time_limit: Duration) -> io::Result<Snapshot> {
+        self.read(time_limit).await?.map_err(io::Error::other)
     }
 }
 
@@ -55,20 +55,20 @@ impl Remote {
     }
 
     pub async fn snapshot(&self) -> Result<Snapshot, Fault> {
-        self.reached(self.watch(false, PATIENCE).await).map(|(_, snapshot)| snapshot)
+        self.reached(self.watch(false, REPLY_TIMEOUT).await).map(|(_, snapshot)| snapshot)
     }
 
     pub async fn send(&self, command: Command) -> Result<Reply, Fault> {
-        let patience = if command.is_action() { Duration::MAX } else { PATIENCE };
+        let time_limit = if command.is_action() { Duration::MAX } else { REPLY_TIMEOUT };
         let reply =
-            async { Connection::open(&self.0, Request::Command(command)).await?.read(patience).await };
+            async { Connection::open(&self.0, Request::Command(command)).await?.read(time_limit).await };
         self.reached(reply.await)
     }
 
     /// A link like the one inside the agent. While the agent cannot be reached, it repeats the last
     /// snapshot as stale, and tries again.
     pub async fn attach(self, can_act: bool) -> Result<Link, Fault> {
-        let (connection, first) = self.reached(self.watch(can_act, PATIENCE).await)?;
+        let (connection, first) = self.reached(self.watch(can_act, REPLY_TIMEOUT).await)?;
         let (link, mut end) = Link::new(first);
         tokio::spawn(self.clone().follow(connection, can_act, end.snapshots));
         tokio::spawn(async move {
@@ -94,7 +94,7 @@ impl Remote {
     ) {
         let mut heard_at = Instant::now();
         while !snapshots.is_closed() {
-            let mut next = connection.snapshot(SILENCE).await;
+            let mut next = connection.snapshot(SNAPSHOT_TIMEOUT).await;
             while let Err(error) = &next {
                 let why = match error.kind() {
                     io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => "it is not running".into(),
@@ -102,7 +102,7 @@ impl Remote {
                 };
                 snapshots.send_modify(|last| Arc::make_mut(last).stale = Some((heard_at.elapsed(), why)));
                 tokio::time::sleep(RECONNECT_PAUSE).await;
-                next = self.watch(can_act, SILENCE).await.map(|(again, snapshot)| {
+                next = self.watch(can_act, SNAPSHOT_TIMEOUT).await.map(|(again, snapshot)| {
                     connection = again;
                     snapshot
                 });
@@ -112,13 +112,13 @@ impl Remote {
         }
     }
 
-    async fn watch(&self, can_act: bool, patience: Duration) -> io::Result<(Connection, Snapshot)> {
+    async fn watch(&self, can_act: bool, time_limit: Duration) -> io::Result<(Connection, Snapshot)> {
         let mut connection = Connection::open(&self.0, Request::Watch { can_act }).await?;
-        let first = connection.snapshot(patience).await?;
+        let first = connection.snapshot(time_limit).await?;
         Ok((connection, first))
     }
 
     fn reached<T>(&self, result: io::Result<T>) -> Result<T, Fault> {
-        result.doing("reach the agent at", self.0.join(SOCKET_NAME).display())
+        result.context("reach the agent at", self.0.join(SOCKET_NAME).display())
     }
 }

@@ -87,14 +87,14 @@ fn sink_counts(counters: &Counters) -> [(&'static str, u64); 10] {
 }
 
 fn channel_entry(channel: &ChannelStatus) -> Entry {
-    let ChannelStatus { reading, books, .. } = channel;
+    let ChannelStatus { reading, accounts, .. } = channel;
     let counts = [
-        ("ChannelSize", channel.shared.as_ref().map_or(books.held(), |shared| shared.lag.unwrap_or(0))),
+        ("ChannelSize", channel.shared.as_ref().map_or(accounts.held(), |shared| shared.lag.unwrap_or(0))),
         ("ChannelCapacity", channel.capacity),
         ("EventPutAttemptCount", channel.put_attempts),
-        ("EventPutSuccessCount", books.accepted),
+        ("EventPutSuccessCount", accounts.accepted),
         ("EventTakeAttemptCount", channel.take_attempts),
-        ("EventTakeSuccessCount", books.delivered + books.dirty),
+        ("EventTakeSuccessCount", accounts.delivered + accounts.dirty),
     ];
     let mut entry = entry("CHANNEL", reading, counts);
     entry.insert(
@@ -102,7 +102,7 @@ fn channel_entry(channel: &ChannelStatus) -> Entry {
         double_to_string(if channel.capacity == 0 {
             f64::MAX
         } else {
-            books.held() as f64 / channel.capacity as f64 * 100.0
+            accounts.held() as f64 / channel.capacity as f64 * 100.0
         }),
     );
     if channel.synced {

@@ -16,7 +16,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
 use super::{flume_metrics, prometheus};
-use crate::fault::Doing;
+use crate::fault::FaultContext;
 use crate::status::{Grade, Link};
 
 const MAX_CONNECTIONS: usize = 64;
@@ -32,7 +32,7 @@ pub async fn serve(address: SocketAddr, link: Link) {
         ip => format!("{} of {ip}", address.port()),
     };
     let listener = loop {
-        match TcpListener::bind(address).await.doing("serve metrics on port", &place) {
+        match TcpListener::bind(address).await.context("serve metrics on port", &place) {
             Ok(listener) => break listener,
             Err(fault) if !std::mem::replace(&mut has_complained, true) => {
                 tracing::error!("{fault}; trying again")

@@ -16,18 +16,18 @@ const SOURCES: &[Column<Counters>] = &[
 ];
 
 const CHANNELS: &[Column<ChannelStatus>] = &[
-    ("channel_accepted_events_total", "Events stored.", |c| c.books.accepted),
+    ("channel_accepted_events_total", "Events stored.", |c| c.accounts.accepted),
     ("channel_recovered_events_total", "Events found on disk at the start, or read from Kafka.", |c| {
-        c.books.recovered
+        c.accounts.recovered
     }),
-    ("channel_delivered_events_total", "Events that left, delivered.", |c| c.books.delivered),
-    ("channel_dirty_events_total", "Events that left for the dirty log.", |c| c.books.dirty),
-    ("channel_lost_events_total", "Events lost to damage on disk.", |c| c.books.lost),
+    ("channel_delivered_events_total", "Events that left, delivered.", |c| c.accounts.delivered),
+    ("channel_dirty_events_total", "Events that left for the dirty log.", |c| c.accounts.dirty),
+    ("channel_lost_events_total", "Events lost to damage on disk.", |c| c.accounts.lost),
     ("channel_withdrawn_events_total", "Events that exec-sink gave back to their sender.", |c| {
-        c.books.withdrawn
+        c.accounts.withdrawn
     }),
-    ("channel_queued_events", "Events that wait for a sink.", |c| c.books.queued),
-    ("channel_in_flight_events", "Events that are out with a sink.", |c| c.books.in_flight),
+    ("channel_queued_events", "Events that wait for a sink.", |c| c.accounts.queued),
+    ("channel_in_flight_events", "Events that are out with a sink.", |c| c.accounts.in_flight),
     ("channel_at_risk_events", "Acknowledged events that a kill would lose.", |c| c.at_risk),
     ("channel_capacity_events", "The most events that it holds.", |c| c.capacity),
     ("channel_memory_bytes", "Memory that its events keep alive.", |c| c.memory_bytes),

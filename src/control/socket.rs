@@ -19,10 +19,10 @@ use crate::status::{Link, Reply};
 const MAX_CONNECTIONS: usize = 64;
 const MAX_REQUEST_BYTES: u64 = 64 << 10;
 /// A client that neither sends its request nor reads its answer for this long is dropped.
-const PATIENCE: Duration = Duration::from_secs(10);
+const IO_TIMEOUT: Duration = Duration::from_secs(10);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// How long answers that are under way get when the agent has ended.
-const LAST_WORDS: Duration = Duration::from_secs(2);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Dropping it removes the socket.
 pub struct Socket {
@@ -54,7 +54,7 @@ impl Socket {
                 Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
             }
         }
-        let _ = timeout(LAST_WORDS, async { while connections.join_next().await.is_some() {} }).await;
+        let _ = timeout(CLOSE_TIMEOUT, async { while connections.join_next().await.is_some() {} }).await;
     }
 }
 
@@ -71,7 +71,7 @@ fn is_owner(stream: &UnixStream) -> bool {
 async fn converse(mut stream: UnixStream, mut link: Link) -> io::Result<()> {
     let (reader, mut writer) = stream.split();
     let mut reader = BufReader::new(reader);
-    let opening = timeout(PATIENCE, protocol::read(&mut reader, MAX_REQUEST_BYTES)).await?;
+    let opening = timeout(IO_TIMEOUT, protocol::read(&mut reader, MAX_REQUEST_BYTES)).await?;
     let reply: Reply = match opening.and_then(understand) {
         Err(error) => Err(format!("the agent does not understand the request: {error}")),
         Ok(Request::Command(command)) => link.send(command).await,
@@ -79,7 +79,7 @@ async fn converse(mut stream: UnixStream, mut link: Link) -> io::Result<()> {
             let _operating = can_act.then(|| link.operate());
             let mut next = Some(link.fresh().await);
             while let Some(snapshot) = next {
-                timeout(PATIENCE, protocol::write(&mut writer, &Ok::<_, ()>(snapshot))).await??;
+                timeout(IO_TIMEOUT, protocol::write(&mut writer, &Ok::<_, ()>(snapshot))).await??;
                 next = tokio::select! {
                     next = link.next() => next,
                     _ = reader.read_u8() => None,
@@ -88,7 +88,7 @@ async fn converse(mut stream: UnixStream, mut link: Link) -> io::Result<()> {
             return Ok(());
         }
     };
-    timeout(PATIENCE, protocol::write(&mut writer, &reply)).await?
+    timeout(IO_TIMEOUT, protocol::write(&mut writer, &reply)).await?
 }
 
 fn understand(Opening { version, request }: Opening<serde_json::Value>) -> io::Result<Request> {

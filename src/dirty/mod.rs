@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use self::index::Index;
 pub use self::review::Selected;
 use crate::event::{Event, Headers};
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::format::JsonEvent;
 use crate::status::Probe;
 use crate::{files, text};
@@ -102,7 +102,7 @@ impl DirtyLog {
         let appended = tokio::task::spawn_blocking(move || log.append(&events)).await;
         let kept = appended
             .unwrap_or_else(|error| Err(error.into()))
-            .doing("write the dirty log", self.path.display());
+            .context("write the dirty log", self.path.display());
         kept.map_err(|fault| Fault {
             cause: format!("{}; it was to keep this: {reason}", fault.cause),
             ..fault

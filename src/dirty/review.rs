@@ -20,7 +20,7 @@ pub struct Selected {
 }
 
 impl Selected {
-    /// Reads the next line, and gives its event if that is selected. Gives nothing at the end.
+    /// Reads the next line, and gives its event if that is selected. Returns `None` at the end.
     fn step(&mut self) -> io::Result<Option<Option<DirtyEvent>>> {
         self.line.clear();
         if self.reader.read_until(b'\n', &mut self.line)? == 0 {

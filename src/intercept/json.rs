@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::{Draft, HeaderCache, Interceptor, Trouble};
+use super::{Draft, FirstError, HeaderCache, Interceptor};
 use crate::config::{Checked, Family, Section, Settings, Type, choice, key, settings};
 use crate::java::DateParser;
 
@@ -42,7 +42,7 @@ settings! {
 }
 
 impl Interceptor for Filter {
-    fn intercept(&self, events: &mut Vec<Draft>, _: &mut Trouble) {
+    fn intercept(&self, events: &mut Vec<Draft>, _: &mut FirstError) {
         events.retain(|event| {
             text_of(&event.body).is_some_and(|text| {
                 (!self.objects_only || text.trim_ascii_start().starts_with('{'))
@@ -99,12 +99,12 @@ fn check_extractor(section: &mut Section) -> Checked<Arc<dyn Interceptor>> {
 }
 
 impl Interceptor for Extractor {
-    fn intercept(&self, events: &mut Vec<Draft>, trouble: &mut Trouble) {
+    fn intercept(&self, events: &mut Vec<Draft>, first_error: &mut FirstError) {
         let ExtractorSettings { headers: fields, time_field, .. } = &self.settings;
         let mut cache = HeaderCache::default();
         for Draft { headers, body } in events {
             let Some(members) = text_of(body).and_then(members_of) else {
-                trouble.note(|| "sets no header: the body is not a JSON object".into());
+                first_error.note(|| "sets no header: the body is not a JSON object".into());
                 continue;
             };
             let mut values: Vec<_> =
@@ -112,7 +112,7 @@ impl Interceptor for Extractor {
             if let Some(path) = time_field {
                 let millis = field(&members, path).and_then(|text| self.millis(&text));
                 if millis.is_none() {
-                    trouble.note(|| {
+                    first_error.note(|| {
                         format!("sets no timestamp: `{path}` is missing, or is no time as configured")
                     });
                 }

@@ -33,9 +33,9 @@ pub const TYPES: &[Type<dyn Interceptor>] = &[
 
 /// An interceptor's checked settings.
 pub trait Interceptor: Send + Sync {
-    /// Changes or removes events of one batch. `trouble` takes what it could not do for an event,
+    /// Changes or removes events of one batch. `first_error` takes what it could not do for an event,
     /// in words that continue "the interceptor ...".
-    fn intercept(&self, events: &mut Vec<Draft>, trouble: &mut Trouble);
+    fn intercept(&self, events: &mut Vec<Draft>, first_error: &mut FirstError);
 
     /// Whether the next call may take too long for an async thread.
     fn may_block(&self) -> bool {
@@ -51,9 +51,9 @@ pub struct Draft<'a> {
 
 /// The first thing that went wrong in a batch.
 #[derive(Default)]
-pub struct Trouble(Option<String>);
+pub struct FirstError(Option<String>);
 
-impl Trouble {
+impl FirstError {
     fn note(&mut self, cause: impl FnOnce() -> String) {
         self.0.get_or_insert_with(cause);
     }
@@ -98,9 +98,9 @@ impl Chain {
                 .map(|event| Draft { headers: Cow::Borrowed(event.headers), body: event.body.into() }),
         );
         for (name, interceptor) in self.0.iter() {
-            let mut trouble = Trouble::default();
-            interceptor.intercept(&mut events, &mut trouble);
-            if let Some(cause) = trouble.0 {
+            let mut first_error = FirstError::default();
+            interceptor.intercept(&mut events, &mut first_error);
+            if let Some(cause) = first_error.0 {
                 probe.warn(&format!("has an event for which the interceptor {name} {cause}"));
             }
         }

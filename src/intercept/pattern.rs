@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::{Draft, HeaderCache, Interceptor, Trouble};
+use super::{Draft, FirstError, HeaderCache, Interceptor};
 use crate::config::{Checked, Family, Names, Section, Settings, Type, choice, key, settings};
 use crate::java::{Charset, DateParser, Regex, Replacement};
 
@@ -59,12 +59,12 @@ struct Replacer {
 }
 
 impl Interceptor for Replacer {
-    fn intercept(&self, events: &mut Vec<Draft>, trouble: &mut Trouble) {
+    fn intercept(&self, events: &mut Vec<Draft>, first_error: &mut FirstError) {
         for event in events {
             match self.replacement.apply(&self.charset.decode_lossy(&event.body)) {
                 Ok(Some(text)) => event.body = self.charset.encode(&text).into_owned().into(),
                 Ok(None) => {}
-                Err(error) => trouble.note(|| format!("replaces nothing: {error}")),
+                Err(error) => first_error.note(|| format!("replaces nothing: {error}")),
             }
         }
     }
@@ -89,11 +89,11 @@ struct Filter {
 }
 
 impl Interceptor for Filter {
-    fn intercept(&self, events: &mut Vec<Draft>, trouble: &mut Trouble) {
+    fn intercept(&self, events: &mut Vec<Draft>, first_error: &mut FirstError) {
         events.retain(|event| match self.settings.regex.is_found(&self.charset.decode_lossy(&event.body)) {
             Ok(is_found) => is_found != self.settings.excludes,
             Err(error) => {
-                trouble.note(|| format!("cannot decide, and keeps it: {error}"));
+                first_error.note(|| format!("cannot decide, and keeps it: {error}"));
                 true
             }
         });
@@ -166,7 +166,7 @@ fn check_extractor(section: &mut Section) -> Checked<Arc<dyn Interceptor>> {
 }
 
 impl Interceptor for Extractor {
-    fn intercept(&self, events: &mut Vec<Draft>, trouble: &mut Trouble) {
+    fn intercept(&self, events: &mut Vec<Draft>, first_error: &mut FirstError) {
         let mut cache = HeaderCache::default();
         for Draft { headers, body } in events {
             let text = Charset::UTF_8.decode_lossy(body);
@@ -174,12 +174,12 @@ impl Interceptor for Extractor {
                 Ok(Some(spans)) => spans,
                 Ok(None) => continue,
                 Err(error) => {
-                    trouble.note(|| format!("sets no header: {error}"));
+                    first_error.note(|| format!("sets no header: {error}"));
                     continue;
                 }
             };
             let values: Vec<_> = (self.serializers.iter().zip(spans.into_iter().skip(1)))
-                .map(|(serializer, span)| self.serialize(serializer, &text[span?], trouble))
+                .map(|(serializer, span)| self.serialize(serializer, &text[span?], first_error))
                 .collect();
             let names = self.serializers.iter().map(|serializer| serializer.header.as_str());
             cache.set(headers, names.zip(values.iter().map(Option::as_deref)));
@@ -196,12 +196,12 @@ impl Extractor {
         &self,
         serializer: &Serializer,
         text: &'t str,
-        trouble: &mut Trouble,
+        first_error: &mut FirstError,
     ) -> Option<Cow<'t, str>> {
         let Some(date) = &serializer.date else { return Some(text.into()) };
         let time = date.parse(text, &self.zone, DEFAULT_YEAR);
         if time.is_none() {
-            trouble.note(|| {
+            first_error.note(|| {
                 format!("cannot set `{}`: the text does not fit the date pattern", serializer.header)
             });
         }

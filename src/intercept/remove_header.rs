@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::{Draft, Interceptor, Trouble, change_headers};
+use super::{Draft, FirstError, Interceptor, change_headers};
 use crate::config::{Checked, Section, Settings, Type, key, settings};
 use crate::java::Regex;
 
@@ -45,7 +45,7 @@ fn check(section: &mut Section) -> Checked<Arc<dyn Interceptor>> {
 }
 
 impl Interceptor for Removal {
-    fn intercept(&self, events: &mut Vec<Draft>, _: &mut Trouble) {
+    fn intercept(&self, events: &mut Vec<Draft>, _: &mut FirstError) {
         let is_removed = |name: &str| {
             self.names.iter().any(|listed| listed == name)
                 || self.matching.as_ref().is_some_and(|regex| regex.matches(name))

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io;
 use std::sync::{Arc, OnceLock};
 
-use super::{Draft, Interceptor, Trouble, change_headers};
+use super::{Draft, FirstError, Interceptor, change_headers};
 use crate::config::{Settings, Type, key, settings};
 
 pub const TIMESTAMP: Type<dyn Interceptor> = Type {
@@ -89,19 +89,19 @@ fn stamp(events: &mut [Draft], name: &str, value: &str, preserves: bool) {
 }
 
 impl Interceptor for Timestamp {
-    fn intercept(&self, events: &mut Vec<Draft>, _: &mut Trouble) {
+    fn intercept(&self, events: &mut Vec<Draft>, _: &mut FirstError) {
         stamp(events, &self.header, &jiff::Timestamp::now().as_millisecond().to_string(), self.preserves);
     }
 }
 
 impl Interceptor for Static {
-    fn intercept(&self, events: &mut Vec<Draft>, _: &mut Trouble) {
+    fn intercept(&self, events: &mut Vec<Draft>, _: &mut FirstError) {
         stamp(events, &self.header, &self.value, self.preserves);
     }
 }
 
 impl Interceptor for Uuid {
-    fn intercept(&self, events: &mut Vec<Draft>, _: &mut Trouble) {
+    fn intercept(&self, events: &mut Vec<Draft>, _: &mut FirstError) {
         for event in
             events.iter_mut().filter(|event| !self.preserves || event.headers.get(&self.header).is_none())
         {
@@ -117,7 +117,7 @@ struct HostStamp {
 }
 
 impl Interceptor for HostStamp {
-    fn intercept(&self, events: &mut Vec<Draft>, trouble: &mut Trouble) {
+    fn intercept(&self, events: &mut Vec<Draft>, first_error: &mut FirstError) {
         let Host { header, uses_address, preserves } = &self.settings;
         let look_up = || {
             let address = crate::java::local_address()?;
@@ -125,9 +125,8 @@ impl Interceptor for HostStamp {
         };
         match self.value.get_or_init(look_up) {
             Ok(value) => stamp(events, header, value, *preserves),
-            Err(error) => {
-                trouble.note(|| format!("sets no header, since this host's name does not resolve: {error}"))
-            }
+            Err(error) => first_error
+                .note(|| format!("sets no header, since this host's name does not resolve: {error}")),
         }
     }
 

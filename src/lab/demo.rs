@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
 use super::datahub::{self, Emulator};
-use super::drills::{CONFIGURATION, Lab, Trouble};
+use super::drills::{CONFIGURATION, DrillKind, Lab};
 use super::relay;
 use super::traffic::{self, Traffic};
 use crate::agent::plan::{Configuration, Dialect, Location};
@@ -95,8 +95,8 @@ impl Drop for Demo {
 fn keep_writing(mut traffic: Traffic, lab: &Lab, stop: &CancellationToken) {
     while !stop.is_cancelled() {
         let injected = lab.injected.borrow().clone();
-        if !injected.contains(&Trouble::Idle)
-            && let Err(error) = traffic.write(injected.contains(&Trouble::Dirty))
+        if !injected.contains(&DrillKind::Idle)
+            && let Err(error) = traffic.write(injected.contains(&DrillKind::Dirty))
         {
             return tracing::error!("the demo's traffic has stopped: {error}");
         }

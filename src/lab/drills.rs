@@ -8,13 +8,13 @@ use tokio::sync::{Mutex, watch};
 
 use super::datahub::{self, Emulator};
 use super::relay::Condition;
-use crate::fault::Doing;
+use crate::fault::FaultContext;
 use crate::status::{Command, Drill, Drills, Kind, Link, Snapshot, Subject};
 
 pub const CONFIGURATION: &str = include_str!("../../conf/demo.conf");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Trouble {
+pub enum DrillKind {
     Failover,
     Refuse,
     Hang,
@@ -29,74 +29,74 @@ pub enum Trouble {
 }
 
 /// Each with its title and its guide.
-const MENU: [(Trouble, &str, &str); 11] = [
+const MENU: [(DrillKind, &str, &str); 11] = [
     (
-        Trouble::Failover,
+        DrillKind::Failover,
         "one collector goes down",
         "The way to collector1 closes, and standby takes over. The Hosts view shows the penalty that primary serves. \
          Heal it, and the traffic returns by itself.",
     ),
     (
-        Trouble::Refuse,
+        DrillKind::Refuse,
         "nothing listens",
         "Both collectors refuse connections. The backlog waits in edge, synced to disk, and the top row says how \
          long there is. Tap edge to see the event at its head.",
     ),
     (
-        Trouble::Hang,
+        DrillKind::Hang,
         "the peer accepts and never answers",
         "The connections stay open, but nothing comes back. The verdict says so after 3 seconds, long before the \
          request times out.",
     ),
     (
-        Trouble::Slow,
+        DrillKind::Slow,
         "the sink works, but too slowly",
         "The network carries half of what is needed. Nothing fails, yet the backlog grows: the verdict gives both \
          rates and the time until edge is full.",
     ),
     (
-        Trouble::Disk,
+        DrillKind::Disk,
         "no room on disk",
         "A reload raises minimumRequiredSpace above the disk's size, so edge takes no more. The log file keeps the \
          rest until there is room again.",
     ),
     (
-        Trouble::Dirty,
+        DrillKind::Dirty,
         "events are rejected",
         "Some rows get a word where the topic wants a number. The Dirty view groups them by reason, marks the field, \
          and can replay, export or discard them.",
     ),
     (
-        Trouble::Pause,
+        DrillKind::Pause,
         "someone left a sink paused",
         "hub is paused, as by a colleague, and central fills. The verdict offers the key that resumes it. Afterwards, \
          select feed among the flows and reset it, to read the topic again.",
     ),
     (
-        Trouble::Source,
+        DrillKind::Source,
         "a source's directory is gone",
         "The directory that logs follows is moved away. The verdict names it, with the system's reason.",
     ),
     (
-        Trouble::Idle,
+        DrillKind::Idle,
         "nothing to read",
         "The shop's visitors leave. Within seconds the agent is idle, which is no alarm.",
     ),
     (
-        Trouble::Reload,
+        DrillKind::Reload,
         "a reload fails",
         "A typing mistake goes into the configuration, and a reload is tried. It is refused with the file and the \
          line, and the old plan runs on.",
     ),
     (
-        Trouble::Throttle,
+        DrillKind::Throttle,
         "DataHub refuses for its rate limit",
         "The emulator refuses every read and write, as the service does past its quota. hub and feed try again, and \
          central keeps the rows meanwhile.",
     ),
 ];
 
-pub type Injected = BTreeSet<Trouble>;
+pub type Injected = BTreeSet<DrillKind>;
 
 pub struct Lab {
     root: PathBuf,
@@ -107,7 +107,7 @@ pub struct Lab {
     turn: Mutex<()>,
 }
 
-impl Trouble {
+impl DrillKind {
     fn name(self) -> String {
         format!("{self:?}").to_lowercase()
     }
@@ -123,61 +123,67 @@ impl Lab {
         self.root.join("demo.conf")
     }
 
-    async fn bring_about(&self, trouble: Trouble, injected: &Injected, agent: &Link) -> Result<(), String> {
+    async fn inject(&self, trouble: DrillKind, injected: &Injected, agent: &Link) -> Result<(), String> {
         let has = |trouble| injected.contains(&trouble);
         match trouble {
-            Trouble::Failover | Trouble::Refuse | Trouble::Hang | Trouble::Slow => {
+            DrillKind::Failover | DrillKind::Refuse | DrillKind::Hang | DrillKind::Slow => {
                 for (index, relay) in self.relays.iter().enumerate() {
                     relay.send_replace(match () {
-                        () if has(Trouble::Refuse) || has(Trouble::Failover) && index == 0 => Condition::Down,
-                        () if has(Trouble::Hang) => Condition::Hung,
-                        () if has(Trouble::Slow) => Condition::Slow,
+                        () if has(DrillKind::Refuse) || has(DrillKind::Failover) && index == 0 => {
+                            Condition::Down
+                        }
+                        () if has(DrillKind::Hang) => Condition::Hung,
+                        () if has(DrillKind::Slow) => Condition::Slow,
                         () => Condition::Good,
                     });
                 }
             }
-            Trouble::Disk if has(Trouble::Reload) => {
+            DrillKind::Disk if has(DrillKind::Reload) => {
                 return Err("this takes a reload, so heal `reload` first".into());
             }
-            Trouble::Disk | Trouble::Reload => {
+            DrillKind::Disk | DrillKind::Reload => {
                 let edits = [
                     (
-                        Trouble::Disk,
+                        DrillKind::Disk,
                         "minimumRequiredSpace = 1048576",
                         "minimumRequiredSpace = 109951162777600",
                     ),
-                    (Trouble::Reload, "archive.type = file_roll", "archive.type = file_rol"),
+                    (DrillKind::Reload, "archive.type = file_roll", "archive.type = file_rol"),
                 ];
                 let edits = edits.iter().filter(|(trouble, ..)| has(*trouble));
                 let text = edits.fold(CONFIGURATION.to_owned(), |text, (_, from, to)| text.replace(from, to));
                 let file = self.configuration_file();
                 tokio::fs::write(&file, text)
                     .await
-                    .doing("write", file.display())
+                    .context("write", file.display())
                     .map_err(|fault| fault.to_string())?;
                 let reloaded = agent.send(Command::Reload { previewed: None }).await;
-                if !has(Trouble::Reload) {
+                if !has(DrillKind::Reload) {
                     reloaded?;
                 }
             }
-            Trouble::Pause => {
+            DrillKind::Pause => {
                 let hub = Subject::new(Kind::Sink, "hub");
                 agent
-                    .send(if has(Trouble::Pause) { Command::Pause(hub) } else { Command::Resume(hub) })
+                    .send(if has(DrillKind::Pause) { Command::Pause(hub) } else { Command::Resume(hub) })
                     .await?;
             }
-            Trouble::Source if has(Trouble::Source) != self.injected.borrow().contains(&Trouble::Source) => {
+            DrillKind::Source
+                if has(DrillKind::Source) != self.injected.borrow().contains(&DrillKind::Source) =>
+            {
                 let (here, away) = (self.root.join("logs"), self.root.join("logs-moved"));
-                let (from, to) = if has(Trouble::Source) { (here, away) } else { (away, here) };
+                let (from, to) = if has(DrillKind::Source) { (here, away) } else { (away, here) };
                 tokio::fs::rename(&from, to)
                     .await
-                    .doing("move", from.display())
+                    .context("move", from.display())
                     .map_err(|fault| fault.to_string())?;
             }
-            Trouble::Throttle if has(Trouble::Throttle) => self.hub.inject(datahub::Trouble::Throttle),
-            Trouble::Throttle => self.hub.heal(),
+            DrillKind::Throttle if has(DrillKind::Throttle) => {
+                self.hub.inject(datahub::InjectedFault::Throttle)
+            }
+            DrillKind::Throttle => self.hub.heal(),
             // The traffic looks for itself.
-            Trouble::Source | Trouble::Dirty | Trouble::Idle => {}
+            DrillKind::Source | DrillKind::Dirty | DrillKind::Idle => {}
         }
         Ok(())
     }
@@ -189,9 +195,12 @@ impl Drills for Lab {
         // The operator can pause and resume without the menu.
         let is_paused =
             snapshot.find(&Subject::new(Kind::Sink, "hub")).is_some_and(|(_, hub)| hub.paused_at.is_some());
-        let drill = |(trouble, title, guide): (Trouble, &str, &str)| {
-            let injected =
-                if trouble == Trouble::Pause { is_paused } else { self.injected.borrow().contains(&trouble) };
+        let drill = |(trouble, title, guide): (DrillKind, &str, &str)| {
+            let injected = if trouble == DrillKind::Pause {
+                is_paused
+            } else {
+                self.injected.borrow().contains(&trouble)
+            };
             Drill { name: trouble.name(), title: title.into(), guide: guide.into(), injected }
         };
         MENU.map(drill).into()
@@ -208,7 +217,7 @@ impl Drills for Lab {
         let mut injected = self.injected.borrow().clone();
         injected.retain(|other| *other != trouble);
         injected.extend(inject.then_some(trouble));
-        self.bring_about(trouble, &injected, agent).await?;
+        self.inject(trouble, &injected, agent).await?;
         self.injected.send_replace(injected);
         Ok(format!("{}: {title}", if inject { "injected" } else { "healed" }))
     }

@@ -1,4 +1,4 @@
-//! The promises that every type of sink keeps. A new type needs a rig here, or the tests fail.
+//! The promises that every type of sink keeps. A new type needs a fixture here, or the tests fail.
 
 use std::fs;
 
@@ -8,7 +8,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpListener;
 
 use super::*;
-use crate::lab::datahub::{Emulator, Trouble};
+use crate::lab::datahub::{Emulator, InjectedFault};
 use crate::status::Kind;
 use crate::testing::{self, numbered, numbers};
 use crate::wire::avro::AvroResponder;
@@ -19,7 +19,7 @@ use crate::wire::rpc::{Call, Responder};
 use crate::wire::thrift::{Encoding, ThriftResponder};
 
 /// What a sink writes to. It starts out broken.
-enum Rig {
+enum Fixture {
     Directory(TempDir),
     Server {
         port: u16,
@@ -37,7 +37,7 @@ enum Rig {
     Nothing,
 }
 
-impl Rig {
+impl Fixture {
     fn new(type_name: &str) -> Self {
         let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let server = |responder| Self::Server { port, responder, stored: Arc::default() };
@@ -45,7 +45,7 @@ impl Rig {
             "avro" => server(|| Box::new(AvroResponder::default())),
             "datahub" => {
                 let emulator = Emulator::for_tests("number:BIGINT", 1);
-                emulator.inject(Trouble::Outage);
+                emulator.inject(InjectedFault::Outage);
                 Self::Datahub(emulator)
             }
             "kafka" => {
@@ -62,7 +62,7 @@ impl Rig {
                 Self::Directory(directory)
             }
             "logger" | "null" => Self::Nothing,
-            other => panic!("the sink type {other} has no rig"),
+            other => panic!("the sink type {other} has no fixture"),
         }
     }
 
@@ -84,7 +84,7 @@ impl Rig {
         }
     }
 
-    async fn mend(&self) {
+    async fn repair(&self) {
         match self {
             Self::Directory(directory) => fs::remove_file(directory.path().join("out")).unwrap(),
             Self::Server { port, responder, stored } => {
@@ -161,34 +161,34 @@ async fn serve_http(listener: TcpListener, stored: Arc<Mutex<Vec<u64>>>) {
 async fn every_sink_names_its_target_in_a_fault_recovers_and_delivers_in_order() {
     for row in TYPES {
         println!("type {}", row.name);
-        let rig = Rig::new(row.name);
-        let plan = testing::plan(row, &rig.settings());
+        let fixture = Fixture::new(row.name);
+        let plan = testing::plan(row, &fixture.settings());
         let mut sink = plan.build(testing::probe(Kind::Sink));
         let state = tempfile::tempdir().unwrap();
         sink.keep_state_in(state.path());
-        if !matches!(rig, Rig::Nothing) {
+        if !matches!(fixture, Fixture::Nothing) {
             assert_eq!(sink.prepare().await.unwrap_err().target, plan.target());
             let outcome = sink.deliver(numbered(0..1)).await;
             assert!(outcome.retry.is_some() && outcome.rejected.is_empty(), "the event is not at fault");
             sink.close().await;
         }
-        rig.mend().await;
+        fixture.repair().await;
 
         let mut sent = 0;
         for _session in 0..2 {
             sink.prepare().await.unwrap();
             for _round in 0..3 {
-                let flights: Vec<_> = (0..sink.window() as u64)
+                let in_flight: Vec<_> = (0..sink.window() as u64)
                     .map(|n| sink.deliver(numbered(sent + n * 10..sent + n * 10 + 10)))
                     .collect();
-                for flight in flights {
-                    let outcome = flight.await;
+                for delivery in in_flight {
+                    let outcome = delivery.await;
                     assert!(outcome.retry.is_none() && outcome.rejected.is_empty(), "{outcome:?}");
                     sent += 10;
                 }
                 let expected = Vec::from_iter(0..sent);
                 assert!(
-                    rig.received().is_none_or(|received| received == expected),
+                    fixture.received().is_none_or(|received| received == expected),
                     "delivered means it is there"
                 );
             }

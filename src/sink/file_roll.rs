@@ -16,10 +16,10 @@ use tokio::time::Instant;
 use super::avro_schema::{self, Failure};
 use super::file_system::{FileSystems, Login};
 use super::{Outcome, Rejection, Sink, SinkPlan};
-use crate::channel::Appetite;
+use crate::channel::BatchLimits;
 use crate::config::{BatchSize, Seconds, Settings, SystemProperties, Type, choice, key, nested, settings};
 use crate::event::{Batch, Event, Headers};
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::format::{Encoder, PrefixedSerializerSettings, SchemaSource, Serializer};
 use crate::status::Probe;
 
@@ -81,8 +81,8 @@ impl SinkPlan for Plan {
         self.settings.directory.display().to_string()
     }
 
-    fn appetite(&self) -> Appetite {
-        Appetite::up_to(self.settings.batch_size.0)
+    fn batch_limits(&self) -> BatchLimits {
+        BatchLimits::up_to(self.settings.batch_size.0)
     }
 
     fn build(&self, probe: Arc<Probe>) -> Box<dyn Sink> {
@@ -122,7 +122,7 @@ impl FileRollSink {
         async move {
             let mut writer = writer.lock_owned().await;
             let done = tokio::task::spawn_blocking(move || step(&mut writer)).await;
-            done.unwrap_or_else(|error| Err(error.into())).doing("write to", target)
+            done.unwrap_or_else(|error| Err(error.into())).context("write to", target)
         }
     }
 }

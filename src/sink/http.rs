@@ -10,10 +10,10 @@ use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method, StatusCode};
 
 use super::{Deadlines, Outcome, Rejection, Sink, SinkPlan};
-use crate::channel::Appetite;
+use crate::channel::BatchLimits;
 use crate::config::{Checked, Family, Millis, NoEffect, Section, Settings, Type, Value, key, settings};
 use crate::event::Batch;
-use crate::fault::{Doing, Fault, FaultKind};
+use crate::fault::{Fault, FaultContext, FaultKind};
 use crate::status::{Phase, Probe};
 use crate::text::excerpt;
 use crate::wire::http::{Client, Url};
@@ -97,8 +97,8 @@ impl SinkPlan for Plan {
         self.settings.url.to_string()
     }
 
-    fn appetite(&self) -> Appetite {
-        Appetite::up_to(BATCH_SIZE as usize)
+    fn batch_limits(&self) -> BatchLimits {
+        BatchLimits::up_to(BATCH_SIZE as usize)
     }
 
     /// Each call has a timeout of its own, which fires first.
@@ -128,7 +128,7 @@ struct HttpSink {
 impl Sink for HttpSink {
     async fn prepare(&mut self) -> Result<(), Fault> {
         let Http { url, connect_timeout, .. } = &*self.plan.settings;
-        self.client.connect(connect_timeout.0).await.doing("connect to", url)
+        self.client.connect(connect_timeout.0).await.context("connect to", url)
     }
 
     fn deliver(&mut self, batch: Batch) -> BoxFuture<'static, Outcome> {
@@ -165,7 +165,7 @@ impl Http {
         let headers =
             HeaderMap::from_iter([(CONTENT_TYPE, self.content_type.clone()), (ACCEPT, self.accept.clone())]);
         let reply = client.send(Method::POST, &self.url.path, headers, body, self.request_timeout.0).await;
-        let reply = reply.doing("post to", &self.url)?;
+        let reply = reply.context("post to", &self.url)?;
         let status = reply.status();
         let rule = |Family(rules): &Family<bool>| {
             rules.get(status.as_str()).or_else(|| rules.get(&format!("{}XX", status.as_u16() / 100))).copied()

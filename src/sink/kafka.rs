@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 
 use super::{Deadlines, Outcome, Rejection, Sink, SinkPlan};
-use crate::channel::Appetite;
+use crate::channel::BatchLimits;
 use crate::config::{
     BatchSize, Checked, Family, Secret, Section, Settings, Type, Value, key, nested, settings,
 };
@@ -96,12 +96,12 @@ impl SinkPlan for Plan {
         self.client.brokers().to_owned()
     }
 
-    fn appetite(&self) -> Appetite {
-        Appetite { bytes: BATCH_BYTES, ..Appetite::up_to(self.batch_size) }
+    fn batch_limits(&self) -> BatchLimits {
+        BatchLimits { bytes: BATCH_BYTES, ..BatchLimits::up_to(self.batch_size) }
     }
 
     fn deadlines(&self) -> Deadlines {
-        Deadlines { prepare: Duration::from_secs(30), deliver: Producer::patience(&self.client) }
+        Deadlines { prepare: Duration::from_secs(30), deliver: Producer::time_limit(&self.client) }
     }
 
     fn topic_header(&self) -> Option<TopicHeader<'_>> {

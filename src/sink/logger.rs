@@ -4,7 +4,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 use super::{Outcome, Sink, SinkPlan};
-use crate::channel::Appetite;
+use crate::channel::BatchLimits;
 use crate::config::{Settings, Type, key, settings};
 use crate::event::{Batch, Event};
 use crate::fault::Fault;
@@ -34,8 +34,8 @@ impl SinkPlan for Logger {
         "the log".into()
     }
 
-    fn appetite(&self) -> Appetite {
-        Appetite::up_to(100)
+    fn batch_limits(&self) -> BatchLimits {
+        BatchLimits::up_to(100)
     }
 
     fn build(&self, _: Arc<Probe>) -> Box<dyn Sink> {

@@ -26,7 +26,7 @@ use futures_util::future::BoxFuture;
 pub use logger::EVENT_LOG_TARGET;
 pub use rpc::check_client;
 
-use crate::channel::Appetite;
+use crate::channel::BatchLimits;
 use crate::config::Type;
 use crate::event::Batch;
 use crate::fault::Fault;
@@ -51,7 +51,7 @@ pub trait SinkPlan: Send + Sync {
     /// What it writes to, for the screen and for faults.
     fn target(&self) -> String;
 
-    fn appetite(&self) -> Appetite;
+    fn batch_limits(&self) -> BatchLimits;
 
     fn deadlines(&self) -> Deadlines {
         Deadlines { prepare: Duration::from_secs(60), deliver: Duration::from_secs(60) }
@@ -107,7 +107,7 @@ pub enum Policy {
     },
     /// Without a `max_penalty`, a failed member backs off as a lone sink does.
     Balance {
-        order: Order,
+        order: BalanceOrder,
         max_penalty: Option<Duration>,
     },
 }
@@ -120,12 +120,12 @@ impl Policy {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
+pub enum BalanceOrder {
     RoundRobin,
     Random,
 }
 
-crate::config::choice!(Order { "round_robin" => Self::RoundRobin, "random" => Self::Random });
+crate::config::choice!(BalanceOrder { "round_robin" => Self::RoundRobin, "random" => Self::Random });
 
 #[async_trait]
 pub trait Sink: Send {

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 use super::{Outcome, Sink, SinkPlan, delivered};
-use crate::channel::Appetite;
+use crate::channel::BatchLimits;
 use crate::config::{BatchSize, Count, Settings, Type, key, settings};
 use crate::event::Batch;
 use crate::status::Probe;
@@ -30,8 +30,8 @@ impl SinkPlan for Null {
         String::new()
     }
 
-    fn appetite(&self) -> Appetite {
-        Appetite::up_to(self.batch_size.0)
+    fn batch_limits(&self) -> BatchLimits {
+        BatchLimits::up_to(self.batch_size.0)
     }
 
     fn build(&self, probe: Arc<Probe>) -> Box<dyn Sink> {

@@ -10,7 +10,7 @@ use tokio::net::UdpSocket;
 use super::Context;
 use crate::config::{Checked, Count, Section, key, settings};
 use crate::event::BatchBuilder;
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::sys;
 use crate::wire::stream::Endpoint;
 
@@ -38,9 +38,11 @@ impl Datagrams {
 
     pub async fn run(&self, host: &str, context: &Context, unpack: impl Unpack) -> Result<(), Fault> {
         let endpoint = self.endpoint(host);
-        let socket = self.bind(&endpoint).await.doing("listen on", &endpoint)?;
-        context
-            .started(format_args!("listening on UDP {}", socket.local_addr().doing("listen on", &endpoint)?));
+        let socket = self.bind(&endpoint).await.context("listen on", &endpoint)?;
+        context.started(format_args!(
+            "listening on UDP {}",
+            socket.local_addr().context("listen on", &endpoint)?
+        ));
         let mut known_drops = 0;
         let mut count_drops = || {
             let total = sys::dropped_datagrams(&socket).unwrap_or(known_drops);
@@ -62,7 +64,7 @@ impl Datagrams {
             never = counting => never,
         };
         count_drops();
-        received.doing("receive on", &endpoint)
+        received.context("receive on", &endpoint)
     }
 
     async fn bind(&self, endpoint: &Endpoint) -> io::Result<UdpSocket> {

@@ -6,7 +6,7 @@ use std::{fmt, fs};
 use regex::bytes::Regex;
 
 use crate::config::Value;
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::files::if_present;
 
 #[derive(Clone, Debug)]
@@ -69,7 +69,7 @@ impl DirectoryPattern {
         let (mut found, mut next) = (vec![self.base.clone()], 0);
         while let Some(directory) = found.get(next).cloned() {
             next += 1;
-            match self.below(&directory).doing("list", directory.display()) {
+            match self.below(&directory).context("list", directory.display()) {
                 Ok(below) => found.extend(below),
                 Err(fault) => faults.push(fault),
             }

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Context;
 use crate::config::{Checked, Count, Section, key, nested, settings};
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::wire::stream::{self, Endpoint, Stream};
 use crate::wire::tls::Tls;
 
@@ -44,7 +44,7 @@ pub fn claim_port(protocol: &str, endpoint: &Endpoint, key: &str, section: &mut 
     }
 }
 
-/// Sets up TLS, if there is any. Gives nothing at a stop, or if the peer only looked whether the port is open.
+/// Sets up TLS, if there is any. Returns `None` at a stop, or if the peer only looked whether the port is open.
 pub async fn open(
     socket: TcpStream,
     tls: Option<&Arc<Tls>>,
@@ -90,7 +90,7 @@ impl Listener {
     }
 
     pub async fn bind(&self) -> Result<TcpListener, Fault> {
-        self.endpoint().listen().await.doing("listen on", self.endpoint())
+        self.endpoint().listen().await.context("listen on", self.endpoint())
     }
 
     /// As [`Self::run`], once the port is bound.
@@ -105,7 +105,7 @@ impl Listener {
     {
         let (endpoint, probe) = (self.endpoint(), &context.probe);
         context
-            .started(format_args!("listening on {}", listener.local_addr().doing("listen on", &endpoint)?));
+            .started(format_args!("listening on {}", listener.local_addr().context("listen on", &endpoint)?));
         let mut connections = JoinSet::new();
         loop {
             let accepted = tokio::select! {
@@ -114,7 +114,7 @@ impl Listener {
                 Some(_) = connections.join_next() => continue,
                 accepted = listener.accept() => accepted,
             };
-            let (socket, peer) = match accepted.doing("accept on", &endpoint) {
+            let (socket, peer) = match accepted.context("accept on", &endpoint) {
                 Ok(accepted) => accepted,
                 Err(fault) => {
                     probe.incident(fault);
@@ -134,7 +134,7 @@ impl Listener {
             probe.inform(&format!("has a connection from {}", peer.ip().to_canonical()));
             let (tuned, served, probe) = (stream::tune(&socket), serve(socket, peer), probe.clone());
             connections.spawn(async move {
-                if let Err(fault) = tuned.and(served.await).doing("serve", peer) {
+                if let Err(fault) = tuned.and(served.await).context("serve", peer) {
                     probe.incident(fault);
                 }
                 probe.count(|counters| counters.connections_closed += 1);

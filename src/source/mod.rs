@@ -87,10 +87,10 @@ pub struct Context {
 
 impl Context {
     /// The source is up, so whatever kept it from starting is over.
-    fn started(&self, doing: impl std::fmt::Display) {
+    fn started(&self, context: impl std::fmt::Display) {
         self.probe.clear(|_| true);
         self.probe.enter(Phase::Running);
-        self.probe.announce(format_args!("started, {doing}"));
+        self.probe.announce(format_args!("started, {context}"));
     }
 
     /// Puts events that cannot be read again: it waits for room, but once told to stop takes it.
@@ -98,7 +98,7 @@ impl Context {
         self.outlet.admit_or_overdraw(batch, self.stop.cancelled()).await.commit(receipt);
     }
 
-    /// For a source on a thread of its own: waits for `future`, or gives nothing if told to stop.
+    /// For a source on a thread of its own: waits for `future`, or returns `None` if told to stop.
     fn block_on<T>(&self, future: impl Future<Output = T>) -> Option<T> {
         Handle::current().block_on(self.stop.run_until_cancelled(future))
     }

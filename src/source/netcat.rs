@@ -26,7 +26,7 @@ pub const TYPE: Type<dyn Source> = Type {
 /// No supported charset needs more bytes than this for one of Java's characters.
 const MAX_BYTES_PER_CHAR: usize = 4;
 /// Closing with bytes unread would reset the connection, and the peer might never see our answer.
-const FAREWELL: Duration = Duration::from_secs(1);
+const FINAL_REPLY_TIMEOUT: Duration = Duration::from_secs(1);
 
 settings! {
     struct Netcat {
@@ -94,7 +94,7 @@ impl Netcat {
                 }
             }
             if let Some(cause) = refusal {
-                let _ = tokio::time::timeout(FAREWELL, say_farewell(socket, &cause)).await;
+                let _ = tokio::time::timeout(FINAL_REPLY_TIMEOUT, send_final_reply(socket, &cause)).await;
                 return Err(io::Error::other(cause));
             }
             if length == 0 {
@@ -121,7 +121,7 @@ impl Netcat {
     }
 }
 
-async fn say_farewell(mut socket: TcpStream, cause: &str) -> io::Result<u64> {
+async fn send_final_reply(mut socket: TcpStream, cause: &str) -> io::Result<u64> {
     socket.write_all(format!("FAILED: {cause}\n").as_bytes()).await?;
     socket.shutdown().await?;
     tokio::io::copy(&mut socket, &mut tokio::io::sink()).await

@@ -61,11 +61,11 @@ impl Outlet {
         self.admit_or_overdraw(batch, std::future::pending()).await
     }
 
-    /// As [`Self::admit`], but once `impatience` resolves it goes past the channels' limits.
+    /// As [`Self::admit`], but once `force_after` resolves it goes past the channels' limits.
     pub async fn admit_or_overdraw(
         &self,
         batch: Batch,
-        impatience: impl Future<Output = ()>,
+        force_after: impl Future<Output = ()>,
     ) -> Admitted<'_> {
         let mut admitted = self.route(batch).await;
         let required = &admitted.shares.required;
@@ -76,7 +76,7 @@ impl Outlet {
         admitted.reservations = tokio::select! {
             biased;
             reservations = reserve => reservations,
-            () = impatience => required.iter().map(|(channel, batch)| channel.overdraw(batch)).collect(),
+            () = force_after => required.iter().map(|(channel, batch)| channel.overdraw(batch)).collect(),
         };
         admitted
     }

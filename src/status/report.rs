@@ -7,8 +7,8 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use super::{Books, Kind, LogLine, Reading, Snapshot};
-use crate::fault::Doing;
+use super::{EventAccounts, Kind, LogLine, Reading, Snapshot};
+use crate::fault::FaultContext;
 use crate::text::{self, printable};
 
 /// How the logger sink begins a line.
@@ -43,7 +43,7 @@ pub fn summary(snapshot: &Snapshot) -> Vec<String> {
     };
     lines.extend(snapshot.sources.iter().map(|one| row(Kind::Source, &one.reading, &one.reading.target)));
     lines.extend(snapshot.channels.iter().map(|one| {
-        let held = format!("{}, {}", one.depth(|count| count.to_string()), one.promise());
+        let held = format!("{}, {}", one.depth(|count| count.to_string()), one.kill_outcome());
         row(Kind::Channel, &one.reading, &held)
     }));
     lines.extend(snapshot.sinks.iter().map(|one| row(Kind::Sink, &one.reading, &one.reading.target)));
@@ -59,18 +59,28 @@ pub fn incident(snapshot: &Snapshot, log: &[LogLine]) -> String {
         lines.extend(body);
     };
     section("Verdict", summary(snapshot));
-    let books = snapshot.channels.iter().map(|channel| {
-        let Books { accepted, recovered, delivered, queued, in_flight, dirty, lost, sent, withdrawn } =
-            channel.books;
-        let sent = if channel.shared.is_some() { format!(" + {sent} sent") } else { String::new() };
-        let withdrawn = if withdrawn > 0 { format!(" + {withdrawn} withdrawn") } else { String::new() };
-        format!(
-            "{}: {accepted} accepted + {recovered} recovered = {delivered} delivered + {queued} queued + \
+    let accounts =
+        snapshot.channels.iter().map(|channel| {
+            let EventAccounts {
+                accepted,
+                recovered,
+                delivered,
+                queued,
+                in_flight,
+                dirty,
+                lost,
+                sent,
+                withdrawn,
+            } = channel.accounts;
+            let sent = if channel.shared.is_some() { format!(" + {sent} sent") } else { String::new() };
+            let withdrawn = if withdrawn > 0 { format!(" + {withdrawn} withdrawn") } else { String::new() };
+            format!(
+                "{}: {accepted} accepted + {recovered} recovered = {delivered} delivered + {queued} queued + \
              {in_flight} in flight + {dirty} dirty + {lost} lost{sent}{withdrawn}",
-            channel.reading.name
-        )
-    });
-    section("Books", books.collect());
+                channel.reading.name
+            )
+        });
+    section("Books", accounts.collect());
     let faults = snapshot.readings().filter_map(|reading| {
         let last = reading.last_fault.as_ref()?;
         let (since, until) = (snapshot.clock(last.since), snapshot.clock(last.last_seen));
@@ -120,7 +130,7 @@ pub fn file_name(snapshot: &Snapshot, what: &str, extension: &str) -> String {
 /// Never over another file. Either way it gives a sentence for the operator.
 pub fn save(path: &Path, report: &str) -> Result<String, String> {
     let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
-    let saved = file.and_then(|mut file| file.write_all(report.as_bytes())).doing("save", path.display());
+    let saved = file.and_then(|mut file| file.write_all(report.as_bytes())).context("save", path.display());
     saved.map(|()| format!("the report is saved as {}", path.display())).map_err(|fault| fault.to_string())
 }
 

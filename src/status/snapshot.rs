@@ -86,7 +86,7 @@ impl Snapshot {
         Totals {
             rate_in: self.sources.iter().map(|source| source.reading.rate).sum(),
             rate_out: self.sinks.iter().map(|sink| sink.reading.rate).sum(),
-            lost: (self.channels.iter().map(|channel| channel.books.lost))
+            lost: (self.channels.iter().map(|channel| channel.accounts.lost))
                 .chain(self.sources.iter().map(|source| source.reading.counters.lost))
                 .sum(),
         }
@@ -307,7 +307,8 @@ pub struct SharedLog {
 pub struct ChannelStatus {
     #[serde(flatten)]
     pub reading: Reading,
-    pub books: Books,
+    #[serde(rename = "books")]
+    pub accounts: EventAccounts,
     pub capacity: u64,
     /// The share of the room that is taken, by events or by bytes, whichever is larger.
     pub fill: f64,
@@ -337,12 +338,12 @@ impl ChannelStatus {
             Some(SharedLog { lag: Some(lag), .. }) => format!("lag {}", show(*lag)),
             Some(SharedLog { positions, .. }) if positions.is_empty() => "holds no partition".into(),
             Some(_) => "lag ?".into(),
-            None => format!("holds {} of {}", show(self.books.held()), show(self.capacity)),
+            None => format!("holds {} of {}", show(self.accounts.held()), show(self.capacity)),
         }
     }
 
     /// What a kill would do to its events.
-    pub fn promise(&self) -> String {
+    pub fn kill_outcome(&self) -> String {
         if self.synced {
             "synced".into()
         } else if self.shared.is_some() {
@@ -355,14 +356,14 @@ impl ChannelStatus {
     /// At the present rates, and only while the backlog grows.
     pub fn time_to_full(&self) -> Option<Duration> {
         let growth = self.reading.rate - self.out_rate;
-        let room = self.books.held() as f64 * (1.0 - self.fill).max(0.0) / self.fill;
+        let room = self.accounts.held() as f64 * (1.0 - self.fill).max(0.0) / self.fill;
         Duration::try_from_secs_f64((room / growth).round()).ok().filter(|_| growth > 0.0)
     }
 }
 
 /// `accepted + recovered = delivered + queued + in_flight + dirty + lost + sent + withdrawn`, at every snapshot.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Books {
+pub struct EventAccounts {
     pub accepted: u64,
     /// Found on disk at the start, or read from a shared topic.
     pub recovered: u64,
@@ -379,7 +380,7 @@ pub struct Books {
     pub withdrawn: u64,
 }
 
-impl Books {
+impl EventAccounts {
     pub fn held(&self) -> u64 {
         self.queued + self.in_flight
     }

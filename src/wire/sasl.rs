@@ -31,7 +31,7 @@ pub struct Login {
 }
 
 impl Login {
-    /// Each setting comes with its key. Gives nothing if Kerberos is off.
+    /// Each setting comes with its key. Returns `None` if Kerberos is off.
     pub fn check(
         section: &mut Section,
         is_on: bool,

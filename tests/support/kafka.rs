@@ -8,7 +8,7 @@ use rdkafka::message::{Header, Headers, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
-use super::{PATIENCE, Process, SMALL_JVM, Scratch, Signal, free_port, wait_for};
+use super::{Process, SMALL_JVM, Scratch, Signal, TEST_TIMEOUT, free_port, wait_for};
 
 pub const KAFKA_SOURCE: &str = "org.apache.flume.source.kafka.KafkaSource";
 pub const KAFKA_SINK: &str = "org.apache.flume.sink.kafka.KafkaSink";
@@ -199,7 +199,7 @@ impl Broker {
             }
             producer.send(record).unwrap();
         }
-        producer.flush(PATIENCE).unwrap();
+        producer.flush(TEST_TIMEOUT).unwrap();
     }
 
     /// How many records a topic has had. One that does not exist has had none.
@@ -243,7 +243,7 @@ impl Broker {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let mut left: i64 = ends.iter().sum();
         while left > 0 {
-            let Ok(message) = consumer.poll(PATIENCE).expect("a record") else { continue };
+            let Ok(message) = consumer.poll(TEST_TIMEOUT).expect("a record") else { continue };
             if message.offset() < ends[message.partition() as usize] {
                 left -= 1;
                 let headers = message.headers().into_iter().flat_map(Headers::iter);

@@ -30,12 +30,12 @@ pub use self::{
 pub const FLUMEN: &str = env!("CARGO_BIN_EXE_flumen");
 
 /// Long enough for a JVM to start on a busy machine. A test that passes never waits it out.
-const PATIENCE: Duration = Duration::from_secs(90);
+const TEST_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// Waits until `probe` gives a value. Its last error is what a timeout reports.
 #[track_caller]
 pub fn wait_for<T>(mut probe: impl FnMut() -> Result<T, String>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TEST_TIMEOUT;
     loop {
         match probe() {
             Ok(value) => return value,
@@ -64,7 +64,7 @@ pub fn free_port() -> u16 {
 pub fn connect(port: u16) -> TcpStream {
     let socket =
         wait_for(|| TcpStream::connect(("127.0.0.1", port)).map_err(|error| format!("port {port}: {error}")));
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.set_read_timeout(Some(TEST_TIMEOUT)).unwrap();
     socket
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Component, Planner};
 use crate::config::{Checked, Family, Millis, Names, Section, choice, key, settings};
-use crate::sink::{Order, Policy, SinkPlan};
+use crate::sink::{BalanceOrder, Policy, SinkPlan};
 
 #[derive(Clone, PartialEq)]
 pub struct GroupPlan {
@@ -37,7 +37,7 @@ settings! {
         /// For failover: a failed sink rests for 2, 4, 8... seconds, up to this many milliseconds.
         max_penalty: Millis = key("processor.maxpenalty").default("30000").lenient(),
         /// For load balancing: `round_robin` or `random`.
-        order: Order = key("processor.selector").default("round_robin"),
+        order: BalanceOrder = key("processor.selector").default("round_robin"),
         /// For load balancing: a failed sink rests for 2, 4, 8... seconds. Otherwise it backs off as a lone sink does.
         backoff: bool = key("processor.backoff").default("false"),
         /// The longest such rest, in milliseconds; 0 means 30000.

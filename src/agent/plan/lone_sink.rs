@@ -10,7 +10,7 @@ use crate::agent::selector::Selector;
 use crate::config::{Findings, Properties, SystemProperties, Value};
 use crate::format::Template;
 use crate::source::Source;
-use crate::source::flowfile::{Intake, Posts};
+use crate::source::flowfile::{FlowFileOptions, Posts};
 use crate::wire::rpc::MAX_EVENTS_PER_CALL;
 use crate::wire::stream::Endpoint;
 
@@ -24,7 +24,7 @@ const KEYS_OF_HEADERS: [&str; 3] = ["topicHeader", "timestampHeader", "partition
 pub struct LoneSink {
     pub sink_type: String,
     pub sink_name: String,
-    pub intake: Intake,
+    pub intake: FlowFileOptions,
     /// Without it the plan has no source until [`Plan::fed_by`] gives it one.
     pub listen: Option<Endpoint>,
 }

@@ -39,12 +39,12 @@ impl Planner<'_> {
     pub fn check_all(&mut self) {
         let agent = self.agent;
         self.check_channels();
-        let (mut sinks, mut bereft) = (Vec::new(), Vec::new());
+        let (mut sinks, mut invalid_sinks) = (Vec::new(), Vec::new());
         for name in self.listed("sinks") {
             match self.component("sinks", &name, check_sink) {
                 Ok(sink) => sinks.push(sink),
                 Err(Invalid) => {
-                    bereft.push(self.checker.properties.get(&format!("{agent}.sinks.{name}.channel")))
+                    invalid_sinks.push(self.checker.properties.get(&format!("{agent}.sinks.{name}.channel")))
                 }
             }
         }
@@ -53,7 +53,7 @@ impl Planner<'_> {
         let declared = self.listed("channels");
         let has_lost_a_sink = |channel: &str| {
             // A sink that names no real channel may have been meant for any.
-            bereft.iter().any(|named| {
+            invalid_sinks.iter().any(|named| {
                 named.is_none_or(|named| named.value == channel || !declared.contains(&named.value))
             }) || all_sinks.iter().any(|sink| sink.channel == channel)
         };
@@ -126,7 +126,7 @@ impl Planner<'_> {
         &mut self,
         list: &str,
         name: &str,
-        check: impl FnOnce(&Known, &mut Section) -> Checked<T>,
+        check: impl FnOnce(&CheckedSoFar, &mut Section) -> Checked<T>,
     ) -> Checked<T> {
         let (agent, properties) = (self.agent, self.checker.properties);
         let prefix = format!("{agent}.{list}.{name}.");
@@ -147,20 +147,23 @@ impl Planner<'_> {
             let cause = format!("lists `{name}`, but there is no `{prefix}type`{hint}");
             return Err(self.agent_section().error(list, cause));
         }
-        let known =
-            Known { plan: self.plan, properties, declared_channels: listed(properties, agent, "channels") };
+        let known = CheckedSoFar {
+            plan: self.plan,
+            properties,
+            declared_channels: listed(properties, agent, "channels"),
+        };
         check(&known, &mut self.checker.section(name, prefix))
     }
 }
 
 /// What has been checked before a component that refers to it.
-pub struct Known<'a> {
+pub struct CheckedSoFar<'a> {
     plan: &'a Plan,
     properties: &'a Properties,
     declared_channels: Vec<String>,
 }
 
-impl Known<'_> {
+impl CheckedSoFar<'_> {
     /// Ties a component to a channel, whose `transactionCapacity` then limits its batches.
     fn attach(&self, section: &mut Section, name: &str) -> Result<(), String> {
         let agent = &self.plan.agent;
@@ -202,7 +205,7 @@ fn typed<P: ?Sized>(table: &'static [Type<P>], kind: &str, section: &mut Section
     })
 }
 
-fn check_sink(known: &Known, section: &mut Section) -> Checked<Member> {
+fn check_sink(known: &CheckedSoFar, section: &mut Section) -> Checked<Member> {
     let channel = section.read::<SinkWiring>().and_then(|SinkWiring { channel }| {
         known.attach(section, &channel).map_err(|cause| section.error("channel", cause))?;
         Ok(channel)
@@ -211,7 +214,7 @@ fn check_sink(known: &Known, section: &mut Section) -> Checked<Member> {
     Ok(Member { component: component?, channel: channel?, priority: None })
 }
 
-fn check_source(known: &Known, section: &mut Section) -> Checked<SourcePlan> {
+fn check_source(known: &CheckedSoFar, section: &mut Section) -> Checked<SourcePlan> {
     let wiring = section.read::<SourceWiring>().and_then(|wiring| {
         let attached: Vec<_> =
             wiring.channels.0.into_iter().map(|name| known.attach(section, &name).map(|()| name)).collect();

@@ -10,7 +10,7 @@ use apache_avro::{AvroResult, BigDecimal, Decimal};
 use super::meta::{Choice, Fact, FactType, Keyword, MetaColumn};
 use super::pretty::{self, quote};
 use super::style::as_utc;
-use super::{Formatter, Layout, Operation, Particular, Schema};
+use super::{Formatter, Operation, Schema, SharedFormatSettings, TableFormat};
 use crate::cdc::{Cell, Column, ColumnType, Table};
 use crate::config::{key, settings};
 
@@ -68,7 +68,12 @@ struct Schemas {
 }
 
 impl Avro {
-    pub(super) fn new(settings: Settings, is_row: bool, particular: &Particular, meta: &Choice) -> Self {
+    pub(super) fn new(
+        settings: Settings,
+        is_row: bool,
+        particular: &SharedFormatSettings,
+        meta: &Choice,
+    ) -> Self {
         let meta = meta.or_else(|columns| {
             columns.push(MetaColumn::new("primary_keys", Keyword::PrimaryKeys));
             columns
@@ -211,7 +216,7 @@ impl Avro {
 }
 
 impl Formatter for Avro {
-    fn layout(self: Arc<Self>, table: &Table) -> Result<Layout, String> {
+    fn layout(self: Arc<Self>, table: &Table) -> Result<TableFormat, String> {
         let types: Vec<_> = table.columns.iter().map(|column| self.field_type(column)).collect();
         let schema = self.schema(table, &types);
         let parse = |schema: &Schema| {
@@ -241,10 +246,10 @@ impl Formatter for Avro {
             )
         }));
         let schemas = Schemas { types, table: parsed, wrapper };
-        Ok(Layout {
+        Ok(TableFormat {
             schema: Some(schema),
             warnings,
-            ..Layout::new(move |operation, out| self.write(&schemas, operation, out))
+            ..TableFormat::new(move |operation, out| self.write(&schemas, operation, out))
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::meta::{Choice, MetaColumn};
-use super::{Formatter, Layout, Operation, Particular, Verbatim};
+use super::{Formatter, Operation, SharedFormatSettings, TableFormat, Verbatim};
 use crate::cdc::{Cell, Table};
 use crate::config::{key, settings};
 
@@ -45,7 +45,7 @@ pub struct Delimited {
 }
 
 impl Delimited {
-    pub(super) fn new(settings: Settings, particular: &Particular, meta: &Choice) -> Self {
+    pub(super) fn new(settings: Settings, particular: &SharedFormatSettings, meta: &Choice) -> Self {
         let Settings { op_type, table, op_time, current_time, position, .. } = settings;
         let meta = meta.or_else(|columns| {
             columns.swap(0, 1);
@@ -93,8 +93,8 @@ impl Delimited {
 }
 
 impl Formatter for Delimited {
-    fn layout(self: Arc<Self>, _: &Table) -> Result<Layout, String> {
-        Ok(Layout::new(move |operation, out| {
+    fn layout(self: Arc<Self>, _: &Table) -> Result<TableFormat, String> {
+        Ok(TableFormat::new(move |operation, out| {
             self.write(operation, out);
             Ok(())
         }))

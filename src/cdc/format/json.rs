@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::meta::{Choice, Fact, FactType, Keyword, MetaColumn};
 use super::pretty::{self, quote};
-use super::{Formatter, Layout, Operation, Particular, Schema, Verbatim};
+use super::{Formatter, Operation, Schema, SharedFormatSettings, TableFormat, Verbatim};
 use crate::cdc::{Cell, ColumnType, Table};
 use crate::config::{key, settings};
 
@@ -51,7 +51,12 @@ fn key_of(name: &str) -> String {
 }
 
 impl Json {
-    pub(super) fn new(settings: Settings, is_row: bool, particular: &Particular, meta: &Choice) -> Self {
+    pub(super) fn new(
+        settings: Settings,
+        is_row: bool,
+        particular: &SharedFormatSettings,
+        meta: &Choice,
+    ) -> Self {
         let meta = meta.or_else(|columns| {
             columns
                 .extend(settings.primary_keys.then(|| MetaColumn::new("primary_keys", Keyword::PrimaryKeys)));
@@ -170,13 +175,13 @@ impl Json {
 }
 
 impl Formatter for Json {
-    fn layout(self: Arc<Self>, table: &Table) -> Result<Layout, String> {
+    fn layout(self: Arc<Self>, table: &Table) -> Result<TableFormat, String> {
         let keys = self.keys(table);
         let schema = self.settings.schema.then(|| self.schema(table, &keys));
         let write = move |operation: &Operation, out: &mut _| {
             self.write(&keys, operation, out).map_err(|error| error.to_string())
         };
-        Ok(Layout { schema, ..Layout::new(write) })
+        Ok(TableFormat { schema, ..TableFormat::new(write) })
     }
 }
 

@@ -18,13 +18,13 @@ use jiff::Timestamp;
 pub use self::meta::{MetaColumn, MetaColumns};
 pub use self::schema_file::SchemaFile;
 pub use self::style::{Style, StyleSettings, is_date_pattern, replace_all};
-use super::{Cell, Change, Kind, Place, Table};
+use super::{Cell, Change, Kind, Table, TrailOffset};
 use crate::config::{Checked, Section, Spec, Value, choice, key, nested, settings};
 use crate::java::Charset;
 
 pub const SPECS: &[Spec] = &[
     nested().of::<Common>(""),
-    nested().of::<Particular>(""),
+    nested().of::<SharedFormatSettings>(""),
     nested().of::<delimited::Settings>(""),
     nested().of::<json::Settings>(""),
     nested().of::<xml::Settings>(""),
@@ -56,7 +56,7 @@ settings! {
 
 settings! {
     /// What several formats have, but not all.
-    struct Particular {
+    struct SharedFormatSettings {
         /// For `delimitedtext`, `json_row` and `avro_row`: `abend` stops at an update of a key; or `update`, or `delete-insert`.
         key_updates: KeyUpdates = key("format.pkUpdateHandling").default("abend"),
         /// Follows each operation. The default is a newline for `delimitedtext` and nothing for Avro.
@@ -132,7 +132,7 @@ impl<'a> Operation<'a> {
         if self.kind == Kind::Delete { self.before } else { self.after }
     }
 
-    pub fn place(&self) -> Place {
+    pub fn place(&self) -> TrailOffset {
         self.change.record.position.place
     }
 
@@ -143,19 +143,19 @@ impl<'a> Operation<'a> {
 
 /// A format with its settings.
 trait Formatter: Send + Sync {
-    fn layout(self: Arc<Self>, table: &Table) -> Result<Layout, String>;
+    fn layout(self: Arc<Self>, table: &Table) -> Result<TableFormat, String>;
 }
 
 type Write = Box<dyn Fn(&Operation, &mut Vec<u8>) -> Result<(), String> + Send>;
 
 /// How one table is written.
-pub struct Layout {
+pub struct TableFormat {
     write: Write,
     pub schema: Option<Schema>,
     pub warnings: Vec<String>,
 }
 
-impl Layout {
+impl TableFormat {
     fn new(write: impl Fn(&Operation, &mut Vec<u8>) -> Result<(), String> + Send + 'static) -> Self {
         Self { write: Box::new(write), schema: None, warnings: Vec::new() }
     }
@@ -173,7 +173,7 @@ pub struct Schema {
 pub struct Format {
     formatter: Arc<dyn Formatter>,
     common: Common,
-    particular: Particular,
+    particular: SharedFormatSettings,
     /// The schema of the generic wrapper, if messages are wrapped.
     pub wrapper: Option<Schema>,
 }
@@ -181,7 +181,7 @@ pub struct Format {
 impl Format {
     pub fn check(section: &mut Section, style: &Style) -> Checked<Self> {
         use Name::*;
-        let (common, particular) = (section.read::<Common>(), section.read::<Particular>());
+        let (common, particular) = (section.read::<Common>(), section.read::<SharedFormatSettings>());
         let (common, mut particular, mut wrapper) = (common?, particular?, None);
         let meta = meta::Choice::new(&common, style.release());
         warn_of_idle_keys(section, common.name, meta.is_by_template());
@@ -218,12 +218,17 @@ impl Format {
         [insert, update, delete, truncate].map(|key| key.0.clone())
     }
 
-    pub fn layout(&self, table: &Table) -> Result<Layout, String> {
+    pub fn layout(&self, table: &Table) -> Result<TableFormat, String> {
         self.formatter.clone().layout(table)
     }
 
     /// Adds the message to `out`.
-    pub fn write(&self, layout: &Layout, operation: &Operation, out: &mut Vec<u8>) -> Result<(), String> {
+    pub fn write(
+        &self,
+        layout: &TableFormat,
+        operation: &Operation,
+        out: &mut Vec<u8>,
+    ) -> Result<(), String> {
         let start = out.len();
         (layout.write)(operation, out)?;
         if !self.is_avro() && self.common.encoding != Charset::Other(encoding_rs::UTF_8) {
@@ -239,7 +244,7 @@ impl Format {
 
     pub fn schema_file(&self, table: &str, schema: &Schema) -> SchemaFile {
         let name = format!("{}.{}", table.replace(['/', '\0'], "_"), schema.extension);
-        let Particular { schema_directory, version_schemas, .. } = &self.particular;
+        let SharedFormatSettings { schema_directory, version_schemas, .. } = &self.particular;
         SchemaFile {
             path: schema_directory.join(name),
             content: self.schema_bytes(schema),

@@ -143,7 +143,7 @@ impl Style {
         Ok(cells)
     }
 
-    /// Gives nothing for a column that is null or missing.
+    /// Returns `None` for a column that is null or missing.
     pub fn text<'a>(&self, cell: &'a Cell) -> Option<Cow<'a, str>> {
         let StyleSettings { release, date_pattern, binary, .. } = &self.settings;
         Some(match cell {

@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 use std::sync::Arc;
 
 use super::meta::{Choice, Fact, MetaColumn};
-use super::{Formatter, Layout, Operation};
+use super::{Formatter, Operation, TableFormat};
 use crate::cdc::{Cell, Table};
 use crate::config::{key, settings};
 use crate::java::Charset;
@@ -86,8 +86,8 @@ impl Xml {
 }
 
 impl Formatter for Xml {
-    fn layout(self: Arc<Self>, _: &Table) -> Result<Layout, String> {
-        Ok(Layout::new(move |operation, out| {
+    fn layout(self: Arc<Self>, _: &Table) -> Result<TableFormat, String> {
+        Ok(TableFormat::new(move |operation, out| {
             let mut text = String::new();
             self.write(operation, &mut text).map_err(|error| error.to_string())?;
             // XML 1.0 has no way to hold these.

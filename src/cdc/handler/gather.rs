@@ -52,7 +52,7 @@ pub struct Output {
 }
 
 #[derive(Default)]
-pub struct Gather {
+pub struct OutputBuffer {
     pub open: Piece,
     group: Piece,
     /// Only its counts and position are used.
@@ -65,7 +65,7 @@ pub struct Gather {
     is_grouping: bool,
 }
 
-impl Gather {
+impl OutputBuffer {
     pub fn new(has_count_header: bool, is_grouping: bool) -> Self {
         Self { has_count_header, is_grouping, ..Self::default() }
     }
@@ -130,7 +130,7 @@ impl Gather {
             || self.gathered.operations >= MAX_BATCH_OPERATIONS
     }
 
-    /// Gives nothing if no piece has been gathered since the last time.
+    /// Returns `None` if no piece has been gathered since the last time.
     pub fn take(&mut self) -> Option<Output> {
         let Piece { end, counts, .. } = std::mem::take(&mut self.gathered);
         self.batch_bytes = 0;

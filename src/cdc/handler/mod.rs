@@ -12,10 +12,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use self::gather::Gather;
 pub use self::gather::Output;
+use self::gather::OutputBuffer;
 use self::routes::{Route, Routes};
-pub use self::settings::{HandlerPlan, HandlerType, SPECS, Surroundings};
+pub use self::settings::{HandlerContext, HandlerPlan, HandlerType, SPECS};
 use super::format::{KeyUpdates, Operation, SchemaFile};
 pub use super::format::{Style, StyleSettings};
 use super::params::Map;
@@ -28,7 +28,7 @@ struct Message {
 }
 
 /// What formatting a table for the first time brings about, besides events.
-pub enum News {
+pub enum HandlerNotice {
     Schema(SchemaFile),
     Warning(String),
 }
@@ -42,8 +42,8 @@ pub struct Handler {
 
 struct Formatting {
     plan: Arc<HandlerPlan>,
-    gather: Gather,
-    news: Vec<News>,
+    gather: OutputBuffer,
+    notices: Vec<HandlerNotice>,
     is_wrapper_sent: bool,
     /// In microseconds.
     last_now: i64,
@@ -51,9 +51,9 @@ struct Formatting {
 
 impl Handler {
     pub fn new(plan: Arc<HandlerPlan>) -> Self {
-        let gather = Gather::new(plan.kind == HandlerType::Flume, plan.max_group_bytes.is_some());
+        let gather = OutputBuffer::new(plan.kind == HandlerType::Flume, plan.max_group_bytes.is_some());
         let has_matched = vec![false; plan.replicat.maps.len()];
-        let output = Formatting { plan, gather, news: Vec::new(), is_wrapper_sent: false, last_now: 0 };
+        let output = Formatting { plan, gather, notices: Vec::new(), is_wrapper_sent: false, last_now: 0 };
         Self { tables: HashMap::new(), has_matched, output }
     }
 
@@ -98,8 +98,8 @@ impl Handler {
         self.output.gather.take()
     }
 
-    pub fn take_news(&mut self) -> Vec<News> {
-        std::mem::take(&mut self.output.news)
+    pub fn take_notices(&mut self) -> Vec<HandlerNotice> {
+        std::mem::take(&mut self.output.notices)
     }
 
     /// The maps that have matched none of the tables so far, once there has been one.
@@ -181,13 +181,13 @@ impl Formatting {
         {
             self.is_wrapper_sent = true;
             schemas.extend(plan.schema_message(None, wrapper));
-            self.news.push(News::Schema(plan.format.schema_file("generic_wrapper", wrapper)));
+            self.notices.push(HandlerNotice::Schema(plan.format.schema_file("generic_wrapper", wrapper)));
         }
         if let Some(schema) = &route.layout.schema {
             schemas.extend(plan.schema_message(Some(&route.table), schema));
-            self.news.push(News::Schema(plan.format.schema_file(&route.name, schema)));
+            self.notices.push(HandlerNotice::Schema(plan.format.schema_file(&route.name, schema)));
         }
-        self.news.extend(route.layout.warnings.drain(..).map(News::Warning));
+        self.notices.extend(route.layout.warnings.drain(..).map(HandlerNotice::Warning));
     }
 
     fn end_piece(&mut self, change: &Change) -> Result<(), String> {

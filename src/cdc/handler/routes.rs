@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::settings::Schemas;
 use super::{HandlerPlan, HandlerType, Message};
 use crate::cdc::Table;
-use crate::cdc::format::{Layout, Operation, Schema};
+use crate::cdc::format::{Operation, Schema, TableFormat};
 use crate::cdc::params::Operations;
 use crate::event::Headers;
 
@@ -21,7 +21,7 @@ pub struct Route {
     pub table: Table,
     pub name: String,
     pub operations: Operations,
-    pub layout: Layout,
+    pub layout: TableFormat,
     /// No operation has been formatted with this layout yet.
     pub is_new: bool,
     pub replaces_another: bool,

@@ -94,7 +94,7 @@ pub struct HandlerPlan {
 }
 
 /// What a handler's own settings do not tell.
-pub struct Surroundings {
+pub struct HandlerContext {
     pub kind: HandlerType,
     pub replicat: Arc<Replicat>,
     pub style: Style,
@@ -103,8 +103,8 @@ pub struct Surroundings {
 }
 
 impl HandlerPlan {
-    pub fn check(section: &mut Section, surroundings: Surroundings) -> Checked<Self> {
-        let Surroundings { kind, replicat, mut style, max_request_bytes } = surroundings;
+    pub fn check(section: &mut Section, handler_context: HandlerContext) -> Checked<Self> {
+        let HandlerContext { kind, replicat, mut style, max_request_bytes } = handler_context;
         let (common, format) = (section.read::<Common>(), Format::check(section, &style));
         let (flume, kafka) = match kind {
             HandlerType::Flume => (Some(section.read::<Flume>()?), None),

@@ -38,8 +38,10 @@ fn check(parameters: &str, settings: &str) -> (Option<HandlerPlan>, Vec<String>)
         &format!("goldengate.userexit.timestamp=utc\n{}", settings.replace(';', "\n")),
         |section| {
             let style = Style::check(section)?;
-            let plan =
-                HandlerPlan::check(section, Surroundings { kind, replicat, style, max_request_bytes: None })?;
+            let plan = HandlerPlan::check(
+                section,
+                HandlerContext { kind, replicat, style, max_request_bytes: None },
+            )?;
             section.warn_of_unknown_keys();
             Ok::<_, crate::config::Invalid>(plan)
         },

@@ -84,7 +84,7 @@ impl Operations {
         })
     }
 
-    /// Gives nothing if the keyword is no filter.
+    /// Returns `None` if the keyword is no filter.
     fn set(&mut self, keyword: &str) -> Option<()> {
         let getting = keyword.strip_prefix("GET").map(|what| (what, true));
         match getting.or(keyword.strip_prefix("IGNORE").map(|what| (what, false))) {

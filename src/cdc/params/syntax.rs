@@ -153,7 +153,7 @@ pub fn parse(file: &str, bytes: &[u8], findings: &mut Findings) -> Vec<Statement
         if words.first().is_some_and(|word| word.eq_ignore_ascii_case("COMMENT")) {
             continue;
         }
-        if let Some(cause) = words.iter().find_map(|word| flaw(word)) {
+        if let Some(cause) = words.iter().find_map(|word| syntax_error(word)) {
             findings.error(&origin(number), cause);
         }
         let is_continued = words.last().is_some_and(|word| word.ends_with('&'));
@@ -182,7 +182,7 @@ pub fn parse(file: &str, bytes: &[u8], findings: &mut Findings) -> Vec<Statement
     statements
 }
 
-fn flaw(word: &str) -> Option<&'static str> {
+fn syntax_error(word: &str) -> Option<&'static str> {
     match word {
         "\"" | "'" => Some("a quote is not closed on this line"),
         _ if word.contains('\u{fffd}') => {

@@ -1,10 +1,10 @@
-//! Numbers and tokens in either byte order. A read past the end gives nothing.
+//! Numbers and tokens in either byte order. A read past the end returns `None`.
 
 /// In a token's info byte: the length has four bytes.
 pub const LONG_TOKEN: u8 = 0x40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
+pub enum ByteOrder {
     Big,
     Little,
 }
@@ -12,10 +12,10 @@ pub enum Order {
 #[derive(Clone, Copy, Debug)]
 pub struct Cursor<'a> {
     pub rest: &'a [u8],
-    order: Order,
+    order: ByteOrder,
 }
 
-impl Order {
+impl ByteOrder {
     pub fn read(self, rest: &[u8]) -> Cursor<'_> {
         Cursor { rest, order: self }
     }
@@ -36,7 +36,7 @@ impl<'a> Cursor<'a> {
     fn big_endian<const N: usize>(&mut self) -> Option<[u8; N]> {
         let (&(mut bytes), rest) = self.rest.split_first_chunk::<N>()?;
         self.rest = rest;
-        if self.order == Order::Little {
+        if self.order == ByteOrder::Little {
             bytes.reverse();
         }
         Some(bytes)

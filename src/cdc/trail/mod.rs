@@ -29,8 +29,8 @@ pub use self::reader::{Reader, Step};
 pub use self::record::{Content, Record};
 pub use self::records::{FileHeader, Records};
 pub use self::writer::{Row, Writer};
-use super::Place;
-use crate::fault::{Doing, Fault};
+use super::TrailOffset;
+use crate::fault::{Fault, FaultContext};
 use crate::files;
 
 /// Of the sequence number in a file's name: from release 12.2, and before.
@@ -69,7 +69,7 @@ impl Trail {
             return Ok(describe(number, self.0.clone()).into_iter().collect());
         }
         let entries =
-            files::if_present(fs::read_dir(self.directory())).doing("list", self.directory().display())?;
+            files::if_present(fs::read_dir(self.directory())).context("list", self.directory().display())?;
         let stem = self.stem().as_encoded_bytes();
         let mut found = Vec::from_iter(entries.into_iter().flatten().flatten().filter_map(|entry| {
             let number = sequence_number(entry.file_name().as_encoded_bytes().strip_prefix(stem)?)?;
@@ -106,12 +106,12 @@ impl Trail {
     }
 
     /// A fault of the record at this place.
-    pub fn fault(&self, place: Place, cause: impl fmt::Display) -> Fault {
+    pub fn fault(&self, place: TrailOffset, cause: impl fmt::Display) -> Fault {
         let path = self.path(place.file).unwrap_or_else(|| self.name(place.file, DIGITS[0]));
         Fault::new("read", path.display(), format_args!("at offset {}, {cause}", place.offset))
     }
 
-    /// Gives nothing if there is no such file.
+    /// Returns `None` if there is no such file.
     fn path(&self, number: u32) -> Option<PathBuf> {
         match self.lone_file() {
             Some(own) => (own == number).then(|| self.0.clone()),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::record::DEFINITION;
 use super::{Content, Definitions, Records, SourceDefinitions, Trail};
 use crate::cdc::change::Transaction;
-use crate::cdc::{Change, Kind, Place, Position};
+use crate::cdc::{Change, Kind, Position, TrailOffset};
 use crate::fault::Fault;
 
 #[allow(clippy::large_enum_variant, reason = "nearly every step is a change, and none is kept")]
@@ -16,7 +16,7 @@ pub enum Step<'a> {
     Change(Change<'a>),
     Ddl,
     /// The writer crashed within the transaction at this place, and has written it again.
-    Abandoned(Place),
+    Abandoned(TrailOffset),
     /// A record that yields nothing by itself.
     Passed,
     /// There is no more for now. Unless a transaction is open, all before this position has been yielded.
@@ -25,7 +25,7 @@ pub enum Step<'a> {
 
 /// A transaction, or one record outside any.
 #[derive(Clone, Copy, Default)]
-struct Stretch {
+struct TransactionSpan {
     start: Position,
     records: u64,
     is_abandoned: bool,
@@ -35,10 +35,10 @@ pub struct Reader {
     trail: Trail,
     scout: Records,
     /// What the scout has seen of a transaction that has not ended.
-    open: Option<Stretch>,
+    open: Option<TransactionSpan>,
     stream: Records,
     /// What is left for the stream.
-    current: Stretch,
+    current: TransactionSpan,
     definitions: Definitions,
     transaction: Transaction,
     index: u64,
@@ -75,7 +75,7 @@ impl Reader {
             scout: stream.clone(),
             open: None,
             stream,
-            current: Stretch::default(),
+            current: TransactionSpan::default(),
             definitions,
             transaction: Transaction::default(),
             index: 0,
@@ -91,20 +91,20 @@ impl Reader {
     }
 
     /// Where the transaction begins whose commit has not been written.
-    pub fn uncommitted(&self) -> Option<Place> {
+    pub fn uncommitted(&self) -> Option<TrailOffset> {
         self.open.map(|open| open.start.place)
     }
 
     /// Takes one record. After a fault the reader is of no further use.
     pub fn step(&mut self) -> Result<Step<'_>, Fault> {
         if self.current.records == 0 {
-            let Some(stretch) = self.scout_ahead()? else {
+            let Some(span) = self.scan_next_transaction()? else {
                 return Ok(Step::End(self.open.is_none().then(|| self.scout.position())));
             };
-            (self.current, self.index, self.has_before_image) = (stretch, 0, false);
+            (self.current, self.index, self.has_before_image) = (span, 0, false);
         }
         self.current.records -= 1;
-        let (Stretch { start, records: left, is_abandoned }, trail) = (self.current, &self.trail);
+        let (TransactionSpan { start, records: left, is_abandoned }, trail) = (self.current, &self.trail);
         let record = self
             .stream
             .next()?
@@ -139,7 +139,7 @@ impl Reader {
         if start.place == self.resume.place && self.index <= self.resume.operations_done {
             return Ok(Step::Passed);
         }
-        let end = Place { offset: place.offset + record.length as u64, ..place };
+        let end = TrailOffset { offset: place.offset + record.length as u64, ..place };
         Ok(Step::Change(Change {
             table: self.definitions.table(&record).map_err(fault)?,
             time: record.time().map_err(|cause| fault(cause.into()))?,
@@ -156,23 +156,25 @@ impl Reader {
         }))
     }
 
-    fn scout_ahead(&mut self) -> Result<Option<Stretch>, Fault> {
+    fn scan_next_transaction(&mut self) -> Result<Option<TransactionSpan>, Fault> {
         while let Some(record) = self.scout.next()? {
             let fault = |cause| self.trail.fault(record.position.place, cause);
             let was_open = self.open.is_some();
-            let stretch = self.open.get_or_insert(Stretch { start: record.position, ..Stretch::default() });
-            stretch.records += 1;
+            let span = self
+                .open
+                .get_or_insert(TransactionSpan { start: record.position, ..TransactionSpan::default() });
+            span.records += 1;
             let has_ended = match record.content().map_err(fault)? {
                 Content::Change(_) | Content::BeforeImage(_) if was_open && record.begins_transaction() => {
                     return Err(fault(format!(
                         "a transaction begins, but the one at {} has not ended",
-                        stretch.start.place
+                        span.start.place
                     )));
                 }
                 // Where older files have been purged, the first transaction may lack its beginning.
                 Content::Change(_) | Content::BeforeImage(_) => record.ends_transaction(),
                 Content::Restart { after_crash: true } => {
-                    stretch.is_abandoned = was_open;
+                    span.is_abandoned = was_open;
                     true
                 }
                 Content::Definition | Content::Ddl(_) | Content::Restart { .. } => !was_open,

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 
-use super::bytes::{Cursor, Order};
+use super::bytes::{ByteOrder, Cursor};
 use super::image::Images;
 use crate::cdc::{Kind, Position};
 
@@ -23,7 +23,7 @@ const ROW_ID_LENGTH: usize = 18;
 pub struct Record<'a> {
     pub position: Position,
     pub length: usize,
-    pub(super) order: Order,
+    pub(super) order: ByteOrder,
     pub(super) header: Cursor<'a>,
     pub(super) data: Cursor<'a>,
     system_tokens: Cursor<'a>,
@@ -48,7 +48,7 @@ pub fn from_julian(micros: u64) -> Option<Timestamp> {
 
 impl<'a> Record<'a> {
     /// `inner` is what lies between the record's two marks.
-    pub(super) fn parse(position: Position, order: Order, inner: &'a [u8]) -> Result<Self, &'static str> {
+    pub(super) fn parse(position: Position, order: ByteOrder, inner: &'a [u8]) -> Result<Self, &'static str> {
         let (mut rest, none) = (order.read(inner), order.read(&[]));
         let length = inner.len() + 8;
         let mut record =

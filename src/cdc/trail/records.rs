@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::bytes::Order;
+use super::bytes::ByteOrder;
 use super::record::{FIXED_HEADER, from_julian};
 use super::{Content, Record, Trail};
-use crate::cdc::{Place, Position};
-use crate::fault::{Doing, Fault};
+use crate::cdc::{Position, TrailOffset};
+use crate::fault::{Fault, FaultContext};
 use crate::files::read_at;
 
 pub const SIGNATURE: &[u8] = b"GG\r\nTL\n\r";
@@ -40,18 +40,18 @@ pub struct Records {
     /// Of the next record. The offset is 0 until the file's header has been read.
     position: Position,
     /// Known from the first record.
-    order: Option<Order>,
+    order: Option<ByteOrder>,
     buffer: Vec<u8>,
     consumed: usize,
     /// An earlier file ended within a record, which only a crash of the writer excuses.
-    torn: Option<Place>,
+    torn: Option<TrailOffset>,
 }
 
 impl Records {
     pub fn open(trail: &Trail, number: u32) -> Result<Self, Fault> {
         let position = Position::start_of(number);
         let path = trail.path(number).ok_or_else(|| trail.fault(position.place, "the file is not there"))?;
-        let file = Arc::new(File::open(&path).doing("read", path.display())?);
+        let file = Arc::new(File::open(&path).context("read", path.display())?);
         let mut records = Self {
             header: None,
             trail: trail.clone(),
@@ -83,7 +83,7 @@ impl Records {
         matches!(attempt, Err(TryLockError::WouldBlock))
     }
 
-    /// Gives nothing while the trail has no further whole record.
+    /// Returns `None` while the trail has no further whole record.
     pub fn next(&mut self) -> Result<Option<Record<'_>>, Fault> {
         let inner = loop {
             if let Some(inner) = self.frame()? {
@@ -102,7 +102,7 @@ impl Records {
         };
         let position = self.position;
         self.advance(inner.len() + 2 * MARK);
-        let record = Record::parse(position, self.order.unwrap_or(Order::Big), &self.buffer[inner])
+        let record = Record::parse(position, self.order.unwrap_or(ByteOrder::Big), &self.buffer[inner])
             .map_err(|cause| self.trail.fault(position.place, cause))?;
         match self.torn.map(|torn| (torn, record.content())) {
             None | Some((_, Ok(Content::Definition))) => {}
@@ -118,8 +118,8 @@ impl Records {
 
     /// After `next` has given nothing: fails if waiting cannot bring more.
     pub fn check_end(&self) -> Result<(), Fault> {
-        let (Place { file, offset }, open) =
-            (self.position.place, self.file.metadata().doing("read", self.path.display())?);
+        let (TrailOffset { file, offset }, open) =
+            (self.position.place, self.file.metadata().context("read", self.path.display())?);
         if open.len() < offset || self.path.metadata().is_ok_and(|named| named.ino() != open.ino()) {
             return Err(self.fault("the file was cut short or replaced while it was being read"));
         }
@@ -127,7 +127,7 @@ impl Records {
         if has_later && self.trail.path(file + 1).is_none() {
             let cause =
                 "the file is missing, though later ones are there; put it back, or reset the source past it";
-            return Err(self.trail.fault(Place { file: file + 1, offset: 0 }, cause));
+            return Err(self.trail.fault(TrailOffset { file: file + 1, offset: 0 }, cause));
         }
         Ok(())
     }
@@ -145,7 +145,7 @@ impl Records {
     fn has(&mut self, length: usize) -> Result<bool, Fault> {
         if self.unread() < length {
             let read = read_at(&self.file, self.position.place.offset, BUFFER_BYTES);
-            (self.buffer, self.consumed) = (read.doing("read", self.path.display())?, 0);
+            (self.buffer, self.consumed) = (read.context("read", self.path.display())?, 0);
         }
         Ok(self.unread() >= length)
     }
@@ -161,7 +161,7 @@ impl Records {
             );
         }
         // These two bytes are the signature's length.
-        let order = if start[10] == 0 { Order::Big } else { Order::Little };
+        let order = if start[10] == 0 { ByteOrder::Big } else { ByteOrder::Little };
         if let Some(inner) = self.marked(order)? {
             let (length, groups) = (inner.len() + 2 * MARK, order.read(&self.buffer[inner]));
             let field = |group, id| groups.find(group)?.find(id);
@@ -194,20 +194,20 @@ impl Records {
         }
         // Read the wrong way round, the length of a record's header is too small or in the thousands.
         let order = *self.order.get_or_insert_with(|| {
-            let length = |order: Order| {
+            let length = |order: ByteOrder| {
                 order.read(start).at(6).u16().filter(|&length| usize::from(length) > FIXED_HEADER)
             };
-            if length(Order::Big).unwrap_or(u16::MAX) <= length(Order::Little).unwrap_or(u16::MAX) {
-                Order::Big
+            if length(ByteOrder::Big).unwrap_or(u16::MAX) <= length(ByteOrder::Little).unwrap_or(u16::MAX) {
+                ByteOrder::Big
             } else {
-                Order::Little
+                ByteOrder::Little
             }
         });
         self.marked(order)
     }
 
     /// What lies between the opening mark, which is in the buffer, and the closing one that repeats its length.
-    fn marked(&mut self, order: Order) -> Result<Option<Range<usize>>, Fault> {
+    fn marked(&mut self, order: ByteOrder) -> Result<Option<Range<usize>>, Fault> {
         const UNCLOSED: &str = "the record does not end where its length says; the file is damaged";
         let length = usize::from(order.read(&self.buffer).at(self.consumed + 2).u16().unwrap_or(0));
         if length < 2 * MARK {

@@ -199,7 +199,7 @@ fn a_missing_or_replaced_file_is_a_fault() {
     assert!(fault.target.ends_with("tr000000001") && fault.cause.contains("missing"), "{fault}");
     for position in [
         Position { file_created: Some(1), ..read[0].1 },
-        Position { place: Place { file: 0, offset: 50 }, ..read[0].1 },
+        Position { place: TrailOffset { file: 0, offset: 50 }, ..read[0].1 },
     ] {
         assert!(Reader::open(&trail, position, Default::default()).err().unwrap().cause.contains("replaced"));
     }

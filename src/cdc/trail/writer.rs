@@ -13,7 +13,7 @@ use super::record::{DEFINITION, EPOCH, FIXED_HEADER, HAS_COLUMN_INDEXES, HAS_TAB
 use super::records::SIGNATURE;
 use super::{DIGITS, Trail};
 use crate::cdc::Table;
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::files;
 
 const MAX_RECORD: usize = u16::MAX as usize;
@@ -86,7 +86,7 @@ impl Writer {
             fs::rename(&temporary, &path)?;
             io::Result::Ok((BufWriter::with_capacity(256 << 10, file), start.len() as u64))
         };
-        let (file, size) = begin().doing("write", path.display())?;
+        let (file, size) = begin().context("write", path.display())?;
         Ok(Self {
             trail: trail.clone(),
             max_file_bytes,
@@ -128,7 +128,7 @@ impl Writer {
         let synced = self.file.flush().and_then(|()| self.file.get_ref().sync_data());
         synced
             .and_then(|()| files::sync_directory(self.trail.directory()))
-            .doing("write", self.path.display())
+            .context("write", self.path.display())
     }
 
     fn append(&mut self, record: &[u8]) -> Result<(), Fault> {
@@ -140,7 +140,7 @@ impl Writer {
             ));
         }
         self.size += record.len() as u64;
-        self.file.write_all(record).doing("write", self.path.display())
+        self.file.write_all(record).context("write", self.path.display())
     }
 }
 

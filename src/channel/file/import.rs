@@ -13,11 +13,11 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Layout;
+use super::LogDirectories;
 use super::flume::{self, Backlog, OnProgress};
-use super::log::{Disk, Log, RealDisk, Room};
+use super::log::{Disk, Log, RealDisk, SegmentLimits};
 use crate::event::Batch;
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::files;
 use crate::text::counted;
 
@@ -26,7 +26,7 @@ const VERSION: u32 = 1;
 const BYTES_PER_SYNC: usize = 8 << 20;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Note {
+pub struct ImportRecord {
     version: u32,
     /// Puts up to this write order id are imported. If Flume runs here again, only its later ones are.
     pub imported_until: i64,
@@ -35,11 +35,11 @@ pub struct Note {
     unfinished_from_segment: Option<u64>,
 }
 
-impl Note {
-    pub fn read(layout: &Layout) -> Result<Self, Fault> {
+impl ImportRecord {
+    pub fn read(layout: &LogDirectories) -> Result<Self, Fault> {
         let mut notes = Vec::new();
         for path in paths(layout) {
-            let Some(bytes) = files::if_present(fs::read(&path)).doing("read", path.display())? else {
+            let Some(bytes) = files::if_present(fs::read(&path)).context("read", path.display())? else {
                 continue;
             };
             // Whatever follows the JSON is ignored. Without any copy, events are imported again.
@@ -55,15 +55,15 @@ impl Note {
         Ok(latest.unwrap_or_default())
     }
 
-    fn write(&self, layout: &Layout) -> Result<(), Fault> {
+    fn write(&self, layout: &LogDirectories) -> Result<(), Fault> {
         let json = serde_json::json!(Self { version: VERSION, ..*self }).to_string();
         paths(layout)
-            .try_for_each(|path| files::replace(&path, json.as_bytes()).doing("write", path.display()))
+            .try_for_each(|path| files::replace(&path, json.as_bytes()).context("write", path.display()))
     }
 }
 
 /// Beside each of Flume's logs, so that it goes wherever they go.
-fn paths(layout: &Layout) -> impl Iterator<Item = PathBuf> {
+fn paths(layout: &LogDirectories) -> impl Iterator<Item = PathBuf> {
     layout.data.iter().map(|directory| directory.join(NOTE))
 }
 
@@ -88,32 +88,32 @@ impl fmt::Display for Imported {
 }
 
 /// Must come before the log is opened.
-pub fn undo_unfinished(layout: &Layout) -> Result<(), Fault> {
-    let note = Note::read(layout)?;
+pub fn undo_unfinished(layout: &LogDirectories) -> Result<(), Fault> {
+    let note = ImportRecord::read(layout)?;
     let Some(first) = note.unfinished_from_segment else { return Ok(()) };
     for segment in Log::list(&RealDisk, layout)?.iter().filter(|segment| segment.number >= first) {
         let removed =
             RealDisk.remove(&segment.path).and_then(|()| RealDisk.sync_directory(segment.directory()));
-        removed.doing("delete", segment.path.display())?;
+        removed.context("delete", segment.path.display())?;
     }
-    Note { unfinished_from_segment: None, ..note }.write(layout)
+    ImportRecord { unfinished_from_segment: None, ..note }.write(layout)
 }
 
-/// Needs a log that nothing has been appended to since it was opened. Gives nothing if Flume has no
+/// Needs a log that nothing has been appended to since it was opened. Returns `None` if Flume has no
 /// files here. After a failure the log must be dropped without saving its checkpoint.
 pub fn run(
     log: &Log,
-    layout: &Layout,
-    room: Room,
+    layout: &LogDirectories,
+    room: SegmentLimits,
     on_progress: OnProgress,
 ) -> Result<Option<Imported>, Fault> {
-    let (logs, note) = (flume::logs(layout)?, Note::read(layout)?);
+    let (logs, note) = (flume::logs(layout)?, ImportRecord::read(layout)?);
     if logs.is_empty() {
         return Ok(None);
     }
     let mut fingerprint = 0;
     for (number, path) in &logs {
-        let file = fs::metadata(path).doing("import", path.display())?;
+        let file = fs::metadata(path).context("import", path.display())?;
         let facts = format!("{number} {} {} {}", file.len(), file.mtime(), file.mtime_nsec());
         fingerprint = crc32c::crc32c_append(fingerprint, facts.as_bytes());
     }
@@ -123,7 +123,7 @@ pub fn run(
 
     // Finding the events and copying them count as half of the work each.
     let mut backlog = Backlog::find(layout, &mut |done, total| on_progress(done, total * 2))?;
-    Note { unfinished_from_segment: Some(log.next_segment()), ..note }.write(layout)?;
+    ImportRecord { unfinished_from_segment: Some(log.next_segment()), ..note }.write(layout)?;
     let (first, total, mut unsynced) = (log.end().position, backlog.len(), Vec::<Batch>::new());
     let copied = backlog.read(note.imported_until, |batch, done| {
         unsynced.extend((!batch.is_empty()).then_some(batch));
@@ -147,7 +147,7 @@ pub fn run(
     }
     // One more than before at the least, so that this note outranks the unfinished one.
     let imported_until = backlog.last_write.max(note.imported_until + 1);
-    Note { imported_until, fingerprint, ..Note::default() }.write(layout)?;
+    ImportRecord { imported_until, fingerprint, ..ImportRecord::default() }.write(layout)?;
     Ok(Some(Imported {
         events: Some(log.end().position - first),
         lost: backlog.lost,

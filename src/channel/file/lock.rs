@@ -6,8 +6,8 @@
 use std::fs::{self, File, OpenOptions};
 use std::path::Path;
 
-use super::Layout;
-use crate::fault::{Doing, Fault};
+use super::LogDirectories;
+use crate::fault::{Fault, FaultContext};
 use crate::{files, sys};
 
 const LOCK_FILE: &str = "in_use.lock";
@@ -19,7 +19,7 @@ pub struct Locks {
 
 impl Locks {
     /// Makes the directories if need be.
-    pub fn take(layout: &Layout) -> Result<Self, Fault> {
+    pub fn take(layout: &LogDirectories) -> Result<Self, Fault> {
         let lock = |directory: &Path| {
             let take = || {
                 if !directory.is_dir() {
@@ -47,7 +47,7 @@ impl Locks {
                     "it is in use by another process, a Flume or flumen agent",
                 )
             };
-            take().doing("lock", directory.display())?.ok_or_else(in_use)
+            take().context("lock", directory.display())?.ok_or_else(in_use)
         };
         Ok(Self {
             _files: layout.directories().iter().map(|directory| lock(directory)).collect::<Result<_, _>>()?,
@@ -64,7 +64,7 @@ fn sync_if_allowed(directory: &Path) -> std::io::Result<()> {
 }
 
 /// Whether an agent holds any of the directories. Changes nothing.
-pub fn is_in_use(layout: &Layout) -> bool {
+pub fn is_in_use(layout: &LogDirectories) -> bool {
     layout.directories().iter().any(|directory| is_held(directory))
 }
 

@@ -18,10 +18,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use self::log::Layout;
+pub use self::log::LogDirectories;
 use self::store::{FileStore, Spill, Tuning};
 use super::memory::{ByteCapacity, MemoryStore, fit_transaction};
-use super::{ChannelPlan, Limits, Queue, Store, Surroundings};
+use super::{ChannelContext, ChannelPlan, Limits, Queue, Store};
 use crate::config::{
     Checked, Count, Family, Millis, NoEffect, Seconds, Secret, Section, Settings, Type, key, nested, settings,
 };
@@ -105,7 +105,7 @@ settings! {
 }
 
 impl OnDisk {
-    fn check(&self, section: &mut Section) -> Checked<(Layout, Tuning)> {
+    fn check(&self, section: &mut Section) -> Checked<(LogDirectories, Tuning)> {
         if let Some(key) = self.encryption.0.keys().next() {
             let cause = "is set, but encryption is not supported, and events would be stored in the clear";
             return Err(section.error(&format!("encryption.{key}"), cause));
@@ -132,7 +132,7 @@ impl OnDisk {
             .checkpoint_directory
             .clone()
             .unwrap_or_else(|| section.flume_home("file-channel/checkpoint"));
-        let layout = Layout::new([checkpoint].into_iter().chain(backup), data);
+        let layout = LogDirectories::new([checkpoint].into_iter().chain(backup), data);
         for directory in layout.directories() {
             if let Some(owner) = section.claim(format!("channel {}", directory.display())) {
                 let key = if layout.data.contains(&directory) { "dataDirs" } else { "checkpointDir" };
@@ -201,12 +201,12 @@ struct Plan {
     limits: Limits,
     transaction_capacity: usize,
     /// Absent for a spillable channel that never spills.
-    layout: Option<Layout>,
+    layout: Option<LogDirectories>,
     tuning: Tuning,
 }
 
 /// Where a channel keeps its log, if it has one.
-pub fn layout_of(plan: &dyn ChannelPlan) -> Option<Layout> {
+pub fn layout_of(plan: &dyn ChannelPlan) -> Option<LogDirectories> {
     (plan as &dyn Any).downcast_ref::<Plan>()?.layout.clone()
 }
 
@@ -224,10 +224,10 @@ impl ChannelPlan for Plan {
     }
 
     fn directories(&self) -> Vec<PathBuf> {
-        self.layout.as_ref().map(Layout::directories).unwrap_or_default()
+        self.layout.as_ref().map(LogDirectories::directories).unwrap_or_default()
     }
 
-    fn open(&self, queue: Arc<Queue>, probe: Arc<Probe>, _: &Surroundings) -> Box<dyn Store> {
+    fn open(&self, queue: Arc<Queue>, probe: Arc<Probe>, _: &ChannelContext) -> Box<dyn Store> {
         match &self.layout {
             Some(layout) => Box::new(FileStore::open(layout.clone(), self.tuning, queue, probe)),
             None => Box::new(MemoryStore::open(queue, &probe)),

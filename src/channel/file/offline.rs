@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::flume::{self, Backlog, OnProgress};
-use super::import::{self, Imported, Note};
+use super::import::{self, ImportRecord, Imported};
 use super::lock::{self, Locks};
-use super::log::{Log, Read, Reader, RealDisk, Room};
-use super::{Layout, MAX_SEGMENT_BYTES};
+use super::log::{Log, Read, Reader, RealDisk, SegmentLimits};
+use super::{LogDirectories, MAX_SEGMENT_BYTES};
 use crate::event::Batch;
 use crate::fault::Fault;
 
@@ -18,8 +18,8 @@ use crate::fault::Fault;
 pub struct Report {
     /// An agent has the directories, so the figures may have moved since.
     pub in_use: bool,
-    pub flumen: Option<Holding>,
-    pub flume: Option<Holding>,
+    pub flumen: Option<LogContents>,
+    pub flume: Option<LogContents>,
     pub notes: Vec<String>,
     /// In sentences. Only reading every event finds all of it.
     pub damage: Vec<String>,
@@ -28,7 +28,7 @@ pub struct Report {
 
 /// What the files of one format hold.
 #[derive(Debug, Default, Serialize)]
-pub struct Holding {
+pub struct LogContents {
     /// Those that an agent which started now would deliver, as far as is known.
     pub events: u64,
     pub files: usize,
@@ -36,7 +36,7 @@ pub struct Holding {
     pub oldest: Option<Timestamp>,
 }
 
-impl Holding {
+impl LogContents {
     fn of<'a>(paths: impl Iterator<Item = &'a std::path::PathBuf>) -> Self {
         let sizes: Vec<u64> = paths.map(|path| path.metadata().map_or(0, |file| file.len())).collect();
         Self { files: sizes.len(), bytes: sizes.iter().sum(), ..Self::default() }
@@ -49,7 +49,7 @@ pub type OnEvents<'a> = &'a mut dyn FnMut(Batch) -> bool;
 /// Changes nothing. With `on_events` it reads and checks every undelivered event, in the order in
 /// which an agent would deliver them.
 pub fn examine(
-    layout: &Layout,
+    layout: &LogDirectories,
     mut on_events: Option<OnEvents>,
     on_progress: OnProgress,
 ) -> Result<Report, Fault> {
@@ -58,8 +58,10 @@ pub fn examine(
     report.notes = findings.warnings;
     if log.end().segment > 0 {
         let (total, mut reader) = (log.backlog(), Reader::default());
-        let mut holding =
-            Holding { events: total, ..Holding::of(log.segments().iter().map(|segment| &segment.path)) };
+        let mut holding = LogContents {
+            events: total,
+            ..LogContents::of(log.segments().iter().map(|segment| &segment.path))
+        };
         let mut done = 0;
         while let Some(read) = reader.next(&log)? {
             match read {
@@ -82,9 +84,10 @@ pub fn examine(
 
     let logs = flume::logs(layout)?;
     if !logs.is_empty() {
-        let (mut backlog, since) = (Backlog::find(layout, on_progress)?, Note::read(layout)?.imported_until);
+        let (mut backlog, since) =
+            (Backlog::find(layout, on_progress)?, ImportRecord::read(layout)?.imported_until);
         let total = backlog.len();
-        let mut holding = Holding { events: total, ..Holding::of(logs.values()) };
+        let mut holding = LogContents { events: total, ..LogContents::of(logs.values()) };
         if on_events.is_some() || since > 0 {
             holding.events = 0;
             let _ = backlog.read(since, |batch, done| {
@@ -105,16 +108,20 @@ pub fn examine(
     Ok(report)
 }
 
-/// Does what an agent does at its start. Gives nothing if Flume has no files here.
-pub fn import(layout: &Layout, on_progress: OnProgress) -> Result<Option<Imported>, Fault> {
+/// Does what an agent does at its start. Returns `None` if Flume has no files here.
+pub fn import(layout: &LogDirectories, on_progress: OnProgress) -> Result<Option<Imported>, Fault> {
     if flume::logs(layout)?.is_empty() {
         return Ok(None);
     }
     let _locks = Locks::take(layout)?;
     import::undo_unfinished(layout)?;
     let (log, _) = Log::open(Arc::new(RealDisk), layout.clone())?;
-    let imported =
-        import::run(&log, layout, Room { segment_bytes: MAX_SEGMENT_BYTES, reserved_bytes: 0 }, on_progress)?;
+    let imported = import::run(
+        &log,
+        layout,
+        SegmentLimits { segment_bytes: MAX_SEGMENT_BYTES, reserved_bytes: 0 },
+        on_progress,
+    )?;
     log.save_checkpoint()?;
     Ok(imported)
 }

@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use prost::Message;
 
 use super::flume::proto;
-use super::{Layout, offline};
+use super::{LogDirectories, offline};
 use crate::testing::{damaged, numbers, seeded};
 
 /// Writes `log-1`.
@@ -66,14 +66,14 @@ impl FlumeLog {
         log
     }
 
-    fn save(&self, directory: &Path) -> Layout {
+    fn save(&self, directory: &Path) -> LogDirectories {
         fs::write(directory.join("log-1"), [&self.bytes[..], &[0x80; 100]].concat()).unwrap();
-        Layout::new([directory.join("checkpoint")], [directory.to_owned()])
+        LogDirectories::new([directory.join("checkpoint")], [directory.to_owned()])
     }
 }
 
 /// What an agent would deliver, and how many events are reported lost.
-fn waiting(layout: &Layout) -> (Vec<u64>, u64) {
+fn waiting(layout: &LogDirectories) -> (Vec<u64>, u64) {
     let mut events = Vec::new();
     let mut collect = |batch| {
         events.extend(numbers(&batch));

@@ -1,6 +1,6 @@
 //! A Kafka topic as a channel.
 //!
-//! Other agents write and read the same topic, so the two sides share nothing but the books. The `writer`
+//! Other agents write and read the same topic, so the two sides share nothing but the accounts. The `writer`
 //! sees each put into the topic. The take side lends the queue a few batches at a time, and an offset
 //! is committed once the sinks have settled all before it.
 
@@ -15,7 +15,7 @@ use tokio::sync::{Notify, mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::writer::{Put, Writer};
-use super::{ChannelPlan, Limits, Queue, Receipt, Stage, Store, Surroundings};
+use super::{ChannelContext, ChannelPlan, Limits, Queue, Receipt, Stage, Store};
 use crate::config::{Checked, Family, NoEffect, Secret, Section, Settings, Type, key, nested, settings};
 use crate::event::Batch;
 use crate::status::{ChannelStatus, Phase, Position, Probe, Reset, SharedLog};
@@ -36,7 +36,7 @@ pub const TYPE: Type<dyn ChannelPlan> = Type {
 const READY_BYTES: usize = 4 << 20;
 const FETCH_EVENTS: usize = 1000;
 /// How long closing waits for puts that the brokers do not have yet.
-const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 settings! {
     struct Kafka {
@@ -123,8 +123,8 @@ impl ChannelPlan for Plan {
         true
     }
 
-    fn open(&self, queue: Arc<Queue>, probe: Arc<Probe>, surroundings: &Surroundings) -> Box<dyn Store> {
-        let Surroundings { dirty, state_dir } = surroundings;
+    fn open(&self, queue: Arc<Queue>, probe: Arc<Probe>, channel_context: &ChannelContext) -> Box<dyn Store> {
+        let ChannelContext { dirty, state_dir } = channel_context;
         // The queue bounds what is sent here, by the room that each put has reserved.
         let ((puts, waiting), plan) = (mpsc::unbounded_channel(), watch::Sender::new(self.clone()));
         let writer = Writer {
@@ -141,7 +141,7 @@ impl ChannelPlan for Plan {
             .map(Arc::new);
         let taken = Arc::<Notify>::default();
         tasks.extend(consumer.clone().map(|consumer| {
-            AbortOnDropHandle::new(tokio::spawn(lend(consumer, queue.clone(), taken.clone())))
+            AbortOnDropHandle::new(tokio::spawn(feed_queue(consumer, queue.clone(), taken.clone())))
         }));
         queue.set_accepting(true);
         probe.enter(Phase::Running);
@@ -159,7 +159,7 @@ impl ChannelPlan for Plan {
     }
 }
 
-async fn lend(consumer: Arc<Consumer>, queue: Arc<Queue>, taken: Arc<Notify>) {
+async fn feed_queue(consumer: Arc<Consumer>, queue: Arc<Queue>, taken: Arc<Notify>) {
     loop {
         while queue.supply().0 >= READY_BYTES {
             taken.notified().await;
@@ -211,7 +211,7 @@ impl Store for KafkaStore {
         }
     }
 
-    fn retune(&self, plan: &dyn ChannelPlan) {
+    fn reconfigure(&self, plan: &dyn ChannelPlan) {
         if let Some(plan) = (plan as &dyn Any).downcast_ref::<Plan>() {
             self.plan.send_replace(plan.clone());
             if self.is_served.load(Ordering::Relaxed) {
@@ -239,7 +239,7 @@ impl Store for KafkaStore {
 
     fn close(&self) {
         let began = Instant::now();
-        while !self.queue.is_secured() && began.elapsed() < CLOSE_PATIENCE {
+        while !self.queue.is_secured() && began.elapsed() < CLOSE_TIMEOUT {
             std::thread::sleep(Duration::from_millis(10));
         }
         if !self.queue.is_secured() {

@@ -70,17 +70,17 @@ impl Writer {
     async fn write(&mut self, unsent: &mut VecDeque<Put>, setback: &mut Setback) -> Result<(), Fault> {
         let Plan { producer, encoder, .. } = self.plan.borrow_and_update().clone();
         let producer = Producer::connect(producer, encoder, self.probe.clone()).await?;
-        let launch = |put: Put| {
-            let (sending, launched) = (producer.send(put.batch.clone()), Instant::now());
-            async move { (sending.await, put, launched) }
+        let send = |put: Put| {
+            let (sending, sent_at) = (producer.send(put.batch.clone()), Instant::now());
+            async move { (sending.await, put, sent_at) }
         };
-        let mut flights: FuturesOrdered<_> = unsent.drain(..).map(launch).collect();
+        let mut in_flight: FuturesOrdered<_> = unsent.drain(..).map(send).collect();
         let mut ended = None;
-        while ended.is_none() || !flights.is_empty() {
+        while ended.is_none() || !in_flight.is_empty() {
             tokio::select! {
                 biased;
-                Some((sent, put, launched)) = flights.next() => {
-                    self.probe.count(|counters| counters.latency.record(launched.elapsed()));
+                Some((sent, put, sent_at)) = in_flight.next() => {
+                    self.probe.count(|counters| counters.latency.record(sent_at.elapsed()));
                     match self.settle(put, sent).await {
                         Some((rest, fault)) => {
                             unsent.push_back(rest);
@@ -95,7 +95,7 @@ impl Writer {
                     }
                 }
                 _ = self.plan.changed(), if ended.is_none() => ended = Some(Ok(())),
-                Some(put) = self.waiting.recv(), if ended.is_none() => flights.push_back(launch(put)),
+                Some(put) = self.waiting.recv(), if ended.is_none() => in_flight.push_back(send(put)),
             }
         }
         ended.unwrap_or(Ok(()))

@@ -10,8 +10,8 @@ use clap::Subcommand;
 use serde_json::json;
 
 use self::session::{Failure, Output, Session};
-use super::complain;
-use super::locate::{self, Which};
+use super::locate::{self, AgentSelection};
+use super::print_error;
 use crate::status::Subject;
 use crate::text::printable;
 
@@ -24,7 +24,7 @@ pub struct Arguments {
     #[command(subcommand)]
     verb: Verb,
     #[command(flatten)]
-    which: Which,
+    which: AgentSelection,
     /// Prints one JSON object, also on failure.
     #[arg(long, global = true)]
     json: bool,
@@ -118,7 +118,7 @@ enum DirtyVerb {
 pub fn run(Arguments { verb, which, json }: Arguments) -> anyhow::Result<ExitCode> {
     let outcome = locate::runtime()?.block_on(async {
         let remote = which.locate().await.map_err(|error| Failure::Unreachable(format!("{error:#}")))?;
-        Session(remote).carry_out(verb).await
+        Session(remote).execute(verb).await
     });
     let Output { lines, value, status } = outcome.unwrap_or_else(|failure| {
         let (status, why) = match failure {
@@ -126,7 +126,7 @@ pub fn run(Arguments { verb, which, json }: Arguments) -> anyhow::Result<ExitCod
             Failure::Unreachable(why) => (2, why),
         };
         if !json {
-            complain(format_args!("flumen: {why}"));
+            print_error(format_args!("flumen: {why}"));
         }
         Output { lines: Vec::new(), value: json!({ "error": why }), status }
     });

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{DirtyVerb, Verb};
 use crate::control::client::Remote;
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::status::{Answer, Command, DirtySelection, Grade, Sample, Snapshot, Subject, report, reset_lines};
 use crate::text::counted;
 
@@ -35,7 +35,7 @@ impl From<Fault> for Failure {
 type Outcome = Result<Output, Failure>;
 
 impl Session {
-    pub async fn carry_out(&self, verb: Verb) -> Outcome {
+    pub async fn execute(&self, verb: Verb) -> Outcome {
         let snapshot = self.0.snapshot().await?;
         let command = match verb {
             Verb::Status => return Ok(status(&snapshot)),
@@ -120,7 +120,7 @@ impl Session {
             }
             Some(DirtyVerb::Replay) => Command::Replay(selection),
             Some(DirtyVerb::Export { file }) => {
-                let path = std::path::absolute(&file).doing("export to", file.display());
+                let path = std::path::absolute(&file).context("export to", file.display());
                 Command::Export(selection, path.map_err(|fault| Failure::Refused(fault.to_string()))?)
             }
             Some(DirtyVerb::Discard { yes: true }) => Command::Discard(selection),

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 
 use crate::event::{Batch, Headers};
-use crate::source::flowfile::{Failure, Intake};
+use crate::source::flowfile::{Failure, FlowFileOptions};
 use crate::text;
 use crate::wire::flowfile;
 
@@ -25,7 +25,7 @@ pub enum Packing {
     FlowfileV3,
 }
 
-pub fn read(files: &[PathBuf], packing: Packing, intake: &Intake) -> anyhow::Result<Batch> {
+pub fn read(files: &[PathBuf], packing: Packing, intake: &FlowFileOptions) -> anyhow::Result<Batch> {
     let (mut all, mut room, stdin) = (Batch::default(), intake.max_total_bytes, Path::new("-"));
     for path in files.iter().map(PathBuf::as_path).chain(files.is_empty().then_some(stdin)) {
         let batch = if path == stdin {
@@ -42,7 +42,7 @@ pub fn read(files: &[PathBuf], packing: Packing, intake: &Intake) -> anyhow::Res
 fn read_one(
     mut input: impl Read,
     packing: Packing,
-    intake: &Intake,
+    intake: &FlowFileOptions,
     room: &mut usize,
 ) -> anyhow::Result<Batch> {
     let mut bytes = Vec::new();

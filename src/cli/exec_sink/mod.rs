@@ -14,7 +14,7 @@ use self::input::Packing;
 use super::launch::{self, RunOptions};
 use crate::agent::plan::{Configuration, Dialect, Location, LoneSink};
 use crate::config::SystemProperties;
-use crate::source::flowfile::Intake;
+use crate::source::flowfile::FlowFileOptions;
 use crate::wire::stream::Endpoint;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -64,7 +64,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments, system: SystemProperties) -> anyhow::Result<ExitCode> {
     let Arguments { sink_type, sink_name, listen, options, .. } = arguments;
     let default_timeout = if listen.is_some() { LISTENING_TIMEOUT } else { TIMEOUT };
-    let intake = Intake {
+    let intake = FlowFileOptions {
         attributes: arguments.attributes.into_iter().collect(),
         max_flowfile_bytes: arguments.max_flowfile_bytes as usize,
         max_total_bytes: arguments.max_total_bytes as usize,

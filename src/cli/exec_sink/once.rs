@@ -9,28 +9,28 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tracing::level_filters::LevelFilter;
 
 use crate::agent::plan::{Configuration, Plan};
-use crate::agent::{self, ForWatchers, Options};
+use crate::agent::{self, ConsoleOptions, Options};
 use crate::cli::launch::{self, RunOptions};
 use crate::cli::logging::{self, Destination, RootLogger};
-use crate::cli::{complain, state_dir};
+use crate::cli::{print_error, state_dir};
 use crate::config::SystemProperties;
 use crate::dirty::DirtyLog;
 use crate::event::Batch;
-use crate::source::flowfile::{Intake, Once};
+use crate::source::flowfile::{FlowFileOptions, Once};
 use crate::status::Command;
 use crate::text;
 
 /// How long the sink gets to let go after a failure.
-const FAREWELL: Duration = Duration::from_secs(2);
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub fn run(
     configuration: &Configuration,
-    intake: Intake,
+    intake: FlowFileOptions,
     options: &RunOptions,
     read: impl FnOnce() -> anyhow::Result<Batch> + Send + 'static,
 ) -> anyhow::Result<ExitCode> {
     let (plan, system) = (configuration.load(), &configuration.system);
-    plan.findings.iter().for_each(complain);
+    plan.findings.iter().for_each(print_error);
     warn_of_idle(options, system);
     if plan.has_nothing_to_run() {
         bail!("the sink cannot run, and nothing was delivered");
@@ -52,7 +52,7 @@ pub fn run(
         drain_timeout: Duration::ZERO,
         dirty: DirtyLog::new(dirty_log.clone(), u64::MAX),
         state_dir,
-        for_watchers: ForWatchers { history: Duration::from_secs(120), ..ForWatchers::default() },
+        console: ConsoleOptions { history: Duration::from_secs(120), ..ConsoleOptions::default() },
     };
     let runtime = launch::runtime()?;
     let delivered = runtime.block_on(deliver(plan, options, intake, read));
@@ -75,18 +75,18 @@ fn warn_of_idle(options: &RunOptions, system: &SystemProperties) {
         ("--dirty-limit", options.dirty_limit != defaults.dirty_limit),
         ("--log-files", options.log_files != defaults.log_files),
         ("--history", options.history != defaults.history),
-        ("--theme or --keys", options.looks.is_chosen()),
+        ("--theme or --keys", options.appearance.is_chosen()),
         ("-Dflume.monitoring.type", system.get("flume.monitoring.type").is_some()),
     ];
     for (option, _) in chosen.into_iter().filter(|(_, is_chosen)| *is_chosen) {
-        complain(format_args!("warning: {option} has no effect without --listen"));
+        print_error(format_args!("warning: {option} has no effect without --listen"));
     }
 }
 
 async fn deliver(
     plan: Plan,
     options: Options,
-    intake: Intake,
+    intake: FlowFileOptions,
     read: impl FnOnce() -> anyhow::Result<Batch> + Send + 'static,
 ) -> anyhow::Result<()> {
     let (limit, deadline) = (intake.timeout, Instant::now() + intake.timeout);
@@ -99,6 +99,6 @@ async fn deliver(
     let is_late = Instant::now() >= deadline;
     let _ = link.send(Command::Stop).await;
     // Files get their final names here. If that takes too long, the next run does it.
-    let _ = timeout(if is_late && answer.is_err() { FAREWELL } else { limit }, agent).await;
+    let _ = timeout(if is_late && answer.is_err() { STOP_TIMEOUT } else { limit }, agent).await;
     Ok(answer?)
 }

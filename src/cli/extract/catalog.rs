@@ -7,7 +7,7 @@ use mysql_async::{Conn, Error};
 use crate::cdc::params::{Extract, Selection};
 use crate::cdc::trail::{Row, Writer};
 use crate::cdc::{Column, ColumnType, Table, TableName};
-use crate::cli::complain;
+use crate::cli::print_error;
 use crate::config::Findings;
 use crate::wire::mysql::{self, quote};
 
@@ -32,7 +32,7 @@ struct Reading {
     most_bytes: u64,
 }
 
-/// Gives nothing, and says why, if a table is refused or a statement matches none.
+/// Returns `None`, and says why, if a table is refused or a statement matches none.
 pub async fn choose(connection: &mut Conn, extract: &Extract) -> mysql_async::Result<Option<Vec<Load>>> {
     let listing = "SELECT TABLE_SCHEMA, TABLE_NAME, COALESCE(ENGINE, ''), COALESCE(TABLE_ROWS, 0) \
                    FROM information_schema.TABLES \
@@ -72,7 +72,7 @@ pub async fn choose(connection: &mut Conn, extract: &Extract) -> mysql_async::Re
     {
         findings.error(&selection.origin, "`TABLE` matches no table that this user can see");
     }
-    findings.iter().for_each(complain);
+    findings.iter().for_each(print_error);
     Ok(Some(loads).filter(|loads| !loads.is_empty() && findings.errors().next().is_none()))
 }
 

@@ -6,19 +6,19 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
+use anyhow::{anyhow, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::Timestamp;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Opts, Value};
 
 use self::catalog::Load;
-use super::{complain, launch};
+use super::{launch, print_error};
 use crate::cdc::params::{Existing, Extract};
 use crate::cdc::trail::{Row, Trail, TrailFile, Writer};
 use crate::cdc::{ColumnType, defgen};
 use crate::config::{Findings, SystemProperties};
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::files;
 use crate::text::counted;
 use crate::wire::mysql::{self, Security, Server};
@@ -28,7 +28,7 @@ use crate::wire::tls::StoreFile;
 /// The second is the one that MySQL's own client reads.
 const PASSWORD_VARIABLES: [&str; 2] = ["FLUMEN_SOURCE_PASSWORD", "MYSQL_PWD"];
 /// Each server knows only some of these limits, any of which would cut a long load short.
-const PATIENCE: [&str; 6] = [
+const SESSION_TIMEOUTS: [&str; 6] = [
     "sql_select_limit = 9223372036854775807",
     "net_write_timeout = 86400",
     "max_execution_time = 0",
@@ -53,7 +53,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, system: &SystemProperties) -> anyhow::Result<ExitCode> {
     let mut findings = Findings::default();
     let extract = Extract::read(&arguments.parameters, &mut findings);
-    findings.iter().for_each(complain);
+    findings.iter().for_each(print_error);
     if findings.errors().next().is_some() {
         return Ok(ExitCode::FAILURE);
     }
@@ -75,18 +75,20 @@ pub fn run(arguments: &Arguments, system: &SystemProperties) -> anyhow::Result<E
         let Some(loads) = loads else { bail!("nothing was loaded") };
 
         let (mark, definitions) = (trail.unfinished_mark(), files::with_suffix(&extract.prefix, ".def"));
-        files::replace(&mark, b"").doing("write", mark.display())?;
+        files::replace(&mark, b"").context("write", mark.display())?;
         let first = make_room(&earlier, extract.existing)?;
         files::replace(&definitions, defgen::write(loads.iter().map(|load| &load.table)).as_bytes())
-            .doing("write", definitions.display())?;
+            .context("write", definitions.display())?;
         let mut writer = Writer::create(&trail, first, extract.max_file_bytes, time)?;
-        let rows = copy_all(&mut connection, &loads, &mut writer).await.context("the load is incomplete")?;
+        let rows = copy_all(&mut connection, &loads, &mut writer)
+            .await
+            .map_err(|error| error.context("the load is incomplete"))?;
         // While the writer still holds its lock, since a reader looks for the mark once that is gone.
-        fs::remove_file(&mark).doing("remove", mark.display())?;
+        fs::remove_file(&mark).context("remove", mark.display())?;
         drop(writer);
 
         let (rows, tables) = (counted(rows, "row"), counted(loads.len() as u64, "table"));
-        complain(format_args!("loaded {rows} of {tables} into {trail}"));
+        print_error(format_args!("loaded {rows} of {tables} into {trail}"));
         let _ = connection.disconnect().await;
         Ok(ExitCode::SUCCESS)
     })
@@ -98,17 +100,16 @@ fn make_room(earlier: &[TrailFile], existing: Existing) -> Result<u32, Fault> {
         return Ok(earlier.last().map_or(0, |last| last.number + 1));
     }
     for file in earlier {
-        fs::remove_file(&file.path).doing("remove", file.path.display())?;
+        fs::remove_file(&file.path).context("remove", file.path.display())?;
     }
     Ok(0)
 }
 
 fn server(arguments: &Arguments, system: &SystemProperties) -> anyhow::Result<Server> {
     // The parser's own message could quote a password.
-    let url = Opts::from_url(&arguments.source).ok().context(
+    let url = Opts::from_url(&arguments.source).map_err(|_| anyhow!(
         "--source must be like mysql://USER@HOST:PORT, with `@` and `#` in the user written as %40 and %23; \
-         its options are require_ssl, verify_ca and verify_identity",
-    )?;
+         its options are require_ssl, verify_ca and verify_identity"))?;
     if url.pass().is_some() {
         bail!(
             "--source holds a password, which every user of this host could see; give --password-file, or set {}",
@@ -117,14 +118,17 @@ fn server(arguments: &Arguments, system: &SystemProperties) -> anyhow::Result<Se
     }
     let password = match &arguments.password_file {
         Some(path) => {
-            let text = fs::read_to_string(path).doing("read", path.display())?;
+            let text = fs::read_to_string(path).context("read", path.display())?;
             Some(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
         }
         None => PASSWORD_VARIABLES.iter().find_map(|name| std::env::var(name).ok()),
     };
     Ok(Server {
         endpoint: Endpoint::new(url.ip_or_hostname(), url.tcp_port()),
-        user: url.user().context("--source names no user; write mysql://USER@HOST:PORT")?.to_owned(),
+        user: url
+            .user()
+            .ok_or_else(|| anyhow!("--source names no user; write mysql://USER@HOST:PORT"))?
+            .to_owned(),
         password: password.map(Into::into),
         database: url.db_name().map(String::from),
         tls: url.ssl_opts().map(|tls| Security {
@@ -137,7 +141,7 @@ fn server(arguments: &Arguments, system: &SystemProperties) -> anyhow::Result<Se
 }
 
 async fn begin_snapshot(connection: &mut Conn) -> mysql_async::Result<Timestamp> {
-    for setting in PATIENCE {
+    for setting in SESSION_TIMEOUTS {
         match connection.query_drop(format!("SET SESSION {setting}")).await {
             Err(mysql_async::Error::Server(_)) => {}
             other => other?,
@@ -158,7 +162,7 @@ async fn copy_all(connection: &mut Conn, loads: &[Load], writer: &mut Writer) ->
     let mut total = 0;
     for load in loads {
         let rows = copy(connection, load, writer, &bar).await?;
-        bar.suspend(|| complain(format_args!("{}: {}", load.table.name, counted(rows, "row"))));
+        bar.suspend(|| print_error(format_args!("{}: {}", load.table.name, counted(rows, "row"))));
         total += rows;
     }
     writer.sync()?;

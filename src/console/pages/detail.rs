@@ -5,7 +5,7 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 
-use super::{facts, split};
+use super::{detail_rows, split};
 use crate::console::screen::Scene;
 use crate::console::view::Row;
 use crate::console::widgets::{Text, paint, scroll_bar};
@@ -17,15 +17,16 @@ const MOST_LINES: usize = 500;
 
 pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, row: Row) -> usize {
     let width = usize::from(area.width).saturating_sub(4);
-    let (standing, cards) = (facts::standing(scene, &row, width), facts::cards(scene, &row));
+    let (status_rows, cards) =
+        (detail_rows::status_rows(scene, &row, width), detail_rows::cards(scene, &row));
     let lists = [
-        ("Lag", facts::lag(scene, &row, width)),
-        ("Tables", facts::tables(scene, &row, width)),
-        ("Settings", facts::settings(scene, &row, width)),
+        ("Lag", detail_rows::lag(scene, &row, width)),
+        ("Tables", detail_rows::tables(scene, &row, width)),
+        ("Settings", detail_rows::settings(scene, &row, width)),
     ];
     let boxed = |lines: &[Text]| if lines.is_empty() { 0 } else { lines.len().min(MOST_LINES) + 2 };
     let cards_height = cards.iter().map(|(_, figures)| figures.len() + 2).max().unwrap_or(0);
-    let (room, above) = (usize::from(area.height), boxed(&standing) + cards_height);
+    let (room, above) = (usize::from(area.height), boxed(&status_rows) + cards_height);
     let fixed = above + lists.iter().map(|(_, lines)| boxed(lines)).sum::<usize>();
     // If not everything fits, the first screen ends with the counters.
     let chart = match room.saturating_sub(fixed) {
@@ -35,7 +36,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, row: Row) -> usize {
 
     let mut sheet = Buffer::empty(Rect::new(0, 0, area.width, (fixed + chart) as u16));
     sheet.set_style(sheet.area, scene.theme.base);
-    let [top, below] = split(sheet.area, boxed(&standing));
+    let [top, below] = split(sheet.area, boxed(&status_rows));
     let title =
         format!("{} {} ({})", row.kind.word(), row.reading.name, row.reading.type_name.to_lowercase());
     let since = match scene.view.counts_since_opening {
@@ -43,7 +44,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, row: Row) -> usize {
         false => format!("counts since the start, {}", scene.snapshot.clock(row.reading.started_at)),
     };
     let inner = scene.panel(&mut sheet, top, &title, &since);
-    paint(&mut sheet, inner, standing);
+    paint(&mut sheet, inner, status_rows);
 
     let [charts, below] = split(below, chart);
     match row.kind {
@@ -59,7 +60,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, row: Row) -> usize {
     let places = Layout::horizontal(cards.iter().map(|_| Constraint::Fill(1))).split(counters);
     for (place, (title, figures)) in places.iter().zip(&cards) {
         let inner = scene.panel(&mut sheet, *place, title, "");
-        paint(&mut sheet, inner, facts::figures(scene, figures, inner.width.into()));
+        paint(&mut sheet, inner, detail_rows::figures(scene, figures, inner.width.into()));
     }
     for (title, lines) in lists.into_iter().filter(|(_, lines)| !lines.is_empty()) {
         let place;

@@ -4,10 +4,10 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 
-use super::{event, facts::grouped, split};
+use super::{detail_rows::grouped, event, split};
 use crate::console::screen::Scene;
 use crate::console::widgets::table::{figure, rest, table, words};
-use crate::console::widgets::{ink, line, paint_scrolled, plain, wrap};
+use crate::console::widgets::{escaped_span, line, paint_scrolled, plain, wrap};
 use crate::status::report::or_unknown;
 use crate::text;
 
@@ -22,7 +22,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) -> usize {
         let inner = scene.panel(buffer, area, "Dirty events", &size);
         let empty =
             if view.fetched.dirty.is_some() { "The dirty log is empty." } else { "Reading the dirty log…" };
-        scene.say(buffer, inner, view.fetched.error.as_deref().unwrap_or(empty));
+        scene.draw_empty_notice(buffer, inner, view.fetched.error.as_deref().unwrap_or(empty));
         return 0;
     };
     let [top, below] = split(area, (page.groups.len() + 3).min((usize::from(area.height) / 2).max(4)));
@@ -55,12 +55,23 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) -> usize {
         &format!("{}  {}", snapshot.clock(dirty.event.at), text::bytes(dirty.event.bytes)),
     );
     let width = inner.width.into();
-    let mut lines =
-        wrap(Line::from(vec![ink("reason  ", theme.dim), ink(&dirty.reason, theme.warning)]), width, 8);
+    let mut lines = wrap(
+        Line::from(vec![escaped_span("reason  ", theme.dim), escaped_span(&dirty.reason, theme.warning)]),
+        width,
+        8,
+    );
     if let Some(field) = &dirty.field {
-        let value = dirty.value.as_ref().map_or(ink("(nothing)", theme.dim), |value| ink(value, theme.bad));
+        let value = dirty
+            .value
+            .as_ref()
+            .map_or(escaped_span("(nothing)", theme.dim), |value| escaped_span(value, theme.bad));
         lines.extend(wrap(
-            Line::from(vec![ink("field   ", theme.dim), ink(field, theme.accent), plain(" = "), value]),
+            Line::from(vec![
+                escaped_span("field   ", theme.dim),
+                escaped_span(field, theme.accent),
+                plain(" = "),
+                value,
+            ]),
             width,
             8,
         ));

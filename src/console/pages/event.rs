@@ -3,7 +3,7 @@
 use ratatui::text::Line;
 
 use crate::console::theme::Theme;
-use crate::console::widgets::{Text, ink, line, plain, wrap};
+use crate::console::widgets::{Text, escaped_span, line, plain, wrap};
 use crate::status::Sample;
 use crate::text;
 
@@ -12,11 +12,11 @@ pub fn lines(event: &Sample, culprit: Option<&str>, width: usize, theme: &Theme)
     let headers = event
         .headers
         .iter()
-        .map(|(name, value)| Line::from(vec![ink(format!("{name}: "), theme.accent), plain(value)]));
+        .map(|(name, value)| Line::from(vec![escaped_span(format!("{name}: "), theme.accent), plain(value)]));
     let culprit = culprit.filter(|culprit| !culprit.is_empty() && event.body.matches(culprit).count() == 1);
     let body = match culprit.and_then(|culprit| Some((culprit, event.body.split_once(culprit)?))) {
         Some((culprit, (before, after))) => {
-            Line::from(vec![plain(before), ink(culprit, theme.bad.reversed()), plain(after)])
+            Line::from(vec![plain(before), escaped_span(culprit, theme.bad.reversed()), plain(after)])
         }
         None if event.body.is_empty() => line("(an empty body)", theme.dim),
         None => plain(&event.body).into(),

@@ -6,11 +6,11 @@ use ratatui::layout::Rect;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 
-use super::{hosts, past, split};
+use super::{hosts, split, timeline};
 use crate::console::screen::Scene;
 use crate::console::view::{Row, host_rows};
 use crate::console::widgets::table::{figure, rest, table, words};
-use crate::console::widgets::{Text, clip_start, gauge, ink, line, panel, plain, sparkline};
+use crate::console::widgets::{Text, clip_start, escaped_span, gauge, line, panel, plain, sparkline};
 use crate::status::{ChannelStatus, Kind, Metric, Reading, report::or_unknown};
 use crate::text;
 
@@ -37,7 +37,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) {
     let [flows, below] = split(area, usize::from(area.height) - hosts - charts - timeline);
     let inner = panel(buffer, flows, "Flows", note(scene), scene.theme);
     if rows.is_empty() {
-        scene.say(
+        scene.draw_empty_notice(
             buffer,
             inner,
             if scene.view.filter.is_empty() { "No component has a fault." } else { "Nothing matches." },
@@ -58,7 +58,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) {
         );
     }
     if timeline > 0 {
-        past::draw_timeline(buffer, timeline_area, scene);
+        timeline::draw_timeline(buffer, timeline_area, scene);
     }
 }
 
@@ -71,7 +71,9 @@ fn note(scene: &Scene) -> Text {
     ];
     let narrowing =
         scene.narrowing().into_iter().flat_map(|note| note.spans.into_iter().chain([plain("  ")]));
-    narrowing.chain(figures.into_iter().flat_map(|(name, value)| [ink(name, dim), plain(value)])).collect()
+    narrowing
+        .chain(figures.into_iter().flat_map(|(name, value)| [escaped_span(name, dim), plain(value)]))
+        .collect()
 }
 
 struct Diagram {
@@ -116,7 +118,7 @@ impl Diagram {
                 let name = plain(&row.reading.name);
                 [
                     Line::from(vec![
-                        ink(branch, theme.accent),
+                        escaped_span(branch, theme.accent),
                         if row.kind == Kind::Channel { name.bold() } else { name },
                     ]),
                     line(row.reading.type_name.to_lowercase(), theme.dim),
@@ -147,8 +149,8 @@ impl Diagram {
             lines.push(joined);
             let goes_on = is_in_flow(rows.get(index + 1));
             if row.kind == Kind::Channel && !is_wide {
-                let stem = ink(if goes_on { "│  " } else { "   " }, theme.accent);
-                lines.push([stem].into_iter().chain(promise(scene, row.channel).spans).collect());
+                let stem = escaped_span(if goes_on { "│  " } else { "   " }, theme.accent);
+                lines.push([stem].into_iter().chain(kill_outcome(scene, row.channel).spans).collect());
             }
             if has_air && !goes_on && index + 1 < rows.len() {
                 lines.push(Line::default());
@@ -175,8 +177,8 @@ fn remark(scene: &Scene, row: &Row, room: usize, is_wide: bool) -> Text {
         Kind::Channel => {
             let mut remark = line(row.channel.depth(amount), dim);
             if is_wide {
-                remark.push_span(ink(" · ", dim));
-                remark.extend(promise(scene, row.channel).spans);
+                remark.push_span(escaped_span(" · ", dim));
+                remark.extend(kill_outcome(scene, row.channel).spans);
             }
             remark
         }
@@ -197,25 +199,28 @@ fn remark(scene: &Scene, row: &Row, room: usize, is_wide: bool) -> Text {
 }
 
 /// What a kill would do, the age of the oldest event, and the headroom of the fullest disk.
-fn promise(Scene { snapshot, theme, .. }: &Scene, channel: &ChannelStatus) -> Text {
+fn kill_outcome(Scene { snapshot, theme, .. }: &Scene, channel: &ChannelStatus) -> Text {
     let style = match channel.at_risk {
         _ if channel.synced || channel.shared.is_some() => theme.good,
         0 => theme.dim,
         _ => theme.warning,
     };
-    let mut promise = line(channel.promise(), style);
+    let mut kill_outcome = line(channel.kill_outcome(), style);
     if let Some(age) = channel.oldest_event_at.map(|since| snapshot.age(since)) {
         let style = if age.as_secs() >= 3 { Style::new() } else { theme.dim };
-        promise.extend([ink(" · ", theme.dim), ink(format!("oldest {}", text::duration(age)), style)]);
+        kill_outcome.extend([
+            escaped_span(" · ", theme.dim),
+            escaped_span(format!("oldest {}", text::duration(age)), style),
+        ]);
     }
     let headroom =
         channel.disks.iter().map(|disk| disk.free_bytes.map(|free| free.saturating_sub(disk.reserved_bytes)));
     if let Some(least) = headroom.min() {
         let style = if least == Some(0) { theme.bad } else { theme.dim };
-        promise.extend([
-            ink(" · ", theme.dim),
-            ink(format!("disk headroom {}", or_unknown(least, text::bytes)), style),
+        kill_outcome.extend([
+            escaped_span(" · ", theme.dim),
+            escaped_span(format!("disk headroom {}", or_unknown(least, text::bytes)), style),
         ]);
     }
-    promise
+    kill_outcome
 }

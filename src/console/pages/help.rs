@@ -7,7 +7,7 @@ use ratatui::text::Line;
 use crate::console::keymap::{Action, BINDINGS};
 use crate::console::screen::Scene;
 use crate::console::widgets::table::{rest, table, words};
-use crate::console::widgets::{Text, ink, line, paint_scrolled, plain};
+use crate::console::widgets::{Text, escaped_span, line, paint_scrolled, plain};
 
 const COLUMN_WIDTH: usize = 62;
 
@@ -20,7 +20,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) -> usize {
     let topics = offered.chunk_by(|one, other| one.topic == other.topic).map(|bindings| {
         let rows = bindings.iter().map(|binding| {
             let keys: Vec<_> = view.keymap.keys(binding.action).map(|key| key.to_string()).collect();
-            let keys = ink(format!("  {:10} ", keys.join(" ")), theme.accent.bold());
+            let keys = escaped_span(format!("  {:10} ", keys.join(" ")), theme.accent.bold());
             Line::from(vec![keys, plain(binding.help)])
         });
         let title = line(format!("{:?}", bindings[0].topic), theme.title);

@@ -3,7 +3,7 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use super::{facts, split};
+use super::{detail_rows, split};
 use crate::console::screen::Scene;
 use crate::console::view::{Row, host_rows};
 use crate::console::widgets::table::{figure, rest, table, words};
@@ -16,7 +16,7 @@ const FACTS_HEIGHT: usize = 8;
 pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) {
     let Some(row) = scene.view.selected_row(scene.snapshot) else {
         let inner = scene.panel(buffer, area, "Hosts", "");
-        return scene.say(buffer, inner, "No sink is in a failover or load-balancing group.");
+        return scene.draw_empty_notice(buffer, inner, "No sink is in a failover or load-balancing group.");
     };
     let room = usize::from(area.height);
     let wanted = host_rows(scene.snapshot).len() + 3;
@@ -25,7 +25,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) {
     draw_table(buffer, list, scene, Some(row));
     if !below.is_empty() {
         let inner = scene.panel(buffer, below, &row.reading.name, "");
-        paint(buffer, inner, facts::standing(scene, &row, inner.width.into()));
+        paint(buffer, inner, detail_rows::status_rows(scene, &row, inner.width.into()));
     }
 }
 

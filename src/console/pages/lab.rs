@@ -6,7 +6,7 @@ use ratatui::text::Line;
 
 use super::{flows, split};
 use crate::console::screen::Scene;
-use crate::console::widgets::{ink, paint, paint_chosen, plain, wrap};
+use crate::console::widgets::{escaped_span, paint, paint_chosen, plain, wrap};
 
 const GUIDE_HEIGHT: usize = 5;
 const LEAST_FLOWS: usize = 14;
@@ -17,9 +17,12 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) {
     let [menu, below] =
         split(area, (snapshot.drills.len() + 2).min(room.saturating_sub(GUIDE_HEIGHT).max(3)));
     let lines = snapshot.drills.iter().map(|drill| {
-        let state =
-            if drill.injected { ink("● INJECTED  ", theme.bad) } else { ink("○ healthy   ", theme.dim) };
-        Line::from(vec![state, ink(format!("{:10}", drill.name), theme.accent), plain(&drill.title)])
+        let state = if drill.injected {
+            escaped_span("● INJECTED  ", theme.bad)
+        } else {
+            escaped_span("○ healthy   ", theme.dim)
+        };
+        Line::from(vec![state, escaped_span(format!("{:10}", drill.name), theme.accent), plain(&drill.title)])
     });
     let inner = scene.panel(buffer, menu, "Lab", "inject a fault, and read the top of the screen");
     paint_chosen(buffer, inner, lines.collect(), Some(view.cursor), theme);

@@ -1,16 +1,16 @@
 //! One file for each page.
 
 mod detail;
+mod detail_rows;
 mod dirty;
 mod event;
-mod facts;
 mod flows;
 mod help;
 mod hosts;
 mod lab;
-mod past;
 mod system;
 mod tap;
+mod timeline;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -19,7 +19,9 @@ use ratatui::text::Line;
 use super::header;
 use super::screen::Scene;
 use super::view::{Page, Row};
-use super::widgets::{Text, chart, ink, line, paint, paint_chosen, paint_scrolled, panel, plain, wrap};
+use super::widgets::{
+    Text, chart, escaped_span, line, paint, paint_chosen, paint_scrolled, panel, plain, wrap,
+};
 use crate::status::Metric;
 
 /// Tells how far the page can be scrolled.
@@ -29,8 +31,8 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) -> usize {
         (Page::Hosts, _) => hosts::draw(buffer, area, scene),
         (Page::System, _) => system::draw(buffer, area, scene),
         (Page::Lab, _) => lab::draw(buffer, area, scene),
-        (Page::Timeline, _) => return past::draw_timeline(buffer, area, scene),
-        (Page::Log, _) => return past::draw_log(buffer, area, scene),
+        (Page::Timeline, _) => return timeline::draw_timeline(buffer, area, scene),
+        (Page::Log, _) => return timeline::draw_log(buffer, area, scene),
         (Page::Dirty, _) => return dirty::draw(buffer, area, scene),
         (Page::Verdict, _) => return draw_verdict(buffer, area, scene),
         (Page::Help, _) => return help::draw(buffer, area, scene),
@@ -38,7 +40,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) -> usize {
         (Page::Tap, Some(row)) => return tap::draw(buffer, area, scene, row),
         (Page::Detail | Page::Tap, None) => {
             let inner = scene.panel(buffer, area, "Gone", "");
-            scene.say(buffer, inner, "That component no longer runs.");
+            scene.draw_empty_notice(buffer, inner, "That component no longer runs.");
         }
     }
     0
@@ -53,7 +55,7 @@ fn draw_verdict(buffer: &mut Buffer, area: Rect, scene: &Scene) -> usize {
         lines.push(Line::default());
     }
     if lines.pop().is_none() {
-        scene.say(buffer, inner, "Nothing is wrong.");
+        scene.draw_empty_notice(buffer, inner, "Nothing is wrong.");
     }
     paint_scrolled(buffer, inner, lines, scene.view.scroll, scene.theme)
 }
@@ -70,7 +72,7 @@ impl Scene<'_> {
     }
 
     /// Why a panel is empty, in its middle.
-    fn say(&self, buffer: &mut Buffer, area: Rect, text: &str) {
+    fn draw_empty_notice(&self, buffer: &mut Buffer, area: Rect, text: &str) {
         let lines = wrap(line(text, self.theme.dim), area.width.into(), 0);
         let [_, lower] = split(area, usize::from(area.height).saturating_sub(lines.len()) / 2);
         paint(buffer, lower, lines.into_iter().map(Line::centered));
@@ -113,6 +115,6 @@ impl Scene<'_> {
         let filter = (!self.view.filter.is_empty()).then(|| format!("/{}", self.view.filter));
         let parts: Vec<_> =
             filter.into_iter().chain(self.view.faults_only.then(|| "faults only".into())).collect();
-        (!parts.is_empty()).then(|| ink(parts.join(", "), self.theme.warning).into())
+        (!parts.is_empty()).then(|| escaped_span(parts.join(", "), self.theme.warning).into())
     }
 }

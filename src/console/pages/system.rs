@@ -7,7 +7,7 @@ use ratatui::text::Line;
 use super::split;
 use crate::console::screen::Scene;
 use crate::console::widgets::table::{figure, rest, table, words};
-use crate::console::widgets::{chart, clip_start, gauge, ink, line, paint, plain};
+use crate::console::widgets::{chart, clip_start, escaped_span, gauge, line, paint, plain};
 use crate::status::{Metric, report::or_unknown};
 use crate::text;
 
@@ -31,9 +31,9 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) {
         let share = used.zip(most).map(|(used, most)| used as f64 / most.max(1) as f64);
         let bar = share.map_or(vec![plain(" ".repeat(20))], |share| gauge(share, 20, theme));
         let figures = plain(format!("  {} of {}", or_unknown(used, show), or_unknown(most, show)));
-        Line::from([vec![ink(format!("{name:11}"), theme.dim)], bar, vec![figures]].concat())
+        Line::from([vec![escaped_span(format!("{name:11}"), theme.dim)], bar, vec![figures]].concat())
     };
-    let handles = usage("handles", process.handles, process.handle_limit, super::facts::grouped);
+    let handles = usage("handles", process.handles, process.handle_limit, super::detail_rows::grouped);
     paint(buffer, inner, [handles, usage("dirty log", dirty.bytes, Some(dirty.max_bytes), text::bytes)]);
 
     let inner = scene.panel(buffer, disks, "Disks", "");

@@ -9,7 +9,7 @@ use ratatui::text::Line;
 use super::{event, split};
 use crate::console::screen::Scene;
 use crate::console::view::Row;
-use crate::console::widgets::{ink, line, paint_chosen, paint_scrolled, panel, plain};
+use crate::console::widgets::{escaped_span, line, paint_chosen, paint_scrolled, panel, plain};
 use crate::text;
 
 const STUCK_AFTER: Duration = Duration::from_secs(2);
@@ -45,7 +45,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, row: Row) -> usize {
     };
     let inner = panel(buffer, list, &format!("Tap on {}", row.reading.name), note, theme);
     if samples.is_empty() {
-        scene.say(
+        scene.draw_empty_notice(
             buffer,
             inner,
             view.fetched.error.as_deref().unwrap_or("Nothing has passed since the tap was opened."),
@@ -53,7 +53,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, row: Row) -> usize {
     }
     let lines = samples.iter().map(|sample| {
         let start = &sample.body[..sample.body.floor_char_boundary(usize::from(inner.width) * 4)];
-        Line::from(vec![ink(format!("{}  ", snapshot.clock(sample.at)), theme.dim), plain(start)])
+        Line::from(vec![escaped_span(format!("{}  ", snapshot.clock(sample.at)), theme.dim), plain(start)])
     });
     paint_chosen(
         buffer,

@@ -10,7 +10,7 @@ use ratatui::text::Line;
 use ratatui::widgets::Widget;
 use ratatui::widgets::canvas::{self, Canvas};
 
-use super::{Text, ink, line, paint, panel};
+use super::{Text, escaped_span, line, paint, panel};
 use crate::console::theme::Theme;
 use crate::status::{History, Metric, Series, report::or_unknown};
 use crate::text;
@@ -51,7 +51,7 @@ pub fn draw(
             Metric::Out if shown.len() > 1 => "● out ",
             _ => "",
         };
-        ink(format!("{}{name}{now}", if index > 0 { "  " } else { "" }), *style)
+        escaped_span(format!("{}{name}{now}", if index > 0 { "  " } else { "" }), *style)
     });
     let inner = panel(buffer, area, title, legend.collect(), theme);
     if inner.height < 3 || inner.width < LABEL_WIDTH + 8 {
@@ -67,7 +67,7 @@ pub fn draw(
         _ => (String::new(), "│"),
     });
     let axis = axis.map(|(label, tick)| {
-        Line::from(vec![ink(format!("{label:>7}"), theme.dim), ink(tick, theme.border)])
+        Line::from(vec![escaped_span(format!("{label:>7}"), theme.dim), escaped_span(tick, theme.border)])
     });
     paint(buffer, Rect { width: LABEL_WIDTH, ..inner }, axis);
     let ago = |span: Duration| {

@@ -1,4 +1,4 @@
-//! The pieces that pages are made of. All text enters through [`ink`], which makes it harmless.
+//! The pieces that pages are made of. All text enters through [`escaped_span`], which makes it harmless.
 
 pub mod chart;
 pub mod table;
@@ -15,26 +15,26 @@ use crate::text::printable;
 
 pub type Text = Line<'static>;
 
-pub fn ink(text: impl AsRef<str>, style: Style) -> Span<'static> {
+pub fn escaped_span(text: impl AsRef<str>, style: Style) -> Span<'static> {
     Span::styled(printable(text.as_ref()).into_owned(), style)
 }
 
 pub fn plain(text: impl AsRef<str>) -> Span<'static> {
-    ink(text, Style::new())
+    escaped_span(text, Style::new())
 }
 
 pub fn line(text: impl AsRef<str>, style: Style) -> Text {
-    ink(text, style).into()
+    escaped_span(text, style).into()
 }
 
 /// The longest start of `text` that fits in `width` cells.
 fn fitting(text: &str, width: usize) -> &str {
     let mut used = 0;
-    let past = text.char_indices().find(|(_, c)| {
+    let timeline = text.char_indices().find(|(_, c)| {
         used += c.width().unwrap_or(0);
         used > width
     });
-    past.map_or(text, |(end, _)| &text[..end])
+    timeline.map_or(text, |(end, _)| &text[..end])
 }
 
 /// Cuts a line to `width` cells, and marks the cut.
@@ -142,11 +142,13 @@ pub fn scroll_bar(buffer: &mut Buffer, area: Rect, scroll: usize, limit: usize, 
 pub fn panel(buffer: &mut Buffer, area: Rect, title: &str, note: Text, theme: &Theme) -> Rect {
     Block::bordered().border_type(BorderType::Rounded).border_style(theme.border).render(area, buffer);
     let top = Rect::new(area.x + 1, area.y, area.width.saturating_sub(2), area.height.min(1));
-    let title = Line::from(vec![ink("─", theme.border), ink(format!(" {title} "), theme.title)]);
+    let title =
+        Line::from(vec![escaped_span("─", theme.border), escaped_span(format!(" {title} "), theme.title)]);
     let room = usize::from(top.width).saturating_sub(title.width() + 4);
     paint(buffer, top, [title]);
     if note.width() > 0 && room > 4 {
-        let spans = [vec![plain(" ")], clip(note, room).spans, vec![plain(" "), ink("─", theme.border)]];
+        let spans =
+            [vec![plain(" ")], clip(note, room).spans, vec![plain(" "), escaped_span("─", theme.border)]];
         // Otherwise plain text would keep the colour of the border under it.
         let spans =
             spans.concat().into_iter().map(|span| Span { style: theme.base.patch(span.style), ..span });
@@ -163,7 +165,7 @@ pub fn gauge(share: f64, width: usize, theme: &Theme) -> Vec<Span<'static>> {
         0.5.. => theme.warning,
         _ => theme.good,
     };
-    vec![ink("█".repeat(filled), style), ink("░".repeat(width - filled), theme.border)]
+    vec![escaped_span("█".repeat(filled), style), escaped_span("░".repeat(width - filled), theme.border)]
 }
 
 /// The last `width` points, against their own peak.
@@ -172,8 +174,11 @@ pub fn sparkline(points: &[f32], width: usize, theme: &Theme) -> Text {
     let peak = points.iter().copied().fold(0.0, f32::max);
     // The top eighth stays free, so that the lines of two rows do not touch.
     let bar = |point: &f32| match *point {
-        ..=0.0 => ink("▁", theme.border),
-        point => ink(["▂", "▃", "▄", "▅", "▆"][((point / peak * 4.0).round() as usize).min(4)], theme.accent),
+        ..=0.0 => escaped_span("▁", theme.border),
+        point => escaped_span(
+            ["▂", "▃", "▄", "▅", "▆"][((point / peak * 4.0).round() as usize).min(4)],
+            theme.accent,
+        ),
     };
     [plain(" ".repeat(width - points.len()))].into_iter().chain(points.iter().map(bar)).collect()
 }

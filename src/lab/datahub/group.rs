@@ -64,11 +64,11 @@ impl Group {
         ended: &[ShardId],
     ) -> Result<Value, Refusal> {
         // A release can get lost, so a shard that is no longer listed counts as released too.
-        self.hear(shards, consumer, ended)?.held.retain(|shard| holding.contains(shard));
+        self.record_heartbeat(shards, consumer, ended)?.held.retain(|shard| holding.contains(shard));
         self.balance(shards);
         let others = self.members.iter().filter(|(id, _)| *id != consumer.0);
         let busy: BTreeSet<_> = others.flat_map(|(_, other)| &other.held).copied().collect();
-        let member = self.hear(shards, consumer, &[])?;
+        let member = self.record_heartbeat(shards, consumer, &[])?;
         let assigned = &member.planned - &busy;
         member.held.extend(&assigned);
         Ok(json!({"PlanVersion": self.plan_version, "ShardList": assigned, "TotalPlan": ""}))
@@ -81,7 +81,8 @@ impl Group {
         released: &[ShardId],
         ended: &[ShardId],
     ) -> Result<(), Refusal> {
-        self.hear(shards, consumer, ended).map(|member| member.held.retain(|shard| !released.contains(shard)))
+        self.record_heartbeat(shards, consumer, ended)
+            .map(|member| member.held.retain(|shard| !released.contains(shard)))
     }
 
     pub fn leave(&mut self, id: &str) -> Result<(), Refusal> {
@@ -97,7 +98,7 @@ impl Group {
         };
     }
 
-    fn hear(
+    fn record_heartbeat(
         &mut self,
         shards: &[Shard],
         (id, version): Consumer,

@@ -24,10 +24,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 pub use remote::Remote;
 use tokio_util::sync::{CancellationToken, DropGuard};
-pub use trouble::Trouble;
+pub use trouble::InjectedFault;
 
 use self::store::Store;
-use self::trouble::Troubles;
+use self::trouble::InjectedFaults;
 use crate::config::Secret;
 use crate::wire::datahub::{Refusal, Schema};
 
@@ -53,7 +53,7 @@ impl Options {
 struct Service {
     options: Options,
     store: Mutex<Store>,
-    troubles: Mutex<Troubles>,
+    troubles: Mutex<InjectedFaults>,
 }
 
 /// Serves on a thread of its own until it is dropped, so it needs no runtime around it.
@@ -106,7 +106,7 @@ impl Emulator {
         self.service.store.lock().topic(project, topic)?.subscribe(id, String::new())
     }
 
-    pub fn inject(&self, trouble: Trouble) {
+    pub fn inject(&self, trouble: InjectedFault) {
         self.service.inject(trouble);
     }
 

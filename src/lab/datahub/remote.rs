@@ -5,7 +5,7 @@ use std::io;
 use anyhow::{Context, anyhow, bail};
 use serde_json::{Value, json};
 
-use super::Trouble;
+use super::InjectedFault;
 use super::routes::LAB_PATH;
 use crate::format::fields::{Delimited, Delimiter, Field, FieldParser, row_text};
 use crate::java::Charset;
@@ -75,7 +75,7 @@ impl Remote {
     }
 
     /// Without a trouble, it heals all.
-    pub async fn set_trouble(&self, trouble: Option<Trouble>) -> anyhow::Result<()> {
+    pub async fn set_trouble(&self, trouble: Option<InjectedFault>) -> anyhow::Result<()> {
         self.post(LAB_PATH, json!({"Trouble": trouble})).await
     }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::store::Store;
 use super::subscription::Subscription;
 use super::topic::{Topic, hash_key};
-use super::{Service, Trouble};
+use super::{InjectedFault, Service};
 use crate::wire::datahub::records::{
     FailedRecord, JsonPage, JsonRecord, PutReply, PutRequest, ReadRequest, frame, unframe,
 };
@@ -68,7 +68,7 @@ struct Members {
     hold_shard_list: Option<Vec<ShardId>>,
     release_shard_list: Option<Vec<ShardId>>,
     read_end_shard_list: Option<Vec<ShardId>>,
-    trouble: Option<Trouble>,
+    trouble: Option<InjectedFault>,
 }
 
 pub fn invalid(cause: impl Display) -> Refusal {
@@ -97,7 +97,7 @@ pub fn answer(service: &Service, call: Call) -> Result<Reply, Refusal> {
         members.trouble.map_or_else(|| service.heal(), |trouble| service.inject(trouble));
         return Ok(Reply::Empty);
     }
-    if matches!(members.action.as_str(), "pub" | "sub") && service.has(Trouble::Throttle) {
+    if matches!(members.action.as_str(), "pub" | "sub") && service.has(InjectedFault::Throttle) {
         return Err(Refusal::new(code::LIMIT_EXCEEDED, "The request rate is past its limit."));
     }
     let (store, parts) = (&mut *service.store.lock(), Vec::from_iter(call.path.split('/').skip(1)));
@@ -206,10 +206,10 @@ fn put(
     if !(1..=MAX_PUT_RECORDS).contains(&records.len()) {
         return Err(invalid(format!("A request must have from 1 to {MAX_PUT_RECORDS} records.")));
     }
-    if service.has(Trouble::AllOrNothing) {
+    if service.has(InjectedFault::AllOrNothing) {
         topic.require_fitting(&records)?;
     }
-    let (mut failed, is_flaky) = (Vec::new(), service.has(Trouble::PartialFailure));
+    let (mut failed, is_flaky) = (Vec::new(), service.has(InjectedFault::PartialFailure));
     if let [shard] = shard {
         topic.put_all(shard, records)?;
     } else {

@@ -18,7 +18,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
 use super::routes::{self, Call, LAB_PATH, Reply};
-use super::{Service, Trouble};
+use super::{InjectedFault, Service};
 use crate::wire::datahub::signature::{authorization, date_of, header, http_date};
 use crate::wire::datahub::{ACTION_HEADER, Compression, JSON, PROTOBUF, REQUEST_ID_HEADER, Refusal, code};
 
@@ -55,10 +55,10 @@ async fn respond(service: &Service, request: Request<Incoming>) -> io::Result<Re
     // The way to heal must stay open.
     let has = |trouble| service.has(trouble) && !head.uri.path().ends_with(LAB_PATH);
     let body = tokio::time::timeout(REQUEST_TIMEOUT, Limited::new(body, MAX_BODY_BYTES).collect()).await?;
-    if has(Trouble::Outage) {
+    if has(InjectedFault::Outage) {
         return Err(io::ErrorKind::ConnectionAborted.into());
     }
-    let now = Timestamp::now() + SignedDuration::from_hours(has(Trouble::SkewedClock).into());
+    let now = Timestamp::now() + SignedDuration::from_hours(has(InjectedFault::SkewedClock).into());
     let answer = async {
         authenticate(service, &head, now)?;
         let body =

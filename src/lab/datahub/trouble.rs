@@ -8,7 +8,7 @@ use super::Service;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
-pub enum Trouble {
+pub enum InjectedFault {
     /// Every read and write of records is refused as past the rate limit
     Throttle,
     /// The first active shard of each topic is split, which seals it
@@ -23,11 +23,11 @@ pub enum Trouble {
     SkewedClock,
 }
 
-pub type Troubles = BTreeSet<Trouble>;
+pub type InjectedFaults = BTreeSet<InjectedFault>;
 
 impl Service {
-    pub(super) fn inject(&self, trouble: Trouble) {
-        if trouble == Trouble::SealedShard {
+    pub(super) fn inject(&self, trouble: InjectedFault) {
+        if trouble == InjectedFault::SealedShard {
             self.store.lock().topics().for_each(|topic| topic.seal_one());
         } else {
             self.troubles.lock().insert(trouble);
@@ -38,7 +38,7 @@ impl Service {
         self.troubles.lock().clear();
     }
 
-    pub(super) fn has(&self, trouble: Trouble) -> bool {
+    pub(super) fn has(&self, trouble: InjectedFault) -> bool {
         self.troubles.lock().contains(&trouble)
     }
 }

@@ -4,8 +4,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::layout::Layout;
-use super::topic::{Setback, Topic};
+use super::mapping::RecordMapping;
+use super::topic::{FailedAttempt, Topic};
 use crate::event::Batch;
 use crate::fault::Fault;
 use crate::sink::{Outcome, Rejection};
@@ -63,7 +63,7 @@ impl<'a> Delivery<'a> {
         let plan = self.topic.plan.clone();
         let mut retries = 0..plan.settings.retries;
         while !self.pending.is_empty() {
-            let Err(Setback { fault, is_lasting }) = self.send_next().await else { continue };
+            let Err(FailedAttempt { fault, is_lasting }) = self.send_next().await else { continue };
             if is_lasting || retries.next().is_none() {
                 return Err(fault);
             }
@@ -74,13 +74,13 @@ impl<'a> Delivery<'a> {
         Ok(())
     }
 
-    async fn send_next(&mut self) -> Result<(), Setback> {
-        let (layout, shard) = self.topic.route().await?;
-        let (sent, records) = self.take_records(&layout, shard)?;
+    async fn send_next(&mut self) -> Result<(), FailedAttempt> {
+        let (mapping, shard) = self.topic.route().await?;
+        let (sent, records) = self.take_records(&mapping, shard)?;
         if sent.is_empty() {
             return Ok(());
         }
-        let failed: Vec<_> = match self.topic.client.put(records, &layout.schema).await {
+        let failed: Vec<_> = match self.topic.client.put(records, &mapping.schema).await {
             Ok(failed) => failed.into_iter().map(|(place, refusal)| (sent[place], refusal)).collect(),
             Err(Error::Refused(refusal)) if refusal.code == code::MALFORMED_RECORD && sent.len() > 1 => {
                 self.width = sent.len() / 2;
@@ -91,27 +91,27 @@ impl<'a> Delivery<'a> {
             Err(error) => {
                 self.has_failed = true;
                 self.put_back(sent);
-                return Err(self.topic.setback(&error));
+                return Err(self.topic.failed_attempt(&error));
             }
         };
         self.width = (self.width * 2).min(MAX_PUT_RECORDS);
-        if failed.is_empty() { Ok(()) } else { self.sort_out(failed, &layout).await }
+        if failed.is_empty() { Ok(()) } else { self.sort_out(failed, &mapping).await }
     }
 
     /// Converts pending events until a request is full. Gives their indexes and their records.
     fn take_records(
         &mut self,
-        layout: &Layout,
+        mapping: &RecordMapping,
         shard: ShardId,
-    ) -> Result<(Vec<usize>, Vec<Record>), Setback> {
+    ) -> Result<(Vec<usize>, Vec<Record>), FailedAttempt> {
         let upcoming = self.pending.iter().take(self.width);
         let count = upcoming.len();
-        let bytes: usize = upcoming.map(|&index| self.bodies[index].len() + 4 * layout.schema.width()).sum();
+        let bytes: usize = upcoming.map(|&index| self.bodies[index].len() + 4 * mapping.schema.width()).sum();
         let mut row = RowBuilder::with_capacity(bytes.min(MAX_RECORDS_BYTES));
         let (mut indexes, mut records) = (Vec::with_capacity(count), Vec::with_capacity(count));
         let (mut room, shard) = (MAX_RECORDS_BYTES, shard.to_string());
         while let Some(&index) = self.pending.front().filter(|_| records.len() < self.width) {
-            match self.convert(layout, index, &mut row) {
+            match self.convert(mapping, index, &mut row) {
                 Ok((_, size)) if size > room => break,
                 Ok((record, size)) => {
                     room -= size;
@@ -131,12 +131,12 @@ impl<'a> Delivery<'a> {
 
     fn convert(
         &self,
-        layout: &Layout,
+        mapping: &RecordMapping,
         index: usize,
         row: &mut RowBuilder,
     ) -> Result<(Record, usize), Rejection> {
-        let record = layout.record(&self.topic.plan, self.bodies[index], row)?;
-        match self.topic.client.size_in_put(&record, &layout.schema) {
+        let record = mapping.record(&self.topic.plan, self.bodies[index], row)?;
+        match self.topic.client.size_in_put(&record, &mapping.schema) {
             size @ ..=MAX_RECORDS_BYTES => Ok((record, size)),
             size => Err(Rejection {
                 reason: format!(
@@ -148,7 +148,11 @@ impl<'a> Delivery<'a> {
     }
 
     /// Decides about the records that the service did not store.
-    async fn sort_out(&mut self, failed: Vec<(usize, Refusal)>, layout: &Arc<Layout>) -> Result<(), Setback> {
+    async fn sort_out(
+        &mut self,
+        failed: Vec<(usize, Refusal)>,
+        mapping: &Arc<RecordMapping>,
+    ) -> Result<(), FailedAttempt> {
         self.has_failed = true;
         self.put_back(failed.iter().map(|(index, _)| *index).collect());
         let is_misrouted = |refusal: &Refusal| {
@@ -158,8 +162,8 @@ impl<'a> Delivery<'a> {
             failed.into_iter().partition(|(_, refusal)| refusal.code == code::MALFORMED_RECORD);
         if !malformed.is_empty() {
             // If the columns have changed, the rows are not at fault.
-            self.topic.doubt();
-            if self.topic.route().await?.0 == *layout {
+            self.topic.invalidate();
+            if self.topic.route().await?.0 == *mapping {
                 self.topic.is_stalled = !self.topic.plan.settings.skips_dirty;
                 for (index, refusal) in &malformed {
                     self.reject(Rejection {
@@ -173,11 +177,11 @@ impl<'a> Delivery<'a> {
             }
         }
         if others.iter().any(|(_, refusal)| is_misrouted(refusal)) {
-            self.topic.doubt();
+            self.topic.invalidate();
             self.moves += 1;
         }
         match others.into_iter().find(|(_, refusal)| !is_misrouted(refusal) || self.moves > FREE_MOVES) {
-            Some((_, refusal)) => Err(self.topic.setback(&Error::Refused(refusal))),
+            Some((_, refusal)) => Err(self.topic.failed_attempt(&Error::Refused(refusal))),
             None => Ok(()),
         }
     }
@@ -187,7 +191,7 @@ impl<'a> Delivery<'a> {
     }
 
     /// Sets a row aside, or fails if the sink is to stall on it.
-    fn reject(&mut self, rejection: Rejection) -> Result<(), Setback> {
+    fn reject(&mut self, rejection: Rejection) -> Result<(), FailedAttempt> {
         if self.topic.plan.settings.skips_dirty {
             self.rejected.push(rejection);
             return Ok(());
@@ -197,6 +201,6 @@ impl<'a> Delivery<'a> {
             "{}, in the row `{row}`; datahub.dirtyDataContinue = true would set it aside",
             rejection.reason
         );
-        Err(Setback { fault: self.topic.fault(cause), is_lasting: true })
+        Err(FailedAttempt { fault: self.topic.fault(cause), is_lasting: true })
     }
 }

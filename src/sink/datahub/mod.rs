@@ -1,10 +1,10 @@
 //! Writes events to a topic of Alibaba Cloud DataHub, in place of Alibaba's plug-in.
 //!
-//! `plan` has the settings, `layout` turns an event into a record, `topic` knows the columns and
+//! `plan` has the settings, `mapping` turns an event into a record, `topic` knows the columns and
 //! the shards, and `delivery` sees one batch through its requests and retries.
 
 mod delivery;
-mod layout;
+mod mapping;
 mod plan;
 mod topic;
 

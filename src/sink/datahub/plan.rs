@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::DatahubSink;
 use super::topic::Topic;
-use crate::channel::Appetite;
+use crate::channel::BatchLimits;
 use crate::config::{
     BatchSize, Checked, Count, Seconds, Section, Settings, Type, choice, key, nested, settings,
 };
@@ -84,9 +84,9 @@ impl SinkPlan for Plan {
         self.settings.access.target()
     }
 
-    fn appetite(&self) -> Appetite {
+    fn batch_limits(&self) -> BatchLimits {
         let Datahub { batch_size, batch_bytes, batch_timeout, .. } = self.settings;
-        Appetite { events: batch_size.0, bytes: batch_bytes.0, linger: batch_timeout.0 }
+        BatchLimits { events: batch_size.0, bytes: batch_bytes.0, linger: batch_timeout.0 }
     }
 
     /// Each try may look the topic up, which is two calls, before it writes.

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::TYPE;
 use crate::event::Batch;
-use crate::lab::datahub::{Emulator, Trouble};
+use crate::lab::datahub::{Emulator, InjectedFault};
 use crate::sink::{Outcome, Sink};
 use crate::status::{Kind, Probe};
 use crate::testing::{self, numbered};
@@ -122,13 +122,13 @@ async fn without_dirty_data_continue_nothing_passes_a_dirty_row() {
 #[tokio::test]
 async fn only_failed_records_are_sent_again_and_what_is_left_is_kept() {
     let emulator = Emulator::for_tests("n:BIGINT", 2);
-    emulator.inject(Trouble::PartialFailure);
+    emulator.inject(InjectedFault::PartialFailure);
     let (mut impatient, probe) = sink(&emulator, &format!("{NUMBERS};datahub.retryTimes=1"));
     assert_eq!(kept(impatient.deliver(numbered(0..8)).await).0, [3, 7]);
     assert_delivered(impatient.deliver(numbered([3, 7])).await);
     assert_eq!(sorted_numbers(&emulator), Vec::from_iter(0..8));
 
-    emulator.inject(Trouble::Throttle);
+    emulator.inject(InjectedFault::Throttle);
     let (indexes, cause) = kept(impatient.deliver(numbered(8..10)).await);
     assert!(indexes == [0, 1] && cause.contains("throttling"), "{cause}");
     emulator.heal();
@@ -142,7 +142,7 @@ async fn it_follows_a_split_a_merge_and_a_new_column_without_a_retry() {
     let emulator = Emulator::for_tests("n:BIGINT", 1);
     let (mut sink, _) = sink(&emulator, &format!("{NUMBERS};datahub.retryTimes=0"));
     assert_delivered(sink.deliver(numbered([0])).await);
-    emulator.inject(Trouble::SealedShard);
+    emulator.inject(InjectedFault::SealedShard);
     assert_delivered(sink.deliver(numbered([1])).await);
     let client = emulator.client();
     client.post("/shards", json!({"Action": "merge", "ShardId": "1", "AdjacentShardId": "2"})).await.unwrap();
@@ -176,7 +176,7 @@ async fn chosen_shards_are_the_only_ones_and_a_sealed_choice_is_a_fault() {
     for number in 0..3 {
         assert_delivered(sink.deliver(numbered([number])).await);
     }
-    emulator.inject(Trouble::SealedShard);
+    emulator.inject(InjectedFault::SealedShard);
     let (_, cause) = kept(sink.deliver(numbered([3])).await);
     assert!(cause.ends_with("sealed or missing 0; the active shards are 1,2,3,4"), "{cause}");
     assert_eq!(emulator.rows()[0], emulator.rows().concat());
@@ -217,7 +217,7 @@ async fn each_mistake_has_its_own_message() {
         let cause = cause(settings).await;
         assert!(cause.contains(expected), "{cause}");
     }
-    emulator.inject(Trouble::SkewedClock);
+    emulator.inject(InjectedFault::SkewedClock);
     assert!(cause("").await.contains("minutes behind DataHub's"));
 }
 
@@ -259,7 +259,7 @@ async fn a_record_that_only_the_service_refuses_is_dirty_or_stalls_the_sink() {
 #[tokio::test]
 async fn a_record_that_spoils_a_whole_request_is_singled_out() {
     let emulator = Emulator::for_tests("n:DOUBLE", 1);
-    emulator.inject(Trouble::AllOrNothing);
+    emulator.inject(InjectedFault::AllOrNothing);
     let rows = Vec::from_iter(
         (0..40).map(|number| if number % 17 == 5 { "NaN".into() } else { number.to_string() }),
     );

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::layout::Layout;
+use super::mapping::RecordMapping;
 use super::plan::Plan;
 use crate::fault::Fault;
 use crate::status::Probe;
@@ -26,16 +26,16 @@ pub struct Topic {
 }
 
 struct View {
-    layout: Arc<Layout>,
+    mapping: Arc<RecordMapping>,
     /// Never empty.
     shards: Vec<ShardId>,
     stale_at: Instant,
 }
 
 /// Why an attempt failed.
-pub struct Setback {
+pub struct FailedAttempt {
     pub fault: Fault,
-    /// Only a person can mend it.
+    /// Only a person can fix it.
     pub is_lasting: bool,
 }
 
@@ -62,7 +62,7 @@ impl Topic {
             Ok(_) => counters.connections_opened += 1,
             Err(_) => counters.connections_failed += 1,
         });
-        looked.map(drop).map_err(|setback| setback.fault)
+        looked.map(drop).map_err(|failed_attempt| failed_attempt.fault)
     }
 
     pub fn close(&mut self) {
@@ -73,37 +73,37 @@ impl Topic {
     }
 
     /// Makes the next request look the topic up first.
-    pub fn doubt(&mut self) {
+    pub fn invalidate(&mut self) {
         self.view.iter_mut().for_each(|view| view.stale_at = Instant::now());
     }
 
     /// The layout, and the shard whose turn it is.
-    pub async fn route(&mut self) -> Result<(Arc<Layout>, ShardId), Setback> {
+    pub async fn route(&mut self) -> Result<(Arc<RecordMapping>, ShardId), FailedAttempt> {
         let view = match self.view.take() {
             Some(view) if Instant::now() < view.stale_at => view,
             earlier => self.look(earlier).await?,
         };
         self.turn = self.turn.wrapping_add(1);
-        let View { layout, shards, .. } = self.view.insert(view);
-        Ok((layout.clone(), shards[self.turn % shards.len()]))
+        let View { mapping, shards, .. } = self.view.insert(view);
+        Ok((mapping.clone(), shards[self.turn % shards.len()]))
     }
 
     pub fn fault(&self, cause: impl std::fmt::Display) -> Fault {
         Fault::new("write to", self.plan.settings.access.target(), cause)
     }
 
-    pub fn setback(&self, error: &Error) -> Setback {
-        Setback {
+    pub fn failed_attempt(&self, error: &Error) -> FailedAttempt {
+        FailedAttempt {
             fault: error.fault("write to", self.plan.settings.access.target()),
             is_lasting: error.is_lasting(),
         }
     }
 
-    async fn look(&self, earlier: Option<View>) -> Result<View, Setback> {
-        let schema = self.client.schema().await.map_err(|error| self.setback(&error))?;
-        let layout = Layout::new(&self.plan, schema)
-            .map_err(|cause| Setback { fault: self.fault(cause), is_lasting: true })?;
-        let list = self.client.shards().await.map_err(|error| self.setback(&error))?;
+    async fn look(&self, earlier: Option<View>) -> Result<View, FailedAttempt> {
+        let schema = self.client.schema().await.map_err(|error| self.failed_attempt(&error))?;
+        let mapping = RecordMapping::new(&self.plan, schema)
+            .map_err(|cause| FailedAttempt { fault: self.fault(cause), is_lasting: true })?;
+        let list = self.client.shards().await.map_err(|error| self.failed_attempt(&error))?;
         let mut shards: Vec<_> =
             list.shards.iter().filter(|shard| shard.takes_writes()).map(|shard| shard.id).collect();
         let mut lack = "it has no active shard".to_owned();
@@ -119,7 +119,7 @@ impl Topic {
             }
         }
         if shards.is_empty() {
-            return Err(Setback { fault: self.fault(lack), is_lasting: false });
+            return Err(FailedAttempt { fault: self.fault(lack), is_lasting: false });
         }
         if earlier.is_none_or(|view| view.shards != shards) {
             let target = self.plan.settings.access.target();
@@ -127,7 +127,7 @@ impl Topic {
         }
         let lifetime = list.interval.map_or(Duration::MAX, Duration::from_millis);
         let stale_at = Instant::now() + lifetime.clamp(*LOOK_AGAIN.start(), *LOOK_AGAIN.end());
-        Ok(View { layout: Arc::new(layout), shards, stale_at })
+        Ok(View { mapping: Arc::new(mapping), shards, stale_at })
     }
 }
 

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 
 use super::Shared;
 use super::encoding::{Encoding, Record};
-use super::janitor::Janitor;
-use super::layout::Place;
-use super::ledger::{Entry, Note};
+use super::journal::{Entry, OpenFileRecord};
+use super::path_pattern::BucketPath;
+use super::recovery::Recovery;
 use crate::fault::Fault;
 use crate::sink::avro_schema::{self, Failure};
 use crate::sink::file_system::{FileSystem, Output};
@@ -20,13 +20,13 @@ const PIECE_BYTES: usize = 1 << 20;
 
 /// What a bucket works with.
 #[derive(Clone, Copy)]
-pub struct Tools<'a> {
+pub struct BucketContext<'a> {
     pub shared: &'a Shared,
     pub file_system: &'a dyn FileSystem,
-    pub janitor: &'a Janitor,
+    pub recovery: &'a Recovery,
 }
 
-/// The open file of one place. Dropping it leaves the file to the janitor.
+/// The open file of one place. Dropping it leaves the file to the recovery thread.
 pub struct Bucket {
     output: Box<dyn Output>,
     entry: Entry,
@@ -38,55 +38,55 @@ pub struct Bucket {
 }
 
 /// Not every record was written. Those before `safe` are delivered.
-pub struct Shortfall {
+pub struct PartialWrite {
     pub safe: usize,
     pub failure: Failure,
 }
 
 /// Writes and syncs the records, rolling on the way, and gives the bucket that is then open.
 pub fn write(
-    tools: Tools,
-    place: &Place,
+    context: BucketContext,
+    place: &BucketPath,
     mut open: Option<Bucket>,
     records: &[Record],
     is_abandoned: impl Fn() -> bool,
-) -> Result<Option<Bucket>, Shortfall> {
+) -> Result<Option<Bucket>, PartialWrite> {
     let (mut written, mut safe) = (0, 0);
     let mut write_all = || {
         while written < records.len() && !is_abandoned() {
             let mut number = None;
             // As in Flume, a full file stays open until there is an event for the next.
-            if let Some(reason) = open.as_ref().and_then(|bucket| bucket.fullness(tools))
+            if let Some(reason) = open.as_ref().and_then(|bucket| bucket.fullness(context))
                 && let Some(full) = open.take()
             {
                 number = Some(full.entry.note.number + 1);
-                full.close(tools, reason)?;
+                full.close(context, reason)?;
                 safe = written;
             }
             let bucket = match &mut open {
                 Some(bucket) => bucket,
-                None => open.insert(Bucket::open(tools, place, number)?),
+                None => open.insert(Bucket::open(context, place, number)?),
             };
-            written += bucket.append(tools, &records[written..])?;
+            written += bucket.append(context, &records[written..])?;
         }
         open.iter_mut().try_for_each(Bucket::sync).map_err(Failure::from)
     };
     match write_all() {
         Ok(()) => Ok(open),
         Err(failure) => {
-            open.into_iter().for_each(|bucket| bucket.abandon(tools));
-            Err(Shortfall { safe, failure })
+            open.into_iter().for_each(|bucket| bucket.abandon(context));
+            Err(PartialWrite { safe, failure })
         }
     }
 }
 
 impl Bucket {
-    fn open(tools: Tools, place: &Place, number: Option<u64>) -> Result<Self, Failure> {
-        let Shared { plan, probe, file_systems, .. } = tools.shared;
+    fn open(context: BucketContext, place: &BucketPath, number: Option<u64>) -> Result<Self, Failure> {
+        let Shared { plan, probe, file_systems, .. } = context.shared;
         let schema =
             place.schema.as_ref().map(|source| avro_schema::load(source, file_systems)).transpose()?;
         let created =
-            Self::create(tools, place, number.unwrap_or(Timestamp::now().as_millisecond() as u64 + 1));
+            Self::create(context, place, number.unwrap_or(Timestamp::now().as_millisecond() as u64 + 1));
         probe.count(|counters| match created {
             Ok(_) => counters.connections_opened += 1,
             Err(_) => counters.connections_failed += 1,
@@ -97,15 +97,23 @@ impl Bucket {
     }
 
     /// Takes the first number from this one on that no other writer has open.
-    fn create(tools: Tools, place: &Place, mut number: u64) -> io::Result<(Box<dyn Output>, Entry)> {
-        let Shared { plan, ledger, .. } = tools.shared;
-        let (scheme, suffix) = (tools.file_system.scheme().to_string(), &plan.layout.suffix);
+    fn create(
+        context: BucketContext,
+        place: &BucketPath,
+        mut number: u64,
+    ) -> io::Result<(Box<dyn Output>, Entry)> {
+        let Shared { plan, journal, .. } = context.shared;
+        let (scheme, suffix) = (context.file_system.scheme().to_string(), &plan.path_pattern.suffix);
         loop {
-            let in_use = format!("{}{number}{suffix}{}", place.in_use_stem, plan.layout.in_use_suffix);
-            let note =
-                Note::new(scheme.clone(), in_use, (&place.stem, number, suffix), plan.format.trailer());
-            let entry = ledger.add(note)?;
-            let error = match tools.file_system.create(&entry.note.in_use) {
+            let in_use = format!("{}{number}{suffix}{}", place.in_use_stem, plan.path_pattern.in_use_suffix);
+            let note = OpenFileRecord::new(
+                scheme.clone(),
+                in_use,
+                (&place.stem, number, suffix),
+                plan.format.trailer(),
+            );
+            let entry = journal.add(note)?;
+            let error = match context.file_system.create(&entry.note.in_use) {
                 Ok(output) => return Ok((output, entry)),
                 Err(error) => error,
             };
@@ -120,8 +128,8 @@ impl Bucket {
     }
 
     /// The setting by which the file is full, if it is.
-    fn fullness(&self, tools: Tools) -> Option<&'static str> {
-        let limits = &tools.shared.plan.limits;
+    fn fullness(&self, context: BucketContext) -> Option<&'static str> {
+        let limits = &context.shared.plan.limits;
         (self.events >= limits.roll_count())
             .then_some("rollCount")
             .or((self.body_bytes >= limits.roll_size()).then_some("rollSize"))
@@ -136,9 +144,9 @@ impl Bucket {
     }
 
     /// Writes one piece from the first of the records, and tells how many it took.
-    fn append(&mut self, tools: Tools, records: &[Record]) -> io::Result<usize> {
+    fn append(&mut self, context: BucketContext, records: &[Record]) -> io::Result<usize> {
         let (mut count, mut bytes) = (0, 0);
-        while count < records.len() && bytes < PIECE_BYTES && self.fullness(tools).is_none() {
+        while count < records.len() && bytes < PIECE_BYTES && self.fullness(context).is_none() {
             let length = records[count].event.body.len();
             (self.events, self.body_bytes) = (self.events + 1, self.body_bytes + length as u64);
             (count, bytes) = (count + 1, bytes + length);
@@ -158,27 +166,27 @@ impl Bucket {
         Ok(())
     }
 
-    /// Once this succeeds the events are safe, even if the janitor has to do the renaming.
-    pub fn close(self, tools: Tools, reason: &'static str) -> io::Result<()> {
-        let (Self { mut output, entry, events, .. }, probe) = (self, &tools.shared.probe);
+    /// Once this succeeds the events are safe, even if the recovery thread has to do the renaming.
+    pub fn close(self, context: BucketContext, reason: &'static str) -> io::Result<()> {
+        let (Self { mut output, entry, events, .. }, probe) = (self, &context.shared.probe);
         probe.count(|counters| counters.connections_closed += 1);
         output.write(entry.note.trailer.clone())?;
         output.close()?;
-        let (note, scheme) = (entry.note.clone(), tools.file_system.scheme());
-        match note.publish(tools.file_system).and_then(move |name| entry.remove().map(|()| name)) {
+        let (note, scheme) = (entry.note.clone(), context.file_system.scheme());
+        match note.publish(context.file_system).and_then(move |name| entry.remove().map(|()| name)) {
             Ok(name) => {
                 let (events, size) = (counted(events, "event"), text::bytes(note.written));
                 probe.closed_file(format_args!("{scheme}{name} with {events} in {size}"), reason);
             }
             Err(error) => {
                 probe.incident(Fault::io("rename", format_args!("{scheme}{}", note.in_use), &error));
-                tools.janitor.wake();
+                context.recovery.wake();
             }
         }
         Ok(())
     }
 
-    pub fn abandon(self, tools: Tools) {
-        tools.shared.probe.count(|counters| counters.connections_closed += 1);
+    pub fn abandon(self, context: BucketContext) {
+        context.shared.probe.count(|counters| counters.connections_closed += 1);
     }
 }

@@ -1,15 +1,15 @@
 //! Writes events to files in HDFS or on the local disk, under paths that the events decide.
 //!
-//! `plan` has the settings, `layout` says where an event goes and `encoding` as which bytes. The
+//! `plan` has the settings, `path_pattern` says where an event goes and `encoding` as which bytes. The
 //! `writer` thread keeps one `bucket` for each place in use. Every open file has an entry in the
-//! `ledger`, from which the `janitor` thread finishes those that a fault or a kill left behind.
+//! `journal`, from which the `recovery` thread finishes those that a fault or a kill left behind.
 
 mod bucket;
 mod encoding;
-mod janitor;
-mod layout;
-mod ledger;
+mod journal;
+mod path_pattern;
 mod plan;
+mod recovery;
 mod sorting;
 mod writer;
 
@@ -28,25 +28,25 @@ use futures_util::future::BoxFuture;
 pub use plan::TYPE;
 use tokio::sync::oneshot;
 
-use self::janitor::Janitor;
-use self::ledger::Ledger;
+use self::journal::OpenFileJournal;
 use self::plan::Plan;
+use self::recovery::Recovery;
 use self::writer::{Job, MAX_WINDOW, Writer};
 use super::file_system::FileSystems;
 use super::{Outcome, Sink, SinkPlan};
 use crate::event::Batch;
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::status::Probe;
 
 /// How long a stop waits for leases that are being recovered.
-const JANITOR_PATIENCE: Duration = Duration::from_secs(10);
+const RECOVERY_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// What the writer and the janitor share.
+/// What the writer and the recovery thread share.
 struct Shared {
     plan: Plan,
     probe: Arc<Probe>,
     file_systems: FileSystems,
-    ledger: Ledger,
+    journal: OpenFileJournal,
 }
 
 struct HdfsSink {
@@ -55,7 +55,7 @@ struct HdfsSink {
     state_dir: PathBuf,
     window: Arc<AtomicUsize>,
     /// They end once these are dropped.
-    threads: Option<(SyncSender<Job>, Janitor)>,
+    threads: Option<(SyncSender<Job>, Recovery)>,
 }
 
 impl HdfsSink {
@@ -63,18 +63,18 @@ impl HdfsSink {
         Self { plan, probe, state_dir: PathBuf::new(), window: Arc::new(1.into()), threads: None }
     }
 
-    fn start_threads(&self) -> io::Result<(SyncSender<Job>, Janitor)> {
+    fn start_threads(&self) -> io::Result<(SyncSender<Job>, Recovery)> {
         let shared = Arc::new(Shared {
             plan: self.plan.clone(),
             probe: self.probe.clone(),
             file_systems: self.plan.file_systems(),
-            ledger: Ledger::new(&self.state_dir, self.probe.name()),
+            journal: OpenFileJournal::new(&self.state_dir, self.probe.name()),
         });
-        let janitor = Janitor::start(shared.clone())?;
+        let recovery = Recovery::start(shared.clone())?;
         let (jobs, inbox) = mpsc::sync_channel(2 * MAX_WINDOW);
-        let writer = Writer::new(shared, janitor.clone(), self.window.clone());
+        let writer = Writer::new(shared, recovery.clone(), self.window.clone());
         std::thread::Builder::new().name("hdfs-writer".into()).spawn(|| writer.run(inbox))?;
-        Ok((jobs, janitor))
+        Ok((jobs, recovery))
     }
 
     /// Queues a job at once, so that jobs keep the order of these calls.
@@ -104,7 +104,7 @@ impl Sink for HdfsSink {
 
     async fn prepare(&mut self) -> Result<(), Fault> {
         if self.threads.is_none() {
-            self.threads = Some(self.start_threads().doing("write to", self.plan.target())?);
+            self.threads = Some(self.start_threads().context("write to", self.plan.target())?);
         }
         self.ask(Job::Open).await?
     }
@@ -120,8 +120,8 @@ impl Sink for HdfsSink {
 
     async fn close(&mut self) {
         let was_healthy = self.ask(Job::Close).await == Ok(true);
-        if let Some((_, janitor)) = self.threads.as_ref().filter(|_| was_healthy) {
-            let _ = tokio::time::timeout(JANITOR_PATIENCE, janitor.done()).await;
+        if let Some((_, recovery)) = self.threads.as_ref().filter(|_| was_healthy) {
+            let _ = tokio::time::timeout(RECOVERY_TIMEOUT, recovery.done()).await;
         }
     }
 }

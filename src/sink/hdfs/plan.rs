@@ -8,8 +8,8 @@ use jiff::tz::TimeZone;
 
 use super::HdfsSink;
 use super::encoding::Format;
-use super::layout::Layout;
-use crate::channel::Appetite;
+use super::path_pattern::PathPattern;
+use crate::channel::BatchLimits;
 use crate::config::{
     BatchSize, Checked, Count, NoEffect, Seconds, Section, Settings, SystemProperties, Type, Value, choice,
     key, nested, settings,
@@ -166,7 +166,7 @@ fn unless_off(number: i64) -> Option<u64> {
 #[derive(Clone)]
 pub struct Plan {
     path: String,
-    pub layout: Layout,
+    pub path_pattern: PathPattern,
     pub format: Format,
     pub limits: Limits,
     login: Login,
@@ -184,8 +184,8 @@ impl SinkPlan for Plan {
         self.path.clone()
     }
 
-    fn appetite(&self) -> Appetite {
-        Appetite::up_to(self.limits.batch_size.0)
+    fn batch_limits(&self) -> BatchLimits {
+        BatchLimits::up_to(self.limits.batch_size.0)
     }
 
     /// Each call has its own limit, and one batch can make thousands of files.
@@ -207,11 +207,11 @@ fn check(section: &mut Section) -> Checked<Plan> {
     let Hdfs { names, limits, content, identity, .. } = section.read()?;
     warn_of_small_files(section);
     let (path, extension) = (names.path.clone(), content.codec.map_or("", Codec::extension));
-    let (layout, format, login) =
+    let (path_pattern, format, login) =
         (names.check(section, extension), content.check(section), identity.check(section));
     Ok(Plan {
         path,
-        layout: layout?,
+        path_pattern: path_pattern?,
         format: format?,
         limits,
         login: login?,
@@ -229,7 +229,7 @@ fn warn_of_small_files(section: &mut Section) {
 }
 
 impl Names {
-    fn check(self, section: &mut Section, extension: &str) -> Checked<Layout> {
+    fn check(self, section: &mut Section, extension: &str) -> Checked<PathPattern> {
         let split = Scheme::split(&self.path).and_then(|(scheme, path)| {
             let path = format!("{path}/");
             let directory = directory_of(Template::parse(&path)?.fixed_start()).to_owned();
@@ -256,7 +256,7 @@ impl Names {
             }
         }
         let calendar = Calendar { zone: self.zone(section), rounding: self.rounding(section)? };
-        Ok(Layout {
+        Ok(PathPattern {
             scheme,
             directory,
             subdirectory,

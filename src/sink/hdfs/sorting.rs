@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::Shared;
 use super::encoding::Record;
-use super::layout::{Place, Root};
+use super::path_pattern::{BucketPath, Root};
 use crate::event::{Batch, Headers};
 use crate::format::{TIMESTAMP_HEADER, time_of};
 use crate::sink::Rejection;
@@ -15,7 +15,7 @@ const UNSTAMPED: &str =
     "files an event that has no timestamp header by the agent's clock. Further ones are only counted";
 
 pub struct Share<'a> {
-    pub place: Place,
+    pub place: BucketPath,
     pub records: Vec<Record<'a>>,
 }
 
@@ -42,7 +42,7 @@ struct Sorter<'a, 'w> {
     root: &'w Root,
     now: Timestamp,
     shares: Vec<Share<'a>>,
-    by_place: HashMap<Place, usize>,
+    by_place: HashMap<BucketPath, usize>,
 }
 
 pub fn sort<'a>(shared: &Shared, root: &Root, batches: &'a [Batch]) -> Sorted<'a> {
@@ -61,7 +61,7 @@ pub fn sort<'a>(shared: &Shared, root: &Root, batches: &'a [Batch]) -> Sorted<'a
             Err(rejection) => rejected.push(Rejection { index, ..rejection }),
         }
     }
-    if unstamped > 0 && shared.plan.layout.needs_timestamp_header() {
+    if unstamped > 0 && shared.plan.path_pattern.needs_timestamp_header() {
         let mut is_first = false;
         shared.probe.count(|counters| {
             is_first = counters.unstamped == 0;
@@ -76,25 +76,28 @@ pub fn sort<'a>(shared: &Shared, root: &Root, batches: &'a [Batch]) -> Sorted<'a
 
 impl<'a> Sorter<'a, '_> {
     fn route(&mut self, headers: &'a Headers, last: Option<Route>) -> Result<Route<'a>, Rejection> {
-        let (layout, format) = (&self.shared.plan.layout, &self.shared.plan.format);
+        let (path_pattern, format) = (&self.shared.plan.path_pattern, &self.shared.plan.format);
         let because = |reason: &str| Rejection { reason: reason.to_owned(), ..Rejection::default() };
-        let stamp =
-            if layout.needs_timestamp_header() || format.has_keys() { time_of(headers) } else { Ok(None) };
+        let stamp = if path_pattern.needs_timestamp_header() || format.has_keys() {
+            time_of(headers)
+        } else {
+            Ok(None)
+        };
         let stamp = stamp.map_err(|reason| Rejection {
             field: Some(TIMESTAMP_HEADER.into()),
             value: headers.get(TIMESTAMP_HEADER).map(String::from),
             ..because(reason)
         })?;
-        let time = stamp.filter(|_| !layout.use_local_time).unwrap_or(self.now);
+        let time = stamp.filter(|_| !path_pattern.use_local_time).unwrap_or(self.now);
         let schema = format.schema_source(headers).map_err(because)?;
         if let Some(last) = last
-            && layout.are_alike((last.headers, last.time), (headers, time))
+            && path_pattern.are_alike((last.headers, last.time), (headers, time))
             && format.schema_source(last.headers).as_ref() == Ok(&schema)
         {
             return Ok(Route { headers, stamp, time, share: last.share });
         }
-        let place = layout.place(self.root, headers, time).map_err(|reason| because(&reason))?;
-        let place = Place { schema: schema.map(|source| source.owned()), ..place };
+        let place = path_pattern.place(self.root, headers, time).map_err(|reason| because(&reason))?;
+        let place = BucketPath { schema: schema.map(|source| source.owned()), ..place };
         let share = *self.by_place.entry(place).or_insert_with_key(|place| {
             self.shares.push(Share { place: place.clone(), records: Vec::new() });
             self.shares.len() - 1

@@ -14,13 +14,13 @@ const TEXT: &str =
 const AVRO_BODIES: &str = "serializer=org.apache.flume.sink.hdfs.AvroEventSerializer$Builder";
 
 /// A sink that writes under `out/` in a directory of its own.
-struct Rig {
+struct Fixture {
     directory: TempDir,
     sink: Box<dyn Sink>,
     probe: Arc<Probe>,
 }
 
-impl Rig {
+impl Fixture {
     async fn open(path: &str, settings: &str) -> Self {
         let (directory, probe) = (tempfile::tempdir().unwrap(), testing::probe(Kind::Sink));
         let settings =
@@ -75,38 +75,38 @@ impl Rig {
 #[tokio::test]
 async fn files_roll_by_count_and_by_the_size_of_bodies_under_rising_numbers() {
     let settings = "hdfs.rollCount=3;hdfs.rollSize=5;hdfs.inUsePrefix=_;hdfs.fileSuffix=.log";
-    let mut rig = Rig::open("", settings).await;
-    rig.sink.deliver(numbered([1, 2, 3, 4444, 55, 6, 7, 8])).await;
+    let mut fixture = Fixture::open("", settings).await;
+    fixture.sink.deliver(numbered([1, 2, 3, 4444, 55, 6, 7, 8])).await;
     assert_eq!(
-        rig.files(),
+        fixture.files(),
         ["FlumeData.N.log: 1 2 3", "FlumeData.N.log: 4444 55", "_FlumeData.N.log.tmp: 6 7 8"]
     );
-    rig.sink.close().await;
+    fixture.sink.close().await;
 
     let numbers: Vec<u64> =
-        rig.paths().keys().map(|path| path.split('.').nth(1).unwrap().parse().unwrap()).collect();
+        fixture.paths().keys().map(|path| path.split('.').nth(1).unwrap().parse().unwrap()).collect();
     assert_eq!(numbers, [0, 1, 2].map(|step| numbers[0] + step));
-    assert_eq!(rig.closed(), ["rollCount", "rollSize", "stop"].map(|reason| (reason.to_owned(), 1)));
-    assert!(Ledger::new(rig.directory.path(), "test").list().unwrap().is_empty());
+    assert_eq!(fixture.closed(), ["rollCount", "rollSize", "stop"].map(|reason| (reason.to_owned(), 1)));
+    assert!(OpenFileJournal::new(fixture.directory.path(), "test").list().unwrap().is_empty());
 }
 
 #[tokio::test]
 async fn headers_and_times_pick_the_file_and_the_longest_unused_is_closed() {
-    let mut rig = Rig::open("%Y/%{app}", "hdfs.filePrefix=%H;hdfs.maxOpenFiles=2").await;
+    let mut fixture = Fixture::open("%Y/%{app}", "hdfs.filePrefix=%H;hdfs.maxOpenFiles=2").await;
     let (web, db) = ("app=web,timestamp=0", "app=/db/./x,timestamp=3600000");
-    rig.deliver(&[(web, "a"), (db, "b"), (web, "c")]).await;
-    rig.deliver(&[(web, "d")]).await;
-    rig.deliver(&[("timestamp=999", "e")]).await;
-    assert_eq!(rig.files(), ["1970/00.N.tmp: e", "1970/db/x/01.N: b", "1970/web/00.N.tmp: a c d"]);
-    assert_eq!(rig.closed(), [("maxOpenFiles".to_owned(), 1)]);
+    fixture.deliver(&[(web, "a"), (db, "b"), (web, "c")]).await;
+    fixture.deliver(&[(web, "d")]).await;
+    fixture.deliver(&[("timestamp=999", "e")]).await;
+    assert_eq!(fixture.files(), ["1970/00.N.tmp: e", "1970/db/x/01.N: b", "1970/web/00.N.tmp: a c d"]);
+    assert_eq!(fixture.closed(), [("maxOpenFiles".to_owned(), 1)]);
 }
 
 #[tokio::test]
 async fn an_event_that_can_have_no_path_is_dirty_and_one_with_no_time_is_counted() {
-    let mut rig = Rig::open("%{a}/%C%y", "hdfs.filePrefix=%{b};hdfs.inUsePrefix=.").await;
+    let mut fixture = Fixture::open("%{a}/%C%y", "hdfs.filePrefix=%{b};hdfs.inUsePrefix=.").await;
     let (long, deep) = (format!("b={}", "x".repeat(240)), format!("a={}", "x/".repeat(900)));
     let events = ["", "timestamp=noon", "a=../..", "b=./x", "a=x\0", &long, &deep, "a=..x,timestamp=0"];
-    let outcome = rig.deliver(&events.map(|headers| (headers, "body"))).await;
+    let outcome = fixture.deliver(&events.map(|headers| (headers, "body"))).await;
     let reasons: Vec<_> = outcome.rejected.iter().map(|one| (one.index, one.reason.as_str())).collect();
     let expected = ["not a whole number", "climbs", "climbs", "control", "255 bytes", "1,800"];
     assert_eq!(reasons.len(), expected.len(), "{reasons:?}");
@@ -114,39 +114,41 @@ async fn an_event_that_can_have_no_path_is_dirty_and_one_with_no_time_is_counted
         assert!(index == place + 1 && reason.contains(part), "{index}: {reason}");
     }
     assert_eq!(outcome.rejected[0].value.as_deref(), Some("noon"));
-    assert_eq!((rig.files().len(), rig.probe.read().counters.unstamped), (2, 1));
+    assert_eq!((fixture.files().len(), fixture.probe.read().counters.unstamped), (2, 1));
 }
 
 #[tokio::test]
 async fn a_place_that_cannot_be_written_has_only_its_own_events_retried() {
-    let mut rig = Rig::open("%{a}", "").await;
-    fs::write(rig.directory.path().join("out/blocked"), "").unwrap();
-    let outcome = rig.deliver(&[("a=x", "1"), ("a=blocked", "2"), ("a=x", "3"), ("a=blocked", "4")]).await;
+    let mut fixture = Fixture::open("%{a}", "").await;
+    fs::write(fixture.directory.path().join("out/blocked"), "").unwrap();
+    let outcome =
+        fixture.deliver(&[("a=x", "1"), ("a=blocked", "2"), ("a=x", "3"), ("a=blocked", "4")]).await;
     let (ranges, fault) = outcome.retry.unwrap();
     assert_eq!(ranges, [1..2, 3..4]);
     assert!(
         fault.cause.starts_with("Not a directory, in /") && fault.cause.ends_with("out/blocked"),
         "{fault}"
     );
-    assert!(rig.deliver(&[("a=x", "5")]).await.retry.is_some(), "it would overtake the others");
-    rig.sink.close().await;
-    assert_eq!(rig.files(), ["blocked: ", "x/FlumeData.N: 1 3"]);
+    assert!(fixture.deliver(&[("a=x", "5")]).await.retry.is_some(), "it would overtake the others");
+    fixture.sink.close().await;
+    assert_eq!(fixture.files(), ["blocked: ", "x/FlumeData.N: 1 3"]);
 }
 
 #[tokio::test]
 async fn a_final_name_that_is_taken_is_not_overwritten() {
-    let mut rig = Rig::open("", "").await;
-    rig.deliver(&[("", "ours")]).await;
-    let name = rig.paths().pop_first().unwrap().0.replace(".tmp", "");
-    fs::write(rig.directory.path().join("out").join(name), "theirs").unwrap();
-    rig.sink.close().await;
-    assert_eq!(rig.files(), ["FlumeData.N: theirs", "FlumeData.N: ours"]);
+    let mut fixture = Fixture::open("", "").await;
+    fixture.deliver(&[("", "ours")]).await;
+    let name = fixture.paths().pop_first().unwrap().0.replace(".tmp", "");
+    fs::write(fixture.directory.path().join("out").join(name), "theirs").unwrap();
+    fixture.sink.close().await;
+    assert_eq!(fixture.files(), ["FlumeData.N: theirs", "FlumeData.N: ours"]);
 }
 
 #[tokio::test]
 async fn leftovers_are_cut_to_their_last_sync_and_get_their_trailers_and_names() {
-    let mut rig = Rig::open("", "").await;
-    let (out, ledger) = (rig.directory.path().join("out"), Ledger::new(rig.directory.path(), "test"));
+    let mut fixture = Fixture::open("", "").await;
+    let (out, journal) =
+        (fixture.directory.path().join("out"), OpenFileJournal::new(fixture.directory.path(), "test"));
     for (name, content, synced, written, trailer) in [
         ("empty", Some("to"), 0, 5, ""),
         ("gone", None, 0, 0, ""),
@@ -156,35 +158,39 @@ async fn leftovers_are_cut_to_their_last_sync_and_get_their_trailers_and_names()
         ("whole", Some("one two"), 4, 7, "$"),
     ] {
         let stem = format!("{}/{name}.", out.display());
-        let mut note =
-            ledger::Note::new("file://".into(), format!("{stem}tmp"), (&stem, 1, ""), trailer.as_bytes());
+        let mut note = journal::OpenFileRecord::new(
+            "file://".into(),
+            format!("{stem}tmp"),
+            (&stem, 1, ""),
+            trailer.as_bytes(),
+        );
         (note.synced, note.written) = (synced, written);
         content.into_iter().for_each(|content| fs::write(&note.in_use, content).unwrap());
-        ledger.add(note).unwrap();
+        journal.add(note).unwrap();
     }
-    rig.sink.close().await;
+    fixture.sink.close().await;
     assert_eq!(
-        rig.files(),
+        fixture.files(),
         ["sealed.1: one two$", "stale.1: one two three", "torn.1: one $", "whole.1: one two$"]
     );
-    assert!(ledger.list().unwrap().is_empty());
+    assert!(journal.list().unwrap().is_empty());
 }
 
 #[tokio::test]
 async fn each_schema_has_its_own_file_and_an_event_with_a_bad_one_is_dirty() {
-    let mut rig = Rig::open("", AVRO_BODIES).await;
-    fs::write(rig.directory.path().join("s.avsc"), "\u{feff}\"string\"\r\n").unwrap();
-    let url = |name| format!("flume.avro.schema.url=file://{}/{name}", rig.directory.path().display());
+    let mut fixture = Fixture::open("", AVRO_BODIES).await;
+    fs::write(fixture.directory.path().join("s.avsc"), "\u{feff}\"string\"\r\n").unwrap();
+    let url = |name| format!("flume.avro.schema.url=file://{}/{name}", fixture.directory.path().display());
     let (string, absent, long) = (url("s.avsc"), url("absent"), "flume.avro.schema.literal=\"long\"");
     let bad = "flume.avro.schema.literal={";
-    let outcome = rig
+    let outcome = fixture
         .deliver(&[(long, "\x02"), (&string, "\x02a"), ("", ""), (&absent, ""), (bad, ""), (long, "\x04")])
         .await;
     assert_eq!(outcome.rejected.iter().map(|one| one.index).collect::<Vec<_>>(), [2, 3, 4]);
     let read = |bytes: Vec<u8>| {
         format!("{:?}", apache_avro::Reader::new(&bytes[..]).unwrap().map(Result::unwrap).collect::<Vec<_>>())
     };
-    let mut files: Vec<_> = rig.paths().into_values().map(read).collect();
+    let mut files: Vec<_> = fixture.paths().into_values().map(read).collect();
     files.sort();
     assert_eq!(files, ["[Long(1), Long(2)]", "[String(\"a\")]"]);
 }

@@ -13,12 +13,12 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::Shared;
-use super::bucket::{self, Bucket, Shortfall, Tools};
-use super::janitor::Janitor;
-use super::layout::{Place, Root};
+use super::bucket::{self, Bucket, BucketContext, PartialWrite};
+use super::path_pattern::{BucketPath, Root};
+use super::recovery::Recovery;
 use super::sorting::{Share, Sorted, sort};
 use crate::event::Batch;
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::sink::avro_schema::Failure;
 use crate::sink::file_system::{FileSystem, NO_DEFAULT, Scheme, directory_of};
 use crate::sink::{Outcome, Rejection, SinkPlan};
@@ -37,17 +37,17 @@ pub enum Job {
 
 pub struct Writer {
     shared: Arc<Shared>,
-    janitor: Janitor,
+    recovery: Recovery,
     window: Arc<AtomicUsize>,
     target: Option<(Arc<dyn FileSystem>, Root)>,
     /// Nothing more is written until the writer has been closed, so that no batch overtakes another.
     fault: Option<Fault>,
-    buckets: HashMap<Place, Bucket>,
+    buckets: HashMap<BucketPath, Bucket>,
 }
 
 impl Writer {
-    pub fn new(shared: Arc<Shared>, janitor: Janitor, window: Arc<AtomicUsize>) -> Self {
-        Self { shared, janitor, window, target: None, fault: None, buckets: HashMap::new() }
+    pub fn new(shared: Arc<Shared>, recovery: Recovery, window: Arc<AtomicUsize>) -> Self {
+        Self { shared, recovery, window, target: None, fault: None, buckets: HashMap::new() }
     }
 
     pub fn run(mut self, inbox: Receiver<Job>) {
@@ -67,7 +67,7 @@ impl Writer {
                     Job::Write(batch, reply) => round.push((batch, reply)),
                     Job::Open(reply) => {
                         self.write(std::mem::take(&mut round));
-                        let _ = reply.send(self.open().doing("write to", self.shared.plan.target()));
+                        let _ = reply.send(self.open().context("write to", self.shared.plan.target()));
                     }
                     Job::Close(reply) => {
                         self.write(std::mem::take(&mut round));
@@ -85,14 +85,14 @@ impl Writer {
             return Ok(());
         }
         let Shared { plan, probe, file_systems, .. } = &*self.shared;
-        let file_system = file_systems.get(&plan.layout.scheme)?;
+        let file_system = file_systems.get(&plan.path_pattern.scheme)?;
         let is_cluster = file_system.scheme() != Scheme::Local;
-        let root = Root { directory: file_system.reach(&plan.layout.directory)?, is_cluster };
-        if plan.layout.scheme == Scheme::Default && !is_cluster {
+        let root = Root { directory: file_system.reach(&plan.path_pattern.directory)?, is_cluster };
+        if plan.path_pattern.scheme == Scheme::Default && !is_cluster {
             probe.warn(&format!("writes to the local disk, in {}, because {NO_DEFAULT}", root.directory));
         }
         self.target = Some((file_system, root));
-        self.janitor.wake();
+        self.recovery.wake();
         Ok(())
     }
 
@@ -119,32 +119,35 @@ impl Writer {
         self.buckets.values().filter_map(|bucket| Some(bucket.deadline(&shared)?.0)).min()
     }
 
-    /// Their events are safe already. After a failure the rest are left to the janitor, so that a
+    /// Their events are safe already. After a failure the rest are left to the recovery thread, so that a
     /// dead cluster costs one timeout and not one for each file.
     fn close_files(
         &self,
-        mut buckets: Vec<(Place, Bucket)>,
+        mut buckets: Vec<(BucketPath, Bucket)>,
         reason: impl Fn(&Bucket) -> &'static str + Sync,
     ) {
-        let Some(tools) = self.tools() else { return };
+        let Some(context) = self.context() else { return };
         while !buckets.is_empty() {
             let some =
                 buckets.split_off(buckets.len().saturating_sub(self.shared.plan.limits.files_at_once()));
             let failures = side_by_side(some, |(place, bucket)| {
                 let reason = reason(&bucket);
-                bucket.close(tools, reason).doing("close a file in", directory_of(&place.in_use_stem)).err()
+                bucket
+                    .close(context, reason)
+                    .context("close a file in", directory_of(&place.in_use_stem))
+                    .err()
             });
             if let Some(fault) = failures.into_iter().flatten().next() {
                 self.shared.probe.incident(fault);
-                buckets.drain(..).for_each(|(_, bucket)| bucket.abandon(tools));
-                self.janitor.wake();
+                buckets.drain(..).for_each(|(_, bucket)| bucket.abandon(context));
+                self.recovery.wake();
             }
         }
     }
 
-    fn tools(&self) -> Option<Tools<'_>> {
+    fn context(&self) -> Option<BucketContext<'_>> {
         let (file_system, _) = self.target.as_ref()?;
-        Some(Tools { shared: &self.shared, file_system: &**file_system, janitor: &self.janitor })
+        Some(BucketContext { shared: &self.shared, file_system: &**file_system, recovery: &self.recovery })
     }
 
     fn write(&mut self, mut round: Vec<(Batch, oneshot::Sender<Outcome>)>) {
@@ -182,22 +185,22 @@ impl Writer {
             let some = shares.by_ref().take(self.shared.plan.limits.files_at_once());
             let work: Vec<_> = some.map(|share| (self.buckets.remove(&share.place), share)).collect();
             self.make_room(work.len());
-            let tools = self.tools().expect("the writer is open");
+            let context = self.context().expect("the writer is open");
             let results = side_by_side(work, |(open, share)| {
-                (bucket::write(tools, &share.place, open, &share.records, &is_abandoned), share)
+                (bucket::write(context, &share.place, open, &share.records, &is_abandoned), share)
             });
             for (result, Share { place, records }) in results {
                 match result {
                     Ok(open) => self.buckets.extend(open.map(|bucket| (place, bucket))),
-                    Err(Shortfall { safe, failure: Failure::OfEvents(reason) }) => {
+                    Err(PartialWrite { safe, failure: Failure::OfEvents(reason) }) => {
                         let reject =
                             |index| Rejection { index, reason: reason.clone(), ..Rejection::default() };
                         rejected.extend(records[safe..].iter().map(|record| reject(record.index)));
                     }
-                    Err(Shortfall { safe, failure: Failure::Fault(error) }) => {
+                    Err(PartialWrite { safe, failure: Failure::Fault(error) }) => {
                         unwritten.extend(records[safe..].iter().map(|record| record.index));
                         self.fault = Some(self.fault_at(&place, &error));
-                        self.janitor.wake();
+                        self.recovery.wake();
                     }
                 }
             }
@@ -206,7 +209,7 @@ impl Writer {
         unwritten
     }
 
-    fn fault_at(&self, place: &Place, error: &io::Error) -> Fault {
+    fn fault_at(&self, place: &BucketPath, error: &io::Error) -> Fault {
         let mut fault = Fault::io("write to", self.shared.plan.target(), error);
         let directory = directory_of(&place.stem).trim_end_matches('/');
         if self.target.as_ref().is_some_and(|(_, root)| root.directory != directory) {

@@ -1,10 +1,10 @@
 //! Inserts events into a table of OceanBase, MySQL or MariaDB, in place of the class that OceanBase's
 //! guide has its readers write.
 //!
-//! `plan` has the settings, `layout` turns an event into a row, and `session` inserts rows over one
+//! `plan` has the settings, `mapping` turns an event into a row, and `session` inserts rows over one
 //! connection.
 
-mod layout;
+mod mapping;
 mod plan;
 mod session;
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::OceanBaseSink;
-use super::layout::{Layout, Origin};
-use crate::channel::Appetite;
+use super::mapping::{ColumnMapping, Origin};
+use crate::channel::BatchLimits;
 use crate::config::{
     BatchSize, Checked, Family, Secret, Section, Settings, Type, Value, key, nested, settings,
 };
@@ -61,22 +61,22 @@ settings! {
 pub struct Plan {
     pub server: Server,
     pub table: TableName,
-    pub layout: Layout,
+    pub mapping: ColumnMapping,
     pub upsert: bool,
     batch_size: usize,
 }
 
 fn check(section: &mut Section) -> Checked<Arc<dyn SinkPlan>> {
     let settings: OceanBase = section.read()?;
-    let (endpoints, layout) = (endpoints(section, &settings), layout(section, &settings));
-    let (layout, tls) = (layout?, settings.tls.check(section));
+    let (endpoints, mapping) = (endpoints(section, &settings), mapping(section, &settings));
+    let (mapping, tls) = (mapping?, settings.tls.check(section));
     let plan = |endpoint| -> Arc<dyn SinkPlan> {
         let (user, password, database) =
             (settings.user.clone(), settings.password.clone(), Some(settings.database.clone()));
         Arc::new(Plan {
             server: Server { endpoint, user, password, database, tls: tls.clone() },
             table: settings.table.clone(),
-            layout: layout.clone(),
+            mapping: mapping.clone(),
             upsert: settings.upsert,
             batch_size: settings.batch_size.0,
         })
@@ -106,7 +106,7 @@ fn endpoints(section: &mut Section, settings: &OceanBase) -> Checked<Vec<Endpoin
     hosts.into_iter().map(endpoint).collect()
 }
 
-fn layout(section: &mut Section, settings: &OceanBase) -> Checked<Layout> {
+fn mapping(section: &mut Section, settings: &OceanBase) -> Checked<ColumnMapping> {
     let (parser, names) = settings.fields.check(section, settings.format, &["nullValue"])?;
     let own = |written: &Option<String>, guides: &str| match written {
         Some(name) => unquote_setting(name).to_owned(),
@@ -134,7 +134,7 @@ fn layout(section: &mut Section, settings: &OceanBase) -> Checked<Layout> {
         return Err(section.error("bodyColumn", "is none, and no other column is filled"));
     }
     let null_word = unquote_setting(&settings.null_value).to_owned();
-    Ok(Layout {
+    Ok(ColumnMapping {
         columns,
         parser,
         charset: settings.fields.charset,
@@ -149,8 +149,8 @@ impl SinkPlan for Plan {
         format!("{}/{}.{}", self.server.endpoint, database.map_or("", String::as_str), self.table.table)
     }
 
-    fn appetite(&self) -> Appetite {
-        Appetite::up_to(self.batch_size)
+    fn batch_limits(&self) -> BatchLimits {
+        BatchLimits::up_to(self.batch_size)
     }
 
     fn build(&self, probe: Arc<Probe>) -> Box<dyn Sink> {

@@ -39,7 +39,7 @@ type Row = (usize, Range<usize>);
 impl Session {
     /// Fails if no row could ever be inserted, so that this shows before any event is taken.
     pub async fn open(plan: Arc<Plan>, probe: Arc<Probe>) -> Result<Self, Fault> {
-        let names: Vec<_> = plan.layout.columns.iter().map(|(name, _)| quote(name)).collect();
+        let names: Vec<_> = plan.mapping.columns.iter().map(|(name, _)| quote(name)).collect();
         let into = format!("INSERT INTO {} ({})", plan.table, names.join(","));
         let updates: Vec<_> = names.iter().map(|name| format!("{name}=VALUES({name})")).collect();
         let tail = if plan.upsert {
@@ -162,12 +162,12 @@ impl Session {
 
     /// The rows of a batch with commas between them, where each lies, and the events that make none.
     fn lay_out(&self, batch: &Batch) -> (Vec<u8>, Vec<Row>, Vec<Rejection>) {
-        let (layout, clock) = (&self.plan.layout, self.plan.layout.clock());
+        let (mapping, clock) = (&self.plan.mapping, self.plan.mapping.clock());
         let (mut text, mut rows, mut rejected) =
             (Vec::with_capacity(batch.weight() * 2), Vec::with_capacity(batch.len()), Vec::new());
         for (index, event) in batch.iter().enumerate() {
             let start = text.len();
-            let reason = match layout.put_row(&mut text, event, &clock) {
+            let reason = match mapping.put_row(&mut text, event, &clock) {
                 Ok(()) if text.len() - start <= self.room() => {
                     rows.push((index, start..text.len()));
                     text.push(b',');
@@ -195,7 +195,7 @@ impl Session {
         Rejection {
             index,
             reason: format!("{} (error {code})", message.trim_end_matches(" at row 1")),
-            field: self.plan.layout.columns.iter().map(|(name, _)| name).find(is_named).cloned(),
+            field: self.plan.mapping.columns.iter().map(|(name, _)| name).find(is_named).cloned(),
             value: None,
         }
     }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use tokio::io::BufWriter;
 
 use super::RpcSink;
-use crate::channel::Appetite;
-use crate::fault::{Doing, Fault};
+use crate::channel::BatchLimits;
+use crate::fault::{Fault, FaultContext};
 use crate::sink::{Deadlines, Sink, SinkPlan};
 use crate::status::Probe;
 use crate::wire::avro::AvroRequester;
@@ -61,7 +61,7 @@ impl HostPlan {
             Protocol::Avro { deflate } => (*deflate, None),
             Protocol::Thrift { kerberos: None, .. } => (None, None),
             Protocol::Thrift { kerberos: Some((login, server)), .. } => {
-                (None, Some(login.as_client(server).await.doing("log in with", login.keytab.display())?))
+                (None, Some(login.as_client(server).await.context("log in with", login.keytab.display())?))
             }
         };
         let layered = async {
@@ -84,7 +84,7 @@ impl HostPlan {
             }
             std::io::Result::Ok(deflated(stream, true))
         };
-        let stream = layered.await.doing("connect to", endpoint)?;
+        let stream = layered.await.context("connect to", endpoint)?;
         Ok(match protocol {
             Protocol::Avro { .. } => Connection::new(stream, Box::new(AvroRequester::default())),
             Protocol::Thrift { encoding, .. } => {
@@ -99,10 +99,10 @@ impl SinkPlan for HostPlan {
         self.endpoint.to_string()
     }
 
-    fn appetite(&self) -> Appetite {
-        let usual = Appetite::up_to(self.batch_size.min(MAX_EVENTS_PER_CALL));
+    fn batch_limits(&self) -> BatchLimits {
+        let usual = BatchLimits::up_to(self.batch_size.min(MAX_EVENTS_PER_CALL));
         // Half, which leaves room for the lengths and tags around the events.
-        Appetite { bytes: usual.bytes.min(self.max_event_bytes / 2), ..usual }
+        BatchLimits { bytes: usual.bytes.min(self.max_event_bytes / 2), ..usual }
     }
 
     fn deadlines(&self) -> Deadlines {

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use self::host::HostPlan;
 use super::{Outcome, Rejection, Sink};
 use crate::event::Batch;
-use crate::fault::{Doing, Fault, FaultKind};
+use crate::fault::{Fault, FaultContext, FaultKind};
 use crate::status::Probe;
 use crate::text;
 use crate::wire::client::Connection;
@@ -81,7 +81,7 @@ impl Sink for RpcSink {
                 None => Err(std::io::ErrorKind::NotConnected.into()),
             };
             let full = || Fault::new("deliver to", &endpoint, "it refused the batch; its channel is full");
-            let result = (stored.doing("deliver to", &endpoint))
+            let result = (stored.context("deliver to", &endpoint))
                 .and_then(|stored| if stored { Ok(()) } else { Err(full().of_kind(FaultKind::PeerFull)) });
             Outcome { rejected, ..result.into() }
         })

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::host::{Deflate, HostPlan, Protocol};
-use crate::channel::Appetite;
+use crate::channel::BatchLimits;
 use crate::config::{
     BatchSize, Checked, Count, Family, Millis, Names, NoEffect, Seconds, Section, Settings, Type, Value,
     choice, key, nested, settings,
 };
-use crate::sink::{Deadlines, Hosts, Order, Policy, Sink, SinkPlan};
+use crate::sink::{BalanceOrder, Deadlines, Hosts, Policy, Sink, SinkPlan};
 use crate::status::Probe;
 use crate::wire::sasl::Login;
 use crate::wire::stream::{Compression, Endpoint};
@@ -49,7 +49,7 @@ settings! {
         /// The largest frame that the peer takes. An event that cannot fit goes to the dirty log.
         max_frame_bytes: Count<{ 1 << 30 }> = key("maxFrameBytes").default("67108864"),
         /// For load balancing: `round_robin` or `random`.
-        order: Order = key("host-selector").default("round_robin"),
+        order: BalanceOrder = key("host-selector").default("round_robin"),
         /// For load balancing: a failed host rests for 2, 4, 8... seconds, as it always does under failover.
         backoff: bool = key("backoff").default("false"),
         /// The longest such rest, in milliseconds; 0 means 30000.
@@ -215,8 +215,8 @@ impl SinkPlan for Hosts {
         self.members[0].1.target()
     }
 
-    fn appetite(&self) -> Appetite {
-        self.members[0].1.appetite()
+    fn batch_limits(&self) -> BatchLimits {
+        self.members[0].1.batch_limits()
     }
 
     fn build(&self, probe: Arc<Probe>) -> Box<dyn Sink> {

@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Plan;
 use super::reader::{Reader, Shared};
-use super::subscription::{Held, Progress, Standing, Subscription};
+use super::subscription::{Held, Membership, Progress, Subscription};
 use crate::fault::Fault;
 use crate::source::{Context, Source};
 use crate::wire::datahub::{Error, Member, Shard, ShardId, ShardIds, code};
@@ -67,8 +67,9 @@ impl Coordinator {
         let shared = Arc::new(Shared::new(plan.clone(), self.context.clone(), subscription.clone(), schema));
         let (mut failures, mut has_started) = (0, false);
         loop {
-            let tended = self.tend(&mut *subscription.standing.lock().await, fixed.as_deref()).await;
-            self.staff(&shared).await;
+            let tended =
+                self.sync_with_service(&mut *subscription.membership.lock().await, fixed.as_deref()).await;
+            self.assign_readers(&shared).await;
             match tended {
                 Ok(()) if !std::mem::replace(&mut has_started, true) => {
                     self.context.started(format_args!("reading {}", plan.subject()));
@@ -104,27 +105,31 @@ impl Coordinator {
     }
 
     /// One round of talking to the service.
-    async fn tend(&mut self, standing: &mut Standing, fixed: Option<&[Shard]>) -> Result<(), Error> {
+    async fn sync_with_service(
+        &mut self,
+        membership: &mut Membership,
+        fixed: Option<&[Shard]>,
+    ) -> Result<(), Error> {
         let wanted = match fixed {
-            Some(shards) => self.ready_of(standing, shards).await,
-            None => self.assigned(standing).await?,
+            Some(shards) => self.ready_of(membership, shards).await,
+            None => self.assigned(membership).await?,
         };
         self.notice_resets().await?;
         for (shard, held) in self.subscription.held.lock().iter() {
             let recalled_at = &mut held.lock().recalled_at;
             *recalled_at = (!wanted.contains(shard)).then(|| recalled_at.unwrap_or_else(Instant::now));
         }
-        self.hand_back(standing).await?;
+        self.hand_back(membership).await?;
         self.adopt(&wanted).await
     }
 
     /// Those of the fixed shards that have no parent among them which is still being read.
-    async fn ready_of(&self, standing: &mut Standing, shards: &[Shard]) -> Vec<ShardId> {
-        if standing.member.is_some() {
-            self.subscription.withdraw(standing).await;
+    async fn ready_of(&self, membership: &mut Membership, shards: &[Shard]) -> Vec<ShardId> {
+        if membership.member.is_some() {
+            self.subscription.withdraw(membership).await;
         }
         // Opening a shard again at once would only take it back from the other reader, and so on.
-        standing.taken.retain(|_, since| since.elapsed() < self.session);
+        membership.taken.retain(|_, since| since.elapsed() < self.session);
         let (held, ended) =
             (self.subscription.shards(|_| true), self.subscription.shards(|progress| progress.has_ended));
         let is_awaited =
@@ -134,30 +139,30 @@ impl Coordinator {
             .iter()
             .filter(is_ready)
             .map(|shard| shard.id)
-            .filter(|id| !standing.taken.contains_key(id))
+            .filter(|id| !membership.taken.contains_key(id))
             .collect()
     }
 
     /// Sends a heartbeat, after joining if need be.
-    async fn assigned(&mut self, standing: &mut Standing) -> Result<Vec<ShardId>, Error> {
+    async fn assigned(&mut self, membership: &mut Membership) -> Result<Vec<ShardId>, Error> {
         let (client, name) = (&self.plan.client, &self.plan.settings.subscription);
-        let member = match &standing.member {
+        let member = match &membership.member {
             Some(member) => member,
             None => {
                 let asked = Duration::from_secs(self.plan.settings.session_timeout.0 as u64);
-                standing.member.insert(client.join(name, asked).await?)
+                membership.member.insert(client.join(name, asked).await?)
             }
         };
         self.session = Duration::from_millis(member.session_timeout);
         let held = self.subscription.shards(|_| true);
         match client.heartbeat(name, member, &held, &self.finished()).await {
             Ok(assignment) => Ok(assignment.shards),
-            Err(error) => self.rejoin_after(error, standing).await.map(|()| Vec::new()),
+            Err(error) => self.rejoin_after(error, membership).await.map(|()| Vec::new()),
         }
     }
 
     /// Starts over if `error` says that the membership is void, and otherwise fails with it.
-    async fn rejoin_after(&self, error: Error, standing: &mut Standing) -> Result<(), Error> {
+    async fn rejoin_after(&self, error: Error, membership: &mut Membership) -> Result<(), Error> {
         match error.code() {
             code::OFFSET_RESET => self.subscription.follow_reset(&self.subscription.shards(|_| true)),
             code::NO_SUCH_CONSUMER => {
@@ -165,11 +170,11 @@ impl Coordinator {
                     .probe
                     .warn("was silent for too long and lost its shards; it joins the group again");
                 // Where no other reader has opened a shard yet, this spares it some repeats.
-                self.subscription.commit(standing).await?;
+                self.subscription.commit(membership).await?;
             }
             _ => return Err(error),
         }
-        self.subscription.withdraw(standing).await;
+        self.subscription.withdraw(membership).await;
         self.subscription.attention.notify_one();
         Ok(())
     }
@@ -187,7 +192,7 @@ impl Coordinator {
     }
 
     /// Commits and reports the shards that have ended or were recalled.
-    async fn hand_back(&self, standing: &mut Standing) -> Result<(), Error> {
+    async fn hand_back(&self, membership: &mut Membership) -> Result<(), Error> {
         let subscription = &self.subscription;
         // Behind a sink that is down, the next reader had better repeat some events than wait for ever.
         let is_overdue =
@@ -199,26 +204,26 @@ impl Coordinator {
         if subscription.shards(is_due).is_empty() {
             return Ok(());
         }
-        if !subscription.shards(|progress| is_due(progress) && !progress.is_at_rest()).is_empty() {
-            subscription.commit(standing).await?;
+        if !subscription.shards(|progress| is_due(progress) && !progress.is_committed()).is_empty() {
+            subscription.commit(membership).await?;
         }
         let released = subscription.shards(|progress| {
-            is_overdue(progress) || (progress.recalled_at.is_some() && progress.is_at_rest())
+            is_overdue(progress) || (progress.recalled_at.is_some() && progress.is_committed())
         });
         let finished = self.finished();
         if !released.is_empty() {
-            subscription.let_go(&released);
+            subscription.release(&released);
             self.context.probe.announce(format_args!("gave up {}", listed(&released)));
         }
-        let Some(member): Option<Member> = standing.member.clone() else { return Ok(()) };
+        let Some(member): Option<Member> = membership.member.clone() else { return Ok(()) };
         match self.plan.client.sync(&self.plan.settings.subscription, &member, &released, &finished).await {
-            Err(error) => self.rejoin_after(error, standing).await,
+            Err(error) => self.rejoin_after(error, membership).await,
             synced => synced,
         }
     }
 
     fn finished(&self) -> Vec<ShardId> {
-        self.subscription.shards(|progress| progress.has_ended && progress.is_at_rest())
+        self.subscription.shards(|progress| progress.has_ended && progress.is_committed())
     }
 
     async fn adopt(&self, wanted: &[ShardId]) -> Result<(), Error> {
@@ -235,7 +240,7 @@ impl Coordinator {
     }
 
     /// Leaves one reader on each shard that is to be read, and none on any other.
-    async fn staff(&mut self, shared: &Arc<Shared>) {
+    async fn assign_readers(&mut self, shared: &Arc<Shared>) {
         let mut readable = self.subscription.held.lock().clone();
         readable.retain(|_, held| held.lock().recalled_at.is_none());
         let is_stale = |shard: &ShardId, (held, _): &mut (Held, _)| {

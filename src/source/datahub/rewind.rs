@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Plan;
 use super::subscription::Subscription;
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::files;
 use crate::status::{InputReset, Reset, ResetPreview, ResetTarget};
 use crate::wire::datahub::{Error, Offset, Offsets, Seek, ShardId, code};
@@ -103,13 +103,13 @@ impl Subscription {
     async fn read_journal(&self) -> Result<Journal, Fault> {
         let bytes = files::if_present(tokio::fs::read(&self.journal).await);
         (bytes.and_then(|bytes| bytes.map_or_else(|| Ok(Journal::default()), |bytes| Journal::parse(&bytes))))
-            .doing("read", self.journal.display())
+            .context("read", self.journal.display())
     }
 
     async fn write_journal(&self, journal: &Journal) -> Result<(), Fault> {
         let (path, bytes) = (self.journal.clone(), journal.to_bytes());
         let written = tokio::task::spawn_blocking(move || files::replace(&path, &bytes)).await;
-        written.unwrap_or_else(|error| Err(error.into())).doing("write", self.journal.display())
+        written.unwrap_or_else(|error| Err(error.into())).context("write", self.journal.display())
     }
 }
 
@@ -120,7 +120,7 @@ impl Reset for Subscription {
     }
 
     async fn apply(&self, target: ResetTarget) -> Result<ResetPreview, Fault> {
-        let (plan, standing) = (self.plan(), &mut *self.standing.lock().await);
+        let (plan, membership) = (self.plan(), &mut *self.membership.lock().await);
         let journal = self.read_journal().await?;
         let moves = self.moves(target, &journal).await?;
         let undo = Some(moves.iter().map(|one| (one.shard, one.safe)).collect());
@@ -133,7 +133,7 @@ impl Reset for Subscription {
             }
             return Err(error.fault("reset", plan.subject()));
         }
-        self.withdraw(standing).await;
+        self.withdraw(membership).await;
         self.attention.notify_one();
         Ok(self.describe(target, &moves))
     }

@@ -51,7 +51,7 @@ impl Progress {
     }
 
     /// All that was read is safe and committed.
-    pub fn is_at_rest(&self) -> bool {
+    pub fn is_committed(&self) -> bool {
         self.frontier.is_settled() && self.uncommitted().is_none()
     }
 
@@ -65,7 +65,7 @@ pub type Held = Arc<Mutex<Progress>>;
 
 /// Whoever changes sessions, offsets or the membership holds this, so that no two cross.
 #[derive(Default)]
-pub struct Standing {
+pub struct Membership {
     pub member: Option<Member>,
     /// Shards that another reader has opened, and when that was noticed.
     pub taken: BTreeMap<ShardId, Instant>,
@@ -76,7 +76,7 @@ pub struct Subscription {
     pub probe: Arc<Probe>,
     /// Where resets are recorded.
     pub journal: PathBuf,
-    pub standing: tokio::sync::Mutex<Standing>,
+    pub membership: tokio::sync::Mutex<Membership>,
     pub held: Mutex<BTreeMap<ShardId, Held>>,
     /// No coordinator runs, and none may ever again.
     pub is_retired: AtomicBool,
@@ -91,7 +91,7 @@ impl Subscription {
             plan: plan.into(),
             probe,
             journal,
-            standing: Default::default(),
+            membership: Default::default(),
             held: Mutex::default(),
             is_retired: false.into(),
             attention: Notify::new(),
@@ -132,7 +132,7 @@ impl Subscription {
     }
 
     /// Commits what is safe. A shard whose session is over is let go, which is no failure.
-    pub async fn commit(&self, standing: &mut Standing) -> Result<(), Error> {
+    pub async fn commit(&self, membership: &mut Membership) -> Result<(), Error> {
         let is_over = |error: &Error| {
             [code::OFFSET_RESET, code::SESSION_CHANGED, code::SESSION_CLOSED].contains(&error.code())
         };
@@ -151,8 +151,8 @@ impl Subscription {
                     self.probe.warn(&format!(
                         "lost shard {shard} to another reader, which may repeat its last events"
                     ));
-                    standing.taken.insert(shard, Instant::now());
-                    self.let_go(&[shard]);
+                    membership.taken.insert(shard, Instant::now());
+                    self.release(&[shard]);
                 }
                 result => result?,
             }
@@ -166,21 +166,21 @@ impl Subscription {
                 "follows a reset of {} that was made elsewhere",
                 self.plan().subject()
             ));
-            self.let_go(shards);
+            self.release(shards);
         }
     }
 
     /// Forgets the sessions. The coordinator opens new ones where it still should.
-    pub fn let_go(&self, shards: &[ShardId]) {
+    pub fn release(&self, shards: &[ShardId]) {
         self.held.lock().retain(|shard, _| !shards.contains(shard));
         self.attention.notify_one();
     }
 
     /// Lets go of every shard and leaves the group. If that fails, the membership times out.
-    pub async fn withdraw(&self, standing: &mut Standing) {
+    pub async fn withdraw(&self, membership: &mut Membership) {
         self.held.lock().clear();
         let plan = self.plan();
-        if let Some(member) = standing.member.take()
+        if let Some(member) = membership.member.take()
             && let Err(error) = plan.client.leave(&plan.settings.subscription, &member).await
         {
             tracing::debug!("{} could not leave its group: {error}", self.probe);
@@ -214,13 +214,13 @@ impl Tracker for Subscription {
 
     fn save(&self) -> Result<(), Fault> {
         let saving = async {
-            let standing = &mut *self.standing.lock().await;
-            self.commit(standing).await?;
+            let membership = &mut *self.membership.lock().await;
+            self.commit(membership).await?;
             // A reload has removed the source, so its shards are better off with the others.
             if self.is_retired.load(Ordering::Acquire)
-                && self.shards(|progress| !progress.is_at_rest()).is_empty()
+                && self.shards(|progress| !progress.is_committed()).is_empty()
             {
-                self.withdraw(standing).await;
+                self.withdraw(membership).await;
             }
             Ok(())
         };
@@ -230,7 +230,7 @@ impl Tracker for Subscription {
     }
 
     fn close(&self) {
-        let leaving = async { self.withdraw(&mut *self.standing.lock().await).await };
+        let leaving = async { self.withdraw(&mut *self.membership.lock().await).await };
         let _ = Handle::current().block_on(tokio::time::timeout(SAVE_DEADLINE / 2, leaving));
     }
 

@@ -3,7 +3,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::*;
-use crate::channel::{Appetite, Channel, Fate, in_memory};
+use crate::channel::{BatchLimits, Channel, Fate, in_memory};
 use crate::dirty::DirtyLog;
 use crate::event::Batch;
 use crate::lab::datahub::Emulator;
@@ -12,7 +12,7 @@ use crate::status::{Kind, Position, ResetTarget};
 use crate::testing;
 use crate::wire::datahub::{Record, Schema};
 
-const PATIENCE: Duration = Duration::from_secs(90);
+const TEST_TIMEOUT: Duration = Duration::from_secs(90);
 
 struct OneChannel(Arc<Channel>);
 
@@ -23,18 +23,18 @@ impl Route for OneChannel {
 }
 
 /// A running source on one shard of numbers, and its channel.
-struct Rig {
+struct Fixture {
     emulator: Emulator,
     channel: Arc<Channel>,
     context: Context,
     _state: tempfile::TempDir,
 }
 
-impl Rig {
+impl Fixture {
     fn start(settings: &str) -> Self {
         let (emulator, state) = (Emulator::for_tests("n:BIGINT", 1), tempfile::tempdir().unwrap());
         let (channel, probe) = (
-            Channel::open(&*in_memory(10), testing::probe(Kind::Channel), &testing::surroundings()),
+            Channel::open(&*in_memory(10), testing::probe(Kind::Channel), &testing::channel_context()),
             testing::probe(Kind::Source),
         );
         let context = Context {
@@ -62,8 +62,8 @@ impl Rig {
     async fn deliver(&self, numbers: std::ops::Range<u64>) {
         let (mut delivered, expected) = (Vec::new(), Vec::from_iter(numbers));
         while delivered.len() < expected.len() {
-            let appetite = Appetite::up_to(expected.len() - delivered.len());
-            let lease = tokio::time::timeout(PATIENCE, self.channel.take(&appetite)).await.unwrap();
+            let batch_limits = BatchLimits::up_to(expected.len() - delivered.len());
+            let lease = tokio::time::timeout(TEST_TIMEOUT, self.channel.take(&batch_limits)).await.unwrap();
             delivered.extend(testing::numbers(&lease.batch()));
             lease.settle(Fate::Delivered);
         }
@@ -72,7 +72,7 @@ impl Rig {
 
     async fn expect_position(&self, is_reached: impl Fn(&Position) -> bool) {
         let positions = || self.context.trackers.positions(&self.context.probe);
-        let deadline = tokio::time::Instant::now() + PATIENCE;
+        let deadline = tokio::time::Instant::now() + TEST_TIMEOUT;
         while !positions().iter().any(&is_reached) {
             assert!(tokio::time::Instant::now() < deadline, "it stays at {:?}", positions());
             tokio::time::sleep(Duration::from_millis(20)).await;
@@ -90,44 +90,50 @@ impl Rig {
 
 #[tokio::test]
 async fn lag_shows_behind_a_full_channel_and_only_delivered_events_are_committed() {
-    let rig = Rig::start("datahub.autoCommit=false");
-    rig.write(0..35).await;
-    rig.expect_position(|at| (at.saved, at.read, at.end) == (0, 10, Some(35))).await;
-    rig.deliver(0..10).await;
-    rig.expect_position(|at| (at.saved, at.read, at.end) == (10, 20, Some(35))).await;
+    let fixture = Fixture::start("datahub.autoCommit=false");
+    fixture.write(0..35).await;
+    fixture.expect_position(|at| (at.saved, at.read, at.end) == (0, 10, Some(35))).await;
+    fixture.deliver(0..10).await;
+    fixture.expect_position(|at| (at.saved, at.read, at.end) == (10, 20, Some(35))).await;
 }
 
 #[tokio::test]
 async fn a_reset_does_what_its_preview_said_and_can_be_undone() {
-    let rig = Rig::start("datahub.offsetCommitTimeout=3600");
-    rig.expect_position(|at| (at.saved, at.read, at.end) == (0, 0, Some(0))).await;
-    assert_eq!(rig.reset(ResetTarget::Undo).await.unwrap_err().cause, "this agent has made no reset of it");
-    assert_eq!(rig.reset(ResetTarget::Latest).await.unwrap(), (0, 0));
-    rig.write(0..35).await;
-    rig.deliver(0..10).await;
-    rig.expect_position(|at| at.read == 20).await;
+    let fixture = Fixture::start("datahub.offsetCommitTimeout=3600");
+    fixture.expect_position(|at| (at.saved, at.read, at.end) == (0, 0, Some(0))).await;
+    assert_eq!(
+        fixture.reset(ResetTarget::Undo).await.unwrap_err().cause,
+        "this agent has made no reset of it"
+    );
+    assert_eq!(fixture.reset(ResetTarget::Latest).await.unwrap(), (0, 0));
+    fixture.write(0..35).await;
+    fixture.deliver(0..10).await;
+    fixture.expect_position(|at| at.read == 20).await;
 
     // What is in the channel is not skipped, and not safe either, so the undo goes back before it.
-    assert_eq!(rig.reset(ResetTarget::Latest).await.unwrap(), (20, 35));
-    rig.write(35..36).await;
-    rig.deliver(10..20).await;
-    rig.deliver(35..36).await;
-    assert_eq!(rig.reset(ResetTarget::Undo).await.unwrap(), (36, 10));
-    rig.deliver(10..36).await;
-    assert_eq!(rig.reset(ResetTarget::Oldest).await.unwrap(), (36, 0));
-    rig.deliver(0..36).await;
+    assert_eq!(fixture.reset(ResetTarget::Latest).await.unwrap(), (20, 35));
+    fixture.write(35..36).await;
+    fixture.deliver(10..20).await;
+    fixture.deliver(35..36).await;
+    assert_eq!(fixture.reset(ResetTarget::Undo).await.unwrap(), (36, 10));
+    fixture.deliver(10..36).await;
+    assert_eq!(fixture.reset(ResetTarget::Oldest).await.unwrap(), (36, 0));
+    fixture.deliver(0..36).await;
 }
 
 #[tokio::test]
 async fn a_column_that_is_added_appears_without_a_restart() {
-    let rig = Rig::start("");
-    rig.write(0..1).await;
-    rig.deliver(0..1).await;
-    let client = rig.emulator.client();
+    let fixture = Fixture::start("");
+    fixture.write(0..1).await;
+    fixture.deliver(0..1).await;
+    let client = fixture.emulator.client();
     client
         .post("", serde_json::json!({"Action": "appendfield", "FieldName": "m", "FieldType": "STRING"}))
         .await
         .unwrap();
     client.put(vec![Record::of_values([Some("1"), Some("new")])], &Schema::Blob).await.unwrap();
-    assert_eq!(rig.channel.take(&Appetite::up_to(1)).await.batch().iter().next().unwrap().body, b"1,new");
+    assert_eq!(
+        fixture.channel.take(&BatchLimits::up_to(1)).await.batch().iter().next().unwrap().body,
+        b"1,new"
+    );
 }

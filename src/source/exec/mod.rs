@@ -15,7 +15,7 @@ use super::{Context, Source};
 use crate::config::{BatchSize, Checked, Count, Millis, NoEffect, Section, Settings, Type, key, settings};
 use crate::dirty::DirtyEvent;
 use crate::event::{BatchBuilder, Event, Headers};
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::format::{Line, LineSplitter};
 use crate::java::Charset;
 use crate::status::Phase;
@@ -106,7 +106,7 @@ impl Exec {
             Some(shell) => shell.split_whitespace().chain([self.command.as_str()]).collect(),
             None => self.command.split_whitespace().collect(),
         };
-        let (group, mut child) = ProcessGroup::spawn(&arguments).doing("run", self.target())?;
+        let (group, mut child) = ProcessGroup::spawn(&arguments).context("run", self.target())?;
         context.probe.enter(Phase::Running);
         context.probe.inform(&format!("started, running {}", self.target()));
         let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
@@ -134,7 +134,7 @@ impl Exec {
             tokio::time::sleep(GRACE).await;
         };
         let (status, ()) = tokio::select! {
-            ended = work => ended.doing("read the output of", self.target())?,
+            ended = work => ended.context("read the output of", self.target())?,
             () = supervise => return Ok(None),
         };
         Ok((!status.success())

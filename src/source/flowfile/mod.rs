@@ -20,7 +20,7 @@ const SIZE_HEADER: &str = "nifi.size";
 
 /// How FlowFiles are taken in.
 #[derive(Clone, Debug)]
-pub struct Intake {
+pub struct FlowFileOptions {
     /// For FlowFiles that have no attribute of the same name.
     pub attributes: Headers,
     pub max_flowfile_bytes: usize,
@@ -42,7 +42,7 @@ pub enum Failure {
     Late { timeout: Duration, cause: String },
 }
 
-impl Intake {
+impl FlowFileOptions {
     /// `shared` are attributes of everything in `bytes`, which is a v3 stream or else one content.
     pub fn events(&self, bytes: Vec<u8>, is_stream: bool, shared: &Headers) -> Result<Batch, Failure> {
         let flowfiles = match is_stream {
@@ -64,10 +64,10 @@ impl Intake {
     /// After a failure, no event is tried again.
     async fn deliver(&self, batch: Batch, deadline: Instant, context: &Context) -> Result<(), Failure> {
         let (channel, total, since) = (&context.outlet.channels()[0], batch.len(), Timestamp::now());
-        let (receipt, mut ticket) = channel.ticket();
+        let (receipt, mut delivery_handle) = channel.delivery_handle();
         let delivery = async {
             context.outlet.admit(batch).await.commit(Some(receipt));
-            ticket.rejection().await
+            delivery_handle.rejection().await
         };
         match timeout_at(deadline, delivery).await {
             Ok(None) => Ok(()),
@@ -75,7 +75,7 @@ impl Intake {
             Err(_) => {
                 let paused = context.probe.is_paused().then(|| format!("{} is paused", context.probe.name()));
                 let cause = paused
-                    .or_else(|| channel.hindrance(since))
+                    .or_else(|| channel.blocking_fault(since))
                     .unwrap_or_else(|| "the sink is still at work".into());
                 Err(Failure::Late { timeout: self.timeout, cause })
             }

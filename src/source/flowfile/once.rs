@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::{Failure, Intake};
+use super::{Failure, FlowFileOptions};
 use crate::event::Batch;
 use crate::fault::Fault;
 use crate::source::{Context, Source};
@@ -15,13 +15,17 @@ use crate::source::{Context, Source};
 type Answer = Result<(), Failure>;
 
 pub struct Once {
-    intake: Intake,
+    intake: FlowFileOptions,
     deadline: Instant,
     job: Mutex<Option<(Batch, oneshot::Sender<Answer>)>>,
 }
 
 impl Once {
-    pub fn new(intake: Intake, batch: Batch, deadline: Instant) -> (Arc<Self>, oneshot::Receiver<Answer>) {
+    pub fn new(
+        intake: FlowFileOptions,
+        batch: Batch,
+        deadline: Instant,
+    ) -> (Arc<Self>, oneshot::Receiver<Answer>) {
         let (reply, answer) = oneshot::channel();
         (Arc::new(Self { intake, deadline, job: Mutex::new(Some((batch, reply))) }), answer)
     }

@@ -8,7 +8,7 @@ use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use hyper::{HeaderMap, Method, Request, StatusCode};
 use tokio::time::Instant;
 
-use super::{Failure, Intake};
+use super::{Failure, FlowFileOptions};
 use crate::config::{Count, Millis};
 use crate::event::Headers;
 use crate::fault::Fault;
@@ -30,7 +30,7 @@ const TRANSPORT_HEADERS: &str = "accept accept-charset accept-encoding accept-la
 
 pub struct Posts {
     pub endpoint: Endpoint,
-    pub intake: Intake,
+    pub intake: FlowFileOptions,
     /// Names of headers that the sink's settings use. HTTP's names have no letter case, and get theirs.
     pub spellings: Vec<String>,
 }

@@ -114,7 +114,7 @@ impl Calls<'_> {
     }
 }
 
-/// Gives nothing if there is no room within `keep-alive`, or if the peer leaves meanwhile.
+/// Returns `None` if there is no room within `keep-alive`, or if the peer leaves meanwhile.
 async fn put(
     batch: Batch,
     is_batch_call: bool,

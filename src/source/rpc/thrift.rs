@@ -7,7 +7,7 @@ use tokio::net::TcpStream;
 
 use super::{Server, connection};
 use crate::config::{Checked, Section, Settings, Type, key, nested, settings};
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::source::{Context, Source};
 use crate::wire::sasl::{self, Login};
 use crate::wire::stream::Stream;
@@ -63,7 +63,7 @@ impl Source for Plan {
             tls.context().await?;
         }
         if let Some(login) = &self.login {
-            login.as_server().await.doing("use the keytab", login.keytab.display())?;
+            login.as_server().await.context("use the keytab", login.keytab.display())?;
         }
         let limits = self.server.frame_limits();
         let serve = |socket, _| {

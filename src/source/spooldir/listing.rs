@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::{ConsumeOrder, Spooldir};
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 
 /// Changes whenever a file is written to or replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +38,7 @@ pub struct Listing {
 impl Spooldir {
     pub fn list(&self) -> Result<Listing, Fault> {
         let mut listing = Listing::default();
-        fs::read_dir(self.directory()).doing("list", self.directory().display())?;
+        fs::read_dir(self.directory()).context("list", self.directory().display())?;
         let matching = self
             .directories
             .walk(&mut listing.faults)
@@ -67,8 +67,8 @@ impl Spooldir {
     fn list_directory(&self, relative: &Path, listing: &mut Listing) -> Result<Vec<PathBuf>, Fault> {
         let directory: PathBuf = self.directory().join(relative).components().collect();
         let mut below = Vec::new();
-        for entry in fs::read_dir(&directory).doing("list", directory.display())? {
-            let entry = entry.doing("list", directory.display())?;
+        for entry in fs::read_dir(&directory).context("list", directory.display())? {
+            let entry = entry.context("list", directory.display())?;
             let name = entry.file_name();
             let text = name.to_string_lossy();
             if text.starts_with('.') || self.ignore.matches(&text) {

@@ -19,7 +19,7 @@ use tokio::sync::Notify;
 use super::listing::Stamp;
 use super::{DeletePolicy, Spooldir, TrackingPolicy};
 use crate::channel::Receipt;
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::files;
 use crate::source::frontier::{self, Frontier};
 use crate::source::mark::Mark;
@@ -81,7 +81,7 @@ impl SpoolTracker {
     pub fn load(settings: &Arc<Spooldir>, probe: &Probe) -> Result<Self, Fault> {
         let read = |name| {
             let path = settings.tracker_directory.join(name);
-            files::if_present(fs::read(&path)).doing("read", path.display())
+            files::if_present(fs::read(&path)).context("read", path.display())
         };
         let warn = |name| {
             probe.warn(&format!(
@@ -90,7 +90,7 @@ impl SpoolTracker {
         };
         let own =
             read(OWN_RECORD)?.map(|bytes| files::parse_versioned::<Record>(&bytes, VERSION)).transpose();
-        let own = own.doing("read", settings.tracker_directory.join(OWN_RECORD).display())?;
+        let own = own.context("read", settings.tracker_directory.join(OWN_RECORD).display())?;
         let own = own.and_then(|parsed| parsed.inspect_err(|_| warn(OWN_RECORD)).ok());
         let mut marks: BTreeMap<PathBuf, Mark> =
             own.into_iter().flat_map(|record| record.files).map(|(name, mark)| (name.into(), mark)).collect();
@@ -142,7 +142,7 @@ impl SpoolTracker {
                 Some(_) => settings.mark_as_done(&name).map(|()| true),
                 None => Ok(true),
             };
-            match finish().doing("mark as done", path.display()) {
+            match finish().context("mark as done", path.display()) {
                 Ok(true) => drop(self.files.lock().remove(&name)),
                 Ok(false) => {}
                 Err(fault) => result = Err(fault),
@@ -213,7 +213,7 @@ impl Tracker for SpoolTracker {
                     &serde_json::to_vec(&Record { version: VERSION, files: marks.clone() })?,
                 )
             };
-            write().doing("save positions in", directory.display())?;
+            write().context("save positions in", directory.display())?;
             *saved = Some(marks);
         }
         finished

@@ -40,34 +40,34 @@ pub struct Classic {
 struct Custom {
     regex: Regex,
     date: Option<DateParser>,
-    mend: Option<Replacement>,
+    replacement: Option<Replacement>,
 }
 
 impl Classic {
     pub fn check(format: CustomFormat, keep: KeepFields, section: &mut Section) -> Checked<Self> {
         let CustomFormat { regex, date, search, replace } = format;
-        let mend = search.map(|search| Replacement::new(search, &replace)).transpose();
-        let mend = mend.map_err(|cause| {
+        let replacement = search.map(|search| Replacement::new(search, &replace)).transpose();
+        let replacement = replacement.map_err(|cause| {
             section.error("format.replace", format!("is not a valid replacement: {cause}"))
         })?;
         let custom = match regex {
-            Some(regex) if regex.group_count() >= 5 => Some(Custom { regex, date, mend }),
+            Some(regex) if regex.group_count() >= 5 => Some(Custom { regex, date, replacement }),
             Some(_) => {
                 return Err(section
                     .error("format.regex", "needs five groups: priority, version, time, host and body"));
             }
-            None if date.is_some() || mend.is_some() => return Err(section.missing("format.regex")),
+            None if date.is_some() || replacement.is_some() => return Err(section.missing("format.regex")),
             None => None,
         };
         Ok(Self { keep, zone: section.system().time_zone(), custom })
     }
 
     fn custom_fields<'a>(&self, line: &'a [u8], now: Timestamp) -> Option<Fields<'a>> {
-        let Custom { regex, date, mend } = self.custom.as_ref()?;
+        let Custom { regex, date, replacement } = self.custom.as_ref()?;
         let groups = regex.groups(str::from_utf8(line).ok()?).ok()??;
         let time = groups[2].zip(date.as_ref()).and_then(|(text, date)| {
-            let mended = mend.as_ref().and_then(|mend| mend.apply(text).ok()?);
-            recent_time(date, mended.as_deref().unwrap_or(text), &self.zone, now)
+            let replaced = replacement.as_ref().and_then(|replacement| replacement.apply(text).ok()?);
+            recent_time(date, replaced.as_deref().unwrap_or(text), &self.zone, now)
         });
         Some(Fields {
             head: [0, 1, 2, 3].map(|group| groups[group]),

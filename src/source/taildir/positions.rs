@@ -17,7 +17,7 @@ use tokio::sync::Notify;
 
 use super::file::TailedFile;
 use crate::channel::Receipt;
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::files;
 use crate::source::frontier::{self, Frontier};
 use crate::source::mark::Mark;
@@ -107,11 +107,11 @@ pub struct Positions {
 
 impl Positions {
     pub fn load(path: &Path, probe: &Probe) -> Result<Self, Fault> {
-        let read = |path: &Path| files::if_present(fs::read(path)).doing("read", path.display());
+        let read = |path: &Path| files::if_present(fs::read(path)).context("read", path.display());
         let checks_path = checks_path(path);
         let checks =
             read(&checks_path)?.map(|bytes| files::parse_versioned::<Checks>(&bytes, CHECKS_VERSION));
-        let checks = checks.transpose().doing("read", checks_path.display())?;
+        let checks = checks.transpose().context("read", checks_path.display())?;
         let checks = checks.and_then(Result::ok).map(|checks| checks.files).unwrap_or_default();
 
         let entries: Vec<FlumeEntry> = match read(path)?.as_deref().map(serde_json::from_slice) {
@@ -207,7 +207,7 @@ impl Tracker for Positions {
             files::replace(&self.path, &serde_json::to_vec(&entries)?)?;
             files::replace(&checks_path(&self.path), &serde_json::to_vec(&checks)?)
         };
-        write().doing("save positions in", self.path.display())
+        write().context("save positions in", self.path.display())
     }
 
     fn positions(&self) -> Vec<Position> {

@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
 
 use crate::cdc::trail::{Trail, TrailFile};
-use crate::cdc::{Place, Position};
+use crate::cdc::{Position, TrailOffset};
 use crate::channel::{Receipt, Stage};
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::files;
 use crate::source::frontier::Frontier;
 use crate::source::tracker::{Tracker, furthest_behind};
@@ -46,7 +46,7 @@ pub struct Checkpoint {
 
 struct State {
     frontier: Frontier<Option<Position>>,
-    start: Option<Place>,
+    start: Option<TrailOffset>,
     read: Option<Position>,
     undo: Option<Position>,
     files: Vec<TrailFile>,
@@ -55,9 +55,9 @@ struct State {
 
 impl Checkpoint {
     pub fn load(trail: Trail, path: PathBuf) -> Result<Self, Fault> {
-        let read = files::if_present(fs::read(&path)).doing("read", path.display())?;
+        let read = files::if_present(fs::read(&path)).context("read", path.display())?;
         let parsed = read.map(|bytes| files::parse_versioned(&bytes, VERSION)).transpose();
-        let saved = match parsed.doing("read", path.display())? {
+        let saved = match parsed.context("read", path.display())? {
             None => Saved { version: VERSION, position: None, undo: None },
             Some(Ok(saved)) => saved,
             Some(Err(damage)) => {
@@ -85,7 +85,7 @@ impl Checkpoint {
     }
 
     /// Has no effect once anything has been read.
-    pub fn begin_at(&self, place: Option<Place>) {
+    pub fn begin_at(&self, place: Option<TrailOffset>) {
         self.state.lock().start = place;
     }
 
@@ -108,7 +108,7 @@ impl Checkpoint {
         self.epoch.send_modify(|epoch| *epoch += 1);
     }
 
-    /// Records that the trail has been read up to `end`. Gives nothing if it was reset since `epoch`.
+    /// Records that the trail has been read up to `end`. Returns `None` if it was reset since `epoch`.
     pub fn advance(
         self: &Arc<Self>,
         epoch: u64,
@@ -168,8 +168,8 @@ impl Tracker for Checkpoint {
         let saved = Saved { version: VERSION, position: *state.frontier.safe(), undo: state.undo };
         drop(state);
         if saved != *on_disk {
-            let text = serde_json::to_vec(&saved).doing("save", self.path.display())?;
-            files::replace(&self.path, &text).doing("save", self.path.display())?;
+            let text = serde_json::to_vec(&saved).context("save", self.path.display())?;
+            files::replace(&self.path, &text).context("save", self.path.display())?;
             *on_disk = saved;
         }
         Ok(())
@@ -221,7 +221,7 @@ mod tests {
             PathBuf::from(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/frozen/trail-position-v1.json"));
         let load = |path| Checkpoint::load(Trail::new("tr".as_ref()), path);
         let position = load(frozen.clone()).unwrap().position().unwrap();
-        assert_eq!((position.place, position.operations_done), (Place { file: 3, offset: 2210 }, 7));
+        assert_eq!((position.place, position.operations_done), (TrailOffset { file: 3, offset: 2210 }, 7));
 
         let newer = tempfile::NamedTempFile::new().unwrap();
         fs::write(&newer, fs::read_to_string(frozen).unwrap().replace(r#""version":1"#, r#""version":2"#))

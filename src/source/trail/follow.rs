@@ -7,10 +7,10 @@ use tokio::sync::watch;
 
 use super::TrailSource;
 use super::checkpoint::Checkpoint;
-use crate::cdc::handler::{Handler, News, Output};
+use crate::cdc::handler::{Handler, HandlerNotice, Output};
 use crate::cdc::trail::{Reader, Step};
 use crate::channel::Receipt;
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::source::Context;
 use crate::source::watch::DirectoryWatch;
 
@@ -43,7 +43,7 @@ pub fn run(source: &TrailSource, checkpoint: &Arc<Checkpoint>, context: &Context
     Ok(())
 }
 
-/// Reading from one position on. A method gives nothing once the source is stopped or reset.
+/// Reading from one position on. A method returns `None` once the source is stopped or reset.
 struct Pass<'a> {
     source: &'a TrailSource,
     checkpoint: &'a Arc<Checkpoint>,
@@ -133,12 +133,12 @@ impl Pass<'_> {
 
     fn put(&mut self) -> Option<()> {
         let Context { probe, outlet, .. } = self.context;
-        for news in self.handler.take_news() {
-            match news {
-                News::Warning(warning) => probe.warn(&warning),
-                News::Schema(file) => file
+        for notices in self.handler.take_notices() {
+            match notices {
+                HandlerNotice::Warning(warning) => probe.warn(&warning),
+                HandlerNotice::Schema(file) => file
                     .save()
-                    .doing("write", file.path.display())
+                    .context("write", file.path.display())
                     .unwrap_or_else(|fault| probe.incident(fault)),
             }
         }

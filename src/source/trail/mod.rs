@@ -14,8 +14,8 @@ use async_trait::async_trait;
 
 use self::checkpoint::Checkpoint;
 use super::{Context, Source};
-use crate::cdc::Place;
-use crate::cdc::handler::{self, HandlerPlan, HandlerType, Style, StyleSettings, Surroundings};
+use crate::cdc::TrailOffset;
+use crate::cdc::handler::{self, HandlerContext, HandlerPlan, HandlerType, Style, StyleSettings};
 use crate::cdc::params::{Replicat, Report};
 use crate::cdc::trail::Trail;
 use crate::config::{BatchSize, Checked, Section, Spec, Type, key, nested, settings};
@@ -45,7 +45,7 @@ settings! {
         /// Where the position is saved. The default is in the agent's state directory.
         position_file: Option<PathBuf> = key("positionFile"),
         /// Where to begin if no position is saved, as a file's number and an offset: `3/2210`. The default is the oldest file.
-        start: Option<Place> = key("startAt"),
+        start: Option<TrailOffset> = key("startAt"),
         /// Finishes at the end of the trail, and does not wait for more.
         until_end: bool = key("untilEnd").default("false"),
         /// Most events in one put.
@@ -61,7 +61,7 @@ pub struct TrailSource {
     /// Names the position file in the state directory, unless that is given.
     pub name: String,
     pub position_file: Option<PathBuf>,
-    pub start: Option<Place>,
+    pub start: Option<TrailOffset>,
     pub until_end: bool,
     pub batch_size: usize,
 }
@@ -79,9 +79,9 @@ fn check(section: &mut Section) -> Checked<Arc<dyn Source>> {
     {
         return Err(section.error("positionFile", format!("is also that of `{other}`")));
     }
-    let surroundings =
-        Surroundings { kind: handler, replicat: replicat.into(), style, max_request_bytes: None };
-    let handler = HandlerPlan::check(section, surroundings)?.into();
+    let handler_context =
+        HandlerContext { kind: handler, replicat: replicat.into(), style, max_request_bytes: None };
+    let handler = HandlerPlan::check(section, handler_context)?.into();
     let name = section.name().to_owned();
     Ok(Arc::new(TrailSource {
         trail: Trail::new(&prefix),

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::checkpoint::Checkpoint;
 use crate::cdc::trail::{Content, Record, Records, Trail};
-use crate::cdc::{Place, Position};
+use crate::cdc::{Position, TrailOffset};
 use crate::fault::Fault;
 use crate::source::tracker::Tracker;
 use crate::status::{InputReset, Reset, ResetPreview, ResetTarget};
@@ -62,7 +62,7 @@ fn locate(checkpoint: &Checkpoint, target: ResetTarget) -> Result<Position, Faul
         ResetTarget::Latest => first_transaction(trail, Timestamp::MAX),
         ResetTarget::Time(time) => first_transaction(trail, time),
         ResetTarget::Place { file, offset } => {
-            let (wanted, mut records) = (Place { file, offset }, Records::open(trail, file)?);
+            let (wanted, mut records) = (TrailOffset { file, offset }, Records::open(trail, file)?);
             while records.position().place < wanted && records.next()?.is_some() {}
             match records.position() {
                 found if found.place == wanted || offset == 0 => Ok(found),
@@ -109,7 +109,7 @@ fn first_transaction(trail: &Trail, time: Timestamp) -> Result<Position, Fault> 
 }
 
 /// The operations from one place up to another, as far as they can be read.
-fn count(trail: &Trail, from: Place, to: Place) -> Result<u64, Fault> {
+fn count(trail: &Trail, from: TrailOffset, to: TrailOffset) -> Result<u64, Fault> {
     let mut operations = 0;
     for file in trail.files()?.iter().filter(|file| (from.file..=to.file).contains(&file.number)) {
         let Ok(mut records) = Records::open(trail, file.number) else { continue };

@@ -73,7 +73,7 @@ pub fn diagnose(snapshot: &Snapshot, unsaved: &Unsaved) -> Vec<Diagnosis> {
 fn plan(snapshot: &Snapshot) -> impl Iterator<Item = Diagnosis> {
     let (plan, agent) = (&snapshot.plan, snapshot.agent.as_str());
     let stopping = plan.stopping.then(|| {
-        let left = counted(snapshot.channels.iter().map(|channel| channel.books.held()).sum(), "event");
+        let left = counted(snapshot.channels.iter().map(|channel| channel.accounts.held()).sum(), "event");
         let next_step = "It ends when they are safe, or at the deadline.";
         Diagnosis::new(Health::Stopping, agent, format!("draining: {left} left"), next_step)
     });
@@ -91,7 +91,7 @@ fn plan(snapshot: &Snapshot) -> impl Iterator<Item = Diagnosis> {
 }
 
 /// What keeps a sink from delivering, if anything does, as if it were the only one.
-fn obstacle(
+fn sink_problem(
     snapshot: &Snapshot,
     SinkStatus { reading: sink, channel, .. }: &SinkStatus,
 ) -> Option<Diagnosis> {
@@ -124,9 +124,9 @@ fn obstacle(
 }
 
 fn sink_trouble(snapshot: &Snapshot, sink: &SinkStatus) -> Option<Diagnosis> {
-    let (mut found, channel) = (obstacle(snapshot, sink)?, &sink.channel);
+    let (mut found, channel) = (sink_problem(snapshot, sink)?, &sink.channel);
     let stand_in = snapshot.sinks_of(channel).find(|other| {
-        obstacle(snapshot, other).is_none() && other.group.as_ref().is_none_or(|group| group.active)
+        sink_problem(snapshot, other).is_none() && other.group.as_ref().is_none_or(|group| group.active)
     });
     let paused =
         snapshot.sinks_of(channel).map(|other| &other.reading).find(|other| other.phase == Phase::Paused);
@@ -163,12 +163,13 @@ fn channel_trouble(snapshot: &Snapshot, channel: &ChannelStatus) -> Vec<Diagnosi
             );
         }
     } else if found.is_empty()
-        && let Some(sink) = sinks.find(|sink| sink.reading.rate > 0.0 && obstacle(snapshot, sink).is_none())
+        && let Some(sink) =
+            sinks.find(|sink| sink.reading.rate > 0.0 && sink_problem(snapshot, sink).is_none())
     {
         found.extend(slow(snapshot, channel, &sink.reading.name, backed_up));
     }
-    if channel.books.lost > 0 {
-        let cause = format!("{name} lost {} to damage on disk", counted(channel.books.lost, "event"));
+    if channel.accounts.lost > 0 {
+        let cause = format!("{name} lost {} to damage on disk", counted(channel.accounts.lost, "event"));
         let next_step = "The log says which, and where the damaged bytes are kept. The rest is delivered.";
         found.push(Diagnosis::new(Health::Error, name, cause, next_step));
     }

@@ -67,7 +67,7 @@ fn a_growing_backlog_is_slow_with_both_rates_and_the_time_left() {
 fn lost_events_outrank_a_pause() {
     let (health, said) = verdict(|s| {
         s.sinks[0].reading.phase = Phase::Paused;
-        s.channels[0].books.lost = 100;
+        s.channels[0].accounts.lost = 100;
     });
     assert_eq!(health, Health::Error);
     assert!(said.starts_with("c1 lost 100 events to damage"), "{said}");
@@ -158,11 +158,11 @@ fn an_incident_is_news_for_a_while_and_a_fault_that_has_ended_is_not() {
         health
     };
     assert_eq!(health(|probe, fault| probe.incident(fault)), Health::Degraded);
-    let mended = health(|probe, fault| {
+    let recovered = health(|probe, fault| {
         probe.raise(fault);
         probe.clear(|_| true);
     });
-    assert_eq!(mended, Health::Flowing);
+    assert_eq!(recovered, Health::Flowing);
 }
 
 #[test]

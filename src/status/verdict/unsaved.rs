@@ -10,10 +10,10 @@ use crate::status::{Position, Snapshot};
 
 /// By the names of the source and the input.
 #[derive(Clone, Debug, Default)]
-pub struct Unsaved(HashMap<(String, String), Place>);
+pub struct Unsaved(HashMap<(String, String), ReadProgress>);
 
 #[derive(Clone, Copy, Debug)]
-struct Place {
+struct ReadProgress {
     read: u64,
     /// Absent until reading is seen to move, since a source may begin ahead of its saved position.
     read_at: Option<Timestamp>,
@@ -32,7 +32,10 @@ impl Unsaved {
                     }
                     earlier => {
                         let has_moved = earlier.is_some_and(|place| place.read < read);
-                        Place { read, read_at: (has_moved && saved < read).then_some(snapshot.taken_at) }
+                        ReadProgress {
+                            read,
+                            read_at: (has_moved && saved < read).then_some(snapshot.taken_at),
+                        }
                     }
                 };
                 places.insert(key, place);

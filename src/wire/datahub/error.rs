@@ -107,7 +107,7 @@ impl Error {
         }
     }
 
-    /// Whether it takes a person to mend it, so that trying again soon is of no use.
+    /// Whether it takes a person to fix it, so that trying again soon is of no use.
     pub fn is_lasting(&self) -> bool {
         use code::*;
         [UNAUTHORIZED, NO_PERMISSION, EXPIRED_TOKEN, NO_SUCH_PROJECT, NO_SUCH_TOPIC, NO_SUCH_SUBSCRIPTION]

@@ -8,7 +8,7 @@ use rdkafka::producer::DefaultProducerContext;
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
 const TOPIC: &str = "numbers";
-const PATIENCE: Duration = Duration::from_secs(60);
+const TEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct MockKafka {
     pub cluster: MockCluster<'static, DefaultProducerContext>,
@@ -31,12 +31,20 @@ impl MockKafka {
         config.set("bootstrap.servers", self.cluster.bootstrap_servers()).set("group.id", "reader");
         let consumer: BaseConsumer =
             config.set("enable.auto.commit", "false").set("fetch.wait.max.ms", "10").create().unwrap();
-        let (_, end) = consumer.fetch_watermarks(TOPIC, 0, PATIENCE).unwrap();
+        let (_, end) = consumer.fetch_watermarks(TOPIC, 0, TEST_TIMEOUT).unwrap();
         let mut partitions = TopicPartitionList::new();
         partitions.add_partition_offset(TOPIC, 0, Offset::Offset(0)).unwrap();
         consumer.assign(&partitions).unwrap();
         let next = |_| {
-            consumer.poll(PATIENCE).unwrap().unwrap().payload_view::<str>().unwrap().unwrap().parse().unwrap()
+            consumer
+                .poll(TEST_TIMEOUT)
+                .unwrap()
+                .unwrap()
+                .payload_view::<str>()
+                .unwrap()
+                .unwrap()
+                .parse()
+                .unwrap()
         };
         (0..end).map(next).collect()
     }

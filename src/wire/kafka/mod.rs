@@ -3,11 +3,11 @@
 //! `properties` turns the Java client's settings into librdkafka's. The `producer` sends batches as the
 //! `encoder` lays them out, and the `consumer` reads in a group through the `decoder`.
 
+mod broker_health;
 mod consumer;
 mod decoder;
 mod encoder;
 mod jaas;
-mod link;
 mod producer;
 mod properties;
 mod settings;

@@ -14,8 +14,8 @@ use rdkafka::producer::{BaseRecord, DeliveryResult, Producer as _, ProducerConte
 use rdkafka::{ClientConfig, ClientContext};
 use tokio::sync::{OnceCell, oneshot};
 
+use super::broker_health::{BrokerHealth, CONNECT_TIMEOUT, describe};
 use super::encoder::Record;
-use super::link::{CONNECT_TIMEOUT, Link, describe};
 use super::{ClientSettings, Encoder};
 use crate::event::{Batch, Event};
 use crate::fault::Fault;
@@ -70,7 +70,7 @@ impl Producer {
     }
 
     /// The longest that [`Self::send`] takes.
-    pub fn patience(settings: &ClientSettings) -> Duration {
+    pub fn time_limit(settings: &ClientSettings) -> Duration {
         Duration::from_millis(settings.number("message.timeout.ms")) * 2 + CONNECT_TIMEOUT * 2
     }
 
@@ -82,7 +82,7 @@ impl Producer {
         async move {
             let mut failures = reports.await;
             let mut fault = None;
-            if failures.iter().any(|(_, error)| spoils_its_batch(error)) {
+            if failures.iter().any(|(_, error)| fails_whole_batch(error)) {
                 fault = shared.send_one_by_one(&batch, &mut failures).await.err();
             }
             let (mut failed, mut events) = (Vec::new(), batch.iter().enumerate());
@@ -90,7 +90,7 @@ impl Producer {
             for (index, error) in failures {
                 let Some((_, event)) = events.find(|(place, _)| *place == index) else { continue };
                 match shared.blame(event, &error) {
-                    Some(reason) if fault.is_none() || !spoils_its_batch(&error) => {
+                    Some(reason) if fault.is_none() || !fails_whole_batch(&error) => {
                         rejected.push((index, reason))
                     }
                     _ => failed.push((index, event, error)),
@@ -107,7 +107,7 @@ impl Producer {
     }
 }
 
-fn spoils_its_batch(error: &KafkaError) -> bool {
+fn fails_whole_batch(error: &KafkaError) -> bool {
     use Code::*;
     let codes = [
         MessageSizeTooLarge,
@@ -128,7 +128,7 @@ impl Shared {
         let connect = || off_thread(self.settings.brokers(), move || Client::connect(&config, &brokers));
         let client = self.one_by_one.get_or_try_init(connect).await?;
         let suspects: BTreeMap<_, _> =
-            failures.extract_if(.., |(_, error)| spoils_its_batch(error)).collect();
+            failures.extract_if(.., |(_, error)| fails_whole_batch(error)).collect();
         let events = batch.iter().enumerate().filter(|(index, _)| suspects.contains_key(index));
         let own = client.send(&self.encoder, events, batch.len()).1.await;
         let was_too_large =
@@ -156,21 +156,23 @@ impl Shared {
             Code::UnknownPartition if self.encoder.names_its_partition(event) => {
                 "the topic has no such partition as its header names".into()
             }
-            _ if spoils_its_batch(error) => format!("the broker refused it: {}", describe(error)),
+            _ if fails_whole_batch(error) => format!("the broker refused it: {}", describe(error)),
             _ => return None,
         })
     }
 
     fn fault(&self, event: Event, error: &KafkaError) -> Fault {
-        let link = &self.client.producer().context().link;
+        let broker_health = &self.client.producer().context().broker_health;
         match error.rdkafka_error_code() {
-            Some(Code::AllBrokersDown | Code::Fatal) => link.fault("write to", "the connection was lost"),
+            Some(Code::AllBrokersDown | Code::Fatal) => {
+                broker_health.fault("write to", "the connection was lost")
+            }
             Some(Code::MessageTimedOut) => {
-                link.fault("write to", "no acknowledgement within `delivery.timeout.ms`")
+                broker_health.fault("write to", "no acknowledgement within `delivery.timeout.ms`")
             }
             _ => {
                 let topic = self.encoder.topic(event).unwrap_or_default();
-                Fault::new("write to", &link.brokers, format!("topic {topic}: {}", describe(error)))
+                Fault::new("write to", &broker_health.brokers, format!("topic {topic}: {}", describe(error)))
             }
         }
     }
@@ -190,12 +192,12 @@ struct Client(Option<ThreadedProducer<Reports>>);
 impl Client {
     /// Blocks.
     fn connect(config: &ClientConfig, brokers: &str) -> Result<Self, Fault> {
-        let reports = Reports { link: Link::new(brokers), flights: Mutex::default() };
+        let reports = Reports { broker_health: BrokerHealth::new(brokers), in_flight: Mutex::default() };
         let producer = config
             .create_with_context(reports)
             .map_err(|error| Fault::new("connect to", brokers, describe(&error)))?;
         let client = Self(Some(producer));
-        client.producer().context().link.connect(client.producer().client(), || true)?;
+        client.producer().context().broker_health.connect(client.producer().client(), || true)?;
         Ok(client)
     }
 
@@ -212,7 +214,7 @@ impl Client {
     ) -> (Vec<(usize, String)>, Reported) {
         let (producer, (done, finished)) = (self.producer(), oneshot::channel());
         let reports = producer.context();
-        let mut outages = reports.link.outages();
+        let mut outages = reports.broker_health.outages();
         let first = reports.open(count, done);
         let (mut rejected, mut refused, mut queued, mut buffer) =
             (Vec::new(), Vec::new(), Vec::with_capacity(count), Vec::new());
@@ -264,12 +266,12 @@ impl Drop for Client {
 
 /// Each record carries a running number, by which its report finds its batch.
 struct Reports {
-    link: Link,
+    broker_health: BrokerHealth,
     /// The next number, and the batches by their first.
-    flights: Mutex<(usize, BTreeMap<usize, Flight>)>,
+    in_flight: Mutex<(usize, BTreeMap<usize, PendingBatch>)>,
 }
 
-struct Flight {
+struct PendingBatch {
     /// One for each event, and one until all are queued.
     awaited: usize,
     failures: Failures,
@@ -278,22 +280,22 @@ struct Flight {
 
 impl Reports {
     fn open(&self, count: usize, done: oneshot::Sender<Failures>) -> usize {
-        let (next, flights) = &mut *self.flights.lock();
+        let (next, in_flight) = &mut *self.in_flight.lock();
         let first = std::mem::replace(next, *next + count + 1);
-        flights.insert(first, Flight { awaited: count + 1, failures: Vec::new(), done });
+        in_flight.insert(first, PendingBatch { awaited: count + 1, failures: Vec::new(), done });
         first
     }
 
     fn report(&self, number: usize, count: usize, error: Option<&KafkaError>) {
-        let flights = &mut self.flights.lock().1;
-        let Some((&first, flight)) = flights.range_mut(..=number).next_back() else { return };
-        flight.failures.extend(error.map(|error| (number - first, error.clone())));
-        flight.awaited -= count;
-        if flight.awaited == 0
-            && let Some(Flight { failures, done, .. }) = flights.remove(&first)
+        let in_flight = &mut self.in_flight.lock().1;
+        let Some((&first, pending)) = in_flight.range_mut(..=number).next_back() else { return };
+        pending.failures.extend(error.map(|error| (number - first, error.clone())));
+        pending.awaited -= count;
+        if pending.awaited == 0
+            && let Some(PendingBatch { failures, done, .. }) = in_flight.remove(&first)
         {
             if failures.is_empty() {
-                self.link.forget();
+                self.broker_health.forget();
             }
             // After an outage nobody waits.
             let _ = done.send(failures);
@@ -303,7 +305,7 @@ impl Reports {
 
 impl ClientContext for Reports {
     fn error(&self, error: KafkaError, reason: &str) {
-        self.link.hear(&error, reason);
+        self.broker_health.record_error(&error, reason);
     }
 }
 

@@ -9,7 +9,7 @@ use crate::fault::Fault;
 /// MariaDB files it under bad data, but no row would fare better.
 const OUT_OF_IDS: u16 = 167;
 
-/// The server's own words, behind what an operator has to mend.
+/// The server's own words, behind what an operator has to fix.
 pub fn fault(operation: &str, target: impl Display, error: &Error) -> Fault {
     let cause = match error {
         Error::Io(IoError::Io(error)) => return Fault::io(operation, target, error),

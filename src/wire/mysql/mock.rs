@@ -11,14 +11,14 @@ const OK: &[u8] = b"\0\0\0\x02\0\0\0";
 const END: &[u8] = b"\xfe\0\0\x02\0";
 
 #[derive(Default)]
-struct Heard {
+struct Received {
     handshake: Vec<u8>,
     inserts: Vec<String>,
 }
 
 pub struct MockMysql {
     port: u16,
-    heard: Arc<Mutex<Heard>>,
+    received: Arc<Mutex<Received>>,
 }
 
 impl MockMysql {
@@ -26,13 +26,13 @@ impl MockMysql {
     pub fn stopped() -> Self {
         Self {
             port: TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port(),
-            heard: Arc::default(),
+            received: Arc::default(),
         }
     }
 
     pub fn started() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self { port: listener.local_addr().unwrap().port(), heard: Arc::default() };
+        let server = Self { port: listener.local_addr().unwrap().port(), received: Arc::default() };
         server.accept(listener);
         server
     }
@@ -42,11 +42,11 @@ impl MockMysql {
     }
 
     fn accept(&self, listener: TcpListener) {
-        let heard = self.heard.clone();
+        let received = self.received.clone();
         std::thread::spawn(move || {
             for socket in listener.incoming().flatten() {
-                let heard = heard.clone();
-                std::thread::spawn(move || serve(socket, &heard));
+                let received = received.clone();
+                std::thread::spawn(move || serve(socket, &received));
             }
         });
     }
@@ -56,23 +56,23 @@ impl MockMysql {
     }
 
     pub fn last_handshake(&self) -> Vec<u8> {
-        self.heard.lock().handshake.clone()
+        self.received.lock().handshake.clone()
     }
 
     pub fn inserts(&self) -> Vec<String> {
-        self.heard.lock().inserts.clone()
+        self.received.lock().inserts.clone()
     }
 
     pub fn take_inserts(&self) -> Vec<String> {
-        std::mem::take(&mut self.heard.lock().inserts)
+        std::mem::take(&mut self.received.lock().inserts)
     }
 }
 
-fn serve(mut socket: TcpStream, heard: &Mutex<Heard>) -> io::Result<()> {
+fn serve(mut socket: TcpStream, received: &Mutex<Received>) -> io::Result<()> {
     // Protocol 4.1 with secure and pluggable logins, and a salt of 20 bytes in two parts.
     let greeting = b"\x0a5.7.25\0\x01\0\0\0saltsalt\0\x0d\xa2\x2d\x02\0\x08\0\x15\0\0\0\0\0\0\0\0\0\0saltsaltsalt\0mysql_native_password\0";
     send(&mut socket, 0, &[greeting])?;
-    heard.lock().handshake = receive(&mut socket)?;
+    received.lock().handshake = receive(&mut socket)?;
     send(&mut socket, 2, &[OK])?;
     loop {
         let query = String::from_utf8_lossy(&receive(&mut socket)?[1..]).into_owned();
@@ -81,7 +81,7 @@ fn serve(mut socket: TcpStream, heard: &Mutex<Heard>) -> io::Result<()> {
             let row = format!("\x04{PACKET_BYTES}\0\x09OceanBase");
             send(&mut socket, 1, &[b"\x03", column, column, column, END, row.as_bytes(), END])?;
         } else {
-            heard.lock().inserts.extend(query.contains(") VALUES (").then_some(query));
+            received.lock().inserts.extend(query.contains(") VALUES (").then_some(query));
             send(&mut socket, 1, &[OK])?;
         }
     }

@@ -10,7 +10,7 @@ use openssl::stack::Stack;
 
 use super::fault;
 use crate::config::{Secret, Section, key, settings};
-use crate::fault::{Doing, Fault, FaultKind};
+use crate::fault::{Fault, FaultContext, FaultKind};
 use crate::text;
 use crate::wire::stream::Endpoint;
 use crate::wire::tls::StoreFile;
@@ -119,7 +119,7 @@ impl Security {
                 .anchors()
                 .and_then(|anchors| anchors.iter().map(|one| Ok(one.to_der()?.into())).collect());
             options = options
-                .with_root_certs(encoded.doing("use the truststore", file.path.display())?)
+                .with_root_certs(encoded.context("use the truststore", file.path.display())?)
                 .with_disable_built_in_roots(true);
         }
         if let Some(file) = &self.keys {
@@ -129,7 +129,7 @@ impl Security {
                 chain[1..].iter().try_for_each(|issuer| issuers.push(issuer.clone()))?;
                 Ok(Pkcs12::builder().pkey(&key).cert(&chain[0]).ca(issuers).build2("")?.to_der()?)
             });
-            let archive = archive.doing("use the keystore", file.path.display())?;
+            let archive = archive.context("use the keystore", file.path.display())?;
             options = options.with_client_identity(Some(ClientIdentity::new(archive.into())));
         }
         Ok(options)

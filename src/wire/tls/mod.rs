@@ -25,7 +25,7 @@ use tokio_openssl::SslStream;
 use self::settings::Algorithms;
 use super::stream::Stream;
 use crate::config::SystemProperties;
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 
 /// Whom the other side must prove to be.
 #[derive(Debug)]
@@ -114,12 +114,12 @@ impl Tls {
         if let Some((_, context)) = cached.as_ref().filter(|(then, _)| *then == times) {
             return Ok(context.clone());
         }
-        let mut builder = self.builder().doing("set up", "TLS")?;
+        let mut builder = self.builder().context("set up", "TLS")?;
         if let Some(file) = &self.identity {
-            set_identity(&mut builder, file).doing("use the keystore", file.path.display())?;
+            set_identity(&mut builder, file).context("use the keystore", file.path.display())?;
         }
         if let Some(file) = trusted {
-            set_trusted(&mut builder, file).doing("use the truststore", file.path.display())?;
+            set_trusted(&mut builder, file).context("use the truststore", file.path.display())?;
         }
         Ok(cached.insert((times, builder.build())).1.clone())
     }

@@ -131,7 +131,7 @@ impl<'a> Tiers<'a> {
         fs::remove_file(self.ballast()).unwrap();
     }
 
-    /// Requires that the books balance, with nothing lost and nothing dirty.
+    /// Requires that the accounts balance, with nothing lost and nothing dirty.
     #[track_caller]
     pub fn balanced_status(&self, role: Role) -> Value {
         let status = wait_for(|| {

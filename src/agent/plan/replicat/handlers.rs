@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::TrailOptions;
 use super::other_keys::is_security_key;
 use crate::agent::plan::Component;
-use crate::cdc::handler::{self, HandlerPlan, HandlerType, Style, Surroundings};
+use crate::cdc::handler::{self, HandlerContext, HandlerPlan, HandlerType, Style};
 use crate::cdc::params::Replicat;
 use crate::cdc::trail::Trail;
 use crate::config::{
@@ -89,13 +89,13 @@ impl Files<'_> {
         };
         let max_request_bytes =
             client.as_ref().ok().and_then(|client| client.get("max.request.size")?.value.parse().ok());
-        let surroundings = Surroundings {
+        let handler_context = HandlerContext {
             kind,
             replicat: self.replicat.clone(),
             style: self.style.clone(),
             max_request_bytes,
         };
-        let handler = Arc::new(HandlerPlan::check(section, surroundings)?);
+        let handler = Arc::new(HandlerPlan::check(section, handler_context)?);
         section.warn_of_unknown_keys();
         let shown =
             Arc::new(BTreeMap::from_iter(section.masked_entries().into_iter().chain(self.shown.clone())));

@@ -10,7 +10,7 @@ use self::handlers::{Files, HANDLER_SPECS};
 use self::other_keys::{check_other_keys, with_boot_properties};
 use super::{Component, GroupPlan, Member, Plan, SourcePlan};
 use crate::agent::selector::Selector;
-use crate::cdc::Place;
+use crate::cdc::TrailOffset;
 use crate::cdc::handler::{Style, StyleSettings};
 use crate::cdc::params::Replicat;
 use crate::channel;
@@ -24,7 +24,7 @@ const CHANNEL_EVENTS: usize = 20_000;
 #[derive(Clone, Debug, Default)]
 pub struct TrailOptions {
     pub prefix: PathBuf,
-    pub start: Option<Place>,
+    pub start: Option<TrailOffset>,
     pub until_end: bool,
 }
 

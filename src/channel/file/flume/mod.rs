@@ -12,10 +12,10 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use self::log_file::{LogFile, Operation};
-use super::Layout;
+use super::LogDirectories;
 use super::log::{Disk, RealDisk};
 use crate::event::{Batch, BatchBuilder};
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 
 const BATCH_EVENTS: usize = 1000;
 const BATCH_BYTES: usize = 1 << 20;
@@ -27,10 +27,10 @@ pub type OnProgress<'a> = &'a mut dyn FnMut(u64, u64) -> bool;
 type Pointer = u64;
 
 /// Flume's logs in the data directories, by number.
-pub fn logs(layout: &Layout) -> Result<BTreeMap<u32, PathBuf>, Fault> {
+pub fn logs(layout: &LogDirectories) -> Result<BTreeMap<u32, PathBuf>, Fault> {
     let mut logs = BTreeMap::new();
     for directory in &layout.data {
-        for name in RealDisk.list(directory).doing("list", directory.display())? {
+        for name in RealDisk.list(directory).context("list", directory.display())? {
             logs.extend(
                 name.strip_prefix("log-")
                     .and_then(|number| number.parse().ok())
@@ -54,9 +54,9 @@ pub struct Backlog {
 }
 
 impl Backlog {
-    pub fn find(layout: &Layout, on_progress: OnProgress) -> Result<Self, Fault> {
+    pub fn find(layout: &LogDirectories, on_progress: OnProgress) -> Result<Self, Fault> {
         let open = |(number, path): (u32, PathBuf)| {
-            Ok((number, LogFile::open(&path).doing("import", path.display())?))
+            Ok((number, LogFile::open(&path).context("import", path.display())?))
         };
         let files: BTreeMap<u32, LogFile> =
             logs(layout)?.into_iter().map(open).collect::<Result<_, Fault>>()?;
@@ -79,7 +79,7 @@ impl Backlog {
         for (&number, file) in &mut backlog.files {
             let mut offset = 0;
             while let Some(record) =
-                file.next_record(&mut offset, &mut backlog.damage).doing("import", file.path.display())?
+                file.next_record(&mut offset, &mut backlog.damage).context("import", file.path.display())?
             {
                 backlog.last_write = backlog.last_write.max(record.write_order);
                 if !on_progress(done + offset, total) {
@@ -164,6 +164,6 @@ impl Backlog {
     }
 }
 
-pub fn interrupted(layout: &Layout) -> Fault {
+pub fn interrupted(layout: &LogDirectories) -> Fault {
     Fault::new("import", layout.data[0].display(), "it was interrupted, and begins again at the next start")
 }

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use rangemap::RangeSet;
 use serde::{Deserialize, Serialize};
 
-use super::{Layout, Place};
+use super::{LogDirectories, LogOffset};
 
 const VERSION: u32 = 1;
 
@@ -18,7 +18,7 @@ const VERSION: u32 = 1;
 pub struct Checkpoint {
     pub log_id: u32,
     /// Everything before this was synced, and may have been acknowledged.
-    pub synced: Place,
+    pub synced: LogOffset,
     /// Positions that are delivered, dirty or lost.
     pub settled: RangeSet<u64>,
     /// Lost positions of which no byte was found. If their segment comes back, as with a disk that
@@ -26,12 +26,12 @@ pub struct Checkpoint {
     pub missing: Vec<Range<u64>>,
 }
 
-pub fn paths(layout: &Layout) -> impl Iterator<Item = PathBuf> {
+pub fn paths(layout: &LogDirectories) -> impl Iterator<Item = PathBuf> {
     layout.checkpoints.iter().map(|directory| directory.join("flumen.checkpoint"))
 }
 
 /// With the data, so that losing the checkpoint's directory costs nothing.
-pub fn progress_path(layout: &Layout) -> PathBuf {
+pub fn progress_path(layout: &LogDirectories) -> PathBuf {
     layout.data[0].join("flumen.progress")
 }
 

@@ -36,18 +36,18 @@ pub use self::disk::{Disk, RealDisk};
 pub use self::reader::{Damage, Read, Reader};
 pub use self::segment::Segment;
 use crate::event::Batch;
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 
 /// A channel's directories, each once.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Layout {
+pub struct LogDirectories {
     /// The checkpoint's, and its backup's if there is one.
     pub checkpoints: Vec<PathBuf>,
     /// Never empty.
     pub data: Vec<PathBuf>,
 }
 
-impl Layout {
+impl LogDirectories {
     pub fn new(
         checkpoints: impl IntoIterator<Item = PathBuf>,
         data: impl IntoIterator<Item = PathBuf>,
@@ -73,7 +73,7 @@ fn distinct(paths: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
 )]
-pub struct Place {
+pub struct LogOffset {
     /// Of the next event.
     pub position: u64,
     pub segment: u64,
@@ -82,7 +82,7 @@ pub struct Place {
 
 /// When a segment ends, and where the next may begin.
 #[derive(Clone, Copy, Debug)]
-pub struct Room {
+pub struct SegmentLimits {
     pub segment_bytes: u64,
     /// A directory with less than this free is passed over while another has more.
     pub reserved_bytes: u64,
@@ -91,7 +91,7 @@ pub struct Room {
 /// One thread may append while another reads, settles and reclaims.
 pub struct Log {
     disk: Arc<dyn Disk>,
-    layout: Layout,
+    layout: LogDirectories,
     state: Mutex<State>,
     /// Taken before `state`, as is `progress`.
     appender: Mutex<Appender>,
@@ -113,7 +113,7 @@ struct Appender {
 
 impl Log {
     /// Where the synced records end.
-    pub fn end(&self) -> Place {
+    pub fn end(&self) -> LogOffset {
         self.state.lock().checkpoint.synced
     }
 
@@ -138,7 +138,7 @@ impl Log {
         &self,
         batches: impl Iterator<Item = &'a Batch>,
         time: Timestamp,
-        room: Room,
+        room: SegmentLimits,
     ) -> Result<u64, Fault> {
         let appender = &mut *self.appender.lock();
         let (log_id, first) = {
@@ -162,7 +162,7 @@ impl Log {
                 appender.next_number += 1;
                 segment::put_header(&mut appender.buffer);
                 let file =
-                    self.disk.create(&segment.path).doing("write to", segment.directory().display())?;
+                    self.disk.create(&segment.path).context("write to", segment.directory().display())?;
                 (segment, file, 0)
             }
         };
@@ -173,7 +173,7 @@ impl Log {
         }
         let written = (file.write_at(&appender.buffer, length).and_then(|()| file.sync()))
             .and_then(|()| if length == 0 { self.disk.sync_directory(segment.directory()) } else { Ok(()) });
-        if let Err(fault) = written.doing("write to", segment.directory().display()) {
+        if let Err(fault) = written.context("write to", segment.directory().display()) {
             // This only tidies up. If it fails, the next segment's name disowns what was written.
             let _ = if length == 0 { self.disk.remove(&segment.path) } else { file.set_len(length) };
             return Err(fault);
@@ -181,7 +181,7 @@ impl Log {
         let offset = length + appender.buffer.len() as u64;
         let mut state = self.state.lock();
         state.segments.extend((length == 0).then(|| segment.clone()));
-        state.checkpoint.synced = Place { position, segment: segment.number, offset };
+        state.checkpoint.synced = LogOffset { position, segment: segment.number, offset };
         appender.active = Some((segment, file, offset));
         Ok(first)
     }
@@ -196,11 +196,11 @@ impl Log {
         known.max_by_key(|(_, free)| *free)
     }
 
-    fn has_room(&self, directory: &std::path::Path, room: Room) -> bool {
+    fn has_room(&self, directory: &std::path::Path, room: SegmentLimits) -> bool {
         self.disk.free_bytes(directory).is_ok_and(|free| free >= room.reserved_bytes)
     }
 
-    fn has_a_better_disk(&self, segment: &Segment, room: Room) -> bool {
+    fn has_a_better_disk(&self, segment: &Segment, room: SegmentLimits) -> bool {
         let data = &self.layout.data;
         data.len() > 1
             && !self.has_room(segment.directory(), room)
@@ -208,7 +208,7 @@ impl Log {
     }
 
     /// Directories take turns. A failure uses up a number, so the retry goes to the next one.
-    fn roomy_directory(&self, number: u64, room: Room) -> &PathBuf {
+    fn roomy_directory(&self, number: u64, room: SegmentLimits) -> &PathBuf {
         let data = &self.layout.data;
         let first = (number % data.len() as u64) as usize;
         let mut in_turn = data[first..].iter().chain(&data[..first]);
@@ -234,7 +234,7 @@ impl Log {
             None => self.disk.open(&path, true).or_else(|_| self.disk.create(&path)),
         };
         file.and_then(|file| progress.insert(file).write_at(&bytes, 0))
-            .doing("save progress in", path.display())
+            .context("save progress in", path.display())
     }
 
     /// Saves the checkpoint so that it outlasts a power cut.
@@ -242,7 +242,7 @@ impl Log {
         let progress = self.save_progress();
         let bytes = self.state.lock().checkpoint.to_bytes();
         let save =
-            |path: PathBuf| self.disk.replace(&path, &bytes).doing("write the checkpoint", path.display());
+            |path: PathBuf| self.disk.replace(&path, &bytes).context("write the checkpoint", path.display());
         checkpoint::paths(&self.layout).try_for_each(save).and(progress)
     }
 
@@ -277,7 +277,7 @@ impl Log {
         let saved = self.save_checkpoint();
         for segment in spent {
             crate::files::if_present(self.disk.remove(&segment.path))
-                .doing("delete", segment.path.display())?;
+                .context("delete", segment.path.display())?;
             self.state.lock().segments.retain(|other| other.number != segment.number);
         }
         saved

@@ -9,9 +9,9 @@ use jiff::Timestamp;
 
 use super::disk::DiskFile;
 use super::segment::{self, Record};
-use super::{Log, Place, Segment, State};
+use super::{Log, LogOffset, Segment, State};
 use crate::event::Batch;
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::files;
 use crate::text::counted;
 
@@ -71,12 +71,12 @@ impl fmt::Display for Damage {
 #[derive(Default)]
 pub struct Reader {
     /// Every event before this has been given out, or was settled.
-    at: Place,
+    at: LogOffset,
     open: Option<(u64, Box<dyn DiskFile>)>,
 }
 
 /// The part of the log in which the reader is.
-struct Stretch {
+struct SegmentRange {
     segment: Option<Segment>,
     /// The first position that the segment cannot hold.
     end: u64,
@@ -88,23 +88,25 @@ struct Stretch {
 
 impl Reader {
     /// Passes over events that the caller has in memory already.
-    pub fn skip_to(&mut self, place: Place) {
+    pub fn skip_to(&mut self, place: LogOffset) {
         *self = Self { at: place, open: None };
     }
 
     /// Nothing once it has caught up. After an error the call can be repeated.
     pub fn next(&mut self, log: &Log) -> Result<Option<Read>, Fault> {
-        let Some(stretch) = self.stretch(&log.state.lock()) else { return Ok(None) };
-        let read = match &stretch.segment {
-            Some(segment) => self.read_in(log, segment, &stretch).doing("read", segment.path.display())?,
-            None => self.pass_damage(log, log.layout.data[0].clone(), 0..0, stretch.end),
+        let Some(segment_range) = self.segment_range(&log.state.lock()) else { return Ok(None) };
+        let read = match &segment_range.segment {
+            Some(segment) => {
+                self.read_in(log, segment, &segment_range).context("read", segment.path.display())?
+            }
+            None => self.pass_damage(log, log.layout.data[0].clone(), 0..0, segment_range.end),
         };
         // A handle on a segment that is then deleted would hold on to its space.
-        self.open.take_if(|_| self.at.position >= stretch.end);
+        self.open.take_if(|_| self.at.position >= segment_range.end);
         Ok(Some(read))
     }
 
-    fn stretch(&mut self, State { segments, checkpoint }: &State) -> Option<Stretch> {
+    fn segment_range(&mut self, State { segments, checkpoint }: &State) -> Option<SegmentRange> {
         let synced = checkpoint.synced;
         let wanted = checkpoint.settled.gaps(&(self.at.position..synced.position)).next()?;
         self.at.position = wanted.start;
@@ -112,7 +114,7 @@ impl Reader {
         let segment = after.checked_sub(1).map(|index| segments[index].clone());
         let limit =
             segment.as_ref().filter(|segment| segment.number == synced.segment).map(|_| synced.offset);
-        Some(Stretch {
+        Some(SegmentRange {
             segment,
             end: segments.get(after).map_or(synced.position, |next| next.first),
             limit,
@@ -120,25 +122,25 @@ impl Reader {
         })
     }
 
-    fn read_in(&mut self, log: &Log, segment: &Segment, stretch: &Stretch) -> io::Result<Read> {
+    fn read_in(&mut self, log: &Log, segment: &Segment, segment_range: &SegmentRange) -> io::Result<Read> {
         if self.at.segment != segment.number {
             (self.at.segment, self.at.offset) = (segment.number, segment::HEADER_BYTES);
         }
         if self.open.as_ref().is_none_or(|(number, _)| *number != segment.number) {
             let Some(file) = files::if_present(log.disk.open(&segment.path, false))? else {
-                return Ok(self.pass_damage(log, segment.path.clone(), 0..0, stretch.end));
+                return Ok(self.pass_damage(log, segment.path.clone(), 0..0, segment_range.end));
             };
             segment::check_version(&*file)?;
             self.open = Some((segment.number, file));
         }
         let file = &*self.open.as_ref().expect("opened above").1;
-        let limit = file.len()?.min(stretch.limit.unwrap_or(u64::MAX));
+        let limit = file.len()?.min(segment_range.limit.unwrap_or(u64::MAX));
 
         // Looks for the next intact record that ends after our position.
         let (position, mut from) = (self.at.position, self.at.offset);
         let found = loop {
             let record = Record::find(file, segment.log_id, from, limit)?
-                .filter(|record| record.positions.end <= stretch.end);
+                .filter(|record| record.positions.end <= segment_range.end);
             let Some(record) = record else { break None };
             if record.positions.end <= position {
                 (from, self.at.offset) = (record.bytes.end, record.bytes.end);
@@ -150,14 +152,14 @@ impl Reader {
         };
         let (damage_end, next_position) = found
             .as_ref()
-            .map_or((limit, stretch.end), |(record, _)| (record.bytes.start, record.positions.start));
+            .map_or((limit, segment_range.end), |(record, _)| (record.bytes.start, record.positions.start));
         let Some((record, mut batch)) = found.filter(|_| next_position <= position) else {
             let bytes = self.at.offset..damage_end.max(self.at.offset);
             return Ok(self.pass_damage(log, segment.path.clone(), bytes, next_position));
         };
 
         batch.split_front((position - record.positions.start) as usize);
-        self.at.position = record.positions.end.min(stretch.wanted.end);
+        self.at.position = record.positions.end.min(segment_range.wanted.end);
         // A record with a settled stretch in its middle is read once for each part.
         self.at.offset =
             if self.at.position == record.positions.end { record.bytes.end } else { record.bytes.start };
@@ -193,7 +195,7 @@ impl Log {
                 to.sync()?;
                 self.disk.sync_directory(files::parent(&path))
             };
-            copy().doing("keep damaged bytes in", path.display())?;
+            copy().context("keep damaged bytes in", path.display())?;
             damage.kept_in = Some(path);
         } else {
             let missing = &mut self.state.lock().checkpoint.missing;

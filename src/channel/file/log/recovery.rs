@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 
 use super::checkpoint::{self, Checkpoint};
 use super::segment::{self, Record};
-use super::{Appender, Damage, Disk, Layout, Log, Place, Segment, State};
-use crate::fault::{Doing, Fault};
+use super::{Appender, Damage, Disk, Log, LogDirectories, LogOffset, Segment, State};
+use crate::fault::{Fault, FaultContext};
 
 /// What opening found that an operator should hear of.
 #[derive(Debug, Default)]
@@ -20,10 +20,10 @@ pub struct Findings {
 
 impl Log {
     /// The segments in the data directories, by number.
-    pub fn list(disk: &dyn Disk, layout: &Layout) -> Result<Vec<Segment>, Fault> {
+    pub fn list(disk: &dyn Disk, layout: &LogDirectories) -> Result<Vec<Segment>, Fault> {
         let mut segments = Vec::new();
         for directory in &layout.data {
-            let names = disk.list(directory).doing("list", directory.display())?;
+            let names = disk.list(directory).context("list", directory.display())?;
             segments.extend(names.iter().filter_map(|name| Segment::from_name(directory, name)));
         }
         segments.sort_by_key(|segment| segment.number);
@@ -35,7 +35,7 @@ impl Log {
     }
 
     /// Reads the log's state, and changes nothing.
-    pub fn examine(disk: Arc<dyn Disk>, layout: Layout) -> Result<(Self, Findings), Fault> {
+    pub fn examine(disk: Arc<dyn Disk>, layout: LogDirectories) -> Result<(Self, Findings), Fault> {
         let (segments, mut findings) = (Self::list(&*disk, &layout)?, Findings::default());
         let saved = read_checkpoints(&*disk, &layout, segments.first(), &mut findings)?;
         let is_informed = saved.is_some();
@@ -51,7 +51,7 @@ impl Log {
         }
         if let Some(last) = segments.last().filter(|last| last.number >= checkpoint.synced.segment) {
             findings.torn_tail =
-                scan_tail(&*disk, last, &mut checkpoint, is_informed).doing("read", last.path.display())?;
+                scan_tail(&*disk, last, &mut checkpoint, is_informed).context("read", last.path.display())?;
         }
         let appender = Appender { next_number: checkpoint.synced.segment + 1, ..Appender::default() };
         let state = Mutex::new(State { segments, checkpoint });
@@ -62,7 +62,7 @@ impl Log {
     }
 
     /// Opens the log for use. The caller must hold the directories' locks.
-    pub fn open(disk: Arc<dyn Disk>, layout: Layout) -> Result<(Self, Findings), Fault> {
+    pub fn open(disk: Arc<dyn Disk>, layout: LogDirectories) -> Result<(Self, Findings), Fault> {
         let (log, mut findings) = Self::examine(disk, layout)?;
         if let Some(last) = log.segments().last() {
             // A torn tail can be what a full disk left. Then it stays, for the reader to pass over.
@@ -74,7 +74,7 @@ impl Log {
                 file.sync()?;
                 log.disk.sync_directory(last.directory())
             };
-            secure().doing("write to", last.path.display())?;
+            secure().context("write to", last.path.display())?;
         }
         // So that what was learnt here need not be guessed after the next crash. A full disk must not
         // keep the log from opening and draining, and a lasting failure is raised at the next save.
@@ -85,15 +85,15 @@ impl Log {
 
 fn read_checkpoints(
     disk: &dyn Disk,
-    layout: &Layout,
+    layout: &LogDirectories,
     first: Option<&Segment>,
     findings: &mut Findings,
 ) -> Result<Option<Checkpoint>, Fault> {
     let mut known: Option<Checkpoint> = None;
     for path in [checkpoint::progress_path(layout)].into_iter().chain(checkpoint::paths(layout)) {
-        let Some(bytes) = disk.read_small(&path).doing("read", path.display())? else { continue };
+        let Some(bytes) = disk.read_small(&path).context("read", path.display())? else { continue };
         let log_id = first.map(|first| first.log_id).or(known.as_ref().map(|known| known.log_id));
-        match (Checkpoint::from_bytes(&bytes).doing("read", path.display())?, &mut known) {
+        match (Checkpoint::from_bytes(&bytes).context("read", path.display())?, &mut known) {
             (None, _) => {
                 findings.warnings.push(format!("ignores {}, which is empty or damaged", path.display()))
             }
@@ -123,7 +123,7 @@ fn scan_tail(
     segment::check_version(&*file)?;
     let (length, end) = (file.len()?, &mut checkpoint.synced);
     if end.segment != last.number {
-        *end = Place {
+        *end = LogOffset {
             position: end.position.max(last.first),
             segment: last.number,
             offset: segment::HEADER_BYTES,

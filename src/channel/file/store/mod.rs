@@ -1,8 +1,8 @@
-//! The log behind a queue, on two threads: the writer syncs puts, and the keeper feeds the queue
+//! The log behind a queue, on two threads: the writer syncs puts, and the maintenance thread feeds the queue
 //! from the backlog, saves progress and deletes what is spent. Neither waits for the other, so sinks
 //! go on draining while the disk is full.
 
-mod keeper;
+mod maintenance;
 mod opening;
 mod writer;
 
@@ -15,8 +15,8 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use super::log::{Log, Reader, Room};
-use super::{Layout, Plan};
+use super::log::{Log, Reader, SegmentLimits};
+use super::{LogDirectories, Plan};
 use crate::channel::{ChannelPlan, Queue, Receipt, Store};
 use crate::event::Batch;
 use crate::fault::Fault;
@@ -46,8 +46,8 @@ pub struct Spill {
 }
 
 impl Tuning {
-    fn room(&self) -> Room {
-        Room { segment_bytes: self.segment_bytes, reserved_bytes: self.reserved_bytes }
+    fn room(&self) -> SegmentLimits {
+        SegmentLimits { segment_bytes: self.segment_bytes, reserved_bytes: self.reserved_bytes }
     }
 }
 
@@ -57,7 +57,7 @@ pub struct FileStore {
 }
 
 struct Shared {
-    layout: Layout,
+    layout: LogDirectories,
     queue: Arc<Queue>,
     probe: Arc<Probe>,
     log: OnceLock<Log>,
@@ -65,7 +65,7 @@ struct Shared {
     reader: Mutex<Reader>,
     inbox: Mutex<Inbox>,
     wake_writer: Condvar,
-    wake_keeper: Condvar,
+    wake_maintenance: Condvar,
 }
 
 struct Inbox {
@@ -78,7 +78,7 @@ struct Inbox {
 }
 
 impl FileStore {
-    pub fn open(layout: Layout, tuning: Tuning, queue: Arc<Queue>, probe: Arc<Probe>) -> Self {
+    pub fn open(layout: LogDirectories, tuning: Tuning, queue: Arc<Queue>, probe: Arc<Probe>) -> Self {
         let inbox = Inbox {
             tuning,
             puts: VecDeque::new(),
@@ -94,7 +94,7 @@ impl FileStore {
             reader: Mutex::default(),
             inbox: Mutex::new(inbox),
             wake_writer: Condvar::new(),
-            wake_keeper: Condvar::new(),
+            wake_maintenance: Condvar::new(),
         });
         let running = shared.clone();
         Self { shared, thread: Mutex::new(Some(std::thread::spawn(move || running.run()))) }
@@ -106,7 +106,7 @@ impl Shared {
         let Some((log, _locks)) = opening::open(self) else { return };
         let log = self.log.get_or_init(|| log);
         std::thread::scope(|scope| {
-            scope.spawn(|| keeper::run(self, log));
+            scope.spawn(|| maintenance::run(self, log));
             writer::run(self, log);
         });
         if let Err(fault) = log.save_checkpoint().and_then(|()| log.reclaim(Some(0))) {
@@ -139,7 +139,7 @@ impl Shared {
             && ready_bytes <= WINDOW_BYTES / 2
             && !std::mem::replace(&mut self.inbox.lock().wants_refill, true)
         {
-            self.wake_keeper.notify_one();
+            self.wake_maintenance.notify_one();
         }
     }
 }
@@ -155,18 +155,18 @@ impl Store for FileStore {
     }
 
     fn settled(&self, positions: &[Range<u64>]) {
-        let Shared { log, inbox, wake_keeper, wake_writer, .. } = &*self.shared;
+        let Shared { log, inbox, wake_maintenance, wake_writer, .. } = &*self.shared;
         log.get().inspect(|log| log.settle(positions));
         let mut inbox = inbox.lock();
         if !positions.is_empty() && !std::mem::replace(&mut inbox.has_new_progress, true) {
-            wake_keeper.notify_one();
+            wake_maintenance.notify_one();
         }
         if inbox.tuning.spill.is_some() && !inbox.puts.is_empty() {
             wake_writer.notify_one();
         }
     }
 
-    fn retune(&self, plan: &dyn ChannelPlan) {
+    fn reconfigure(&self, plan: &dyn ChannelPlan) {
         if let Some(plan) = (plan as &dyn Any).downcast_ref::<Plan>() {
             self.shared.inbox.lock().tuning = plan.tuning;
         }
@@ -183,7 +183,7 @@ impl Store for FileStore {
     fn close(&self) {
         self.shared.inbox.lock().is_closing = true;
         self.shared.wake_writer.notify_one();
-        self.shared.wake_keeper.notify_one();
+        self.shared.wake_maintenance.notify_one();
         if self.thread.lock().take().is_some_and(|thread| thread.join().is_err()) {
             self.shared.probe.raise(Fault::new(
                 "close",

@@ -13,7 +13,7 @@ use crate::text::counted;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
-/// Gives nothing if the channel is closed first.
+/// Returns `None` if the channel is closed first.
 pub fn open(shared: &Shared) -> Option<(Log, Locks)> {
     let mut standing = None;
     loop {

@@ -100,7 +100,7 @@ impl Writer<'_> {
                 counted(events, "event")
             );
         };
-        // If this fails the keeper will say so, and nothing depends on it but the count of a later loss.
+        // If this fails the maintenance thread will say so, and nothing depends on it but the count of a later loss.
         let _ = self.log.save_progress();
 
         // When the sinks keep up, events go from here to them and are never read back.
@@ -118,7 +118,7 @@ impl Writer<'_> {
         }
     }
 
-    /// Gives nothing if the channel is closed first.
+    /// Returns `None` if the channel is closed first.
     fn append_until_done(&mut self, puts: &[(Batch, Option<Receipt>)], time: Timestamp) -> Option<u64> {
         let Shared { queue, probe, inbox, .. } = self.shared;
         loop {

@@ -105,14 +105,14 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn step(&mut self) {
-        self.look_around();
+        self.check_for_changes();
         match self.ready.pop_front() {
             Some(id) => self.take_turn(id),
-            None => drop(self.context.block_on(self.news())),
+            None => drop(self.context.block_on(self.next_change())),
         }
     }
 
-    fn look_around(&mut self) {
+    fn check_for_changes(&mut self) {
         let changes = self.watch.take();
         // Every path must be looked at, so this cannot stop at the first that needs a listing.
         let unknown = changes.written.iter().filter(|path| !self.notice_write(path)).count();
@@ -128,13 +128,13 @@ impl<'a> Reader<'a> {
     }
 
     /// Resolves when it is time to look around.
-    async fn news(&self) {
+    async fn next_change(&self) {
         let deadline = self.holding.values().copied().fold(self.next_listing, Instant::min);
         let _ = tokio::time::timeout_at(deadline.into(), self.watch.changed()).await;
     }
 
     /// Files come and go while a full channel is waited for, and each needs its handle and position in
-    /// time. Gives nothing if told to stop.
+    /// time. Returns `None` if told to stop.
     fn admit(&mut self, batch: Batch) -> Option<Admitted<'a>> {
         let context = self.context;
         let mut admitting = std::pin::pin!(context.outlet.admit(batch));
@@ -143,12 +143,12 @@ impl<'a> Reader<'a> {
                 tokio::select! {
                     biased;
                     admitted = &mut admitting => Some(admitted),
-                    () = async { tokio::time::sleep(LOOK_INTERVAL).await; self.news().await } => None,
+                    () = async { tokio::time::sleep(LOOK_INTERVAL).await; self.next_change().await } => None,
                 }
             });
             match admitted? {
                 Some(admitted) => return Some(admitted),
-                None => self.look_around(),
+                None => self.check_for_changes(),
             }
         }
     }

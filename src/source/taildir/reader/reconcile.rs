@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::{ROTATION_GRACE, Reader};
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::source::mark::Mark;
 use crate::source::taildir::Taildir;
 use crate::source::taildir::directory::Listed;
@@ -44,7 +44,7 @@ impl Reader<'_> {
             faults.extend(
                 self.plan
                     .list(&directory, &known_inodes, &mut listed)
-                    .doing("list", directory.display())
+                    .context("list", directory.display())
                     .err(),
             );
         }
@@ -61,7 +61,7 @@ impl Reader<'_> {
         self.by_path.clear();
         for (id, file) in listed {
             if !missing.remove(&id)
-                && let Err(fault) = self.adopt(id, &file).doing("read", file.path.display())
+                && let Err(fault) = self.adopt(id, &file).context("read", file.path.display())
             {
                 probe.raise(fault);
                 unexamined.insert(id.inode);

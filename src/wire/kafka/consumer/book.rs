@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rdkafka::{Offset, TopicPartitionList};
 
-use crate::frontier::{Frontier, Ticket};
+use crate::frontier::{Frontier, PutId};
 use crate::status::Position;
 
 /// A topic and a partition of it.
@@ -57,7 +57,7 @@ pub struct Reach {
 }
 
 /// Stands for a batch that was taken. Its offsets are never committed unless it is resolved.
-pub struct Claim(Vec<(Reach, Ticket)>);
+pub struct Claim(Vec<(Reach, PutId)>);
 
 impl Claim {
     pub(super) fn new(reaches: &[Reach]) -> Self {

@@ -11,7 +11,7 @@ use super::book::list_of;
 use super::session::Client;
 use super::{Shared, Subscription};
 use crate::fault::Fault;
-use crate::wire::kafka::link::describe;
+use crate::wire::kafka::broker_health::describe;
 
 const INTERVAL: Duration = Duration::from_millis(200);
 

@@ -25,12 +25,12 @@ use self::session::{Client, Session};
 use super::{ClientSettings, Decoder, retry_pause};
 use crate::dirty::{DirtyEvent, DirtyLog};
 use crate::event::Batch;
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::java::Regex;
 use crate::status::{Phase, Position, Probe};
 
 /// How long closing waits for the last commit, and for the group to hear that this member has left.
-const CLOSE_PATIENCE: Duration = Duration::from_secs(8);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(8);
 
 pub struct Subscription {
     pub client: ClientSettings,
@@ -114,7 +114,7 @@ impl Consumer {
         std::thread::Builder::new()
             .name("kafka-consumer".into())
             .spawn(move || own.run())
-            .doing("start", "a thread")?;
+            .context("start", "a thread")?;
         Ok(Self(shared))
     }
 
@@ -131,7 +131,7 @@ impl Consumer {
     /// Commits what is safe and leaves the group. Blocks.
     pub fn close(&self) {
         self.0.begin_epoch(|state| (state.is_wanted, state.is_closing) = (false, true));
-        self.0.changed.wait_while_for(&mut self.0.state.lock(), |state| !state.is_closed, CLOSE_PATIENCE);
+        self.0.changed.wait_while_for(&mut self.0.state.lock(), |state| !state.is_closed, CLOSE_TIMEOUT);
         if self.0.book.is_ahead_of_group() {
             self.0.probe.warn("closes with offsets that it could not commit; the group repeats those events");
         }

@@ -13,11 +13,11 @@ use serde::{Deserialize, Serialize};
 use super::Shared;
 use super::book::{Offsets, list_of, name};
 use super::survey::{look_up, partitions};
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::files;
 use crate::status::{InputReset, Reset, ResetPreview, ResetTarget};
 use crate::text::counted;
-use crate::wire::kafka::link::describe;
+use crate::wire::kafka::broker_health::describe;
 
 const VERSION: u32 = 1;
 
@@ -92,7 +92,7 @@ impl Shared {
             [Offset::Beginning, Offset::End].map(|place| look_up(&client, &keys, place).map_err(failed));
         let (oldest, latest) = (oldest?, latest?);
         let earlier =
-            files::if_present(std::fs::read(&self.journal)).doing("read", self.journal.display())?;
+            files::if_present(std::fs::read(&self.journal)).context("read", self.journal.display())?;
         let wanted = match target {
             ResetTarget::Oldest => oldest.clone(),
             ResetTarget::Latest => latest.clone(),
@@ -108,7 +108,7 @@ impl Shared {
                     .as_deref()
                     .map(Journal::parse)
                     .transpose()
-                    .doing("read", self.journal.display())?;
+                    .context("read", self.journal.display())?;
                 let own = journal.filter(|journal| journal.brokers == brokers && journal.group == group);
                 let undo = own.ok_or_else(|| refusal("this agent has made no reset of it".into()))?.undo;
                 // A partition that is younger than the reset had not been read at all.
@@ -132,7 +132,7 @@ impl Shared {
             let journal =
                 Journal { version: VERSION, brokers: brokers.to_owned(), group: group.to_owned(), undo };
             // Written first, so that no kill can leave a reset that cannot be undone.
-            files::replace(&self.journal, &journal.to_bytes()).doing("write", self.journal.display())?;
+            files::replace(&self.journal, &journal.to_bytes()).context("write", self.journal.display())?;
             client.commit(&list_of(&offsets), CommitMode::Sync).map_err(failed)?;
             self.begin_epoch(|_| self.book.clear());
         }

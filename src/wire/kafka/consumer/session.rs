@@ -19,7 +19,7 @@ use crate::event::{BatchBuilder, Event};
 use crate::fault::Fault;
 use crate::status::Phase;
 use crate::text::counted;
-use crate::wire::kafka::link::{Link, describe};
+use crate::wire::kafka::broker_health::{BrokerHealth, describe};
 
 /// librdkafka's wait cannot be interrupted, so this is how soon an order is noticed.
 const POLL: Duration = Duration::from_millis(100);
@@ -28,9 +28,9 @@ const BATCHES_AHEAD: usize = 2;
 /// Pausing throws away what librdkafka has fetched ahead, so a short wait for the owner does without.
 const PAUSE_AFTER: Duration = Duration::from_secs(1);
 /// How long a rebalance waits for events on their way. The next member repeats any that take longer.
-const HANDOVER: Duration = Duration::from_secs(2);
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(2);
 /// The same, for a member that is no longer wanted.
-const FAREWELL: Duration = Duration::from_secs(30);
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(30);
 /// The operation of the fault for a partition that librdkafka has stopped reading.
 const GO_ON_IN: &str = "go on in";
 
@@ -38,7 +38,7 @@ pub type Client = BaseConsumer<Inbox>;
 
 /// librdkafka's callbacks only leave notices, which the session acts on between two batches.
 pub struct Inbox {
-    pub link: Link,
+    pub broker_health: BrokerHealth,
     notices: Mutex<Vec<Notice>>,
 }
 
@@ -50,7 +50,7 @@ enum Notice {
 
 impl ClientContext for Inbox {
     fn error(&self, error: KafkaError, reason: &str) {
-        self.link.hear(&error, reason);
+        self.broker_health.record_error(&error, reason);
     }
 
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
@@ -96,7 +96,7 @@ impl<'a> Session<'a> {
     /// Ends when its epoch does, or at a fault that librdkafka will not get over by itself.
     pub fn run(shared: &'a Shared, subscription: &'a Subscription, epoch: u64) -> Result<(), Fault> {
         let brokers = subscription.client.brokers();
-        let inbox = Inbox { link: Link::new(brokers), notices: Mutex::default() };
+        let inbox = Inbox { broker_health: BrokerHealth::new(brokers), notices: Mutex::default() };
         let client = subscription.client.load()?.create_with_context(inbox);
         let client: Arc<Client> =
             Arc::new(client.map_err(|error| Fault::new("connect to", brokers, describe(&error)))?);
@@ -127,7 +127,7 @@ impl<'a> Session<'a> {
     fn connect(&self) -> Result<(), Fault> {
         let (client, probe) = (&self.client, &self.shared.probe);
         probe.enter(Phase::Connecting);
-        let connected = client.context().link.connect(client.client(), || {
+        let connected = client.context().broker_health.connect(client.client(), || {
             while client.poll(Duration::ZERO).is_some() {}
             self.is_current()
         });
@@ -172,7 +172,7 @@ impl<'a> Session<'a> {
             self.act_on_notices()?;
         }
         let stopped = Instant::now();
-        while stopped.elapsed() < FAREWELL && self.has_reason_to_stay() {
+        while stopped.elapsed() < LEAVE_TIMEOUT && self.has_reason_to_stay() {
             self.set_paused(true)?;
             self.client.poll(POLL);
             self.act_on_notices()?;
@@ -214,7 +214,7 @@ impl<'a> Session<'a> {
             match self.client.poll(std::mem::take(&mut wait)) {
                 Some(Ok(record)) => self.gather(&record, &mut gathered),
                 Some(Err(error)) => {
-                    self.hear(&error)?;
+                    self.record_error(&error)?;
                     break;
                 }
                 None => break,
@@ -258,9 +258,9 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// The survey reports on connections, which librdkafka mends by itself.
-    fn hear(&self, error: &KafkaError) -> Result<(), Fault> {
-        let link = &self.client.context().link;
+    /// The survey reports on connections, which librdkafka repairs by itself.
+    fn record_error(&self, error: &KafkaError) -> Result<(), Fault> {
+        let broker_health = &self.client.context().broker_health;
         match error.rdkafka_error_code() {
             Some(
                 Code::AllBrokersDown
@@ -278,10 +278,10 @@ impl<'a> Session<'a> {
                 self.shared.probe.raise(Fault::new(GO_ON_IN, target, cause));
             }
             _ if matches!(error, KafkaError::MessageConsumptionFatal(_)) => {
-                return Err(link.fault("read from", &describe(error)));
+                return Err(broker_health.fault("read from", &describe(error)));
             }
             _ => {
-                let cause = link.forget().unwrap_or_else(|| describe(error));
+                let cause = broker_health.forget().unwrap_or_else(|| describe(error));
                 self.shared.probe.raise(Fault::new("read for", self.subscription.group(), cause));
             }
         }
@@ -385,7 +385,7 @@ impl<'a> Session<'a> {
             shared.probe.clear(|fault| fault.operation == GO_ON_IN);
         }
         let is_ours = !self.client.assignment_lost();
-        while is_ours && !self.is_leaving && !shared.book.is_settled() && began.elapsed() < HANDOVER {
+        while is_ours && !self.is_leaving && !shared.book.is_settled() && began.elapsed() < HANDOVER_TIMEOUT {
             std::thread::sleep(POLL / 10);
         }
         let _turn = shared.offsets_turn.lock();

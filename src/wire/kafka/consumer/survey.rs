@@ -13,7 +13,7 @@ use rdkafka::error::KafkaResult;
 use super::book::{Key, Offsets, list, offsets_in};
 use super::session::Client;
 use super::{Shared, Subscription, Topics};
-use crate::wire::kafka::link::describe;
+use crate::wire::kafka::broker_health::describe;
 
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -22,10 +22,10 @@ const INTERNAL_TOPICS: [&str; 3] = ["__consumer_offsets", "__share_group_state",
 
 /// Runs until the sender of `ended` is dropped.
 pub fn run(shared: &Shared, subscription: &Subscription, client: &Client, ended: &Receiver<()>) {
-    let link = &client.context().link;
-    let patience = CALL_TIMEOUT + Duration::from_millis(subscription.client.number("fetch.wait.max.ms"));
+    let broker_health = &client.context().broker_health;
+    let time_limit = CALL_TIMEOUT + Duration::from_millis(subscription.client.number("fetch.wait.max.ms"));
     let refresh = Duration::from_millis(subscription.client.number("topic.metadata.refresh.interval.ms"));
-    let (mut outages, mut is_down) = (link.outages(), false);
+    let (mut outages, mut is_down) = (broker_health.outages(), false);
     let (mut matched, mut matched_at) = (None, Instant::now());
     loop {
         let mut look = || -> KafkaResult<()> {
@@ -48,10 +48,10 @@ pub fn run(shared: &Shared, subscription: &Subscription, client: &Client, ended:
             let held = shared.book.held();
             if !held.is_empty() {
                 let ends =
-                    client.offsets_for_times(list(held.iter().map(|key| (key, Offset::End))), patience)?;
+                    client.offsets_for_times(list(held.iter().map(|key| (key, Offset::End))), time_limit)?;
                 shared.book.note_ends(&offsets_in(&ends));
             } else if is_down || outages.has_changed().unwrap_or(false) {
-                client.fetch_metadata(None, patience)?;
+                client.fetch_metadata(None, time_limit)?;
             }
             Ok(())
         };
@@ -62,10 +62,10 @@ pub fn run(shared: &Shared, subscription: &Subscription, client: &Client, ended:
         }
         match &looked {
             Ok(()) => {
-                link.forget();
+                broker_health.forget();
                 shared.probe.clear(|fault| fault.operation == "read from");
             }
-            Err(error) => shared.probe.raise(link.fault("read from", &describe(error))),
+            Err(error) => shared.probe.raise(broker_health.fault("read from", &describe(error))),
         }
         is_down = looked.is_err();
         if ended.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Disconnected) {

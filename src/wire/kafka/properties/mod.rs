@@ -22,7 +22,7 @@ use self::rules::{COMMON, COMMON_DEFAULTS, CONSUMER, CONSUMER_DEFAULTS, PRODUCER
 use self::translation::Translation;
 use super::jaas::Login;
 use crate::config::{Level, SystemProperties, nearest};
-use crate::fault::{Doing, Fault};
+use crate::fault::{Fault, FaultContext};
 use crate::wire::tls::StoreFile;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +33,7 @@ pub enum Role {
 
 /// Something to say about a property. The message continues a sentence that begins with its name.
 #[derive(Debug, PartialEq)]
-pub struct Remark {
+pub struct PropertyFinding {
     pub key: String,
     pub level: Level,
     pub message: String,
@@ -63,7 +63,7 @@ impl ClientSettings {
         role: Role,
         properties: impl IntoIterator<Item = (&'a str, &'a str)>,
         system: &SystemProperties,
-    ) -> (Option<Self>, Vec<Remark>) {
+    ) -> (Option<Self>, Vec<PropertyFinding>) {
         let (rules, defaults) = match role {
             Role::Producer => (PRODUCER, PRODUCER_DEFAULTS),
             Role::Consumer => (CONSUMER, CONSUMER_DEFAULTS),
@@ -124,16 +124,16 @@ impl ClientSettings {
         };
         if let Some(file) = &self.trust {
             let anchors = file.anchors().and_then(|anchors| Ok(pem(anchors)?));
-            config.set("ssl.ca.pem", anchors.doing("use the truststore", file.path.display())?);
+            config.set("ssl.ca.pem", anchors.context("use the truststore", file.path.display())?);
         }
         if let Some(file) = &self.keys {
             let identity =
                 file.identity().and_then(|(key, chain)| Ok((key.private_key_to_pem_pkcs8()?, pem(chain)?)));
-            let (key, chain) = identity.doing("use the keystore", file.path.display())?;
+            let (key, chain) = identity.context("use the keystore", file.path.display())?;
             config.set("ssl.key.pem", text(key)).set("ssl.certificate.pem", chain);
         }
         if let Some(path) = &self.jaas_file {
-            let login = Login::of_file(&text(std::fs::read(path).doing("read", path.display())?));
+            let login = Login::of_file(&text(std::fs::read(path).context("read", path.display())?));
             let Login { user, password } =
                 login.map_err(|cause| Fault::new("log in with", path.display(), format!("it {cause}")))?;
             config.set("sasl.username", user).set("sasl.password", password.expose());

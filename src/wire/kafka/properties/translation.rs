@@ -6,23 +6,31 @@ use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 
 use super::rules::Rule;
-use super::{ClientSettings, Remark};
+use super::{ClientSettings, PropertyFinding};
 use crate::config::Level;
 use crate::text::excerpt;
 
 pub struct Translation<'a> {
     pub java: BTreeMap<&'a str, &'a str>,
     pub settings: ClientSettings,
-    pub remarks: Vec<Remark>,
+    pub remarks: Vec<PropertyFinding>,
 }
 
 impl Translation<'_> {
     pub fn warn(&mut self, key: &str, message: impl Into<String>) {
-        self.remarks.push(Remark { key: key.to_owned(), level: Level::Warning, message: message.into() });
+        self.remarks.push(PropertyFinding {
+            key: key.to_owned(),
+            level: Level::Warning,
+            message: message.into(),
+        });
     }
 
     pub fn refuse(&mut self, key: &str, message: impl Into<String>) {
-        self.remarks.push(Remark { key: key.to_owned(), level: Level::Error, message: message.into() });
+        self.remarks.push(PropertyFinding {
+            key: key.to_owned(),
+            level: Level::Error,
+            message: message.into(),
+        });
     }
 
     pub fn refuse_value(&mut self, key: &str, value: &str, cause: &str) {

@@ -15,7 +15,7 @@ const SECTOR: usize = 24;
 
 /// What goes wrong, with changes to the disk counted from 0.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Trouble {
+pub struct InjectedFaults {
     /// This change and every later one fails.
     pub power_cut_at: Option<usize>,
     /// This one change fails. A sync that fails forgets its writes, as Linux's can.
@@ -25,11 +25,11 @@ pub struct Trouble {
 }
 
 #[derive(Clone, Default)]
-pub struct SimulatedDisk(Arc<Mutex<Platter>>);
+pub struct SimulatedDisk(Arc<Mutex<DiskState>>);
 
 #[derive(Default)]
-struct Platter {
-    trouble: Trouble,
+struct DiskState {
+    trouble: InjectedFaults,
     changes: usize,
     inodes: Vec<Inode>,
     names: BTreeMap<PathBuf, usize>,
@@ -69,8 +69,8 @@ impl Inode {
 }
 
 impl SimulatedDisk {
-    pub fn with(trouble: Trouble) -> Self {
-        Self(Arc::new(Mutex::new(Platter { trouble, ..Platter::default() })))
+    pub fn with(trouble: InjectedFaults) -> Self {
+        Self(Arc::new(Mutex::new(DiskState { trouble, ..DiskState::default() })))
     }
 
     pub fn changes(&self) -> usize {
@@ -101,11 +101,11 @@ impl SimulatedDisk {
                 ))
             })
             .collect();
-        Self(Arc::new(Mutex::new(Platter {
+        Self(Arc::new(Mutex::new(DiskState {
             inodes,
             synced_names: names.clone(),
             names,
-            ..Platter::default()
+            ..DiskState::default()
         })))
     }
 
@@ -115,7 +115,7 @@ impl SimulatedDisk {
         edit(&mut platter.inodes[platter.names[path]].cached);
     }
 
-    fn begin_change(&self) -> (MutexGuard<'_, Platter>, io::Result<()>) {
+    fn begin_change(&self) -> (MutexGuard<'_, DiskState>, io::Result<()>) {
         let mut platter = self.0.lock();
         let (number, trouble) = (platter.changes, platter.trouble);
         platter.changes += 1;
@@ -124,7 +124,7 @@ impl SimulatedDisk {
         (platter, if fails { Err(io::Error::other("the simulated disk failed")) } else { Ok(()) })
     }
 
-    fn change(&self) -> io::Result<MutexGuard<'_, Platter>> {
+    fn change(&self) -> io::Result<MutexGuard<'_, DiskState>> {
         let (platter, result) = self.begin_change();
         result.map(|()| platter)
     }
@@ -166,7 +166,7 @@ impl Disk for SimulatedDisk {
     }
 
     fn sync_directory(&self, directory: &Path) -> io::Result<()> {
-        let Platter { trouble, names, synced_names, .. } = &mut *self.change()?;
+        let DiskState { trouble, names, synced_names, .. } = &mut *self.change()?;
         if !trouble.skips_directory_syncs {
             synced_names.retain(|path, _| !path.starts_with(directory));
             synced_names.extend(names.clone().into_iter().filter(|(path, _)| path.starts_with(directory)));
@@ -211,7 +211,7 @@ impl DiskFile for Handle {
 
     fn sync(&self) -> io::Result<()> {
         let (mut platter, result) = self.0.begin_change();
-        let Platter { trouble, changes, inodes, .. } = &mut *platter;
+        let DiskState { trouble, changes, inodes, .. } = &mut *platter;
         let Inode { synced, unsynced, .. } = &mut inodes[self.1];
         match result {
             Ok(()) if !trouble.skips_file_syncs => unsynced.drain(..).for_each(|change| change.apply(synced)),

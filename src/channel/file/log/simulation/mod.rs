@@ -7,14 +7,14 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use proptest::prelude::*;
 
-use self::disk::{SimulatedDisk, Trouble};
+use self::disk::{InjectedFaults, SimulatedDisk};
 use super::*;
 use crate::testing::{numbered, numbers, seeded};
 
-const ROOM: Room = Room { segment_bytes: 300, reserved_bytes: 0 };
+const ROOM: SegmentLimits = SegmentLimits { segment_bytes: 300, reserved_bytes: 0 };
 
-fn layout() -> Layout {
-    Layout::new(["/checkpoint".into()], ["/a".into(), "/b".into()])
+fn layout() -> LogDirectories {
+    LogDirectories::new(["/checkpoint".into()], ["/a".into(), "/b".into()])
 }
 
 fn open(disk: &SimulatedDisk) -> Result<Log, Fault> {
@@ -90,7 +90,7 @@ fn live(disk: &SimulatedDisk, seed: u64) -> History {
 }
 
 /// Lives until the power goes, boots, and checks what the log then holds.
-fn survives(trouble: Trouble, seed: u64) -> Result<(), String> {
+fn survives(trouble: InjectedFaults, seed: u64) -> Result<(), String> {
     let before = SimulatedDisk::with(trouble);
     let history = live(&before, seed);
     let log =
@@ -120,14 +120,14 @@ fn survives(trouble: Trouble, seed: u64) -> Result<(), String> {
 }
 
 /// The failures among runs that cut the power at each change to the disk in turn.
-fn cut_everywhere(trouble: impl Fn(u64, usize) -> Trouble) -> Vec<String> {
+fn cut_everywhere(trouble: impl Fn(u64, usize) -> InjectedFaults) -> Vec<String> {
     let mut failures = Vec::new();
     for seed in 0..12 {
         let untroubled = SimulatedDisk::default();
         live(&untroubled, seed);
         assert!(untroubled.changes() > 100, "the run is too tame to show anything");
         for cut in 0..=untroubled.changes() {
-            let trouble = Trouble { power_cut_at: Some(cut), ..trouble(seed, cut) };
+            let trouble = InjectedFaults { power_cut_at: Some(cut), ..trouble(seed, cut) };
             failures.extend(
                 survives(trouble, seed).err().map(|failure| format!("seed {seed}, {trouble:?}: {failure}")),
             );
@@ -138,14 +138,14 @@ fn cut_everywhere(trouble: impl Fn(u64, usize) -> Trouble) -> Vec<String> {
 
 #[test]
 fn nothing_acknowledged_is_lost_wherever_the_power_is_cut() {
-    assert_eq!(cut_everywhere(|_, _| Trouble::default()).first(), None);
+    assert_eq!(cut_everywhere(|_, _| InjectedFaults::default()).first(), None);
 }
 
 #[test]
 fn nor_if_a_write_or_sync_failed_before_that() {
-    let shortly_before = |seed: u64, cut: usize| Trouble {
+    let shortly_before = |seed: u64, cut: usize| InjectedFaults {
         failure_at: cut.checked_sub(1 + seed as usize * 2),
-        ..Trouble::default()
+        ..InjectedFaults::default()
     };
     assert_eq!(cut_everywhere(shortly_before).first(), None);
 }
@@ -153,8 +153,8 @@ fn nor_if_a_write_or_sync_failed_before_that() {
 #[test]
 fn the_simulation_notices_when_either_sync_is_removed() {
     for trouble in [
-        Trouble { skips_file_syncs: true, ..Trouble::default() },
-        Trouble { skips_directory_syncs: true, ..Trouble::default() },
+        InjectedFaults { skips_file_syncs: true, ..InjectedFaults::default() },
+        InjectedFaults { skips_directory_syncs: true, ..InjectedFaults::default() },
     ] {
         assert!(
             cut_everywhere(|_, _| trouble).iter().any(|failure| failure.ends_with("is lost")),
@@ -200,7 +200,8 @@ fn a_segment_that_was_missing_is_delivered_when_it_comes_back() {
 #[test]
 fn a_missing_empty_or_stale_checkpoint_costs_repeats_at_most() {
     let copies = [PathBuf::from("/checkpoint/flumen.checkpoint"), PathBuf::from("/a/flumen.progress")];
-    let stale = Checkpoint { synced: Place { position: 5, segment: 1, offset: 16 }, ..Checkpoint::default() };
+    let stale =
+        Checkpoint { synced: LogOffset { position: 5, segment: 1, offset: 16 }, ..Checkpoint::default() };
     for harm in ["missing", "empty", "stale"] {
         for (harmed, first_event) in [(&copies[..1], 7), (&copies[1..], 7), (&copies[..], 0)] {
             let (disk, segments) = stopped_log();

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::channel::Appetite;
+use crate::channel::BatchLimits;
 use crate::event::Batch;
 use crate::fault::Fault;
 use crate::status::Probe;
@@ -17,14 +17,14 @@ use crate::text;
 const REPLAY_DEADLINE: Duration = Duration::from_secs(60);
 
 /// A batch that is out with a sink.
-pub struct Flight {
+pub struct InFlightBatch {
     pub batch: Batch,
-    pub launched: Instant,
+    pub sent_at: Instant,
 }
 
-impl Flight {
+impl InFlightBatch {
     pub fn new(batch: Batch) -> Arc<Self> {
-        Arc::new(Self { batch, launched: Instant::now() })
+        Arc::new(Self { batch, sent_at: Instant::now() })
     }
 }
 
@@ -36,27 +36,27 @@ pub struct Replay {
 }
 
 #[derive(Clone)]
-pub struct Hatch {
-    pub appetite: Appetite,
-    /// Weak, so that a flight is gone from here however it ends.
-    flights: Arc<Mutex<VecDeque<Weak<Flight>>>>,
+pub struct SinkHandle {
+    pub batch_limits: BatchLimits,
+    /// Weak, so that a batch is gone from here however it ends.
+    in_flight: Arc<Mutex<VecDeque<Weak<InFlightBatch>>>>,
     replays: mpsc::Sender<Replay>,
 }
 
-impl Hatch {
-    pub fn new(appetite: Appetite) -> (Self, mpsc::Receiver<Replay>) {
+impl SinkHandle {
+    pub fn new(batch_limits: BatchLimits) -> (Self, mpsc::Receiver<Replay>) {
         let (replays, inbox) = mpsc::channel(1);
-        (Self { appetite, flights: Arc::default(), replays }, inbox)
+        (Self { batch_limits, in_flight: Arc::default(), replays }, inbox)
     }
 
-    pub fn show(&self, flight: &Arc<Flight>) {
-        let mut flights = self.flights.lock();
-        flights.retain(|earlier| earlier.strong_count() > 0);
-        flights.push_back(Arc::downgrade(flight));
+    pub fn show(&self, sent_batch: &Arc<InFlightBatch>) {
+        let mut in_flight = self.in_flight.lock();
+        in_flight.retain(|earlier| earlier.strong_count() > 0);
+        in_flight.push_back(Arc::downgrade(sent_batch));
     }
 
-    pub fn oldest_flight(&self) -> Option<Arc<Flight>> {
-        self.flights.lock().iter().find_map(Weak::upgrade)
+    pub fn oldest_in_flight(&self) -> Option<Arc<InFlightBatch>> {
+        self.in_flight.lock().iter().find_map(Weak::upgrade)
     }
 
     /// Has the sink deliver `batch`, and tells how many events it rejected.

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::Shared;
-use super::ledger::{Entry, Note};
+use super::journal::{Entry, OpenFileRecord};
 use crate::fault::Fault;
 use crate::files::if_present;
 use crate::sink::file_system::Scheme;
@@ -22,13 +22,13 @@ const FIRST_PAUSE: Duration = Duration::from_millis(500);
 
 /// The thread ends once every clone is dropped.
 #[derive(Clone)]
-pub struct Janitor(SyncSender<Option<oneshot::Sender<()>>>);
+pub struct Recovery(SyncSender<Option<oneshot::Sender<()>>>);
 
-impl Janitor {
+impl Recovery {
     pub fn start(shared: Arc<Shared>) -> io::Result<Self> {
         let (calls, inbox) = mpsc::sync_channel(8);
-        let rounds = Rounds { shared, unfinished: HashMap::new() };
-        std::thread::Builder::new().name("hdfs-janitor".into()).spawn(|| rounds.run(inbox))?;
+        let rounds = RecoveryWorker { shared, unfinished: HashMap::new() };
+        std::thread::Builder::new().name("hdfs-recovery".into()).spawn(|| rounds.run(inbox))?;
         Ok(Self(calls))
     }
 
@@ -45,13 +45,13 @@ impl Janitor {
     }
 }
 
-struct Rounds {
+struct RecoveryWorker {
     shared: Arc<Shared>,
-    /// By the path of the ledger's entry.
-    unfinished: HashMap<PathBuf, Tries>,
+    /// By the path of the journal's entry.
+    unfinished: HashMap<PathBuf, RetryState>,
 }
 
-struct Tries {
+struct RetryState {
     pause: Duration,
     /// Nothing once it is given up.
     next: Option<Instant>,
@@ -59,7 +59,7 @@ struct Tries {
     failing_since: Option<Instant>,
 }
 
-impl Rounds {
+impl RecoveryWorker {
     fn run(mut self, inbox: Receiver<Option<oneshot::Sender<()>>>) {
         let mut waiting = None;
         loop {
@@ -84,7 +84,7 @@ impl Rounds {
     }
 
     fn make_round(&mut self) {
-        let paths = self.shared.ledger.list().unwrap_or_else(|error| {
+        let paths = self.shared.journal.list().unwrap_or_else(|error| {
             self.shared.probe.incident(Fault::io("look for", "open files", &error));
             Vec::new()
         });
@@ -98,17 +98,17 @@ impl Rounds {
         }
     }
 
-    /// Gives nothing if there is no more to do.
-    fn try_once(&self, path: &Path, earlier: Option<Tries>) -> Option<Tries> {
+    /// Returns `None` if there is no more to do.
+    fn try_once(&self, path: &Path, earlier: Option<RetryState>) -> Option<RetryState> {
         let (probe, limits) = (&self.shared.probe, &self.shared.plan.limits);
         let pause = earlier.as_ref().map_or(FIRST_PAUSE, |tries| tries.pause * 2);
         let pause = pause.min(limits.retry_interval.unless_zero().unwrap_or(Duration::from_secs(60)));
-        let mut tries = Tries { pause, next: Some(Instant::now() + pause), failing_since: None };
+        let mut tries = RetryState { pause, next: Some(Instant::now() + pause), failing_since: None };
         let entry = match Entry::adopt(path) {
             Ok(entry) => entry?,
             Err(error) => {
                 probe.incident(Fault::io("read", path.display(), &error));
-                return Some(Tries { next: None, failing_since: Some(Instant::now()), ..tries });
+                return Some(RetryState { next: None, failing_since: Some(Instant::now()), ..tries });
             }
         };
         let url = format!("{}{}", entry.note.file_system, entry.note.in_use);
@@ -130,7 +130,7 @@ impl Rounds {
     }
 
     /// Tells whether the file is finished, and not still waiting for its lease.
-    fn finish(&self, note: &Note) -> io::Result<bool> {
+    fn finish(&self, note: &OpenFileRecord) -> io::Result<bool> {
         let (scheme, _) = Scheme::split(&note.file_system).map_err(io::Error::other)?;
         let file_system = self.shared.file_systems.get(&scheme)?;
         let Some(length) = file_system.take_over(&note.in_use)? else { return Ok(false) };

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::ticket::Stub;
+use super::delivery_handle::DeliveryState;
 
 /// The point in a put's life that its source waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +24,7 @@ pub struct Receipt(Arc<Shared>);
 
 struct Shared {
     stage: Stage,
-    stub: OnceLock<Arc<Stub>>,
+    delivery: OnceLock<Arc<DeliveryState>>,
     unresolved: AtomicUsize,
     tell: Mutex<Option<Box<dyn FnOnce() + Send>>>,
 }
@@ -34,7 +34,7 @@ impl Receipt {
     pub fn new(stage: Stage, tell: impl FnOnce() + Send + 'static) -> Self {
         Self(Arc::new(Shared {
             stage,
-            stub: OnceLock::new(),
+            delivery: OnceLock::new(),
             unresolved: AtomicUsize::new(1),
             tell: Mutex::new(Some(Box::new(tell))),
         }))
@@ -58,13 +58,13 @@ impl Receipt {
         self.0.stage
     }
 
-    pub(super) fn with_stub(self, stub: Arc<Stub>) -> Self {
-        self.0.stub.get_or_init(|| stub);
+    pub(super) fn with_delivery(self, delivery: Arc<DeliveryState>) -> Self {
+        self.0.delivery.get_or_init(|| delivery);
         self
     }
 
-    pub(super) fn stub(&self) -> Option<&Stub> {
-        self.0.stub.get().map(|stub| &**stub)
+    pub(super) fn delivery(&self) -> Option<&DeliveryState> {
+        self.0.delivery.get().map(|delivery| &**delivery)
     }
 }
 

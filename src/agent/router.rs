@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
-use super::ForWatchers;
+use super::ConsoleOptions;
 use super::monitor::Watched;
 use super::recorder::Recorder;
 use super::roster::Roster;
@@ -19,7 +19,7 @@ use crate::status::{Answer, Command, Kind, Link, Reply, Request, ResetTarget, Su
 /// More than so many at once are refused, or if they are for the supervisor, wait.
 pub const MAX_REQUESTS: usize = 64;
 
-pub struct Desk {
+pub struct CommandRouter {
     pub watched: watch::Receiver<Watched>,
     pub supervisor: mpsc::Sender<Request>,
     /// For the lab, whose drills are made of commands.
@@ -30,23 +30,23 @@ pub struct Desk {
     pub dirty: Arc<DirtyLog>,
     /// Held by whatever takes events out of the dirty log.
     pub dirty_turn: tokio::sync::Mutex<()>,
-    pub for_watchers: ForWatchers,
+    pub console: ConsoleOptions,
 }
 
-impl Desk {
+impl CommandRouter {
     pub async fn serve(self, mut requests: mpsc::Receiver<Request>) {
-        let (desk, mut answering) = (Arc::new(self), JoinSet::new());
+        let (router, mut answering) = (Arc::new(self), JoinSet::new());
         while let Some(Request { command, reply }) = requests.recv().await {
             while answering.try_join_next().is_some() {}
             if is_for_supervisor(&command) {
                 // It answers directly, since after a stop this task may not run again.
-                let _ = desk.supervisor.send(Request { command, reply }).await;
+                let _ = router.supervisor.send(Request { command, reply }).await;
             } else if answering.len() >= MAX_REQUESTS {
                 let _ = reply.send(Err("the agent is busy with other commands".into()));
             } else {
-                let desk = desk.clone();
+                let router = router.clone();
                 // Whoever asked may have stopped waiting.
-                answering.spawn(async move { drop(reply.send(desk.answer(command).await)) });
+                answering.spawn(async move { drop(reply.send(router.answer(command).await)) });
             }
         }
     }
@@ -63,7 +63,7 @@ impl Desk {
                 let subject = probe.map(|probe| Subject::new(probe.kind(), probe.name()));
                 Ok(Answer::History(self.recorder.lock().history(subject)))
             }
-            Command::Log => Ok(Answer::Log(self.for_watchers.journal.lines())),
+            Command::Log => Ok(Answer::Log(self.console.recent_log.lines())),
             Command::Tap(subject) => {
                 Ok(Answer::Tap(self.roster().find(&subject)?.tap().read(Instant::now())))
             }
@@ -79,7 +79,7 @@ impl Desk {
             Command::PreviewReset(source, target) => self.reset(source, target, false).await,
             Command::Reset(source, target) => self.reset(source, target, true).await,
             Command::Drill { name, inject } => {
-                let drills = self.for_watchers.drills.as_ref().ok_or("only `flumen demo` has a lab")?;
+                let drills = self.console.drills.as_ref().ok_or("only `flumen demo` has a lab")?;
                 let done = drills.set(&name, inject, &self.link).await?;
                 Ok(note(&self.timeline, "lab", &done))
             }
@@ -104,7 +104,7 @@ impl Desk {
         let queued = fed
             .filter_map(|name| roster.channel(name).ok())
             .chain(channel)
-            .map(|one| one.status().books.held())
+            .map(|one| one.status().accounts.held())
             .sum();
         Ok(Answer::ResetPreview { preview, queued })
     }

@@ -7,7 +7,7 @@ use ratatui::text::Line;
 
 use crate::console::screen::Scene;
 use crate::console::view::Page;
-use crate::console::widgets::{Text, clip, ink, line, paint_scrolled, panel, plain, wrap};
+use crate::console::widgets::{Text, clip, escaped_span, line, paint_scrolled, panel, plain, wrap};
 use crate::status::{Health, Severity};
 
 pub fn draw_timeline(buffer: &mut Buffer, area: Rect, scene: &Scene) -> usize {
@@ -29,7 +29,7 @@ pub fn draw_timeline(buffer: &mut Buffer, area: Rect, scene: &Scene) -> usize {
         let gap = plain(" ".repeat(widest - name.width().min(widest) + 2));
         entry.extend(name.spans.into_iter().chain([gap]));
         let hang = entry.width();
-        entry.extend([ink(&moment.text, style), ink(moment.repeats(), theme.warning)]);
+        entry.extend([escaped_span(&moment.text, style), escaped_span(moment.repeats(), theme.warning)]);
         (entry, hang)
     });
     draw_entries(buffer, area, scene, "Timeline", entries)
@@ -47,11 +47,11 @@ pub fn draw_log(buffer: &mut Buffer, area: Rect, scene: &Scene) -> usize {
             Severity::Error => (theme.bad, theme.bad),
         };
         let mut entry = Line::from(vec![
-            ink(snapshot.clock(logged.at), theme.dim),
-            ink(format!(" {:5} ", logged.severity.word()), level),
+            escaped_span(snapshot.clock(logged.at), theme.dim),
+            escaped_span(format!(" {:5} ", logged.severity.word()), level),
         ]);
         let hang = entry.width();
-        entry.push_span(ink(&logged.text, text));
+        entry.push_span(escaped_span(&logged.text, text));
         (entry, hang)
     });
     draw_entries(buffer, area, scene, "Log", entries)
@@ -81,7 +81,11 @@ fn draw_entries(
         false => entries.flat_map(|(entry, hang)| wrap(entry, width, hang.min(width / 2))).collect(),
     };
     if lines.is_empty() {
-        scene.say(buffer, inner, scene.view.fetched.error.as_deref().unwrap_or("Nothing to show."));
+        scene.draw_empty_notice(
+            buffer,
+            inner,
+            scene.view.fetched.error.as_deref().unwrap_or("Nothing to show."),
+        );
     }
     let from_top = lines.len().saturating_sub(usize::from(inner.height) + scroll);
     paint_scrolled(buffer, inner, lines, from_top, scene.theme)

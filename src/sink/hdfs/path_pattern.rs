@@ -14,7 +14,7 @@ const MAX_PATH_BYTES: usize = 1_800;
 const NUMBER_DIGITS: usize = 13;
 
 #[derive(Clone)]
-pub struct Layout {
+pub struct PathPattern {
     pub scheme: Scheme,
     /// The part of the path before its first escape. No file lies outside it.
     pub directory: String,
@@ -30,14 +30,14 @@ pub struct Layout {
 
 /// Events of one place share a series of files.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Place {
+pub struct BucketPath {
     /// The path up to the file's number.
     pub stem: String,
     pub in_use_stem: String,
     pub schema: Option<SchemaSource>,
 }
 
-impl Layout {
+impl PathPattern {
     fn templates(&self) -> [&Template; 2] {
         [&self.subdirectory, &self.prefix]
     }
@@ -59,14 +59,14 @@ impl Layout {
 
     /// `root` is where `directory` turned out to be. Fails with the reason if the headers make a path
     /// that leaves it, or that no file can have.
-    pub fn place(&self, root: &Root, headers: &Headers, time: Timestamp) -> Result<Place, String> {
+    pub fn place(&self, root: &Root, headers: &Headers, time: Timestamp) -> Result<BucketPath, String> {
         let [subdirectory, prefix] =
             self.templates().map(|template| template.expand(headers, time, &self.calendar));
         let stem = |in_use_prefix: &str| {
             // A digit stands for the number, so that the last part is never taken for `.` or `..`.
             let below = format!("{subdirectory}{in_use_prefix}{prefix}.0");
             if self.header_names().next().is_some() {
-                self.vet(root, headers, &below).map_err(|cause| {
+                self.validate(root, headers, &below).map_err(|cause| {
                     let path = excerpt(&format!("{subdirectory}{prefix}"));
                     format!("its headers give the path `{path}`, which {cause}")
                 })?;
@@ -78,10 +78,10 @@ impl Layout {
             path.pop();
             Ok::<_, String>(path)
         };
-        Ok(Place { stem: stem("")?, in_use_stem: stem(&self.in_use_prefix)?, schema: None })
+        Ok(BucketPath { stem: stem("")?, in_use_stem: stem(&self.in_use_prefix)?, schema: None })
     }
 
-    fn vet(&self, root: &Root, headers: &Headers, below: &str) -> Result<(), &'static str> {
+    fn validate(&self, root: &Root, headers: &Headers, below: &str) -> Result<(), &'static str> {
         let values = || self.header_names().filter_map(|name| headers.get(name));
         let ending = NUMBER_DIGITS - 1 + self.suffix.len() + self.in_use_suffix.len();
         let lengths = below.rsplit('/').zip([ending].into_iter().chain(std::iter::repeat(0)));

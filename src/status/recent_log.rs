@@ -37,9 +37,9 @@ pub struct LogLine {
 }
 
 #[derive(Debug, Default)]
-pub struct Journal(Mutex<VecDeque<LogLine>>);
+pub struct RecentLog(Mutex<VecDeque<LogLine>>);
 
-impl Journal {
+impl RecentLog {
     pub fn record(&self, at: Timestamp, severity: Severity, text: &str) {
         let line = LogLine { at, severity, text: text[..text.floor_char_boundary(LINE_BYTES)].to_owned() };
         let mut lines = self.0.lock();

@@ -10,15 +10,15 @@ use tokio::sync::oneshot;
 use super::{Channel, Receipt, Stage};
 use crate::status::Probe;
 
-/// The side of a ticket that travels with the events.
+/// The side of a delivery handle that travels with the events.
 #[derive(Default)]
-pub(super) struct Stub {
+pub(super) struct DeliveryState {
     /// How many of the events went to the dirty log, and why the first did.
     rejected: Mutex<(usize, Option<String>)>,
     withdrawn: AtomicBool,
 }
 
-impl Stub {
+impl DeliveryState {
     pub fn note_reason(&self, reason: &str) {
         self.rejected.lock().1.get_or_insert_with(|| reason.to_owned());
     }
@@ -33,36 +33,36 @@ impl Stub {
 }
 
 /// Dropping it withdraws the events that no sink has out, and any that a sink gives back later.
-pub struct Ticket {
+pub struct DeliveryHandle {
     channel: Arc<Channel>,
-    stub: Arc<Stub>,
+    delivery: Arc<DeliveryState>,
     settled: oneshot::Receiver<()>,
 }
 
-impl Ticket {
+impl DeliveryHandle {
     /// Once every event is delivered or dirty, gives how many are dirty and why, if any is.
     pub async fn rejection(&mut self) -> Option<(usize, String)> {
         if (&mut self.settled).await.is_err() {
             // The channel is gone, and the caller's deadline says so.
             std::future::pending::<()>().await;
         }
-        let (count, reason) = self.stub.rejected.lock().clone();
+        let (count, reason) = self.delivery.rejected.lock().clone();
         (count > 0).then(|| (count, reason.unwrap_or_else(|| "an operator skipped it".into())))
     }
 }
 
-impl Drop for Ticket {
+impl Drop for DeliveryHandle {
     fn drop(&mut self) {
-        self.stub.withdrawn.store(true, Ordering::Release);
+        self.delivery.withdrawn.store(true, Ordering::Release);
         self.channel.queue.drop_withdrawn();
     }
 }
 
 impl Channel {
     /// For one put into this channel, which must be in memory.
-    pub fn ticket(self: &Arc<Self>) -> (Receipt, Ticket) {
-        let (stub, (receipt, settled)) = (Arc::<Stub>::default(), Receipt::awaited(Stage::Safe));
-        (receipt.with_stub(stub.clone()), Ticket { channel: self.clone(), stub, settled })
+    pub fn delivery_handle(self: &Arc<Self>) -> (Receipt, DeliveryHandle) {
+        let (delivery, (receipt, settled)) = (Arc::<DeliveryState>::default(), Receipt::awaited(Stage::Safe));
+        (receipt.with_delivery(delivery.clone()), DeliveryHandle { channel: self.clone(), delivery, settled })
     }
 
     /// Names a sink that takes from it.
@@ -73,7 +73,7 @@ impl Channel {
     }
 
     /// What has kept its sinks from delivering since this time, as far as they can tell.
-    pub fn hindrance(&self, since: Timestamp) -> Option<String> {
+    pub fn blocking_fault(&self, since: Timestamp) -> Option<String> {
         self.sinks.lock().iter().filter_map(Weak::upgrade).find_map(|sink| {
             if sink.is_paused() {
                 return Some(format!("{} is paused", sink.name()));
@@ -89,22 +89,24 @@ impl Channel {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::channel::{Appetite, Fate, in_memory};
+    use crate::channel::{BatchLimits, Fate, in_memory};
     use crate::status::Kind;
     use crate::testing::{numbered, numbers, probe};
 
-    fn put(channel: &Arc<Channel>, events: std::ops::Range<u64>) -> Ticket {
-        let (receipt, ticket) = channel.ticket();
+    fn put(channel: &Arc<Channel>, events: std::ops::Range<u64>) -> DeliveryHandle {
+        let (receipt, delivery_handle) = channel.delivery_handle();
         channel.try_reserve(&numbered(events)).unwrap().commit(Some(receipt));
-        ticket
+        delivery_handle
     }
 
     #[tokio::test]
     async fn each_ticket_learns_of_its_own_rejections_and_no_sink_lingers_over_it() {
-        let channel = Channel::open(&*in_memory(10), probe(Kind::Channel), &crate::testing::surroundings());
+        let channel =
+            Channel::open(&*in_memory(10), probe(Kind::Channel), &crate::testing::channel_context());
         let (mut first, mut second) = (put(&channel, 0..2), put(&channel, 2..4));
-        let patient = Appetite { linger: std::time::Duration::from_secs(3600), ..Appetite::up_to(10) };
-        let mut lease = channel.take(&patient).await;
+        let lingering =
+            BatchLimits { linger: std::time::Duration::from_secs(3600), ..BatchLimits::up_to(10) };
+        let mut lease = channel.take(&lingering).await;
         lease.note_rejection(3, "too long");
         lease.split_front(3).settle(Fate::Delivered);
         lease.settle(Fate::Dirty);
@@ -113,17 +115,18 @@ mod tests {
 
     #[tokio::test]
     async fn a_withdrawn_put_is_not_served_again_and_the_books_say_so() {
-        let channel = Channel::open(&*in_memory(10), probe(Kind::Channel), &crate::testing::surroundings());
+        let channel =
+            Channel::open(&*in_memory(10), probe(Kind::Channel), &crate::testing::channel_context());
         let (withdrawn, _kept) = (put(&channel, 0..3), put(&channel, 3..4));
-        let out = channel.take(&Appetite::up_to(1)).await;
+        let out = channel.take(&BatchLimits::up_to(1)).await;
         drop(withdrawn);
-        assert_eq!((channel.status().books.withdrawn, channel.status().books.held()), (2, 2));
+        assert_eq!((channel.status().accounts.withdrawn, channel.status().accounts.held()), (2, 2));
         drop(out);
-        let lease = channel.take(&Appetite::up_to(10)).await;
+        let lease = channel.take(&BatchLimits::up_to(10)).await;
         assert_eq!(numbers(&lease.batch()), [3]);
         lease.settle(Fate::Delivered);
         let status = channel.status();
-        assert_eq!((status.books.withdrawn, status.books.held(), status.memory_bytes), (3, 0, 0));
+        assert_eq!((status.accounts.withdrawn, status.accounts.held(), status.memory_bytes), (3, 0, 0));
         assert!(channel.queue.is_secured());
     }
 }

@@ -9,12 +9,12 @@ use crate::fault::Fault;
 /// A kill repeats what was delivered within about this long.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(10);
 /// After this long with nothing settled, the segment being written is deleted if it is spent.
-const QUIET: Duration = Duration::from_secs(1);
+const IDLE_TIME: Duration = Duration::from_secs(1);
 /// Unless it is smaller than this, or a trickle would make a new file for every event.
 const WORTH_RECLAIMING_BYTES: u64 = 256 << 10;
 
 pub fn run(shared: &Shared, log: &Log) {
-    let mut keeper = Keeper { shared, log, unkept: None };
+    let mut maintenance = Maintenance { shared, log, unkept: None };
     let (mut read_fault, mut save_fault) = (None, None);
     let start = Instant::now();
     // Chores that are due at some time. What a restart found spent is reclaimed at once.
@@ -27,8 +27,8 @@ pub fn run(shared: &Shared, log: &Log) {
             !(inbox.is_closing || inbox.wants_refill || (inbox.has_new_progress && save_at.is_none()))
         };
         match next {
-            Some(at) => drop(shared.wake_keeper.wait_while_until(&mut inbox, is_idle, at)),
-            None => shared.wake_keeper.wait_while(&mut inbox, is_idle),
+            Some(at) => drop(shared.wake_maintenance.wait_while_until(&mut inbox, is_idle, at)),
+            None => shared.wake_maintenance.wait_while(&mut inbox, is_idle),
         }
         if inbox.is_closing {
             return;
@@ -38,14 +38,14 @@ pub fn run(shared: &Shared, log: &Log) {
         if inbox.has_new_progress {
             save_at.get_or_insert(last_save + PROGRESS_INTERVAL);
             checkpoint_at.get_or_insert(now + inbox.tuning.checkpoint_interval);
-            quiet_at = Some(now + QUIET);
+            quiet_at = Some(now + IDLE_TIME);
         }
         let (wants_refill, should_save) = (std::mem::take(&mut inbox.wants_refill), is_due(&mut save_at));
         inbox.has_new_progress &= !should_save;
         drop(inbox);
 
         if is_due(&mut refill_at) || (wants_refill && refill_at.is_none()) {
-            shared.report(&mut read_fault, keeper.refill());
+            shared.report(&mut read_fault, maintenance.refill());
             refill_at = read_fault.is_some().then(|| now + RETRY_PAUSE);
         }
         let (should_checkpoint, is_quiet) = (is_due(&mut checkpoint_at), is_due(&mut quiet_at));
@@ -63,14 +63,14 @@ pub fn run(shared: &Shared, log: &Log) {
     }
 }
 
-struct Keeper<'a> {
+struct Maintenance<'a> {
     shared: &'a Shared,
     log: &'a Log,
     /// Damage that was found, and could not yet be copied aside.
     unkept: Option<Damage>,
 }
 
-impl Keeper<'_> {
+impl Maintenance<'_> {
     fn refill(&mut self) -> Result<(), Fault> {
         let Shared { queue, probe, reader, inbox, .. } = self.shared;
         let mut reader = reader.lock();
@@ -81,7 +81,7 @@ impl Keeper<'_> {
                 tracing::error!("{probe} {damage}");
                 (self.unkept, inbox.lock().has_new_progress) = (None, true);
             }
-            // Only what the books know of is read: the writer may have synced more, and not yet told them.
+            // Only what the accounts know of is read: the writer may have synced more, and not yet told them.
             let (ready_bytes, unpublished) = queue.supply();
             if ready_bytes >= WINDOW_BYTES || unpublished == 0 {
                 return Ok(());

@@ -14,12 +14,12 @@ use crate::fault::{Fault, FaultKind};
 use crate::text;
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const GLANCE: Duration = Duration::from_millis(20);
+const POLL_TIMEOUT: Duration = Duration::from_millis(20);
 const REFUSED: &str = "Connection refused";
 const UNTRUSTED: &str = "the broker's TLS certificate is not trusted, has expired or names another host; \
                          see `ssl.truststore.location`";
 
-pub struct Link {
+pub struct BrokerHealth {
     pub brokers: String,
     /// Why a connection last failed.
     reason: Mutex<Option<String>>,
@@ -27,13 +27,13 @@ pub struct Link {
     outage: watch::Sender<()>,
 }
 
-impl Link {
+impl BrokerHealth {
     pub fn new(brokers: &str) -> Self {
         Self { brokers: brokers.to_owned(), reason: Mutex::default(), outage: watch::Sender::default() }
     }
 
     /// For `ClientContext::error`.
-    pub fn hear(&self, error: &KafkaError, reason: &str) {
+    pub fn record_error(&self, error: &KafkaError, reason: &str) {
         let code = error.rdkafka_error_code();
         if code != Some(Code::AllBrokersDown) {
             *self.reason.lock() = Some(plain(reason));
@@ -74,15 +74,16 @@ impl Link {
         let started = Instant::now();
         loop {
             let asked = Instant::now();
-            if client.fetch_cluster_id(GLANCE).is_some() || !serve() {
+            if client.fetch_cluster_id(POLL_TIMEOUT).is_some() || !serve() {
                 break;
             }
             // Not everything that speaks Kafka's protocol names its cluster, and then the call does not wait.
-            let seems_nameless = asked.elapsed() < GLANCE / 2 || started.elapsed() > CONNECT_TIMEOUT / 2;
+            let seems_nameless =
+                asked.elapsed() < POLL_TIMEOUT / 2 || started.elapsed() > CONNECT_TIMEOUT / 2;
             if seems_nameless && client.fetch_metadata(None, CONNECT_TIMEOUT / 2).is_ok() {
                 break;
             }
-            if started.elapsed() >= self.patience() {
+            if started.elapsed() >= self.time_limit() {
                 let silence = format!("no reply within {}", text::duration(CONNECT_TIMEOUT));
                 return Err(self.fault("connect to", &silence));
             }
@@ -93,7 +94,7 @@ impl Link {
 
     /// How long connecting may take, given what has failed so far. The count of outages is no guide
     /// here: the first may have come before anyone listened.
-    fn patience(&self) -> Duration {
+    fn time_limit(&self) -> Duration {
         let Some(reason) = &*self.reason.lock() else { return CONNECT_TIMEOUT };
         // A name may have several addresses, as `localhost` has, and a broker at only one of them.
         let is_name = self.brokers.parse::<SocketAddr>().is_err();
@@ -139,10 +140,10 @@ mod tests {
             ("127.0.0.1:9092,127.0.0.1:9093", "SASL authentication error", true),
         ];
         for (brokers, reason, goes_on) in cases {
-            let link = Link::new(brokers);
-            assert_eq!(link.patience(), CONNECT_TIMEOUT);
-            link.hear(&KafkaError::Global(Code::BrokerTransportFailure), reason);
-            assert_eq!(!link.patience().is_zero(), goes_on, "{brokers}: {reason}");
+            let broker_health = BrokerHealth::new(brokers);
+            assert_eq!(broker_health.time_limit(), CONNECT_TIMEOUT);
+            broker_health.record_error(&KafkaError::Global(Code::BrokerTransportFailure), reason);
+            assert_eq!(!broker_health.time_limit().is_zero(), goes_on, "{brokers}: {reason}");
         }
     }
 }

@@ -9,15 +9,15 @@ use super::hosts::membership;
 use crate::console::screen::Scene;
 use crate::console::view::Row;
 use crate::console::widgets::table::{figure, table, words};
-use crate::console::widgets::{Text, clip_start, ink, line, plain, wrap};
-use crate::status::{Books, Counters, Kind, Latency, report::or_unknown};
+use crate::console::widgets::{Text, clip_start, escaped_span, line, plain, wrap};
+use crate::status::{Counters, EventAccounts, Kind, Latency, report::or_unknown};
 use crate::text::{self, counted};
 
 /// A title, and pairs of a name and a figure.
 pub type Card = (&'static str, Vec<(&'static str, String)>);
 
 /// Where it stands now, and its faults.
-pub fn standing(scene: &Scene, row: &Row, width: usize) -> Vec<Text> {
+pub fn status_rows(scene: &Scene, row: &Row, width: usize) -> Vec<Text> {
     let (Scene { snapshot, theme, .. }, reading) = (scene, row.reading);
     let mut first = scene.state(row);
     first.spans.iter_mut().for_each(|span| span.style = span.style.bold());
@@ -32,7 +32,7 @@ pub fn standing(scene: &Scene, row: &Row, width: usize) -> Vec<Text> {
                 Some(_) => depth,
                 None => format!("{:.0}% full, {depth}", row.channel.fill * 100.0),
             };
-            [reading.target.clone(), held, row.channel.promise()].into_iter().chain(oldest).collect()
+            [reading.target.clone(), held, row.channel.kill_outcome()].into_iter().chain(oldest).collect()
         }
         _ => vec![reading.target.clone(), format!("last success {last_success}")],
     };
@@ -41,13 +41,13 @@ pub fn standing(scene: &Scene, row: &Row, width: usize) -> Vec<Text> {
         format!("in {} ({}{priority})", place.group, place.policy)
     });
     let remarks = remarks.into_iter().chain(place).filter(|remark| !remark.is_empty());
-    first.extend(remarks.flat_map(|remark| [ink(" · ", theme.dim), plain(remark)]));
-    let past = reading
+    first.extend(remarks.flat_map(|remark| [escaped_span(" · ", theme.dim), plain(remark)]));
+    let timeline = reading
         .last_fault
         .iter()
         .filter(|_| reading.faults.is_empty())
         .map(|record| (record, "last fault", theme.dim));
-    let faults = reading.faults.iter().map(|record| (record, "fault", theme.bad)).chain(past).map(
+    let faults = reading.faults.iter().map(|record| (record, "fault", theme.bad)).chain(timeline).map(
         |(record, what, style)| {
             let (times, since) = (counted(record.count, "time"), snapshot.clock(record.since));
             line(format!("{what}: {} ({times} since {since})", record.fault), style)
@@ -133,14 +133,18 @@ pub fn cards(scene: &Scene, row: &Row) -> Vec<Card> {
                 .channels
                 .iter()
                 .find(|channel| earlier.is_some_and(|one| one.name == channel.reading.name));
-            books(row.channel.books, row.channel.shared.is_some(), earlier.map(|channel| channel.books))
+            accounts(
+                row.channel.accounts,
+                row.channel.shared.is_some(),
+                earlier.map(|channel| channel.accounts),
+            )
         }
     }
 }
 
 /// Both sides, each with its sum. Since the opening, what was held then is carried over.
-fn books(now: Books, is_shared: bool, earlier: Option<Books>) -> Vec<Card> {
-    let since = |pick: fn(&Books) -> u64| pick(&now).saturating_sub(earlier.as_ref().map_or(0, pick));
+fn accounts(now: EventAccounts, is_shared: bool, earlier: Option<EventAccounts>) -> Vec<Card> {
+    let since = |pick: fn(&EventAccounts) -> u64| pick(&now).saturating_sub(earlier.as_ref().map_or(0, pick));
     let mut came = vec![
         ("accepted", since(|b| b.accepted)),
         (if is_shared { "read from topic" } else { "recovered" }, since(|b| b.recovered)),
@@ -246,7 +250,7 @@ pub fn settings(scene: &Scene, row: &Row, width: usize) -> Vec<Text> {
     let settings = &row.reading.settings;
     let widest = settings.keys().map(|key| plain(key).width()).max().unwrap_or(0).min(width / 2);
     let lines = settings.iter().map(|(key, value)| {
-        let key = ink(key, scene.theme.accent);
+        let key = escaped_span(key, scene.theme.accent);
         let gap = plain(" ".repeat(widest.saturating_sub(key.width()) + 2));
         Line::from(vec![key, gap, plain(value)])
     });
@@ -257,7 +261,7 @@ pub fn figures(scene: &Scene, figures: &[(&'static str, String)], width: usize) 
     let row = |(name, figure): &(&str, String)| {
         let figure = plain(format!("{figure:>0$}", width.saturating_sub(name.len())));
         Line::from(vec![
-            ink(name, scene.theme.dim),
+            escaped_span(name, scene.theme.dim),
             if name.starts_with('=') { figure.bold() } else { figure },
         ])
     };

@@ -9,32 +9,32 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::time::Instant;
 
-use super::desk::{Desk, note};
 use super::roster::{Roster, WatchedSink};
-use crate::channel::{Appetite, Fate};
+use super::router::{CommandRouter, note};
+use crate::channel::{BatchLimits, Fate};
 use crate::dirty::{DirtyEvent, DirtyLog, Selected};
 use crate::event::{Batch, Event};
-use crate::fault::Doing;
+use crate::fault::FaultContext;
 use crate::status::{DirtySelection, Head, Reply, Sample};
 use crate::text::counted;
 
 const HEAD_BYTES: usize = 64 << 10;
 /// How long a skip waits for a sink to give the event back between two tries.
-const SKIP_PATIENCE: Duration = Duration::from_secs(3);
+const SKIP_TIMEOUT: Duration = Duration::from_secs(3);
 const SKIP_POLL: Duration = Duration::from_millis(20);
 /// How much of the log a replay holds in memory.
 const REPLAY_BYTES: usize = 1 << 20;
 
-impl Desk {
+impl CommandRouter {
     pub fn head(&self, channel: &str) -> Result<Option<Head>, String> {
         let roster = self.roster();
         let channel = roster.channel(channel)?;
-        let out = roster.sinks_of(channel).filter_map(|sink| Some((sink.hatch.oldest_flight()?, sink)));
+        let out = roster.sinks_of(channel).filter_map(|sink| Some((sink.handle.oldest_in_flight()?, sink)));
         let (batch, at, out_with) =
-            match (out.min_by_key(|(flight, _)| flight.launched), channel.first_ready()) {
-                (Some((flight, sink)), _) => {
+            match (out.min_by_key(|(sent_batch, _)| sent_batch.sent_at), channel.first_ready()) {
+                (Some((sent_batch, sink)), _) => {
                     let at = channel.status().oldest_event_at.unwrap_or_else(jiff::Timestamp::now);
-                    (flight.batch.clone(), at, Some(sink.probe.name().to_owned()))
+                    (sent_batch.batch.clone(), at, Some(sink.probe.name().to_owned()))
                 }
                 (None, Some((batch, at))) => (batch, at, None),
                 (None, None) => return Ok(None),
@@ -45,7 +45,7 @@ impl Desk {
     }
 
     pub async fn skip(&self, name: &str, seen: u32) -> Reply {
-        let (roster, deadline) = (self.roster(), Instant::now() + SKIP_PATIENCE);
+        let (roster, deadline) = (self.roster(), Instant::now() + SKIP_TIMEOUT);
         let (channel, moved_on) =
             (roster.channel(name)?, || format!("that event is no longer at the head of {name}"));
         while let Some(sink) =
@@ -58,7 +58,7 @@ impl Desk {
             }
             tokio::time::sleep(SKIP_POLL).await;
         }
-        let lease = channel.take(&Appetite::up_to(1)).now_or_never().ok_or_else(moved_on)?;
+        let lease = channel.take(&BatchLimits::up_to(1)).now_or_never().ok_or_else(moved_on)?;
         let batch = lease.batch();
         let event = batch.iter().next().filter(|event| checksum(*event) == seen).ok_or_else(moved_on)?;
         // Under the name of the sink that it blocked, which is where a replay will send it.
@@ -122,13 +122,13 @@ impl Desk {
             let roster = self.roster();
             for run in events.chunk_by(|one, other| one.component() == other.component()) {
                 let sink = sink_named(&roster, run[0].component())?;
-                for part in run.chunks(sink.hatch.appetite.events.max(1)) {
+                for part in run.chunks(sink.handle.batch_limits.events.max(1)) {
                     let restored: io::Result<Vec<_>> = part.iter().map(DirtyEvent::restore).collect();
                     let restored =
                         restored.map_err(|error| format!("an event in the log is damaged: {error}"))?;
                     let batch: Batch =
                         restored.iter().map(|(headers, body)| Event { headers, body }).collect();
-                    *rejected += sink.hatch.replay(&sink.probe, batch).await?;
+                    *rejected += sink.handle.replay(&sink.probe, batch).await?;
                     *sent += part.len() as u64;
                 }
             }
@@ -143,7 +143,7 @@ impl Desk {
         let log = self.dirty.clone();
         let done =
             tokio::task::spawn_blocking(move || work(&log)).await.unwrap_or_else(|error| Err(error.into()));
-        done.doing(operation, "the dirty log").map_err(|fault| fault.to_string())
+        done.context(operation, "the dirty log").map_err(|fault| fault.to_string())
     }
 }
 

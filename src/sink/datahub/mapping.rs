@@ -13,13 +13,13 @@ use crate::wire::datahub::{Column, ColumnType, Record, RowBuilder, Schema};
 const SHOWN_VALUE_CHARS: usize = 1024;
 
 #[derive(Debug, PartialEq)]
-pub struct Layout {
+pub struct RecordMapping {
     pub schema: Schema,
     /// For each column, the place of its field.
     fields: Vec<Option<usize>>,
 }
 
-impl Layout {
+impl RecordMapping {
     /// Fails if no row could ever fit the topic.
     pub fn new(plan: &Plan, schema: Schema) -> Result<Self, String> {
         let columns = match (&schema, &plan.parser) {

@@ -18,7 +18,7 @@ pub enum Origin {
 }
 
 #[derive(Clone, Debug)]
-pub struct Layout {
+pub struct ColumnMapping {
     pub columns: Vec<(String, Origin)>,
     pub parser: Option<FieldParser>,
     pub charset: Charset,
@@ -26,7 +26,7 @@ pub struct Layout {
     pub zone: TimeZone,
 }
 
-impl Layout {
+impl ColumnMapping {
     pub fn clock(&self) -> String {
         Timestamp::now().to_zoned_datetime(self.zone.clone()).strftime("%Y-%m-%d %H:%M:%S").to_string()
     }

@@ -1,7 +1,7 @@
 //! One small local file for each file that is open, so that it can be finished after a kill.
 //!
 //! Whoever works on an entry has it locked. So one that can be locked was left behind, and several
-//! processes can share a ledger.
+//! processes can share a journal.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Read};
@@ -17,7 +17,7 @@ const VERSION: u32 = 1;
 const EXTENSION: &str = "json";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Note {
+pub struct OpenFileRecord {
     version: u32,
     /// `file://`, or `hdfs://` with a host.
     pub file_system: String,
@@ -34,7 +34,7 @@ pub struct Note {
     pub written: u64,
 }
 
-impl Note {
+impl OpenFileRecord {
     pub fn new(file_system: String, in_use: String, name: (&str, u64, &str), trailer: &[u8]) -> Self {
         let (stem, number, suffix) = (name.0.to_owned(), name.1, name.2.to_owned());
         Self {
@@ -78,24 +78,24 @@ impl Note {
     }
 }
 
-pub struct Ledger {
+pub struct OpenFileJournal {
     directory: PathBuf,
 }
 
-/// Dropping it leaves it to the janitor.
+/// Dropping it leaves it to the recovery thread.
 pub struct Entry {
-    pub note: Note,
+    pub note: OpenFileRecord,
     path: PathBuf,
     file: File,
 }
 
-impl Ledger {
+impl OpenFileJournal {
     pub fn new(state_dir: &Path, sink: &str) -> Self {
         let name = sink.replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
         Self { directory: state_dir.join("open-files").join(name) }
     }
 
-    pub fn add(&self, note: Note) -> io::Result<Entry> {
+    pub fn add(&self, note: OpenFileRecord) -> io::Result<Entry> {
         let add = || {
             DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
             // It gets the name that others look for once it is locked and whole.
@@ -164,21 +164,25 @@ fn in_state(path: &Path, error: &io::Error) -> io::Error {
 mod tests {
     use super::*;
 
-    fn note() -> Note {
+    fn note() -> OpenFileRecord {
         let name = ("/logs/web.", 1_709_615_229_124, ".lzo");
-        let note =
-            Note::new("hdfs://nn:8020".into(), "/logs/web.1709615229124.lzo.tmp".into(), name, &[0; 4]);
-        Note { synced: 100, written: 250, ..note }
+        let note = OpenFileRecord::new(
+            "hdfs://nn:8020".into(),
+            "/logs/web.1709615229124.lzo.tmp".into(),
+            name,
+            &[0; 4],
+        );
+        OpenFileRecord { synced: 100, written: 250, ..note }
     }
 
     #[test]
     fn an_entry_is_the_frozen_sample_and_is_adopted_only_once_it_is_left() {
         let directory = tempfile::tempdir().unwrap();
-        let ledger = Ledger::new(directory.path(), "../k1");
-        let mut entry = ledger.add(Note { synced: 0, written: 0, ..note() }).unwrap();
+        let journal = OpenFileJournal::new(directory.path(), "../k1");
+        let mut entry = journal.add(OpenFileRecord { synced: 0, written: 0, ..note() }).unwrap();
         entry.note = note();
         entry.save().unwrap();
-        let [path] = &ledger.list().unwrap()[..] else { panic!("one entry") };
+        let [path] = &journal.list().unwrap()[..] else { panic!("one entry") };
         let frozen = include_str!("../../../tests/frozen/open-file-v1.json").trim_end();
         assert_eq!(fs::read_to_string(path).unwrap(), frozen);
         assert!(path.starts_with(directory.path().join("open-files/___k1")));
