@@ -30,8 +30,12 @@ pub fn serve(contestant: Contestant, connections: u64) -> [f64; 2] {
     let mut clients: Vec<_> = (0..connections).map(|_| AvroClient::new(connect(port))).collect();
     let started = Instant::now();
     for _ in 0..ROUNDS {
-        clients.iter_mut().for_each(|client| client.send(&[], &batch).unwrap());
-        clients.iter_mut().for_each(|client| assert!(client.answer().unwrap()));
+        for client in clients.iter_mut() {
+            client.send(&[], &batch).unwrap();
+        }
+        for client in clients.iter_mut() {
+            assert!(client.answer().unwrap());
+        }
     }
     let expected = connections * ROUNDS * BATCH * LINE_BYTES;
     let (ended, bytes) = reached(&scratch, expected, Duration::from_millis(2));

@@ -15,8 +15,8 @@ const PRODUCER: &str =
 
 /// Rows of one size, in transactions of `per_transaction`.
 fn write_trail(scratch: &Scratch, name: &str, rows: usize, per_transaction: usize) {
-    let (mut file, mut scribe) =
-        (File::create(scratch.path(&format!("in/{name}000000000"))).unwrap(), Scribe::new());
+    let mut file = File::create(scratch.path(&format!("in/{name}000000000"))).unwrap();
+    let mut scribe = Scribe::new();
     scribe.define(1, &format!("SHOP.{name}"), STOCK);
     for first in (0..rows).step_by(per_transaction) {
         scribe.transaction(first..first + per_transaction, |scribe, place, row| {

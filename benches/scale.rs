@@ -43,7 +43,9 @@ fn events(count: u64) -> [f64; 2] {
 
 fn files(count: u64) -> [f64; 2] {
     let (scratch, lines) = (Scratch::new(), numbered(0..100));
-    (0..count).for_each(|number| scratch.write(&format!("in/{number}.log"), &lines));
+    for number in 0..count {
+        scratch.write(&format!("in/{number}.log"), &lines);
+    }
     tail(&scratch, count * lines.len() as u64)
 }
 

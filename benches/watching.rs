@@ -29,8 +29,8 @@ pub fn console() {
         let console = is_watched.then(|| attach(&scratch));
         scratch.rename("in/waiting", "in/access.log");
         let step = Duration::from_millis(2);
-        let ((start, head_start), (end, _)) =
-            (reached(&scratch, 1, step), reached(&scratch, LINES * LINE_BYTES, step));
+        let (start, head_start) = reached(&scratch, 1, step);
+        let (end, _) = reached(&scratch, LINES * LINE_BYTES, step);
         drop((agent, console));
         clean(&scratch);
         (LINES - head_start / LINE_BYTES) as f64 / (end - start).as_secs_f64()
@@ -38,7 +38,9 @@ pub fn console() {
     // Which goes first alternates, so that neither always finds the disk as the other left it.
     let pair = |round: usize| {
         let mut rates = [0.0; 2];
-        [round % 2, 1 - round % 2].into_iter().for_each(|side| rates[side] = run(side == 1));
+        for side in [round % 2, 1 - round % 2] {
+            rates[side] = run(side == 1);
+        }
         rates
     };
     let pairs: Vec<_> = (0..runs() * 6).map(pair).collect();

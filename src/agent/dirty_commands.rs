@@ -46,8 +46,8 @@ impl CommandRouter {
 
     pub async fn skip(&self, name: &str, seen: u32) -> Reply {
         let (roster, deadline) = (self.roster(), Instant::now() + SKIP_TIMEOUT);
-        let (channel, moved_on) =
-            (roster.channel(name)?, || format!("that event is no longer at the head of {name}"));
+        let channel = roster.channel(name)?;
+        let moved_on = || format!("that event is no longer at the head of {name}");
         while let Some(sink) =
             self.head(name)?.filter(|head| head.checksum == seen).ok_or_else(moved_on)?.out_with
         {
@@ -71,7 +71,8 @@ impl CommandRouter {
     }
 
     pub async fn export(&self, selection: DirtySelection, path: PathBuf) -> Reply {
-        let (_turn, shown) = (self.dirty_turn.lock().await, path.display().to_string());
+        let _turn = self.dirty_turn.lock().await;
+        let shown = path.display().to_string();
         let operation = format!("export to {shown} from");
         let count = self.on_dirty_log(&operation, move |log| log.export(&selection, &path)).await?;
         Ok(note(&self.timeline, "dirty log", &format!("had {} exported to {shown}", counted(count, "event"))))

@@ -23,7 +23,8 @@ pub async fn watch(configuration: Configuration, interval: Duration, changed: mp
             if now == known {
                 break;
             }
-            (known, has_changed) = (now, true);
+            known = now;
+            has_changed = true;
             tokio::time::sleep(SETTLE_TIME).await;
         }
         if has_changed && changed.send(()).await.is_err() {

@@ -68,10 +68,9 @@ impl GroupState {
             None => self.entries[changed].has_turn = true,
             Some(Policy::Failover { .. }) => {
                 let best = self.best(|state| state != MemberState::Out);
-                self.entries
-                    .iter_mut()
-                    .enumerate()
-                    .for_each(|(index, entry)| entry.has_turn = Some(index) == best);
+                for (index, entry) in self.entries.iter_mut().enumerate() {
+                    entry.has_turn = Some(index) == best;
+                }
                 self.note_leader();
             }
             Some(Policy::Balance { order, .. }) => {

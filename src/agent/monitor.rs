@@ -62,8 +62,8 @@ impl Monitor {
         options: &Options,
         zone: TimeZone,
     ) -> Self {
-        let (now, process) =
-            (Timestamp::now(), ProcessStatus { pid: std::process::id(), ..ProcessStatus::default() });
+        let now = Timestamp::now();
+        let process = ProcessStatus { pid: std::process::id(), ..ProcessStatus::default() };
         Self {
             agent: agent.to_owned(),
             started_at: now,
@@ -102,7 +102,9 @@ impl Monitor {
             _ = end => {}
             () = publishing => {}
         }
-        self.watched.borrow().roster.probes().for_each(|probe| probe.log_repeats(true));
+        for probe in self.watched.borrow().roster.probes() {
+            probe.log_repeats(true);
+        }
         Arc::new(self.observe())
     }
 
@@ -151,7 +153,8 @@ impl Monitor {
     }
 
     fn add_rates(&mut self, snapshot: &mut Snapshot) {
-        let (now, mut earlier) = (Instant::now(), std::mem::take(&mut self.samples));
+        let now = Instant::now();
+        let mut earlier = std::mem::take(&mut self.samples);
         let mut rates = |kind, name: &String, totals: [u64; 2]| {
             let key = (kind, name.clone());
             let mut samples = earlier.remove(&key).unwrap_or_default();
@@ -195,7 +198,8 @@ impl Monitor {
         let held: u64 = snapshot.channels.iter().map(|channel| channel.memory_bytes).sum();
         self.peak_bytes = self.peak_bytes.max(held);
         if self.peak_bytes >= BACKLOG_BYTES && held <= self.peak_bytes / 16 {
-            (self.peak_bytes, host.should_release_memory) = (0, true);
+            self.peak_bytes = 0;
+            host.should_release_memory = true;
         }
     }
 }

@@ -49,7 +49,9 @@ impl Recorder {
             let mut history = earlier.remove(&subject).unwrap_or_default();
             for (metric, value) in figures {
                 let series = history.entry(*metric).or_default();
-                (0..missed).for_each(|_| series.push(None, self.span));
+                for _ in 0..missed {
+                    series.push(None, self.span);
+                }
                 series.push(value.map(|value| value as f32), self.span);
             }
             self.histories.insert(subject, history);

@@ -147,8 +147,12 @@ impl Route for ChannelRouter {
                 for Event { headers, body } in batch.iter() {
                     let value = headers.get(header);
                     let targets = value.and_then(|value| mappings.get(value)).unwrap_or(default);
-                    targets.required.iter().for_each(|&place| required[place].push(headers, body));
-                    targets.optional.iter().for_each(|&place| optional[place].push(headers, body));
+                    for &place in targets.required.iter() {
+                        required[place].push(headers, body);
+                    }
+                    for &place in targets.optional.iter() {
+                        optional[place].push(headers, body);
+                    }
                     if targets.required.is_empty() && targets.optional.is_empty() {
                         let why = || match value {
                             Some(value) => format!("its header `{header}` is `{}`", excerpt(value)),

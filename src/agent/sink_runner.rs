@@ -248,11 +248,17 @@ impl SinkRunner {
         let (to_retry, fault) = retry.unzip();
         let mut fates = vec![Some(Fate::Delivered); batch.len()];
         for range in to_retry.into_iter().flatten() {
-            fates.iter_mut().take(range.end).skip(range.start).for_each(|fate| *fate = None);
+            for fate in fates.iter_mut().take(range.end).skip(range.start) {
+                *fate = None;
+            }
         }
         let kept = self.keep_dirty(batch, &rejected).await;
-        rejected.iter().for_each(|one| fates[one.index] = kept.is_ok().then_some(Fate::Dirty));
-        rejected.iter().for_each(|one| lease.note_rejection(one.index, &one.reason));
+        for one in rejected.iter() {
+            fates[one.index] = kept.is_ok().then_some(Fate::Dirty);
+        }
+        for one in rejected.iter() {
+            lease.note_rejection(one.index, &one.reason);
+        }
         let events: Vec<_> = batch.iter().collect();
         // The events are safe in the dirty log by now, so a failure here holds nothing up.
         if let Some(path) = self.plan.dirty_file().filter(|_| kept.is_ok() && !rejected.is_empty())

@@ -144,7 +144,9 @@ impl Supervisor {
     }
 
     async fn apply(&mut self, plan: Plan) -> Result<Vec<String>, String> {
-        self.new_warnings(&plan)?.iter().for_each(|warning| tracing::warn!("{warning}"));
+        for warning in self.new_warnings(&plan)?.iter() {
+            tracing::warn!("{warning}");
+        }
         let deadline = Instant::now() + self.options.drain_timeout;
         let started = self.topology.change(&self.plan, &plan, deadline).await?;
         self.plan = plan;

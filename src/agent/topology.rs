@@ -104,7 +104,9 @@ impl Topology {
             (None, false) => {}
         }
         for RunningSink { watched, commands, .. } in sinks {
-            paused.into_iter().for_each(|paused| watched.probe.set_paused(paused));
+            if let Some(paused) = paused {
+                watched.probe.set_paused(paused);
+            }
             commands.send_replace(command_for(&watched.probe));
         }
         Ok(())
@@ -208,12 +210,18 @@ impl Topology {
     /// Stops the sources, drains until the deadline or until `hurry`, and closes everything.
     pub async fn shut_down(&mut self, deadline: Instant, hurry: impl Future<Output = ()>) {
         join_all(self.sources.drain(..).map(|source| source.stop(deadline))).await;
-        self.channels.iter().for_each(|running| running.channel.serve(false));
+        for running in self.channels.iter() {
+            running.channel.serve(false);
+        }
         let draining = self.sinks().filter(|sink| *sink.commands.borrow() == RunnerCommand::Run);
         let drained = join_all(draining.map(|sink| sink.watched.channel.drained()));
         tokio::select! {
             _ = timeout_at(deadline, drained) => {}
-            () = hurry => self.sinks().for_each(|sink| sink.abandon.cancel()),
+            () = hurry => {
+                for sink in self.sinks() {
+                    sink.abandon.cancel();
+                }
+            }
         }
         join_all(self.groups.drain(..).flat_map(|group| group.sinks).map(|sink| sink.stop(deadline))).await;
         join_all(self.channels.drain(..).map(|running| close(running.channel))).await;

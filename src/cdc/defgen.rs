@@ -114,8 +114,8 @@ mod tests {
 
     #[test]
     fn what_is_written_is_read_back_also_with_a_bom_and_crlf() {
-        let (text, mut findings) =
-            (format!("\u{feff}{}", write([&sample()]).replace('\n', " \r\n")), Findings::default());
+        let text = format!("\u{feff}{}", write([&sample()]).replace('\n', " \r\n"));
+        let mut findings = Findings::default();
         assert_eq!(parse("f", text.as_bytes(), &mut findings), [sample()]);
         assert_eq!(findings.iter().count(), 0);
     }

@@ -84,11 +84,15 @@ impl Template {
                 }
                 None => (&rest[..end], None),
             };
-            pieces.extend((!literal.is_empty()).then(|| Piece::Literal(literal.to_owned())));
+            if !literal.is_empty() {
+                pieces.push(Piece::Literal(literal.to_owned()));
+            }
             pieces.push(Piece::parse(keyword.trim(), argument, depth)?);
             text = &rest[end + 1..];
         }
-        pieces.extend((!text.is_empty()).then(|| Piece::Literal(text.to_owned())));
+        if !text.is_empty() {
+            pieces.push(Piece::Literal(text.to_owned()));
+        }
         Ok(Self(pieces))
     }
 

@@ -54,7 +54,9 @@ impl Subject {
     async fn deliver(&self, count: usize) -> Vec<u64> {
         let leases = self.take(count).await;
         let delivered = leases.iter().flat_map(|lease| numbers(&lease.batch())).collect();
-        leases.into_iter().for_each(|lease| lease.settle(Fate::Delivered));
+        for lease in leases {
+            lease.settle(Fate::Delivered);
+        }
         self.assert_accounts_balance();
         delivered
     }
@@ -160,7 +162,7 @@ promises! {
     }
 
     async fn a_full_channel_neither_duplicates_into_another_nor_holds_it_up(type_name in bounded_types) {
-        let (roomy, full) = (Subject::new(type_name, 10).await, Subject::new(type_name, 10).await);
+let roomy = Subject::new(type_name, 10).await;let full = Subject::new(type_name, 10).await;
         full.put(0..10).await;
         let shares = [roomy.share(10..20), full.share(10..20)];
         let mut both = pin!(put_all(&shares));

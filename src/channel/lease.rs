@@ -80,7 +80,9 @@ impl Channel {
 impl Lease {
     pub fn batch(&self) -> Batch {
         let mut batch = Batch::default();
-        self.entries.iter().for_each(|entry| batch.append(&entry.batch));
+        for entry in self.entries.iter() {
+            batch.append(&entry.batch);
+        }
         batch
     }
 
@@ -108,7 +110,12 @@ impl Lease {
             match index.checked_sub(entry.batch.len()) {
                 Some(rest) => index = rest,
                 None => {
-                    return entry.delivery().into_iter().for_each(|delivery| delivery.note_reason(reason));
+                    {
+                        if let Some(delivery) = entry.delivery() {
+                            delivery.note_reason(reason);
+                        }
+                        return;
+                    };
                 }
             }
         }
@@ -119,10 +126,14 @@ impl Lease {
         let span = |entry: &Entry| entry.position.map(|first| first..first + entry.batch.len() as u64);
         let positions: Vec<_> = entries.iter().filter_map(span).collect();
         for entry in entries.iter().filter(|_| fate == Fate::Dirty) {
-            entry.delivery().into_iter().for_each(|delivery| delivery.note_dirty(entry.batch.len()));
+            if let Some(delivery) = entry.delivery() {
+                delivery.note_dirty(entry.batch.len());
+            }
         }
         // Receipts first: whoever then sees the channel empty can rely on the positions being final.
-        entries.iter_mut().filter_map(|entry| entry.receipt.take()).for_each(Receipt::resolve);
+        for receipt in entries.iter_mut().filter_map(|entry| entry.receipt.take()) {
+            receipt.resolve();
+        }
         self.channel.queue.settle(&entries, fate);
         self.channel.store.settled(&positions);
     }
@@ -135,7 +146,9 @@ impl Drop for Lease {
         }
         if self.was_split {
             // The rest of their blocks may be gone from the accounts, and must not stay in memory.
-            self.entries.iter_mut().for_each(|entry| entry.batch = entry.batch.compacted());
+            for entry in self.entries.iter_mut() {
+                entry.batch = entry.batch.compacted();
+            }
         }
         self.channel.queue.give_back(std::mem::take(&mut self.entries));
     }

@@ -85,7 +85,9 @@ pub async fn reserve_all<G>(
     puts: &[(Arc<Channel>, Batch)],
     on_wait: impl Fn(&Channel) -> G,
 ) -> Vec<Reservation> {
-    puts.iter().for_each(|(channel, batch)| channel.queue.count_put_attempt(Load::of(batch)));
+    for (channel, batch) in puts.iter() {
+        channel.queue.count_put_attempt(Load::of(batch));
+    }
     let mut turns: Vec<(usize, WaitingPut)> = Vec::new();
     loop {
         let reserved = puts.iter().enumerate().map(|(index, (channel, batch))| {

@@ -309,7 +309,8 @@ impl Queue {
     }
 
     pub fn join_line(&self) {
-        let (mut state, now) = (self.state.lock(), Timestamp::now());
+        let mut state = self.state.lock();
+        let now = Timestamp::now();
         state.full_spell = Some((state.full_since(now).unwrap_or(now), now));
         state.waiting_puts += 1;
         drop(state);
@@ -337,7 +338,9 @@ impl Queue {
         state.publish(None, batch, receipt, Timestamp::now());
         drop(state);
         self.arrivals.notify_waiters();
-        stored.into_iter().for_each(Receipt::resolve);
+        if let Some(receipt) = stored {
+            receipt.resolve();
+        }
     }
 
     /// A reserved batch is synced to a log, from which it is still to be published.

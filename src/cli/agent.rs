@@ -82,7 +82,8 @@ pub fn run(arguments: Arguments, system: SystemProperties) -> anyhow::Result<Exi
         let advice = "save it as a file, and give that with -f";
         bail!("a configuration from ZooKeeper or a provider class is not supported; {advice}");
     }
-    let (files, name) = (arguments.locations()?, arguments.name);
+    let files = arguments.locations()?;
+    let name = arguments.name;
     let is_remote = files.iter().any(|file| matches!(file, Location::Web(_)));
     if arguments.dryrun {
         let path = |file| match file {
@@ -101,7 +102,9 @@ pub fn run(arguments: Arguments, system: SystemProperties) -> anyhow::Result<Exi
             && !key.starts_with("flume.ssl.")
             && !KNOWN_PROPERTIES.contains(key)
     };
-    system.keys().filter(is_idle).for_each(|key| print_error(format_args!("warning: -D{key} has no effect")));
+    for key in system.keys().filter(is_idle) {
+        print_error(format_args!("warning: -D{key} has no effect"));
+    }
     if arguments.backup_directory.is_some() {
         print_error("warning: --backup-directory has no effect");
     }

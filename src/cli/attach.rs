@@ -59,7 +59,9 @@ pub fn run(Arguments { which, read_only, appearance }: Arguments) -> anyhow::Res
         let link = which.locate().await?.attach(!read_only).await?;
         let [terminate, interrupt, hangup] =
             [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal);
-        let (mut terminate, mut interrupt, mut hangup) = (terminate?, interrupt?, hangup?);
+        let mut terminate = terminate?;
+        let mut interrupt = interrupt?;
+        let mut hangup = hangup?;
         // Dropping the console gives the terminal back.
         tokio::select! {
             shown = console::run(link, role, appearance) => shown.context("the console failed")?,

@@ -66,7 +66,9 @@ pub fn run(arguments: Arguments, system: &SystemProperties) -> anyhow::Result<Ex
     let mut section = checker.section("client", String::new());
     let sink = sink::check_client(&mut section);
     section.warn_of_unknown_keys();
-    findings.iter().for_each(print_error);
+    for finding in findings.iter() {
+        print_error(finding);
+    }
     let (Ok(sink), None) = (sink, findings.errors().next()) else { return Ok(ExitCode::FAILURE) };
 
     let input = Arc::new(Input {
@@ -222,10 +224,11 @@ impl Input {
 
 /// Oldest first, as spooldir has them.
 async fn waiting_files(directory: &Path) -> io::Result<Vec<PathBuf>> {
-    let (mut entries, mut found) = (tokio::fs::read_dir(directory).await?, Vec::new());
+    let mut entries = tokio::fs::read_dir(directory).await?;
+    let mut found = Vec::new();
     while let Some(entry) = entries.next_entry().await? {
-        let (name, metadata) =
-            (entry.file_name().to_string_lossy().into_owned(), tokio::fs::metadata(entry.path()).await?);
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let metadata = tokio::fs::metadata(entry.path()).await?;
         if metadata.is_file() && !name.starts_with('.') && !name.ends_with(DONE_SUFFIX) {
             found.push((metadata.modified()?, entry.path()));
         }

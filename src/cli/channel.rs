@@ -105,13 +105,19 @@ pub fn run(Arguments { action }: Arguments, system: &SystemProperties) -> anyhow
     bar.finish_and_clear();
     written?;
     if report.flumen.is_none() && report.flume.is_none() {
-        report.notes.iter().for_each(print_error);
+        for finding in report.notes.iter() {
+            print_error(finding);
+        }
         if !layout.data.iter().any(|directory| directory.join("flumen.progress").exists()) {
             bail!("there is no file channel in {}", layout.data[0].display());
         }
     }
     match action {
-        Action::Dump(_) => report.damage.iter().for_each(print_error),
+        Action::Dump(_) => {
+            for finding in report.damage.iter() {
+                print_error(finding);
+            }
+        }
         _ if target.json => writeln!(out, "{}", serde_json::json!(report))?,
         _ => describe(&mut out, &report, matches!(action, Action::Verify(_)))?,
     }
@@ -154,7 +160,9 @@ impl Target {
         }
         let mut findings = Findings::default();
         let properties = Properties::load(&self.files, system, &mut findings);
-        findings.errors().for_each(print_error);
+        for finding in findings.errors() {
+            print_error(finding);
+        }
         let mut found = Vec::new();
         for agent in self.name.clone().map_or_else(|| agent_names(&properties), |name| vec![name]) {
             let layouts = Plan::channels_of(&agent, &properties, system)

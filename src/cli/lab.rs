@@ -126,8 +126,9 @@ fn start(arguments: Datahub, key: &str) -> anyhow::Result<Emulator> {
     let emulator = Emulator::start(options).with_context(|| format!("cannot listen on 127.0.0.1:{port}"))?;
     let mut lines = String::new();
     if let Some(topic) = topic {
-        let (project, topic, schema) =
-            (project.to_string(), topic.to_string(), columns.unwrap_or(Schema::Blob));
+        let project = project.to_string();
+        let topic = topic.to_string();
+        let schema = columns.unwrap_or(Schema::Blob);
         let (serializer, names) = match &schema {
             Schema::Tuple(columns) => {
                 let names = Vec::from_iter(columns.iter().map(|column| column.name.as_str())).join(",");
@@ -182,7 +183,8 @@ fn act(runtime: &tokio::runtime::Runtime, remote: &Remote, action: Action) -> an
     match action {
         Action::Read => runtime.block_on(remote.read(|line| writeln!(out, "{line}")))?,
         Action::Write { shard } => {
-            let (mut lines, mut written) = (io::stdin().lock().split(b'\n'), 0);
+            let mut lines = io::stdin().lock().split(b'\n');
+            let mut written = 0;
             loop {
                 let batch: Vec<_> = lines.by_ref().take(WRITE_BATCH).collect::<io::Result<_>>()?;
                 if batch.is_empty() {

@@ -70,7 +70,9 @@ pub fn run(
 ) -> anyhow::Result<ExitCode> {
     let (plan, system) = (configuration.load(), configuration.system.clone());
     if plan.has_nothing_to_run() {
-        plan.findings.iter().for_each(print_error);
+        for finding in plan.findings.iter() {
+            print_error(finding);
+        }
         bail!("the agent {} has nothing to run", plan.agent);
     }
     let metrics_address = metrics_address(&system)?;

@@ -25,7 +25,9 @@ impl AgentSelection {
             Some(directory) => running.push(Remote(directory.clone())),
             None => {
                 for remote in state_dir::known()?.into_iter().map(Remote) {
-                    running.extend(remote.is_running().await.then_some(remote));
+                    if remote.is_running().await {
+                        running.push(remote);
+                    }
                 }
             }
         }

@@ -32,7 +32,9 @@ pub fn run(arguments: Arguments, system: SystemProperties) -> anyhow::Result<Exi
     let trail = TrailOptions { prefix: exttrail, start: start_at, until_end };
     let Plan { agent, findings, .. } = Plan::of_replicat(&parameters, &trail, &system);
     if findings.errors().next().is_some() {
-        findings.iter().for_each(print_error);
+        for finding in findings.iter() {
+            print_error(finding);
+        }
         bail!("the replicat cannot start");
     }
     let configuration = Configuration {

@@ -62,15 +62,19 @@ pub fn run(Command::Dump(dump): Command) -> anyhow::Result<ExitCode> {
     for path in &dump.sourcedefs {
         let bytes = config::read_file(path, &mut findings);
         let tables = bytes.map(|bytes| defgen::parse(&path.display().to_string(), &bytes, &mut findings));
-        tables.into_iter().flatten().for_each(|table| given.add(table, false));
+        for table in tables.into_iter().flatten() {
+            given.add(table, false);
+        }
     }
-    findings.iter().for_each(print_error);
+    for finding in findings.iter() {
+        print_error(finding);
+    }
     if findings.errors().next().is_some() {
         return Ok(ExitCode::FAILURE);
     }
     let trail = Trail::new(&dump.file);
-    let (mut records, mut definitions) =
-        (Records::open(&trail, trail.oldest()?)?, Definitions::new(given.into()));
+    let mut records = Records::open(&trail, trail.oldest()?)?;
+    let mut definitions = Definitions::new(given.into());
     let mut out = BufWriter::new(io::stdout().lock());
     let mut print = |place: TrailOffset, length: usize, fields: Fields| {
         if !dump.json {
@@ -164,7 +168,9 @@ fn describe(
         fields.push((name.into(), Field::Group(cells.collect())));
     }
     let tokens = Vec::from_iter(record.tokens().into_iter().map(|(name, value)| plain(&name, value)));
-    fields.extend((!tokens.is_empty()).then(|| ("tokens".into(), Field::Group(tokens))));
+    if !tokens.is_empty() {
+        fields.push(("tokens".into(), Field::Group(tokens)));
+    }
     Ok(fields)
 }
 

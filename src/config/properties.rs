@@ -147,7 +147,8 @@ impl Properties {
 
     /// One file of another program's, in which `${...}` is not substituted and an empty value is kept.
     pub fn load_verbatim(path: &Path, findings: &mut Findings) -> Checked<Self> {
-        let (bytes, origin) = (read_file(path, findings).ok_or(Invalid)?, Origin::of(path));
+        let bytes = read_file(path, findings).ok_or(Invalid)?;
+        let origin = Origin::of(path);
         let entries = syntax::parse(&origin.file, &bytes, findings).into_iter();
         let trimmed = entries.map(|(key, entry)| {
             (trim(&key).to_owned(), Entry { value: trim(&entry.value).to_owned(), ..entry })

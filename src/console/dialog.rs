@@ -155,7 +155,8 @@ impl Dialog {
     ) -> Decision {
         if self.field.as_mut().is_some_and(|(_, text)| type_into(text, key)) {
             // Whoever types has left Cancel.
-            (self.is_on_verb, self.complaint) = (true, None);
+            self.is_on_verb = true;
+            self.complaint = None;
             return Decision::Undecided;
         }
         match (key.code, action) {

@@ -61,8 +61,9 @@ pub async fn run(link: Link, role: Role, (theme, keymap): (Theme, Keymap)) -> io
     let _operating = link.operate();
     let (mut snapshots, mut snapshot) = (link.clone(), link.latest());
     let mut view = View::new(role, keymap, snapshot.clone());
-    let (mut events, mut replies, mut looks) =
-        (EventStream::new(), FuturesUnordered::new(), FuturesUnordered::new());
+    let mut events = EventStream::new();
+    let mut replies = FuturesUnordered::new();
+    let mut looks = FuturesUnordered::new();
     let (mut asked, mut should_look) = (Vec::new(), true);
     while !HAS_PANICKED.load(Ordering::Relaxed) {
         // What the page shows besides the snapshot is fetched anew with each snapshot, one round at a time.
@@ -73,25 +74,25 @@ pub async fn run(link: Link, role: Role, (theme, keymap): (Theme, Keymap)) -> io
         }
         terminal.draw(|frame| view.scroll_limit = screen::draw(frame, &view, &snapshot, &theme))?;
         tokio::select! {
-            next = snapshots.next() => {
-                let Some(next) = next else { return Ok(()) };
-                (snapshot, should_look) = (next, true);
-            }
-            event = events.next() => {
-                let event = event.unwrap_or_else(|| Err(io::ErrorKind::UnexpectedEof.into()))?;
-                let Event::Key(key) = event else { continue };
-                match (key.kind == KeyEventKind::Press).then(|| view.press(&snapshot, key.into())).flatten() {
-                    Some(Effect::Detach) => return Ok(()),
-                    Some(effect) => replies.push(execute(&link, effect)),
-                    None => {}
+                    next = snapshots.next() => {
+                        let Some(next) = next else { return Ok(()) };
+        snapshot = next;should_look = true;
+                    }
+                    event = events.next() => {
+                        let event = event.unwrap_or_else(|| Err(io::ErrorKind::UnexpectedEof.into()))?;
+                        let Event::Key(key) = event else { continue };
+                        match (key.kind == KeyEventKind::Press).then(|| view.press(&snapshot, key.into())).flatten() {
+                            Some(Effect::Detach) => return Ok(()),
+                            Some(effect) => replies.push(execute(&link, effect)),
+                            None => {}
+                        }
+                    }
+                    Some((command, reply)) = looks.next() => view.absorb(&snapshot, &command, reply),
+                    Some((command, reply)) = replies.next() => {
+                        view.receive(&snapshot, command, reply);
+                        should_look = true;
+                    }
                 }
-            }
-            Some((command, reply)) = looks.next() => view.absorb(&snapshot, &command, reply),
-            Some((command, reply)) = replies.next() => {
-                view.receive(&snapshot, command, reply);
-                should_look = true;
-            }
-        }
     }
     Err(io::Error::other("the console was closed after a panic"))
 }

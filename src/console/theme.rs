@@ -96,7 +96,10 @@ impl Theme {
     }
 
     pub fn without_colour(mut self) -> Self {
-        self.slots().into_iter().for_each(|(_, style)| (style.fg, style.bg) = (None, None));
+        for (_, style) in self.slots() {
+            style.fg = None;
+            style.bg = None;
+        }
         self
     }
 

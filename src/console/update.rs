@@ -21,7 +21,9 @@ pub enum Effect {
 pub fn type_into(text: &mut String, key: Key) -> bool {
     match key.code {
         KeyCode::Char(c) if key.modifiers.is_empty() => {
-            text.extend((text.chars().count() < MAX_TYPED_CHARS).then_some(c));
+            if text.chars().count() < MAX_TYPED_CHARS {
+                text.push(c);
+            }
         }
         KeyCode::Backspace => drop(text.pop()),
         _ => return false,
@@ -122,7 +124,8 @@ impl View {
             Action::PreviousView => self.switch_to(tabs[(at + tabs.len() - 1) % tabs.len()].0),
             Action::Back if self.page != self.tab => self.turn_to(self.tab),
             Action::Back if self.faults_only || !self.filter.is_empty() => {
-                (self.faults_only, self.filter) = (false, String::new());
+                self.faults_only = false;
+                self.filter = String::new();
             }
             Action::Back => self.switch_to(Page::Flows),
             Action::Up => self.step(snapshot, -1),
@@ -206,10 +209,9 @@ impl View {
 
     fn inspect(&mut self, snapshot: &Snapshot, subject: &Subject) {
         self.switch_to(Page::Flows);
-        all_rows(snapshot)
-            .find(|row| row.subject() == *subject)
-            .into_iter()
-            .for_each(|row| self.open(row, Page::Detail));
+        if let Some(row) = all_rows(snapshot).find(|row| row.subject() == *subject) {
+            self.open(row, Page::Detail);
+        }
     }
 
     fn open(&mut self, row: Row, page: Page) {
@@ -219,13 +221,17 @@ impl View {
 
     fn switch_to(&mut self, tab: Page) {
         if std::mem::replace(&mut self.tab, tab) != tab {
-            (self.filter, self.faults_only) = (String::new(), false);
+            self.filter = String::new();
+            self.faults_only = false;
         }
         self.turn_to(tab);
     }
 
     fn turn_to(&mut self, page: Page) {
-        (self.page, self.scroll, self.cursor, self.is_frozen) = (page, 0, 0, false);
+        self.page = page;
+        self.scroll = 0;
+        self.cursor = 0;
+        self.is_frozen = false;
         self.fetched = Fetched::default();
     }
 
@@ -238,10 +244,12 @@ impl View {
                     return;
                 };
                 self.dirty_group = Some(page.groups[moved(at, by, page.groups.len())].id.clone());
-                (self.cursor, self.scroll) = (0, 0);
+                self.cursor = 0;
+                self.scroll = 0;
             }
             Page::Tap if by.abs() == 1 => {
-                (self.cursor, self.scroll) = (moved(self.cursor, -by, self.fetched.samples.len()), 0);
+                self.cursor = moved(self.cursor, -by, self.fetched.samples.len());
+                self.scroll = 0;
                 self.is_frozen = self.cursor > 0;
             }
             Page::Timeline | Page::Log => self.scroll = moved(self.scroll, -by, self.scroll_limit + 1),
@@ -252,7 +260,8 @@ impl View {
     fn step_sideways(&mut self, snapshot: &Snapshot, by: isize) {
         match (self.page, self.selected_group(), self.row_after(snapshot, by)) {
             (Page::Dirty, Some((_, group)), _) => {
-                (self.cursor, self.scroll) = (moved(self.cursor, -by, group.browsable), 0)
+                self.cursor = moved(self.cursor, -by, group.browsable);
+                self.scroll = 0;
             }
             (Page::Detail | Page::Tap, _, Some(row)) => self.open(row, self.page),
             _ => {}

@@ -108,7 +108,9 @@ impl Remote {
                 });
             }
             heard_at = Instant::now();
-            next.into_iter().for_each(|snapshot| drop(snapshots.send_replace(Arc::new(snapshot))));
+            if let Ok(snapshot) = next {
+                drop(snapshots.send_replace(Arc::new(snapshot)));
+            }
         }
     }
 

@@ -59,7 +59,9 @@ impl Page {
 
     fn family(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = (String, f64)>) {
         self.declare(name, help, if name.ends_with("_total") { "counter" } else { "gauge" });
-        samples.into_iter().for_each(|(labels, value)| self.sample(name, &labels, value));
+        for (labels, value) in samples {
+            self.sample(name, &labels, value);
+        }
     }
 
     fn single(&mut self, name: &str, help: &str, value: Option<f64>) {
@@ -182,7 +184,9 @@ mod tests {
         let mut snapshot = flowing_snapshot();
         snapshot.channels[0].reading.name = "c\"\\\n".into();
         let latency = &mut snapshot.sinks[0].reading.counters.latency;
-        [1, 30].into_iter().for_each(|millis| latency.record(Duration::from_millis(millis)));
+        for millis in [1, 30] {
+            latency.record(Duration::from_millis(millis));
+        }
         let page = render(&snapshot);
         for line in [
             r#"flumen_channel_queued_events{agent="a1",name="c\"\\\n"} 41000"#,

@@ -40,7 +40,8 @@ pub struct ShortPath {
 
 impl ShortPath {
     pub fn to_socket_in(directory: &Path) -> io::Result<Self> {
-        let (direct, opened) = (directory.join(SOCKET_NAME), File::open(directory)?);
+        let direct = directory.join(SOCKET_NAME);
+        let opened = File::open(directory)?;
         let indirect = || format!("/proc/self/fd/{}/{SOCKET_NAME}", opened.as_raw_fd()).into();
         Ok(Self {
             path: if direct.as_os_str().len() < 100 { direct } else { indirect() },

@@ -53,7 +53,9 @@ impl Index {
             && reader.read_until(b'\n', &mut line)? > 0
             && line.ends_with(b"\n")
         {
-            DirtyEvent::parse(&line).into_iter().for_each(|event| self.add(event));
+            if let Some(event) = DirtyEvent::parse(&line) {
+                self.add(event);
+            }
             self.length += line.len() as u64;
             line.clear();
         }
@@ -77,7 +79,9 @@ impl Index {
         }
         offsets.push_back(self.length);
         event.reason.truncate(event.reason.floor_char_boundary(REASON_BYTES));
-        (group.reason, group.last_at, group.browsable) = (event.reason, event.time, offsets.len());
+        group.reason = event.reason;
+        group.last_at = event.time;
+        group.browsable = offsets.len();
         group.count += 1;
     }
 }

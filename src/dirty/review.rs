@@ -20,23 +20,25 @@ pub struct Selected {
 }
 
 impl Selected {
-    /// Reads the next line, and gives its event if that is selected. Returns `None` at the end.
-    fn step(&mut self) -> io::Result<Option<Option<DirtyEvent>>> {
+    /// Returns false at the end.
+    fn read_line(&mut self) -> io::Result<bool> {
         self.line.clear();
-        if self.reader.read_until(b'\n', &mut self.line)? == 0 {
-            return Ok(None);
-        }
+        Ok(self.reader.read_until(b'\n', &mut self.line)? > 0)
+    }
+
+    /// The event of the current line, if it is selected.
+    fn select_line(&mut self) -> Option<DirtyEvent> {
         let is_wanted = |event: &DirtyEvent| self.wanted.group.as_ref().is_none_or(|id| *id == event.group());
         let event =
             (self.wanted.count > 0).then(|| DirtyEvent::parse(&self.line)).flatten().filter(is_wanted);
         self.wanted.count -= u64::from(event.is_some());
-        Ok(Some(event))
+        event
     }
 
     /// The next selected event, and the length of its line.
     pub fn next_event(&mut self) -> io::Result<Option<(DirtyEvent, usize)>> {
-        while let Some(event) = self.step()? {
-            if let Some(event) = event {
+        while self.read_line()? {
+            if let Some(event) = self.select_line() {
                 return Ok(Some((event, self.line.len())));
             }
         }
@@ -46,7 +48,8 @@ impl Selected {
     /// Copies either the selected lines or the others, and tells how many were selected.
     fn copy(&mut self, selected: bool, to: &File) -> io::Result<u64> {
         let (mut writer, mut count) = (BufWriter::new(to), 0);
-        while let Some(event) = self.step()? {
+        while self.read_line()? {
+            let event = self.select_line();
             count += u64::from(event.is_some());
             if event.is_some() == selected {
                 writer.write_all(&self.line)?;
@@ -89,7 +92,8 @@ impl DirtyLog {
         let mut old = selected.reader.into_inner().into_inner();
 
         // Only the lines that came meanwhile are copied while sinks wait.
-        let (mut index, _appending) = (self.index.lock(), self.appending.lock());
+        let mut index = self.index.lock();
+        let _appending = self.appending.lock();
         let now = fs::metadata(&self.path)?;
         if now.ino() != old.metadata()?.ino() || now.len() < old.stream_position()? {
             return Err(io::Error::other("it was replaced meanwhile"));

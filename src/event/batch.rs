@@ -98,7 +98,9 @@ impl Batch {
         let bytes = Vec::with_capacity(events.clone().map(|event| event.body.len()).sum());
         let mut builder =
             BatchBuilder(Block { bytes, slots: Vec::with_capacity(events.len()), headers: Vec::new() });
-        events.for_each(|event| builder.push(event.headers, event.body));
+        for event in events {
+            builder.push(event.headers, event.body);
+        }
         builder.finish()
     }
 

@@ -96,10 +96,10 @@ impl<N: AsRef<str>, V: AsRef<str>> FromIterator<(N, V)> for Headers {
         let texts = || pairs.iter().flat_map(|(name, value)| [name.as_ref(), value.as_ref()]);
         let mut packed = String::with_capacity(texts().map(|text| text.len() + 2).sum());
         put_length(&mut packed, pairs.len());
-        texts().for_each(|text| {
+        for text in texts() {
             put_length(&mut packed, text.len());
             packed.push_str(text);
-        });
+        }
         Self(Some(packed.into()))
     }
 }

@@ -155,7 +155,9 @@ mod tests {
     #[test]
     fn pieces_follow_each_other_as_members() {
         let (mut file, mut text) = (Vec::new(), String::new());
-        ["one ", "two"].iter().for_each(|piece| Codec::Gzip.pack(piece.as_bytes(), &mut file).unwrap());
+        for piece in &["one ", "two"] {
+            Codec::Gzip.pack(piece.as_bytes(), &mut file).unwrap();
+        }
         flate2::read::MultiGzDecoder::new(&file[..]).read_to_string(&mut text).unwrap();
         assert_eq!(text, "one two");
     }

@@ -42,7 +42,9 @@ impl SequenceFile {
         );
         // Compressed, and in blocks.
         head.extend([u8::from(self.codec.is_some()); 2]);
-        self.codec.iter().for_each(|codec| put_text(&mut head, codec.class().as_bytes()));
+        if let Some(codec) = &self.codec {
+            put_text(&mut head, codec.class().as_bytes());
+        }
         // No metadata.
         head.extend([0; 4]);
         head.extend(self.marker);
@@ -123,7 +125,9 @@ mod tests {
     #[test]
     fn counts_take_as_few_bytes_as_in_hadoop() {
         let mut out = Vec::new();
-        [0, 127, 128, 256, 65_536].into_iter().for_each(|count| put_count(&mut out, count));
+        for count in [0, 127, 128, 256, 65_536] {
+            put_count(&mut out, count);
+        }
         assert_eq!(out, [0, 127, 0x8f, 128, 0x8e, 1, 0, 0x8d, 1, 0, 0]);
     }
 

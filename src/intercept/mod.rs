@@ -112,7 +112,9 @@ impl Chain {
 fn change_headers(events: &mut [Draft], change: impl Fn(&Headers) -> Headers) {
     for run in events.chunk_by_mut(|a, b| a.headers.is_shared_with(&b.headers)) {
         let changed = change(&run[0].headers);
-        run.iter_mut().for_each(|event| event.headers = Cow::Owned(changed.clone()));
+        for event in run.iter_mut() {
+            event.headers = Cow::Owned(changed.clone());
+        }
     }
 }
 
@@ -134,7 +136,8 @@ impl HeaderCache {
         values: impl Iterator<Item = (&'v str, Option<&'v str>)> + Clone,
     ) {
         if !self.base.is_shared_with(headers) {
-            (self.base, self.recent) = (Headers::clone(headers), Vec::new());
+            self.base = Headers::clone(headers);
+            self.recent = Vec::new();
         }
         let Self { base, recent } = self;
         let fits = |known: &&Headers| {

@@ -155,7 +155,8 @@ fn check_extractor(section: &mut Section) -> Checked<Arc<dyn Interceptor>> {
         }
         Ok(serializer)
     });
-    let (regex, mut serializers) = (settings?.regex, serializers?);
+    let regex = settings?.regex;
+    let mut serializers = serializers?;
     if let Some(spare) = serializers.get(regex.group_count()) {
         let message =
             format!("lists more names than the regex has groups, so `{}` is never set", spare.header);

@@ -103,14 +103,19 @@ fn read_jks_entries(content: &[u8]) -> Option<(KeyStore, Option<&[u8]>)> {
         let _type_name = field(rest, 2)?;
         X509::from_der(field(rest, 4)?).ok()
     }
-    let (rest, mut store, mut sealed_key) = (&mut content.get(8..)?, KeyStore::default(), None);
+    let rest = &mut content.get(8..)?;
+    let mut store = KeyStore::default();
+    let mut sealed_key = None;
     for _ in 0..rest.try_get_u32().ok()? {
-        let (tag, _alias, _created) = (rest.try_get_u32().ok()?, field(rest, 2)?, rest.try_get_u64().ok()?);
+        let tag = rest.try_get_u32().ok()?;
+        let _alias = field(rest, 2)?;
+        let _created = rest.try_get_u64().ok()?;
         if tag == 1 {
             let sealed = field(rest, 4)?;
             let chain = (0..rest.try_get_u32().ok()?).map(|_| certificate(rest)).collect::<Option<_>>()?;
             if sealed_key.is_none() {
-                (sealed_key, store.chain) = (Some(sealed), chain);
+                sealed_key = Some(sealed);
+                store.chain = chain;
             }
         } else {
             store.trusted.push(certificate(rest)?);
@@ -122,7 +127,8 @@ fn read_jks_entries(content: &[u8]) -> Option<(KeyStore, Option<&[u8]>)> {
 /// Sun's key protector: a salt, the key under a stream of chained SHA-1 digests, and a check.
 fn unseal(mut der: &[u8], password: &[u8]) -> Option<Vec<u8>> {
     let mut info = der_value(&mut der)?;
-    let (_algorithm, sealed) = (der_value(&mut info)?, der_value(&mut info)?);
+    let _algorithm = der_value(&mut info)?;
+    let sealed = der_value(&mut info)?;
     let (salt, rest) = sealed.split_first_chunk::<DIGEST_BYTES>()?;
     let (hidden, check) = rest.split_last_chunk::<DIGEST_BYTES>()?;
     let stream = std::iter::successors(Some(*salt), |digest| Some(sha1(&[password, digest].concat())))
@@ -134,7 +140,8 @@ fn unseal(mut der: &[u8], password: &[u8]) -> Option<Vec<u8>> {
 
 /// Takes the next DER element, and gives its content.
 fn der_value<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let (_tag, first) = (rest.try_get_u8().ok()?, rest.try_get_u8().ok()?);
+    let _tag = rest.try_get_u8().ok()?;
+    let first = rest.try_get_u8().ok()?;
     let length = match first {
         ..=0x7f => first.into(),
         0x81..=0x84 => rest.try_get_uint(usize::from(first - 0x80)).ok()?,

@@ -56,9 +56,10 @@ impl Demo {
         // Held until all are chosen, so that no two are the same.
         let mut collectors = Vec::new();
         for (number, condition) in (1..).zip(&lab.relays) {
-            let (relay, collector) =
-                (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?, TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?);
-            let (own, port) = (relay.local_addr()?.port(), collector.local_addr()?.port());
+            let relay = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+            let collector = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+            let own = relay.local_addr()?.port();
+            let port = collector.local_addr()?.port();
             defines.extend([format!("demo.relay{number}={own}"), format!("demo.port{number}={port}")]);
             network.spawn(relay::run(relay, port, condition.subscribe()));
             collectors.push(collector);
@@ -88,7 +89,9 @@ impl Demo {
 impl Drop for Demo {
     fn drop(&mut self) {
         self.stop.cancel();
-        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+        for thread in self.threads.drain(..) {
+            drop(thread.join());
+        }
     }
 }
 

@@ -216,7 +216,9 @@ impl Drills for Lab {
         let _turn = self.turn.lock().await;
         let mut injected = self.injected.borrow().clone();
         injected.retain(|other| *other != trouble);
-        injected.extend(inject.then_some(trouble));
+        if inject {
+            injected.insert(trouble);
+        }
         self.inject(trouble, &injected, agent).await?;
         self.injected.send_replace(injected);
         Ok(format!("{}: {title}", if inject { "injected" } else { "healed" }))

@@ -29,7 +29,8 @@ pub async fn run(
     port: u16,
     mut condition: watch::Receiver<Condition>,
 ) -> io::Result<()> {
-    let (own, target) = (listener.local_addr()?, SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
+    let own = listener.local_addr()?;
+    let target = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
     listener.set_nonblocking(true)?;
     let mut listener = TcpListener::from_std(listener)?;
     loop {
@@ -68,8 +69,8 @@ async fn pass_on(
         }
     };
     client.set_nodelay(true).and_then(|()| server.set_nodelay(true))?;
-    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
-        (client.split(), server.split());
+    let (mut from_client, mut to_client) = client.split();
+    let (mut from_server, mut to_server) = server.split();
     let forward = async {
         let mut buffer = vec![0; 8 << 10];
         loop {

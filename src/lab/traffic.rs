@@ -38,14 +38,14 @@ impl Traffic {
     /// Writes one tick's rows: about 1,000 a second, in waves. The clients' addresses are from the
     /// documentation range.
     pub fn write(&mut self, is_dirty: bool) -> io::Result<()> {
-        let (elapsed, time) =
-            (self.started.elapsed(), Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string());
+        let elapsed = self.started.elapsed();
+        let time = Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
         let wave = |period: f64| (elapsed.as_secs_f64() / period).sin();
         let mut rows = String::new();
         for _ in 0..(100.0 + 30.0 * wave(7.0) + 18.0 * wave(2.3)) as usize {
             let (client, size) = (fastrand::u8(1..255), fastrand::u32(200..40_000));
-            let (path, status) =
-                (PATHS[fastrand::usize(..PATHS.len())], STATUSES[fastrand::usize(..STATUSES.len())]);
+            let path = PATHS[fastrand::usize(..PATHS.len())];
+            let status = STATUSES[fastrand::usize(..STATUSES.len())];
             let _ = writeln!(rows, "{time},192.0.2.{client},{path},{status},{size}");
         }
         if is_dirty || elapsed >= FIRST_BAD_ROWS && self.bad_rows < BAD_ENDS.len() {

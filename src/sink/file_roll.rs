@@ -207,7 +207,9 @@ impl Writer {
     /// Answers at the end, so that the runner is woken once.
     fn write_each(&mut self, gathered: Vec<Waiting>) {
         let outcomes = Vec::from_iter(gathered.into_iter().map(|(batch, reply)| (self.write(&batch), reply)));
-        outcomes.into_iter().for_each(|(outcome, reply)| drop(reply.send(outcome)));
+        for (outcome, reply) in outcomes {
+            drop(reply.send(outcome));
+        }
     }
 
     fn write(&mut self, batch: &Batch) -> Outcome {
@@ -303,7 +305,8 @@ impl Writer {
                 .strftime("%Y%m%d%H%M%S")
                 .to_string();
             if now != self.series {
-                (self.series, self.number) = (now, 0);
+                self.series = now;
+                self.number = 0;
             }
         }
         let prefix = prefix.as_deref().unwrap_or_default();

@@ -47,9 +47,9 @@ impl Sink for Logger {
     fn deliver(&mut self, batch: Batch) -> BoxFuture<'static, Outcome> {
         let max_bytes = self.max_bytes as usize;
         let logged = tokio::task::spawn_blocking(move || {
-            batch
-                .iter()
-                .for_each(|event| tracing::info!(target: EVENT_LOG_TARGET, "{}", Dump { event, max_bytes }));
+            for event in batch.iter() {
+                tracing::info!(target: EVENT_LOG_TARGET, "{}", Dump { event, max_bytes });
+            }
         });
         Box::pin(async { logged.await.map_err(|error| Fault::new("write to", "the log", error)).into() })
     }

@@ -98,9 +98,15 @@ impl Outlet {
 impl Admitted<'_> {
     /// Hands the events to the channels. Optional ones take no part in the receipt.
     pub fn commit(self, receipt: Option<Receipt>) {
-        self.shares.required.iter().for_each(|(channel, batch)| channel.probe().tap().offer(batch));
-        self.reservations.into_iter().for_each(|reservation| reservation.commit(receipt.clone()));
-        receipt.into_iter().for_each(Receipt::resolve);
+        for (channel, batch) in self.shares.required.iter() {
+            channel.probe().tap().offer(batch);
+        }
+        for reservation in self.reservations {
+            reservation.commit(receipt.clone());
+        }
+        if let Some(receipt) = receipt {
+            receipt.resolve();
+        }
         let mut dropped = 0;
         for (channel, batch) in &self.shares.optional {
             match channel.try_reserve(batch) {

@@ -144,7 +144,9 @@ async fn keep_saving(tracker: Arc<dyn Tracker>, probe: Arc<Probe>) {
             probe.clear(|fault| *fault == earlier);
         }
         failure = result;
-        failure.iter().for_each(|fault| probe.raise(fault.clone()));
+        if let Some(fault) = &failure {
+            probe.raise(fault.clone());
+        }
         tokio::time::sleep(if failure.is_some() { RETRY_PAUSE } else { tracker.save_interval() }).await;
     }
 }

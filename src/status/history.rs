@@ -61,10 +61,14 @@ mod tests {
     #[test]
     fn an_hour_is_kept_as_means_and_then_nothing_grows() {
         let (mut series, hour) = (Series::default(), Duration::from_secs(3600));
-        (0..4000).for_each(|second| series.push(Some(second as f32), hour));
+        for second in 0..4000 {
+            series.push(Some(second as f32), hour);
+        }
         let room = (series.recent.capacity(), series.long.capacity());
         assert_eq!((series.long.len(), series.long[0], series.long[359]), (360, Some(404.5), Some(3994.5)));
-        (0..40_000).for_each(|_| series.push(None, hour));
+        for _ in 0..40_000 {
+            series.push(None, hour);
+        }
         assert_eq!((series.recent.capacity(), series.long.capacity()), room);
         assert!(series.long.iter().all(Option::is_none), "unknown is not 0");
     }

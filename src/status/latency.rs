@@ -64,7 +64,9 @@ mod tests {
     fn quantiles_are_upper_bounds_and_unknown_without_a_batch() {
         let mut latency = Latency::default();
         assert_eq!((latency.mean(), latency.quantile(0.5)), (None, None));
-        (0..99).for_each(|_| latency.record(Duration::from_micros(1500)));
+        for _ in 0..99 {
+            latency.record(Duration::from_micros(1500));
+        }
         let earlier = latency.clone();
         latency.record(Duration::from_secs(51));
         assert_eq!(latency.quantile(0.99), Some(Duration::from_millis(2)));

@@ -102,22 +102,24 @@ impl Probe {
 
     pub fn describe(&self, target: String, settings: Arc<BTreeMap<String, String>>) {
         let reading = &mut self.state.lock().reading;
-        (reading.target, reading.settings) = (target, settings);
+        reading.target = target;
+        reading.settings = settings;
     }
 
     pub fn read(&self) -> Reading {
         let state = self.state.lock();
         let mut reading = state.reading.clone();
         if let Some((_, since, channel)) = &state.waiting {
-            (reading.phase, reading.phase_since) =
-                (Phase::WaitingForRoom { channel: channel.clone() }, *since);
+            reading.phase = Phase::WaitingForRoom { channel: channel.clone() };
+            reading.phase_since = *since;
         }
         reading.paused_at = *self.paused_at.borrow();
         // A source is paused at its outlet, and does not know.
         if let Some(at) =
             reading.paused_at.filter(|_| self.kind == Kind::Source || reading.phase == Phase::Paused)
         {
-            (reading.phase, reading.phase_since) = (Phase::Paused, at);
+            reading.phase = Phase::Paused;
+            reading.phase_since = at;
         }
         reading
     }
@@ -136,7 +138,8 @@ impl Probe {
     /// Entering a phase again restarts its clock.
     pub fn enter(&self, phase: Phase) {
         let reading = &mut self.state.lock().reading;
-        (reading.phase, reading.phase_since) = (phase, Timestamp::now());
+        reading.phase = phase;
+        reading.phase_since = Timestamp::now();
     }
 
     /// Shows the component as waiting for room until the guard is dropped.
@@ -177,7 +180,8 @@ impl Probe {
         let reading = &mut state.reading;
         let mut record = FaultRecord { fault, since: now, last_seen: now, count: 1 };
         if let Some(standing) = reading.faults.iter_mut().find(|f| f.fault.target == record.fault.target) {
-            (record.since, record.count) = (standing.since, standing.count + 1);
+            record.since = standing.since;
+            record.count = standing.count + 1;
             *standing = record.clone();
         } else if reading.faults.len() < MAX_STANDING_FAULTS {
             reading.faults.push(record.clone());
@@ -253,8 +257,12 @@ impl Probe {
         let repeats =
             |log: &mut FoldedLog| if all { log.rest(Instant::now()) } else { log.due(Instant::now()) };
         let state = &mut *self.state.lock();
-        repeats(&mut state.log).iter().for_each(|line| tracing::warn!("{self} {line}"));
-        repeats(&mut state.news).iter().for_each(|line| tracing::info!("{self} {line}"));
+        for line in repeats(&mut state.log).iter() {
+            tracing::warn!("{self} {line}");
+        }
+        for line in repeats(&mut state.news).iter() {
+            tracing::info!("{self} {line}");
+        }
     }
 }
 

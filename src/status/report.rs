@@ -36,8 +36,9 @@ pub fn summary(snapshot: &Snapshot) -> Vec<String> {
     lines.push(String::new());
     let width = snapshot.readings().map(|reading| reading.name.chars().count()).max().unwrap_or(0);
     let row = |kind: Kind, reading: &Reading, rest: &str| {
-        let (name, type_name, rate) =
-            (&reading.name, reading.type_name.to_lowercase(), text::rate(reading.rate));
+        let name = &reading.name;
+        let type_name = reading.type_name.to_lowercase();
+        let rate = text::rate(reading.rate);
         let state = snapshot.state_of(kind, reading).0;
         format!("{:7} {name:width$} {type_name:9} {rate:>7}  {state:14} {rest}", kind.word())
     };

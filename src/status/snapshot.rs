@@ -271,7 +271,8 @@ impl TableCounts {
         self.deletes += later.deletes;
         self.truncates += later.truncates;
         self.skipped += later.skipped;
-        (self.last_at, self.lag_millis) = (later.last_at, later.lag_millis);
+        self.last_at = later.last_at;
+        self.lag_millis = later.lag_millis;
     }
 }
 

@@ -36,7 +36,9 @@ impl Sample {
         let mut body = String::new();
         for chunk in event.body[..event.body.len().min(limit)].utf8_chunks() {
             body += chunk.valid();
-            chunk.invalid().iter().for_each(|byte| write!(body, "\\x{byte:02x}").unwrap_or_default());
+            for byte in chunk.invalid().iter() {
+                write!(body, "\\x{byte:02x}").unwrap_or_default();
+            }
         }
         let mut header_bytes = 0;
         let fitting = event.headers.iter().take_while(|(name, value)| {
@@ -97,7 +99,9 @@ impl Tap {
 
     pub fn close_if_unread(&self, now: Instant) {
         let mut open = self.open.lock();
-        open.take_if(|open| now >= open.until);
+        if open.as_ref().is_some_and(|open| now >= open.until) {
+            *open = None;
+        }
         self.is_open.store(open.is_some(), Ordering::Relaxed);
     }
 }
@@ -113,9 +117,13 @@ mod tests {
         let (tap, start) = (Tap::default(), Instant::now());
         tap.offer(&numbered(0..10));
         assert_eq!(tap.read(start), []);
-        (0..3).for_each(|_| tap.sample(&numbered(0..1000), start));
+        for _ in 0..3 {
+            tap.sample(&numbered(0..1000), start);
+        }
         assert_eq!(tap.read(start).len(), SAMPLES_PER_TURN);
-        (1..100).for_each(|turn| tap.sample(&numbered(0..1000), start + TURN * turn));
+        for turn in 1..100 {
+            tap.sample(&numbered(0..1000), start + TURN * turn);
+        }
         assert_eq!(tap.read(start).len(), KEPT);
         tap.close_if_unread(start + LEASE);
         tap.offer(&numbered(0..10));

@@ -59,10 +59,14 @@ mod tests {
     #[test]
     fn repeats_fold_and_the_length_is_fixed() {
         let timeline = Timeline::default();
-        ["down", "up", "down", "up", "down"].iter().for_each(|text| timeline.record("k1", text));
+        for text in &["down", "up", "down", "up", "down"] {
+            timeline.record("k1", text);
+        }
         let told: Vec<_> = timeline.moments().iter().map(|one| one.text.clone() + &one.repeats()).collect();
         assert_eq!(told, ["up (2 times)", "down (3 times)"]);
-        (0..1000).for_each(|number| timeline.record("k1", &number.to_string()));
+        for number in 0..1000 {
+            timeline.record("k1", &number.to_string());
+        }
         assert_eq!(timeline.moments().len(), LENGTH);
     }
 }

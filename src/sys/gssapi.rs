@@ -173,10 +173,10 @@ impl SecurityContext {
             .map(|&(key, value)| Ok([CString::new(key)?, CString::new(value)?]))
             .collect::<io::Result<Vec<_>>>()?;
         let pairs: Vec<_> = texts.iter().map(|pair| pair.each_ref().map(|text| text.as_ptr())).collect();
-        let (store, kerberos) =
-            (Counted { count: pairs.len() as u32, elements: pairs.as_ptr() }, Oid::of(KERBEROS));
-        let (mechanisms, usage) =
-            (Counted { count: 1, elements: &raw const kerberos }, if is_client { 1 } else { 2 });
+        let store = Counted { count: pairs.len() as u32, elements: pairs.as_ptr() };
+        let kerberos = Oid::of(KERBEROS);
+        let mechanisms = Counted { count: 1, elements: &raw const kerberos };
+        let usage = if is_client { 1 } else { 2 };
         // SAFETY: the name is live, all that the pointers lead to outlives the call, and the last two outputs are optional.
         library.call(|minor, _| unsafe {
             (library.gss_acquire_cred_from)(
@@ -195,8 +195,9 @@ impl SecurityContext {
     }
 
     fn import_name(&self, principal: &str) -> io::Result<Handle> {
-        let (text, name_type, mut name) =
-            (Buffer::of(principal.as_bytes()), Oid::of(PRINCIPAL_NAME), null_mut());
+        let text = Buffer::of(principal.as_bytes());
+        let name_type = Oid::of(PRINCIPAL_NAME);
+        let mut name = null_mut();
         // SAFETY: the inputs outlive the call, which copies them.
         self.library.call(|minor, _| unsafe {
             (self.library.gss_import_name)(minor, &text, &name_type, &raw mut name)

@@ -116,7 +116,8 @@ async fn negotiate(stream: &mut Stream, login: &Login) -> io::Result<String> {
     if receive(stream).await? != b"GSSAPI" {
         return Err(malformed("the peer asks for a SASL mechanism other than GSSAPI"));
     }
-    let (token, mut context) = (receive(stream).await?, login.as_server().await?);
+    let token = receive(stream).await?;
+    let mut context = login.as_server().await?;
     let (mut context, (proof, wants_more)) =
         blocking(move || context.step(&token).map(|stepped| (context, stepped))).await?;
     if wants_more {
@@ -128,7 +129,8 @@ async fn negotiate(stream: &mut Stream, login: &Login) -> io::Result<String> {
         receive(stream).await?;
     }
     send(stream, OK, &context.wrap(&NO_LAYER)?).await?;
-    let (choice, principal) = (context.unwrap(&receive(stream).await?)?, context.peer()?);
+    let choice = context.unwrap(&receive(stream).await?)?;
+    let principal = context.peer()?;
     match choice.split_at_checked(4) {
         Some(([1, ..], acting_as)) if acting_as.is_empty() || acting_as == principal.as_bytes() => {}
         Some(([1, ..], _)) => return Err(malformed(format!("{principal} asks to act as someone else"))),

@@ -122,8 +122,8 @@ fn two_sources_lose_nothing_when_one_is_killed_and_a_shard_splits_under_load() {
     let scratch = Scratch::new();
     let hub = scratch.hub("lab/blobs", "--shards 4");
     let settings = "datahub.sessionTimeout=3;datahub.offsetCommitTimeout=1";
-    let (survivor, victim) =
-        (scratch.agent("a", &reader(&hub, settings, "a")), scratch.agent("b", &reader(&hub, settings, "b")));
+    let survivor = scratch.agent("a", &reader(&hub, settings, "a"));
+    let victim = scratch.agent("b", &reader(&hub, settings, "b"));
     let sink = hub.component("serializer=BLOB;datahub.batchTimeout=0;datahub.batchSize=20");
     let _writer = scratch.agent("w", &flow(TAIL, MEMORY, &sink));
     let is_over = AtomicBool::new(false);

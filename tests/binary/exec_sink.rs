@@ -136,8 +136,8 @@ fn concurrent_runs_collide_on_nothing() {
 
 #[test]
 fn posts_are_answered_after_delivery_with_statuses_that_tell_retry_from_failure() {
-    let (scratch, port) =
-        (configured(&(text_files("%{tableName}") + ";serializer=HEADER_AND_TEXT")), free_port());
+    let scratch = configured(&(text_files("%{tableName}") + ";serializer=HEADER_AND_TEXT"));
+    let port = free_port();
     let limits = "--max-flowfile-bytes 10 --max-total-bytes 100 --timeout 90";
     let agent = scratch.listening_sink(port, &format!("{HDFS} {limits} {WITH_METRICS}"));
     let delivered = |table: &str| String::from_utf8(scratch.output(&format!("out/{table}"))).unwrap();

@@ -117,14 +117,16 @@ fn a_spillable_channel_keeps_order_across_memory_and_disk() {
     assert!(scratch.run("channel inspect channel").1.contains("4800 events waiting"));
 
     let _collector = scratch.agent("b", &flow(&rpc_source("avro", port), MEMORY, ROLL));
-    (5..50).for_each(|part| scratch.append("in/a.log", numbered(part * 1000..(part + 1) * 1000)));
+    for part in 5..50 {
+        scratch.append("in/a.log", numbered(part * 1000..(part + 1) * 1000));
+    }
     scratch.expect_output(numbered(0..50_000));
 }
 
 #[test]
 fn the_frozen_sample_still_opens_whole() {
-    let (scratch, frozen) =
-        (Scratch::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/frozen/file-channel-v1"));
+    let scratch = Scratch::new();
+    let frozen = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/frozen/file-channel-v1");
     for directory in ["checkpoint", "data"] {
         for file in fs::read_dir(frozen.join(directory)).unwrap().map(Result::unwrap) {
             scratch.write(

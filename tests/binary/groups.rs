@@ -72,8 +72,8 @@ fn failover_prefers_the_highest_priority_and_returns_to_it() {
 #[test]
 fn a_host_that_accepts_and_never_answers_fails_at_its_timeout() {
     let (scratch, ports) = (Scratch::new(), [free_port(), free_port()]);
-    let (_deaf, _standby) =
-        (TcpListener::bind(("127.0.0.1", ports[0])).unwrap(), collector(&scratch, &ports, 1));
+    let _deaf = TcpListener::bind(("127.0.0.1", ports[0])).unwrap();
+    let _standby = collector(&scratch, &ports, 1);
     scratch.write("in/a.log", numbered(0..500));
     let sender = sender(&scratch, &ports, "processor.type=failover");
     scratch.expect_every_line(&["k2"], &numbered(0..500));
@@ -90,9 +90,9 @@ fn load_balancing_shares_batches_among_the_hosts_that_are_up() {
             &ports,
             &format!("processor.type=load_balance;processor.selector={selector};processor.backoff=true"),
         );
-        ["SINK.k1", "SINK.k2"]
-            .iter()
-            .for_each(|sink| sender.expect_metric(sink, "ConnectionCreatedCount", 1));
+        for sink in &["SINK.k1", "SINK.k2"] {
+            sender.expect_metric(sink, "ConnectionCreatedCount", 1);
+        }
         for line in 0..40 {
             scratch.append("in/a.log", numbered(line..line + 1));
             sender.expect_metric("CHANNEL.c1", "EventTakeSuccessCount", line + 1);
@@ -126,8 +126,9 @@ fn three_collectors_are_killed_hung_and_restarted_in_turn_and_nothing_is_lost() 
 
 #[test]
 fn avro_client_takes_each_kind_of_properties_file() {
-    let (scratch, ports, thrift_port) =
-        (Scratch::new(), [free_port(), free_port(), free_port()], free_port());
+    let scratch = Scratch::new();
+    let ports = [free_port(), free_port(), free_port()];
+    let thrift_port = free_port();
     let _collectors = [1, 2].map(|index| collector(&scratch, &ports, index));
     let thrift = scratch.agent("thrift", &flow(&rpc_source("thrift", thrift_port), MEMORY, ROLL));
     thrift.expect_log("listening on");

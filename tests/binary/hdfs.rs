@@ -55,8 +55,8 @@ fn after_kills_under_load_every_gzip_file_is_whole_and_every_line_is_there() {
         is_finished(&scratch)
             && scratch.files("a.state/open-files/k1").iter().all(|path| path.extension().is_none())
     );
-    let (found, expected) =
-        (String::from_iter(scratch.files("out").iter().map(|path| gunzipped(path))), numbered(0..lines));
+    let found = String::from_iter(scratch.files("out").iter().map(|path| gunzipped(path)));
+    let expected = numbered(0..lines);
     assert!(found.lines().collect::<HashSet<_>>() == expected.lines().collect());
 }
 

@@ -38,7 +38,9 @@ fn kill_under_load(rounds: u64) {
             wait_until("the load has run", || answers.load(Ordering::Relaxed) >= enough);
             assert!(!agent.log().contains("ERROR"), "a kill is not damage");
             agent.kill();
-            senders.into_iter().for_each(|sender| acknowledged += &sender.join().unwrap());
+            for sender in senders {
+                acknowledged += &sender.join().unwrap();
+            }
         });
     }
     let _agent = scratch.agent("a", &configuration);

@@ -223,7 +223,9 @@ fn each_handler_gets_the_whole_trail_over_failover_or_thrift() {
         &flow(&rpc_source("thrift", thrift_port), MEMORY, &format!("{ROLL};sink.directory=thrift")),
     );
     assert_eq!(scratch.run(&format!("{REPLICAT} --until-end")).0, 0);
-    ["out", "thrift"].iter().for_each(|directory| scratch.expect_output_in(directory, numbered(0..50)));
+    for directory in &["out", "thrift"] {
+        scratch.expect_output_in(directory, numbered(0..50));
+    }
 }
 
 #[test]

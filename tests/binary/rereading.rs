@@ -21,9 +21,9 @@ fn a_kill_loses_nothing_that_was_only_in_memory() {
 fn kills_in_mid_flow_lose_nothing() {
     for source in SOURCES {
         let scratch = Scratch::new();
-        (0..20).for_each(|file| {
+        for file in 0..20 {
             scratch.write(&format!("in/{file}.log"), numbered(file * 5000..(file + 1) * 5000))
-        });
+        }
         let configuration = flow(&format!("{source};batchSize=7;writePosInterval=1"), "type=memory", ROLL);
         for round in 1..=4 {
             let _killed = scratch.agent("a", &configuration);

@@ -119,7 +119,9 @@ fn metrics_have_flumes_keys_and_every_value_is_a_string() {
 #[test]
 fn headless_logs_go_to_files_of_which_few_are_kept_and_errors_are_printed_too() {
     let scratch = Scratch::new();
-    (1..=9).for_each(|day| scratch.write(&format!("state/logs/flumen.log.2020-01-0{day}"), "old"));
+    for day in 1..=9 {
+        scratch.write(&format!("state/logs/flumen.log.2020-01-0{day}"), "old");
+    }
     scratch.write(
         "a.conf",
         flow(COUNTING, MEMORY, ROLL) + "a1.sinks=k1 k2\na1.sinks.k2.type=hbase\na1.sinks.k2.channel=c1",

@@ -87,9 +87,9 @@ fn an_empty_or_damaged_tracker_needs_no_repair() {
     for junk in ["", "Obj\u{1}garbage"] {
         let scratch = Scratch::new();
         scratch.write("in/a.log", numbered(0..4));
-        [".flumespool-main.meta", ".flumen-positions.json"]
-            .iter()
-            .for_each(|name| scratch.write(&format!("in/.flumespool/{name}"), junk));
+        for name in &[".flumespool-main.meta", ".flumen-positions.json"] {
+            scratch.write(&format!("in/.flumespool/{name}"), junk);
+        }
         let _agent = spool(&scratch, "");
         scratch.expect_output(numbered(0..4));
     }

@@ -47,7 +47,9 @@ fn a_file_renamed_within_the_pattern_is_not_sent_again() {
 fn a_file_renamed_out_of_the_pattern_or_deleted_is_read_to_its_end_and_closed() {
     let scratch = Scratch::new();
     let mut writers = ["in/a.log", "in/b.log"].map(|name| File::create(scratch.path(name)).unwrap());
-    writers.iter_mut().for_each(|writer| writer.write_all(b"before\n").unwrap());
+    for writer in writers.iter_mut() {
+        writer.write_all(b"before\n").unwrap();
+    }
     let agent = tail(&scratch, "");
     scratch.expect_output("before\nbefore\n");
 
@@ -150,12 +152,14 @@ fn an_unreadable_file_or_missing_directory_is_named_and_stops_no_other() {
 #[test]
 fn ten_thousand_files_fit_in_1024_handles() {
     let scratch = Scratch::new();
-    (0..10_000).for_each(|number| scratch.write(&format!("in/{number}.log"), numbered(number..number + 1)));
+    for number in 0..10_000 {
+        scratch.write(&format!("in/{number}.log"), numbered(number..number + 1));
+    }
     let agent = scratch.agent_after("ulimit -n 1024", "a", &flow(TAIL, MEMORY, ROLL));
     scratch.expect_every_line(&["out"], &numbered(0..10_000));
-    (0..10_000).for_each(|number| {
+    for number in 0..10_000 {
         scratch.append(&format!("in/{number}.log"), numbered(10_000 + number..10_001 + number))
-    });
+    }
     assert_eq!(scratch.expect_every_line(&["out"], &numbered(0..20_000)).len(), 20_000);
     assert!(!agent.stop().contains("ERROR"));
 }

@@ -7,9 +7,9 @@ const DEFLATE: &str = "compression-type=deflate";
 /// A collector, and a sender with one line for it.
 fn pair(protocol: &str, source: &str, sink: &str) -> (Process, Process, Scratch) {
     let (scratch, port) = (Scratch::new(), free_port());
-    [("server", 30), ("client", 30), ("expired", -1)]
-        .iter()
-        .for_each(|(name, days)| scratch.certificate(name, *days));
+    for (name, days) in [("server", 30), ("client", 30), ("expired", -1)].iter() {
+        scratch.certificate(name, *days);
+    }
     scratch.write("in/a.log", "secret\n");
     let collector =
         scratch.agent("collector", &flow(&format!("{};{source}", rpc_source(protocol, port)), MEMORY, ROLL));

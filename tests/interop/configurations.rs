@@ -49,7 +49,9 @@ fn errors_in(scratch: &Scratch, file: &Path) -> Vec<String> {
     for finding in report["findings"].as_array().unwrap() {
         let message = finding["message"].as_str().unwrap();
         assert!(finding["line"].is_u64() || message.contains("agent"), "{finding}");
-        errors.extend((finding["level"] == "error").then(|| message.to_owned()));
+        if finding["level"] == "error" {
+            errors.push(message.to_owned());
+        }
     }
     assert_eq!(output.status.code(), Some(i32::from(!errors.is_empty())));
     errors

@@ -102,7 +102,8 @@ fn json_rows() {
     let example = Example::new(4);
     // The first example has the same rows, but for the last, which here has a nested name and no time.
     let mut expected = fields(Example::new(1).rows());
-    (expected[9][1], expected[9][4]) = (json!(json!({"a": expected[9][1]}).to_string()), Value::Null);
+    expected[9][1] = json!(json!({"a": expected[9][1]}).to_string());
+    expected[9][4] = Value::Null;
     assert_eq!(example.ingest("test.json", &example.rows()), expected);
 }
 

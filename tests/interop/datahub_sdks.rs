@@ -58,7 +58,9 @@ fn the_source_reads_what_the_sdks_wrote_and_follows_their_resets() {
         let hub = hub(&scratch, 1);
         scratch.write("rows.csv", ROWS.repeat(10));
         let agent = scratch.agent("a", &flow(&hub.source(""), MEMORY, ROLL));
-        forms.iter().for_each(|form| drop(run(&hub, sdk, &format!("{form} write rows.csv"))));
+        for form in forms.iter() {
+            drop(run(&hub, sdk, &format!("{form} write rows.csv")));
+        }
         scratch.expect_output(ROWS.repeat(10 * forms.len()));
         run(&hub, sdk, "json-none rewind");
         scratch.expect_output(ROWS.repeat(20 * forms.len()));

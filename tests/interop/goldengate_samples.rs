@@ -108,7 +108,9 @@ fn java_reads_the_real_trails_avro() {
             } else {
                 vec![(message, row)]
             };
-            images.into_iter().for_each(|(columns, image)| assert_same_columns(columns, &change[image]));
+            for (columns, image) in images {
+                assert_same_columns(columns, &change[image]);
+            }
         }
     }
 }

@@ -201,7 +201,9 @@ fn a_refused_row_is_dirty_and_the_rest_land_once(database: &Database) {
     ];
     let ids = || (0..300).filter(|id| *id != 13);
     let mut rows: Vec<_> = ids().map(|id| format!("{id},n,2024-03-05,b\n")).collect();
-    bad.iter().enumerate().for_each(|(place, row)| rows.insert(1 + place * place * 3, format!("{row}\n")));
+    for (place, row) in bad.iter().enumerate() {
+        rows.insert(1 + place * place * 3, format!("{row}\n"));
+    }
     scratch.write("in/a.log", rows.concat());
     let mapped = sink(database, "typed", "serializer=DELIMITED;serializer.fieldnames=id,name,born,kind");
     let agent = database.agent(&scratch, "a", &flow(TAIL, MEMORY, &mapped));

@@ -4,8 +4,8 @@ use crate::support::*;
 
 #[test]
 fn taildir_positions_pass_both_ways() {
-    let (scratch, configuration) =
-        (Scratch::new(), flow(&format!("{TAIL};writePosInterval=100"), "type=memory;keep-alive=0", ROLL));
+    let scratch = Scratch::new();
+    let configuration = flow(&format!("{TAIL};writePosInterval=100"), "type=memory;keep-alive=0", ROLL);
     scratch.write("in/a.log", numbered(0..100));
     let flume = scratch.flume("a", &configuration);
     scratch.expect_output(numbered(0..100));

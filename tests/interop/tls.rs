@@ -19,8 +19,8 @@ fn avro_from_jks() {
 
 #[test]
 fn avro_with_deflate_from_the_pkcs12_of_java_8() {
-    let (source, sink) =
-        (format!("{SERVER};keystore-type=PKCS12"), format!("{CLIENT};truststore-type=PKCS12"));
+    let source = format!("{SERVER};keystore-type=PKCS12");
+    let sink = format!("{CLIENT};truststore-type=PKCS12");
     let deflate = |settings| format!("{settings};compression-type=deflate");
     relay(&with_stores("PKCS12", "-J-Dkeystore.pkcs12.legacy"), "avro", &deflate(source), &deflate(sink), "");
 }

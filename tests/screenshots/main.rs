@@ -60,9 +60,13 @@ fn main() {
                 )
             })
             .collect();
-        consoles.iter().for_each(|(_, console)| drop(console.expect("Flows")));
+        for (_, console) in consoles.iter() {
+            drop(console.expect("Flows"));
+        }
         for (number, (view, keys)) in VIEWS.into_iter().enumerate() {
-            consoles.iter_mut().for_each(|(_, console)| console.press(keys));
+            for (_, console) in consoles.iter_mut() {
+                console.press(keys);
+            }
             std::thread::sleep(Duration::from_millis(1200));
             for (name, console) in &consoles {
                 fs::write(

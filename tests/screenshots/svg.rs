@@ -49,8 +49,8 @@ pub fn draw(screen: &Screen) -> String {
             }
         }
     }
-    let (width, height) =
-        (f64::from(columns) * WIDTH + 2.0 * MARGIN, f64::from(rows) * HEIGHT + 2.0 * MARGIN);
+    let width = f64::from(columns) * WIDTH + 2.0 * MARGIN;
+    let height = f64::from(rows) * HEIGHT + 2.0 * MARGIN;
     format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}">
 <rect width="100%" height="100%" rx="8" fill="{base}"/>

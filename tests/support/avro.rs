@@ -30,7 +30,9 @@ impl AvroClient {
             call.push(2);
             for (name, value) in headers {
                 call.push(2);
-                [name, value].iter().for_each(|text| put_text(&mut call, text));
+                for text in &[name, value] {
+                    put_text(&mut call, text);
+                }
             }
             call.push(0);
             put_text(&mut call, line);
@@ -43,7 +45,9 @@ impl AvroClient {
     }
 
     pub fn answer(&mut self) -> io::Result<bool> {
-        let (_serial, buffers, mut reply) = (self.read_u32()?, self.read_u32()?, Vec::new());
+        let _serial = self.read_u32()?;
+        let buffers = self.read_u32()?;
+        let mut reply = Vec::new();
         for _ in 0..buffers {
             let length = self.read_u32()?;
             (&self.socket).take(length.into()).read_to_end(&mut reply)?;

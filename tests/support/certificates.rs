@@ -18,11 +18,11 @@ impl Scratch {
         let make = || {
             let key =
                 PKey::from_ec_key(EcKey::generate(&*EcGroup::from_curve_name(Nid::X9_62_PRIME256V1)?)?)?;
-            let (mut subject, mut builder) = (X509Name::builder()?, X509::builder()?);
+            let mut subject = X509Name::builder()?;
+            let mut builder = X509::builder()?;
             subject.append_entry_by_text("CN", name)?;
-            let (subject, day) = (subject.build(), |days: i64| {
-                Asn1Time::from_unix(jiff::Timestamp::now().as_second() + days * 86_400)
-            });
+            let subject = subject.build();
+            let day = |days: i64| Asn1Time::from_unix(jiff::Timestamp::now().as_second() + days * 86_400);
             builder.set_version(2)?;
             builder.set_subject_name(&subject)?;
             builder.set_issuer_name(&subject)?;
@@ -46,10 +46,9 @@ impl Scratch {
                 ("p12", pkcs12),
             ])
         };
-        make()
-            .unwrap()
-            .iter()
-            .for_each(|(extension, bytes)| self.write(&format!("{name}.{extension}"), bytes));
+        for (extension, bytes) in make().unwrap().iter() {
+            self.write(&format!("{name}.{extension}"), bytes);
+        }
     }
 
     /// Has Java's `keytool` write the key store `NAME.keys` and the trust store `NAME.trust`.

@@ -66,7 +66,9 @@ impl Database {
     }
 
     pub fn signal(&self, signal: Signal) {
-        self.server.iter().for_each(|server| server.signal(signal));
+        if let Some(server) = &self.server {
+            server.signal(signal);
+        }
     }
 
     /// Kills it if it runs, and waits until it is back with its data.

@@ -103,7 +103,9 @@ impl Broker {
     }
 
     pub fn signal(&self, signal: Signal) {
-        self.process.iter().for_each(|process| process.signal(signal));
+        if let Some(process) = &self.process {
+            process.signal(signal);
+        }
     }
 
     /// Kills it if it runs, and waits until it is back with its data.

@@ -29,9 +29,15 @@ impl Terminal {
         let mut command = CommandBuilder::new(FLUMEN);
         command.args(arguments.split_whitespace());
         command.cwd(scratch.root());
-        ["XDG_STATE_HOME", "XDG_CONFIG_HOME", "NO_COLOR"].iter().for_each(|name| command.env_remove(name));
-        ["HOME", "TMPDIR"].iter().for_each(|name| command.env(name, scratch.root()));
-        environment.iter().for_each(|(name, value)| command.env(name, value));
+        for name in &["XDG_STATE_HOME", "XDG_CONFIG_HOME", "NO_COLOR"] {
+            command.env_remove(name);
+        }
+        for name in &["HOME", "TMPDIR"] {
+            command.env(name, scratch.root());
+        }
+        for (name, value) in environment.iter() {
+            command.env(name, value);
+        }
         let child = pair.slave.spawn_command(command).unwrap();
         let parser =
             Arc::new(Mutex::new(vt100::Parser::new(rows.try_into().unwrap(), cols.try_into().unwrap(), 0)));

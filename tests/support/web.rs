@@ -34,8 +34,9 @@ impl WebServer {
         let (requests, answer) = (server.requests.clone(), Arc::new(answer));
         std::thread::spawn(move || {
             for socket in listener.incoming().flatten() {
-                let (requests, answer, mut socket) =
-                    (requests.clone(), answer.clone(), BufReader::new(socket));
+                let requests = requests.clone();
+                let answer = answer.clone();
+                let mut socket = BufReader::new(socket);
                 std::thread::spawn(move || {
                     while let Some((head, body)) = read_request(&mut socket) {
                         let (status, text) = answer(&head, &body);

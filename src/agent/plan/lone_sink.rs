@@ -169,7 +169,9 @@ fn keep_only(prefix: &str, properties: &mut Properties, findings: &mut Findings)
         );
     }
     let keys: Vec<String> = others.iter().map(|(key, _)| (*key).to_owned()).collect();
-    keys.iter().for_each(|key| drop(properties.remove(key)));
+    for key in keys.iter() {
+        drop(properties.remove(key));
+    }
 }
 
 #[cfg(test)]

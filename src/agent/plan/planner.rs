@@ -106,7 +106,9 @@ impl Planner<'_> {
                 }
                 _ => {}
             }
-            self.plan.channels.extend((is_fed || is_drained).then_some(channel));
+            if is_fed || is_drained {
+                self.plan.channels.push(channel);
+            }
         }
         if self.plan.has_nothing_to_run() && !has_errors {
             self.agent_section().error("sources", "and `sinks` list nothing, so there is nothing to run");

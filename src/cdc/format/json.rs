@@ -58,8 +58,9 @@ impl Json {
         meta: &Choice,
     ) -> Self {
         let meta = meta.or_else(|columns| {
-            columns
-                .extend(settings.primary_keys.then(|| MetaColumn::new("primary_keys", Keyword::PrimaryKeys)));
+            if settings.primary_keys {
+                columns.push(MetaColumn::new("primary_keys", Keyword::PrimaryKeys));
+            }
             columns.extend(meta.tokens_column());
         });
         let meta = meta.into_iter().map(|column| (key_of(&column.name), column)).collect();
@@ -112,7 +113,9 @@ impl Json {
                     _ => serde_json::to_writer(&mut *out, &operation.style.text(cell))?,
                 }
             }
-            out.extend(keys.object.is_some().then_some(b'}'));
+            if keys.object.is_some() {
+                out.push(b'}');
+            }
         }
         out.push(b'}');
         if self.settings.pretty {
@@ -195,8 +198,12 @@ fn begin_member(key: &str, out: &mut Vec<u8>) {
 /// Keeps every digit. A database can write `.5`, `5.` or `007`, which JSON does not allow.
 fn write_number(text: &str, out: &mut Vec<u8>) {
     let digits = text.trim_start_matches(['+', '-']).trim_start_matches('0');
-    out.extend(text.starts_with('-').then_some(b'-'));
-    out.extend((!digits.starts_with(|c: char| c.is_ascii_digit())).then_some(b'0'));
+    if text.starts_with('-') {
+        out.push(b'-');
+    }
+    if !digits.starts_with(|c: char| c.is_ascii_digit()) {
+        out.push(b'0');
+    }
     match digits.split_once('.') {
         Some((whole, rest)) if !rest.starts_with(|c: char| c.is_ascii_digit()) => {
             out.extend(whole.bytes().chain(rest.bytes()))

@@ -182,7 +182,9 @@ impl Format {
     pub fn check(section: &mut Section, style: &Style) -> Checked<Self> {
         use Name::*;
         let (common, particular) = (section.read::<Common>(), section.read::<SharedFormatSettings>());
-        let (common, mut particular, mut wrapper) = (common?, particular?, None);
+        let common = common?;
+        let mut particular = particular?;
+        let mut wrapper = None;
         let meta = meta::Choice::new(&common, style.release());
         warn_of_idle_keys(section, common.name, meta.is_by_template());
         if matches!(common.name, Json | Xml | AvroOp) {

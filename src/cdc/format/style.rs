@@ -187,7 +187,9 @@ impl Style {
 fn micros(zone: &TimeZone, time: Timestamp, separator: char) -> String {
     let time = zone.to_datetime(time);
     let mut text = String::with_capacity("yyyy-mm-dd hh:mm:ss.micros".len());
-    text.extend((time.year() < 0).then_some('-'));
+    if time.year() < 0 {
+        text.push('-');
+    }
     push_padded(&mut text, time.year().unsigned_abs().into(), 4);
     let parts = [
         ('-', time.month()),

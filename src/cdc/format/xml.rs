@@ -31,7 +31,8 @@ pub struct Xml {
 impl Xml {
     pub fn new(settings: Settings, encoding: Charset, meta: &Choice) -> Self {
         let meta = meta.or_else(|columns| {
-            (columns[1].name, columns[2].name) = ("type".into(), "ts".into());
+            columns[1].name = "type".into();
+            columns[2].name = "ts".into();
             columns.extend(meta.tokens_column());
         });
         Self { settings, encoding, meta }

@@ -35,7 +35,9 @@ pub struct Piece {
 impl Piece {
     /// Moves the counts and the position on, and leaves this piece empty.
     fn close_into(&mut self, next: &mut Self) {
-        self.counts.drain().for_each(|(table, counts)| next.counts.entry(table).or_default().add(&counts));
+        for (table, counts) in self.counts.drain() {
+            next.counts.entry(table).or_default().add(&counts);
+        }
         next.end = self.end.take().or(next.end);
         next.operations += std::mem::take(&mut self.operations);
         next.messages += std::mem::take(&mut self.messages);
@@ -140,7 +142,9 @@ impl OutputBuffer {
 
 /// Gives the bytes that it added.
 fn emit(piece: &mut Piece, batch: &mut BatchBuilder) -> usize {
-    piece.schemas.drain(..).for_each(|schema| batch.push(&schema.headers, &schema.body));
+    for schema in piece.schemas.drain(..) {
+        batch.push(&schema.headers, &schema.body);
+    }
     piece.events.iter().fold(0, |start, (end, headers)| {
         batch.push(headers, &piece.body[start..*end]);
         *end

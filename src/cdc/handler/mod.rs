@@ -68,7 +68,9 @@ impl Handler {
             earlier => {
                 let plan = &self.output.plan;
                 let maps = plan.replicat.maps_of(&change.table.name);
-                maps.iter().for_each(|&map| self.has_matched[map] = true);
+                for &map in maps.iter() {
+                    self.has_matched[map] = true;
+                }
                 let routes = plan.routes(change.table, &maps, earlier.is_some())?;
                 self.tables.entry(change.table.name.clone()).insert_entry(routes).into_mut()
             }
@@ -87,7 +89,9 @@ impl Handler {
     /// The trail has no more for now, or cannot be read on. `position` is where it ends, if between transactions.
     pub fn flush(&mut self, position: Option<Position>) {
         self.output.gather.close_group();
-        position.into_iter().for_each(|end| self.output.gather.end_operation(end));
+        if let Some(end) = position {
+            self.output.gather.end_operation(end);
+        }
     }
 
     pub fn is_full(&self, events: usize) -> bool {
@@ -116,7 +120,8 @@ impl Formatting {
             plan.style.replace_content(change.record.decode(image, change.table, plan.replicat.charset)?)
         };
         let before = change.separate_before.filter(|_| route.operations.update_befores).or(images.before);
-        let (before, after) = (before.map(decode).transpose()?, images.after.map(decode).transpose()?);
+        let before = before.map(decode).transpose()?;
+        let after = images.after.map(decode).transpose()?;
         let (before, after) = (before.as_deref(), after.as_deref());
         let key_updates = if kind == Kind::Update && images.changes_key {
             plan.format.key_updates()

@@ -42,7 +42,8 @@ impl HandlerPlan {
         let route = |&index: &usize| {
             let map = &self.replicat.maps[index];
             let table = self.style.renamed(map.target(source)?)?;
-            let (name, layout) = (table.name.to_string(), self.format.layout(&table)?);
+            let name = table.name.to_string();
+            let layout = self.format.layout(&table)?;
             Ok(Route {
                 table,
                 name,

@@ -110,9 +110,11 @@ impl HandlerPlan {
             HandlerType::Flume => (Some(section.read::<Flume>()?), None),
             HandlerType::Kafka => (None, Some(section.read::<Kafka>()?)),
         };
-        let (common, format) = (common?, format?);
+        let common = common?;
+        let format = format?;
         style.local_zone = replicat.zone.clone().unwrap_or(style.local_zone);
-        (style.group, style.operation_keys) = (replicat.group.clone(), format.operation_keys());
+        style.group = replicat.group.clone();
+        style.operation_keys = format.operation_keys();
         let templates = common.headers.0.into_iter().collect();
         let mut plan = Self {
             replicat,

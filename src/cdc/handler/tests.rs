@@ -53,8 +53,8 @@ fn check(parameters: &str, settings: &str) -> (Option<HandlerPlan>, Vec<String>)
 fn handle(scribe: &Scribe, parameters: &str, settings: &str) -> (Batch, Option<String>) {
     let (plan, findings) = check(parameters, settings);
     assert_eq!(findings, [""; 0]);
-    let (plan, file) =
-        (Arc::new(plan.unwrap()), tempfile::Builder::new().suffix(".trail").tempfile().unwrap());
+    let plan = Arc::new(plan.unwrap());
+    let file = tempfile::Builder::new().suffix(".trail").tempfile().unwrap();
     std::fs::write(&file, &scribe.bytes).unwrap();
     let mut reader =
         Reader::open(&Trail::new(file.path()), Position::default(), plan.replicat.definitions.clone())
@@ -162,8 +162,8 @@ fn charsets_and_binary_columns() {
         3,
         &[Bytes(b"\xd6\xd0"), Bytes(b"\xff\0")],
     );
-    let (parameters, settings) =
-        (format!("SOURCECHARSET GBK\n{ALL}"), format!("{BARE};format.fieldDelimiter=,"));
+    let parameters = format!("SOURCECHARSET GBK\n{ALL}");
+    let settings = format!("{BARE};format.fieldDelimiter=,");
     assert_eq!(bodies(&scribe, &parameters, &settings), ["I,中,/wA=\n"]);
     let (batch, _) =
         handle(&scribe, &parameters, &format!("{settings};format.encoding=GBK;gg.binaryencoding=hex"));

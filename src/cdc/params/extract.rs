@@ -48,7 +48,8 @@ impl Selection {
     pub fn apply(&self, mut table: Table) -> Result<Table, String> {
         if let Some((names, are_kept)) = &self.columns {
             let find = |name: &String| table.column(name).ok_or_else(|| format!("it has no column {name}"));
-            let (named, mut indexes) = (names.iter().map(find).collect::<Result<Vec<_>, _>>()?, 0..);
+            let named = names.iter().map(find).collect::<Result<Vec<_>, _>>()?;
+            let mut indexes = 0..;
             table.columns.retain(|_| indexes.next().is_some_and(|index| named.contains(&index) == *are_kept));
         }
         if let Some(keys) = &self.keys {
@@ -134,7 +135,8 @@ impl Extract {
 }
 
 fn selection(statement: &mut Statement) -> Result<Selection, String> {
-    let (pattern, origin) = (Pattern::parse(&statement.word("a table")?)?, statement.origin.clone());
+    let pattern = Pattern::parse(&statement.word("a table")?)?;
+    let origin = statement.origin.clone();
     let mut selection = Selection { origin, pattern, columns: None, keys: None, predicate: String::new() };
     while let Some(option) = statement.next() {
         match option.to_uppercase().as_str() {

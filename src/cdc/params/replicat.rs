@@ -122,7 +122,9 @@ impl Map {
 impl Table {
     /// Carries out `KEYCOLS`.
     pub(super) fn set_keys(&mut self, keys: &[String]) -> Result<(), String> {
-        self.columns.iter_mut().for_each(|column| column.is_key = false);
+        for column in self.columns.iter_mut() {
+            column.is_key = false;
+        }
         for key in keys {
             let index = self
                 .column(key)
@@ -242,7 +244,8 @@ impl Replicat {
     }
 
     fn read_definitions(&mut self, statement: &mut Statement, findings: &mut Findings) -> Result<(), String> {
-        let (file, overrides) = (statement.text("a file")?, statement.accept("OVERRIDE"));
+        let file = statement.text("a file")?;
+        let overrides = statement.accept("OVERRIDE");
         if !overrides && !Path::new(&file).exists() {
             statement.warn(
                 findings,
@@ -251,9 +254,9 @@ impl Replicat {
         } else if let Some(bytes) = config::read_file(file.as_ref(), findings) {
             self.checksum = crc32c::crc32c_append(self.checksum, &bytes);
             let definitions = Arc::make_mut(&mut self.definitions);
-            defgen::parse(&file, &bytes, findings)
-                .into_iter()
-                .for_each(|table| definitions.add(table, overrides));
+            for table in defgen::parse(&file, &bytes, findings) {
+                definitions.add(table, overrides);
+            }
         }
         Ok(())
     }
@@ -274,7 +277,8 @@ fn map(statement: &mut Statement, scope: &Scope) -> Result<Map, String> {
     if !statement.accept("TARGET") {
         return Err("lacks `TARGET` after its table".into());
     }
-    let (target, mut keys) = (Target::parse(&statement.word("a target")?)?, None);
+    let target = Target::parse(&statement.word("a target")?)?;
+    let mut keys = None;
     while let Some(option) = statement.next() {
         match option.to_uppercase().as_str() {
             "KEYCOLS" => keys = Some(statement.list()?),
@@ -294,7 +298,8 @@ fn map(statement: &mut Statement, scope: &Scope) -> Result<Map, String> {
 
 fn report(statement: &mut Statement) -> Result<Report, String> {
     statement.accept("EVERY");
-    let (count, unit) = (statement.count()?, statement.word("a unit")?.to_uppercase());
+    let count = statement.count()?;
+    let unit = statement.word("a unit")?.to_uppercase();
     // The rate is always given.
     statement.accept("RATE");
     let seconds = match unit.trim_end_matches('S') {

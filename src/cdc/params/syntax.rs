@@ -118,10 +118,9 @@ pub fn read(path: &Path, findings: &mut Findings) -> Vec<Statement> {
                 break;
             }
             Ok(file) if Path::new(&file).is_file() => {
-                read_one(file.as_ref(), findings)
-                    .into_iter()
-                    .rev()
-                    .for_each(|inner| pending.push_front(inner));
+                for inner in read_one(file.as_ref(), findings).into_iter().rev() {
+                    pending.push_front(inner);
+                }
             }
             Ok(file) => statement.error(findings, format!("names {file}, which is not a file")),
             Err(cause) => statement.error(findings, cause),

@@ -42,8 +42,8 @@ impl Definitions {
 
     /// Takes in a definition record. Gives the table, if it defines one.
     pub fn learn(&mut self, record: &Record) -> Result<Option<Arc<Table>>, String> {
-        let (name, mut index) =
-            (TableName::parse(&record.table_name()), record.header.at(26).u16().unwrap_or(0));
+        let name = TableName::parse(&record.table_name());
+        let mut index = record.header.at(26).u16().unwrap_or(0);
         let file = record.position.place.file;
         let highest = if self.highest.0 == file { self.highest.1 } else { 0 };
         let columns = match record.header.rest[7] {

@@ -99,7 +99,9 @@ fn is_number(text: &str) -> bool {
 fn scaled(number: i64, scale: usize) -> String {
     // Room for a sign, a point and the 19 digits of any such number.
     let mut text = String::with_capacity(scale + 21);
-    text.extend((number < 0).then_some('-'));
+    if number < 0 {
+        text.push('-');
+    }
     push_padded(&mut text, number.unsigned_abs(), scale + 1);
     if scale > 0 {
         text.insert(text.len() - scale, '.');

@@ -50,7 +50,8 @@ pub struct Reader {
 
 impl Reader {
     pub fn open(trail: &Trail, from: Position, given: Arc<SourceDefinitions>) -> Result<Self, Fault> {
-        let (mut stream, mut definitions) = (Records::open(trail, from.place.file)?, Definitions::new(given));
+        let mut stream = Records::open(trail, from.place.file)?;
+        let mut definitions = Definitions::new(given);
         let mismatch = || {
             trail.fault(
                 from.place,
@@ -101,7 +102,9 @@ impl Reader {
             let Some(span) = self.scan_next_transaction()? else {
                 return Ok(Step::End(self.open.is_none().then(|| self.scout.position())));
             };
-            (self.current, self.index, self.has_before_image) = (span, 0, false);
+            self.current = span;
+            self.index = 0;
+            self.has_before_image = false;
         }
         self.current.records -= 1;
         let (TransactionSpan { start, records: left, is_abandoned }, trail) = (self.current, &self.trail);

@@ -118,8 +118,8 @@ impl Records {
 
     /// After `next` has given nothing: fails if waiting cannot bring more.
     pub fn check_end(&self) -> Result<(), Fault> {
-        let (TrailOffset { file, offset }, open) =
-            (self.position.place, self.file.metadata().context("read", self.path.display())?);
+        let TrailOffset { file, offset } = self.position.place;
+        let open = self.file.metadata().context("read", self.path.display())?;
         if open.len() < offset || self.path.metadata().is_ok_and(|named| named.ino() != open.ino()) {
             return Err(self.fault("the file was cut short or replaced while it was being read"));
         }
@@ -145,7 +145,8 @@ impl Records {
     fn has(&mut self, length: usize) -> Result<bool, Fault> {
         if self.unread() < length {
             let read = read_at(&self.file, self.position.place.offset, BUFFER_BYTES);
-            (self.buffer, self.consumed) = (read.context("read", self.path.display())?, 0);
+            self.buffer = read.context("read", self.path.display())?;
+            self.consumed = 0;
         }
         Ok(self.unread() >= length)
     }

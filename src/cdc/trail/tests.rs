@@ -12,7 +12,9 @@ const COLUMNS: &[scribe::ColumnSpec] = &[("ID", INTEGER), ("NOTE", VARCHAR)];
 fn written(files: &[&[u8]]) -> (TempDir, Trail) {
     let directory = tempfile::tempdir().unwrap();
     let trail = Trail::new(&directory.path().join("tr"));
-    (0..).zip(files).for_each(|(number, bytes)| fs::write(trail.name(number, 9), bytes).unwrap());
+    for (number, bytes) in (0..).zip(files) {
+        fs::write(trail.name(number, 9), bytes).unwrap();
+    }
     (directory, trail)
 }
 
@@ -181,8 +183,8 @@ fn only_a_restart_record_excuses_an_unfinished_transaction_or_record() {
     let again = |scribe: &mut Scribe| {
         scribe.define(1, "S.T", COLUMNS).insert(1, 0, &[Field::Int(2)]).insert(1, 2, &[Field::Int(3)]).take()
     };
-    let (restarted, unannounced) =
-        (again(Scribe::new().change(150, b'A', 0, 3, &[])), again(&mut Scribe::new()));
+    let restarted = again(Scribe::new().change(150, b'A', 0, 3, &[]));
+    let unannounced = again(&mut Scribe::new());
     for cause in ["has not ended", "the file ends within a record"] {
         assert_eq!(read_all(&[&crashed, &restarted]), ("1 2 3".into(), None));
         assert!(read_all(&[&crashed, &unannounced]).1.unwrap().contains(cause));
@@ -221,8 +223,8 @@ fn a_load_is_read_back_across_files_and_is_known_to_be_unfinished() {
     ];
     let table = Table { name: TableName::parse("shop.\"a.b\""), columns, charset: None };
     let ((_directory, trail), mut read) = (written(&[]), Vec::new());
-    let (mut writer, mut row) =
-        (Writer::create(&trail, 0, 100_000, jiff::Timestamp::now()).unwrap(), Row::default());
+    let mut writer = Writer::create(&trail, 0, 100_000, jiff::Timestamp::now()).unwrap();
+    let mut row = Row::default();
     writer.begin_table(&table).unwrap();
     for id in 0..5_i64 {
         row.fixed(&id.to_be_bytes());

@@ -53,7 +53,9 @@ impl Row {
     fn push(&mut self, parts: &[&[u8]]) {
         self.image.extend(self.columns.to_be_bytes());
         self.image.extend((parts.iter().map(|part| part.len()).sum::<usize>() as u16).to_be_bytes());
-        parts.iter().for_each(|part| self.image.extend_from_slice(part));
+        for part in parts.iter() {
+            self.image.extend_from_slice(part);
+        }
         self.columns += 1;
     }
 }

@@ -107,7 +107,8 @@ pub fn run(
     room: SegmentLimits,
     on_progress: OnProgress,
 ) -> Result<Option<Imported>, Fault> {
-    let (logs, note) = (flume::logs(layout)?, ImportRecord::read(layout)?);
+    let logs = flume::logs(layout)?;
+    let note = ImportRecord::read(layout)?;
     if logs.is_empty() {
         return Ok(None);
     }
@@ -126,7 +127,9 @@ pub fn run(
     ImportRecord { unfinished_from_segment: Some(log.next_segment()), ..note }.write(layout)?;
     let (first, total, mut unsynced) = (log.end().position, backlog.len(), Vec::<Batch>::new());
     let copied = backlog.read(note.imported_until, |batch, done| {
-        unsynced.extend((!batch.is_empty()).then_some(batch));
+        if !batch.is_empty() {
+            unsynced.push(batch);
+        }
         if (done == total && !unsynced.is_empty())
             || unsynced.iter().map(Batch::weight).sum::<usize>() >= BYTES_PER_SYNC
         {

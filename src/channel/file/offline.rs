@@ -66,7 +66,8 @@ pub fn examine(
         while let Some(read) = reader.next(&log)? {
             match read {
                 Read::Damage(damage) => {
-                    (holding.events, report.lost) = (holding.events - damage.lost, report.lost + damage.lost);
+                    holding.events = holding.events - damage.lost;
+                    report.lost = report.lost + damage.lost;
                     report.damage.push(damage.to_string());
                 }
                 Read::Events { batch, time, .. } => {
@@ -84,8 +85,8 @@ pub fn examine(
 
     let logs = flume::logs(layout)?;
     if !logs.is_empty() {
-        let (mut backlog, since) =
-            (Backlog::find(layout, on_progress)?, ImportRecord::read(layout)?.imported_until);
+        let mut backlog = Backlog::find(layout, on_progress)?;
+        let since = ImportRecord::read(layout)?.imported_until;
         let total = backlog.len();
         let mut holding = LogContents { events: total, ..LogContents::of(logs.values()) };
         if on_events.is_some() || since > 0 {

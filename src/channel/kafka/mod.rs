@@ -188,7 +188,9 @@ struct KafkaStore {
 
 impl KafkaStore {
     fn join(&self) {
-        self.consumer.iter().for_each(|consumer| consumer.start(self.plan.borrow().subscription.clone()));
+        if let Some(consumer) = &self.consumer {
+            consumer.start(self.plan.borrow().subscription.clone());
+        }
     }
 }
 
@@ -206,7 +208,11 @@ impl Store for KafkaStore {
     fn serve(&self, has_sinks: bool) {
         match (self.is_served.swap(has_sinks, Ordering::Relaxed), has_sinks) {
             (false, true) => self.join(),
-            (true, false) => self.consumer.iter().for_each(|consumer| consumer.stop()),
+            (true, false) => {
+                if let Some(consumer) = &self.consumer {
+                    consumer.stop();
+                }
+            }
             _ => {}
         }
     }
@@ -221,15 +227,14 @@ impl Store for KafkaStore {
     }
 
     fn describe(&self, status: &mut ChannelStatus) {
-        let (plan, mut positions) = (
-            self.plan.borrow(),
-            Vec::from_iter(self.consumer.iter().flat_map(|consumer| consumer.positions())),
-        );
+        let plan = self.plan.borrow();
+        let mut positions = Vec::from_iter(self.consumer.iter().flat_map(|consumer| consumer.positions()));
         let lag = positions.iter().map(Position::lag).sum::<Option<u64>>().filter(|_| !positions.is_empty());
         positions.sort_by_key(|position| std::cmp::Reverse(position.lag()));
         positions.truncate(Position::MOST_SHOWN);
         status.reading.target = format!("{}/{}", plan.producer.brokers(), plan.topic);
-        (status.capacity, status.fill) = (0, 0.0);
+        status.capacity = 0;
+        status.fill = 0.0;
         status.shared = Some(SharedLog { lag, positions });
     }
 
@@ -248,6 +253,8 @@ impl Store for KafkaStore {
                  a source that cannot read them again has lost them",
             );
         }
-        self.consumer.iter().for_each(|consumer| consumer.close());
+        if let Some(consumer) = &self.consumer {
+            consumer.close();
+        }
     }
 }

@@ -126,7 +126,9 @@ impl Writer {
             return Some((Put { batch, ..put }, fault));
         }
         self.queue.store_elsewhere(put.reserved, put.dirty);
-        put.receipt.into_iter().for_each(Receipt::resolve);
+        if let Some(receipt) = put.receipt {
+            receipt.resolve();
+        }
         None
     }
 }

@@ -30,7 +30,9 @@ pub fn run(
     read: impl FnOnce() -> anyhow::Result<Batch> + Send + 'static,
 ) -> anyhow::Result<ExitCode> {
     let (plan, system) = (configuration.load(), &configuration.system);
-    plan.findings.iter().for_each(print_error);
+    for finding in plan.findings.iter() {
+        print_error(finding);
+    }
     warn_of_idle(options, system);
     if plan.has_nothing_to_run() {
         bail!("the sink cannot run, and nothing was delivered");

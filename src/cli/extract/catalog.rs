@@ -72,7 +72,9 @@ pub async fn choose(connection: &mut Conn, extract: &Extract) -> mysql_async::Re
     {
         findings.error(&selection.origin, "`TABLE` matches no table that this user can see");
     }
-    findings.iter().for_each(print_error);
+    for finding in findings.iter() {
+        print_error(finding);
+    }
     Ok(Some(loads).filter(|loads| !loads.is_empty() && findings.errors().next().is_none()))
 }
 

@@ -53,11 +53,14 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, system: &SystemProperties) -> anyhow::Result<ExitCode> {
     let mut findings = Findings::default();
     let extract = Extract::read(&arguments.parameters, &mut findings);
-    findings.iter().for_each(print_error);
+    for finding in findings.iter() {
+        print_error(finding);
+    }
     if findings.errors().next().is_some() {
         return Ok(ExitCode::FAILURE);
     }
-    let (server, trail) = (server(arguments, system)?, Trail::new(&extract.prefix));
+    let server = server(arguments, system)?;
+    let trail = Trail::new(&extract.prefix);
     let earlier = trail.files()?;
     match (earlier.first(), extract.existing) {
         (Some(file), Existing::Refuse) => bail!(
@@ -180,8 +183,9 @@ async fn copy(
     bar.set_message(crate::text::printable(&load.table.name.to_string()).into_owned());
     writer.begin_table(&load.table)?;
     // A prepared statement, because as text a FLOAT is rounded to six digits.
-    let (mut rows, mut image, mut count) =
-        (connection.exec_iter(&load.select, ()).await.map_err(fault)?, Row::default(), 0);
+    let mut rows = connection.exec_iter(&load.select, ()).await.map_err(fault)?;
+    let mut image = Row::default();
+    let mut count = 0;
     while let Some(row) = rows.next().await.map_err(fault)? {
         for (column, value) in load.table.columns.iter().zip(row.unwrap()) {
             add(&mut image, column.kind, value).ok_or_else(|| {
@@ -207,7 +211,9 @@ fn add(image: &mut Row, kind: ColumnType, value: Value) -> Option<()> {
             image.fixed(&mysql_async::from_value_opt::<i64>(value).ok()?.to_be_bytes())
         }
         (ColumnType::DateTime, Value::Bytes(mut text)) => {
-            text.iter_mut().filter(|byte| **byte == b' ').for_each(|byte| *byte = b':');
+            for byte in text.iter_mut().filter(|byte| **byte == b' ') {
+                *byte = b':';
+            }
             image.fixed(&text);
         }
         (_, Value::Bytes(bytes)) => image.varying(&bytes),

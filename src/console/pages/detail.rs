@@ -17,8 +17,8 @@ const MOST_LINES: usize = 500;
 
 pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, row: Row) -> usize {
     let width = usize::from(area.width).saturating_sub(4);
-    let (status_rows, cards) =
-        (detail_rows::status_rows(scene, &row, width), detail_rows::cards(scene, &row));
+    let status_rows = detail_rows::status_rows(scene, &row, width);
+    let cards = detail_rows::cards(scene, &row);
     let lists = [
         ("Lag", detail_rows::lag(scene, &row, width)),
         ("Tables", detail_rows::tables(scene, &row, width)),
@@ -71,7 +71,9 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, row: Row) -> usize {
 
     let limit = usize::from(sheet.area.height).saturating_sub(room);
     let shown = sheet.content.iter().skip(scene.view.scroll.min(limit) * usize::from(area.width));
-    area.positions().zip(shown).for_each(|(position, cell)| buffer[position] = cell.clone());
+    for (position, cell) in area.positions().zip(shown) {
+        buffer[position] = cell.clone();
+    }
     let edge = Rect { x: area.right() - 1, y: area.y + 1, height: area.height - 2, ..area };
     scroll_bar(buffer, edge, scene.view.scroll, limit, scene.theme);
     limit

@@ -20,7 +20,9 @@ pub type Card = (&'static str, Vec<(&'static str, String)>);
 pub fn status_rows(scene: &Scene, row: &Row, width: usize) -> Vec<Text> {
     let (Scene { snapshot, theme, .. }, reading) = (scene, row.reading);
     let mut first = scene.state(row);
-    first.spans.iter_mut().for_each(|span| span.style = span.style.bold());
+    for span in first.spans.iter_mut() {
+        span.style = span.style.bold();
+    }
     let last_success =
         reading.last_success.map_or("never".into(), |at| format!("{} ago", text::duration(snapshot.age(at))));
     let remarks = match row.kind {
@@ -157,7 +159,9 @@ fn accounts(now: EventAccounts, is_shared: bool, earlier: Option<EventAccounts>)
         ("dirty", since(|b| b.dirty)),
         if is_shared { ("written to topic", since(|b| b.sent)) } else { ("lost", since(|b| b.lost)) },
     ];
-    went.extend((now.withdrawn > 0).then(|| ("withdrawn", since(|b| b.withdrawn))));
+    if now.withdrawn > 0 {
+        went.push(("withdrawn", since(|b| b.withdrawn)));
+    }
     let rows = went.len();
     let card = |title, side: Vec<(&'static str, u64)>| {
         let total = grouped(side.iter().map(|(_, count)| count).sum());

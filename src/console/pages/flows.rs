@@ -137,7 +137,9 @@ impl Diagram {
         });
         let taken = table(columns(), marked.collect(), gap, theme).1.first().map_or(0, Line::width);
         let room = usize::from(area.width).saturating_sub(taken + 3);
-        cells.iter_mut().zip(rows).for_each(|(cells, row)| cells[5] = remark(scene, row, room, is_wide));
+        for (cells, row) in cells.iter_mut().zip(rows) {
+            cells[5] = remark(scene, row, room, is_wide);
+        }
         let (heading, joined) = table(columns(), cells, gap, theme);
 
         let has_air = rows.len() + flows.len() * (2 - usize::from(is_wide)) + 12 <= area.height.into();

@@ -39,7 +39,8 @@ pub fn draw_table(buffer: &mut Buffer, area: Rect, scene: &Scene, selected: Opti
         .collect();
     groups.dedup();
     let cells = rows.iter().filter_map(|row| {
-        let (sink, group) = (row.reading, membership(snapshot, row)?);
+        let sink = row.reading;
+        let group = membership(snapshot, row)?;
         let is_resting =
             matches!(sink.phase, Phase::Paused | Phase::BackingOff { .. }) || !sink.faults.is_empty();
         let is_on_standby = !group.active && !is_resting;

@@ -12,8 +12,11 @@ const BAD_ROW: &str = "192.0.2.7,/日志,\x1b[2J,teapot,512";
 fn refuse(sink: &mut Reading) {
     let fault = Fault::new("connect to", &sink.target, "Connection refused").of_kind(FaultKind::Refused);
     sink.faults = vec![standing(fault, 14)];
-    (sink.last_fault, sink.last_success) = (sink.faults.last().cloned(), Some(ago(252)));
-    (sink.phase, sink.rate, sink.trend) = (Phase::BackingOff { until: ago(-8) }, 0.0, vec![0.0; 40]);
+    sink.last_fault = sink.faults.last().cloned();
+    sink.last_success = Some(ago(252));
+    sink.phase = Phase::BackingOff { until: ago(-8) };
+    sink.rate = 0.0;
+    sink.trend = vec![0.0; 40];
 }
 
 /// A file channel behind a failover group whose preferred host refuses, and whose standby is paused.
@@ -21,13 +24,18 @@ pub fn stalled() -> Snapshot {
     let mut snapshot = flowing_snapshot();
     let trend: Vec<_> = (0..40).map(|second| (4000 + second * 700 % 4100) as f32).collect();
     let source = &mut snapshot.sources[0];
-    (source.resettable, source.reading.trend) = (true, trend.clone());
+    source.resettable = true;
+    source.reading.trend = trend.clone();
     source.positions = [("/var/log/app/日志.log", Some(9_100_000)), ("/var/log/app/b.log", None)]
         .map(|(input, end)| Position { input: input.into(), saved: 8_000_000, read: 8_400_000, end })
         .into();
     let channel = &mut snapshot.channels[0];
-    (channel.reading.type_name, channel.reading.trend, channel.capacity) = ("file".into(), trend, 100_000);
-    (channel.synced, channel.out_rate, channel.oldest_event_at) = (true, 0.0, Some(ago(252)));
+    channel.reading.type_name = "file".into();
+    channel.reading.trend = trend;
+    channel.capacity = 100_000;
+    channel.synced = true;
+    channel.out_rate = 0.0;
+    channel.oldest_event_at = Some(ago(252));
     channel.disks =
         vec![DiskStatus { path: "/data/c1".into(), free_bytes: Some(13 << 30), reserved_bytes: 1 << 30 }];
 
@@ -36,18 +44,26 @@ pub fn stalled() -> Snapshot {
     };
     let mut standby = SinkStatus { group: member(Some(5)), ..snapshot.sinks[0].clone() };
     let paused = &mut standby.reading;
-    (paused.name, paused.target, paused.last_success) = ("k2".into(), "10.0.3.8:4141".into(), None);
-    (paused.phase, paused.phase_since, paused.paused_at, paused.rate) =
-        (Phase::Paused, ago(300), Some(ago(300)), 0.0);
+    paused.name = "k2".into();
+    paused.target = "10.0.3.8:4141".into();
+    paused.last_success = None;
+    paused.phase = Phase::Paused;
+    paused.phase_since = ago(300);
+    paused.paused_at = Some(ago(300));
+    paused.rate = 0.0;
     let SinkStatus { reading: preferred, group, .. } = &mut snapshot.sinks[0];
     *group = member(Some(10));
     refuse(preferred);
     let settings = [("hostname", "10.0.3.7"), ("port", "4141"), ("truststore-password", "********")];
     preferred.settings = Arc::new(settings.map(|(key, value)| (key.into(), value.into())).into());
     let counters = &mut preferred.counters;
-    (counters.attempted, counters.delivered, counters.batches_complete, counters.batches_underflow) =
-        (100_100, 100_000, 990, 31);
-    (1..50).for_each(|millis| counters.latency.record(Duration::from_millis(millis)));
+    counters.attempted = 100_100;
+    counters.delivered = 100_000;
+    counters.batches_complete = 990;
+    counters.batches_underflow = 31;
+    for millis in 1..50 {
+        counters.latency.record(Duration::from_millis(millis));
+    }
     snapshot.sinks.push(standby);
 
     let moments = [
@@ -163,8 +179,8 @@ pub fn answer(look: &Command) -> Answer {
 fn history() -> History {
     let mut history = History::new();
     for second in 0..3600_i32 {
-        let (wave, stalled_for) =
-            (5700.0 + (second % 1200 - 600).abs() as f32 * 4.0, (second - 3348).max(0) as f32);
+        let wave = 5700.0 + (second % 1200 - 600).abs() as f32 * 4.0;
+        let stalled_for = (second - 3348).max(0) as f32;
         let figures = [
             (Metric::In, wave),
             (Metric::Out, if stalled_for > 0.0 { 0.0 } else { wave }),

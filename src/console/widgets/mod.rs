@@ -85,7 +85,8 @@ pub fn wrap(line: Text, width: usize, hang: usize) -> Vec<Text> {
                 if let Some(row) = rows.last_mut().filter(|_| !part.is_empty()) {
                     row.push_span(Span::styled(part[..fitting(part, room).len()].to_owned(), span.style));
                 }
-                (used, word) = (used + part.width(), &word[part.len()..]);
+                used = used + part.width();
+                word = &word[part.len()..];
                 if !word.is_empty() {
                     rows.push(Line::from(" ".repeat(hang)));
                     used = hang;

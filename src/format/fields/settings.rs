@@ -100,8 +100,8 @@ impl FieldSettings {
         let pattern = Regex::parse(&format!("{flags}{}", self.pattern.0))
             .map_err(|cause| section.error("serializer.regex", cause))?;
         if pattern.group_count() != count {
-            let (groups, names) =
-                (counted(pattern.group_count() as u64, "group"), counted(count as u64, "name"));
+            let groups = counted(pattern.group_count() as u64, "group");
+            let names = counted(count as u64, "name");
             return Err(section.error("serializer.regex", format!("has {groups}, but `{NAMES}` has {names}")));
         }
         Ok(pattern)

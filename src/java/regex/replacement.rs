@@ -56,7 +56,8 @@ impl Replacement {
             }
             // An empty match may follow another match directly, but not itself.
             let step = text[whole.end..].chars().next().map_or(1, char::len_utf8);
-            (copied, from) = (whole.end, whole.end + if whole.is_empty() { step } else { 0 });
+            copied = whole.end;
+            from = whole.end + if whole.is_empty() { step } else { 0 };
         }
         Ok(out.map(|out| out + &text[copied..]))
     }

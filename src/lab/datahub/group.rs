@@ -42,10 +42,8 @@ impl Group {
             return Err(Refusal::new(code::LIMIT_EXCEEDED, "The group has too many members."));
         }
         self.joined += 1;
-        let (id, millis) = (
-            format!("{subscription}-consumer-{}", self.joined),
-            asked_millis.clamp(*SESSION_MILLIS.start(), *SESSION_MILLIS.end()),
-        );
+        let id = format!("{subscription}-consumer-{}", self.joined);
+        let millis = asked_millis.clamp(*SESSION_MILLIS.start(), *SESSION_MILLIS.end());
         let member = Member {
             timeout: Duration::from_millis(millis),
             heard_at: Instant::now(),
@@ -129,7 +127,9 @@ impl Group {
         };
         let mut free: BTreeSet<_> = shards.iter().filter(is_due).map(|shard| shard.id).collect();
         let mut plans: Vec<_> = self.members.values_mut().map(|member| &mut member.planned).collect();
-        plans.iter_mut().for_each(|plan| plan.retain(|shard| free.remove(shard)));
+        for plan in plans.iter_mut() {
+            plan.retain(|shard| free.remove(shard));
+        }
         loop {
             plans.sort_by_key(|plan| plan.len());
             let shard = match &mut plans[..] {

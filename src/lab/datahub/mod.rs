@@ -74,8 +74,8 @@ impl Emulator {
             tokio::net::TcpListener::from_std(listener)?
         };
         let store = Store::new(options.max_bytes).into();
-        let (service, stop) =
-            (Arc::new(Service { options, store, troubles: Mutex::default() }), CancellationToken::new());
+        let service = Arc::new(Service { options, store, troubles: Mutex::default() });
+        let stop = CancellationToken::new();
         let serving = stop.clone().run_until_cancelled_owned(server::serve(listener, service.clone()));
         std::thread::Builder::new().name("datahub".into()).spawn(move || runtime.block_on(serving))?;
         Ok(Self { service, port, _stop: stop.drop_guard() })

@@ -45,7 +45,8 @@ impl Remote {
         written: usize,
         shard: Option<ShardId>,
     ) -> anyhow::Result<()> {
-        let (schema, listed) = (self.0.schema().await?, self.0.shards().await?.shards);
+        let schema = self.0.schema().await?;
+        let listed = self.0.shards().await?.shards;
         let active = || listed.iter().filter(|shard| shard.takes_writes()).map(|shard| shard.id).collect();
         let shards: Vec<_> = shard.map_or_else(active, |shard| vec![shard]);
         let mut numbered = (written + 1..).zip(lines).peekable();

@@ -100,7 +100,8 @@ pub fn answer(service: &Service, call: Call) -> Result<Reply, Refusal> {
     if matches!(members.action.as_str(), "pub" | "sub") && service.has(InjectedFault::Throttle) {
         return Err(Refusal::new(code::LIMIT_EXCEEDED, "The request rate is past its limit."));
     }
-    let (store, parts) = (&mut *service.store.lock(), Vec::from_iter(call.path.split('/').skip(1)));
+    let store = &mut *service.store.lock();
+    let parts = Vec::from_iter(call.path.split('/').skip(1));
     let ["projects", project, "topics", topic, below @ ..] = &parts[..] else {
         return of_projects(store, call.method, &parts, members);
     };
@@ -144,7 +145,8 @@ fn new_topic(members: Members) -> Result<Topic, Refusal> {
         members.shard_count,
         extends,
     )?;
-    (topic.about.comment, topic.lifecycle) = (members.comment.unwrap_or_default(), members.lifecycle);
+    topic.about.comment = members.comment.unwrap_or_default();
+    topic.lifecycle = members.lifecycle;
     Ok(topic)
 }
 
@@ -257,8 +259,8 @@ fn of_subscriptions(
     let Topic { shards, subscriptions, .. } = topic;
     let subscription = (subscriptions.get_mut(id))
         .ok_or_else(|| Refusal::new(code::NO_SUCH_SUBSCRIPTION, "There is no such subscription."))?;
-    let (consumer, ended) =
-        ((members.consumer_id.as_str(), members.version_id), members.read_end_shard_list.unwrap_or_default());
+    let consumer = (members.consumer_id.as_str(), members.version_id);
+    let ended = members.read_end_shard_list.unwrap_or_default();
     Ok(match (method, below, members.action.as_str()) {
         ("GET", [], _) => Reply::Json(subscription.describe(id, name)),
         ("DELETE", [], _) => {

@@ -27,8 +27,8 @@ impl About {
     /// Adds its members to a reply.
     pub fn describe(&self, mut reply: Value) -> Value {
         reply["Comment"] = json!(self.comment);
-        (reply["CreateTime"], reply["LastModifyTime"]) =
-            (json!(self.created.as_second()), json!(self.created.as_second()));
+        reply["CreateTime"] = json!(self.created.as_second());
+        reply["LastModifyTime"] = json!(self.created.as_second());
         reply
     }
 }

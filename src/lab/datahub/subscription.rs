@@ -35,7 +35,9 @@ impl Subscription {
 
     pub fn update(&mut self, state: Option<u8>, comment: Option<String>) {
         self.is_online = state.map_or(self.is_online, |state| state == 1);
-        comment.into_iter().for_each(|comment| self.about.comment = comment);
+        if let Some(comment) = comment {
+            self.about.comment = comment;
+        }
     }
 
     pub fn group(&mut self) -> Result<&mut Group, Refusal> {

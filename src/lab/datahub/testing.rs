@@ -41,8 +41,8 @@ impl Emulator {
     pub fn rows(&self) -> Vec<Vec<String>> {
         let store = &mut self.service.store.lock();
         let rows_of = |shard: &super::shard::Shard| {
-            let (mut rows, mut cursor) =
-                (Vec::new(), shard.cursor(Seek::Oldest).unwrap()["Cursor"].as_str().unwrap().to_owned());
+            let mut rows = Vec::new();
+            let mut cursor = shard.cursor(Seek::Oldest).unwrap()["Cursor"].as_str().unwrap().to_owned();
             while let Some(page) = shard.read(&cursor, 1000).ok().filter(|page| page.record_count > 0) {
                 for record in page.records {
                     let text = |value: Option<_>| {

@@ -110,7 +110,8 @@ impl Topic {
     }
 
     pub fn merge(&mut self, id: ShardId, adjacent: ShardId) -> Result<Value, Refusal> {
-        let (one, other) = (self.divisible(id)?, self.divisible(adjacent)?);
+        let one = self.divisible(id)?;
+        let other = self.divisible(adjacent)?;
         if one.end != other.start && other.end != one.start {
             return Err(invalid("The shards are not adjacent."));
         }
@@ -128,7 +129,9 @@ impl Topic {
             )
         })?;
         self.make_room(more, more)?;
-        (0..more).for_each(|_| drop(self.add_shard(0..u128::MAX, Vec::new())));
+        for _ in 0..more {
+            drop(self.add_shard(0..u128::MAX, Vec::new()));
+        }
         Ok(())
     }
 
@@ -163,7 +166,9 @@ impl Topic {
         let shard = self.shard(id)?;
         shard.require_active()?;
         fitting?;
-        records.as_ref().iter().for_each(|record| shard.append(record));
+        for record in records.as_ref().iter() {
+            shard.append(record);
+        }
         Ok(())
     }
 

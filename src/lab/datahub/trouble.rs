@@ -28,7 +28,9 @@ pub type InjectedFaults = BTreeSet<InjectedFault>;
 impl Service {
     pub(super) fn inject(&self, trouble: InjectedFault) {
         if trouble == InjectedFault::SealedShard {
-            self.store.lock().topics().for_each(|topic| topic.seal_one());
+            for topic in self.store.lock().topics() {
+                topic.seal_one();
+            }
         } else {
             self.troubles.lock().insert(trouble);
         }

@@ -187,7 +187,9 @@ impl<'a> Delivery<'a> {
     }
 
     fn put_back(&mut self, indexes: Vec<usize>) {
-        indexes.into_iter().rev().for_each(|index| self.pending.push_front(index));
+        for index in indexes.into_iter().rev() {
+            self.pending.push_front(index);
+        }
     }
 
     /// Sets a row aside, or fails if the sink is to stall on it.

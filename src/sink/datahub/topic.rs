@@ -66,7 +66,8 @@ impl Topic {
     }
 
     pub fn close(&mut self) {
-        (self.client, self.view) = (Client::new(self.plan.settings.access.clone()), None);
+        self.client = Client::new(self.plan.settings.access.clone());
+        self.view = None;
         if std::mem::take(&mut self.is_open) {
             self.probe.count(|counters| counters.connections_closed += 1);
         }
@@ -74,7 +75,9 @@ impl Topic {
 
     /// Makes the next request look the topic up first.
     pub fn invalidate(&mut self) {
-        self.view.iter_mut().for_each(|view| view.stale_at = Instant::now());
+        if let Some(view) = &mut self.view {
+            view.stale_at = Instant::now();
+        }
     }
 
     /// The layout, and the shard whose turn it is.
@@ -108,8 +111,8 @@ impl Topic {
             list.shards.iter().filter(|shard| shard.takes_writes()).map(|shard| shard.id).collect();
         let mut lack = "it has no active shard".to_owned();
         if let Some(ShardIds(chosen)) = &self.plan.settings.shards {
-            let (unusable, active) =
-                (listed(chosen.iter().filter(|id| !shards.contains(id))), listed(shards.iter()));
+            let unusable = listed(chosen.iter().filter(|id| !shards.contains(id)));
+            let active = listed(shards.iter());
             lack = format!(
                 "datahub.shard.ids names the sealed or missing {unusable}; the active shards are {active}"
             );

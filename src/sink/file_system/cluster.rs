@@ -53,7 +53,9 @@ impl Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            Runtime::shutdown_background(runtime);
+        }
     }
 }
 
@@ -151,7 +153,8 @@ impl FileSystem for Cluster {
     /// The client cannot truncate, so a copy under a hidden name takes the file's place.
     fn cut(&self, path: &str, length: u64, tail: &[u8]) -> io::Result<()> {
         let copy_path = format!("{}.flumen-{:08x}", directory_of(path), crc32c::crc32c(path.as_bytes()));
-        let (reader, mut copy) = (self.engine.call(self.client.read(path))?, self.open(&copy_path, true)?);
+        let reader = self.engine.call(self.client.read(path))?;
+        let mut copy = self.open(&copy_path, true)?;
         for offset in (0..length as usize).step_by(COPY_BYTES) {
             let count = COPY_BYTES.min(length as usize - offset);
             copy.write(self.engine.call(reader.read_range(offset, count))?.into())?;

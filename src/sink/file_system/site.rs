@@ -66,8 +66,8 @@ impl Site {
         }
         let bytes =
             LocalDisk.read(&path.to_string_lossy(), MAX_FILE_BYTES).map_err(|error| refusal(&error))?;
-        let (text, options) =
-            (String::from_utf8_lossy(&bytes), ParsingOptions { allow_dtd: true, ..Default::default() });
+        let text = String::from_utf8_lossy(&bytes);
+        let options = ParsingOptions { allow_dtd: true, ..Default::default() };
         let document = Document::parse_with_options(&text, options).map_err(|error| refusal(&error))?;
         for node in document.descendants() {
             if node.has_tag_name("property") {
@@ -146,7 +146,9 @@ mod tests {
 
     fn load(files: &[(&str, &str)]) -> io::Result<Site> {
         let directory = tempfile::tempdir().unwrap();
-        files.iter().for_each(|(name, text)| std::fs::write(directory.path().join(name), text).unwrap());
+        for (name, text) in files.iter() {
+            std::fs::write(directory.path().join(name), text).unwrap();
+        }
         Site::load(&SystemProperties::new([&*format!(
             "java.class.path=/absent:{}",
             directory.path().display()

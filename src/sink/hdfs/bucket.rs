@@ -74,7 +74,9 @@ pub fn write(
     match write_all() {
         Ok(()) => Ok(open),
         Err(failure) => {
-            open.into_iter().for_each(|bucket| bucket.abandon(context));
+            if let Some(bucket) = open {
+                bucket.abandon(context);
+            }
             Err(PartialWrite { safe, failure })
         }
     }
@@ -91,7 +93,8 @@ impl Bucket {
             Ok(_) => counters.connections_opened += 1,
             Err(_) => counters.connections_failed += 1,
         });
-        let ((output, entry), now) = (created?, Instant::now());
+        let (output, entry) = created?;
+        let now = Instant::now();
         let encoding = plan.format.begin_file(schema.as_deref());
         Ok(Self { output, entry, encoding, events: 0, body_bytes: 0, opened_at: now, used_at: now })
     }
@@ -148,8 +151,10 @@ impl Bucket {
         let (mut count, mut bytes) = (0, 0);
         while count < records.len() && bytes < PIECE_BYTES && self.fullness(context).is_none() {
             let length = records[count].event.body.len();
-            (self.events, self.body_bytes) = (self.events + 1, self.body_bytes + length as u64);
-            (count, bytes) = (count + 1, bytes + length);
+            self.events = self.events + 1;
+            self.body_bytes = self.body_bytes + length as u64;
+            count = count + 1;
+            bytes = bytes + length;
         }
         let piece = self.encoding.piece(&records[..count], self.events == count as u64)?;
         self.entry.note.written += piece.len() as u64;

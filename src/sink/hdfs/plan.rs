@@ -207,8 +207,9 @@ fn check(section: &mut Section) -> Checked<Plan> {
     let Hdfs { names, limits, content, identity, .. } = section.read()?;
     warn_of_small_files(section);
     let (path, extension) = (names.path.clone(), content.codec.map_or("", Codec::extension));
-    let (path_pattern, format, login) =
-        (names.check(section, extension), content.check(section), identity.check(section));
+    let path_pattern = names.check(section, extension);
+    let format = content.check(section);
+    let login = identity.check(section);
     Ok(Plan {
         path,
         path_pattern: path_pattern?,

@@ -71,7 +71,9 @@ impl RecoveryWorker {
                     waiting = call.or(waiting);
                     // Whoever calls has reached the file system, or has something new.
                     let failing = self.unfinished.values_mut().filter(|tries| tries.failing_since.is_some());
-                    failing.for_each(|tries| tries.next = tries.next.map(|_| Instant::now()));
+                    for tries in failing {
+                        tries.next = tries.next.map(|_| Instant::now());
+                    }
                 }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,

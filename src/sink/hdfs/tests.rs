@@ -147,8 +147,8 @@ async fn a_final_name_that_is_taken_is_not_overwritten() {
 #[tokio::test]
 async fn leftovers_are_cut_to_their_last_sync_and_get_their_trailers_and_names() {
     let mut fixture = Fixture::open("", "").await;
-    let (out, journal) =
-        (fixture.directory.path().join("out"), OpenFileJournal::new(fixture.directory.path(), "test"));
+    let out = fixture.directory.path().join("out");
+    let journal = OpenFileJournal::new(fixture.directory.path(), "test");
     for (name, content, synced, written, trailer) in [
         ("empty", Some("to"), 0, 5, ""),
         ("gone", None, 0, 0, ""),
@@ -164,8 +164,11 @@ async fn leftovers_are_cut_to_their_last_sync_and_get_their_trailers_and_names()
             (&stem, 1, ""),
             trailer.as_bytes(),
         );
-        (note.synced, note.written) = (synced, written);
-        content.into_iter().for_each(|content| fs::write(&note.in_use, content).unwrap());
+        note.synced = synced;
+        note.written = written;
+        if let Some(content) = content {
+            fs::write(&note.in_use, content).unwrap();
+        }
         journal.add(note).unwrap();
     }
     fixture.sink.close().await;

@@ -139,7 +139,9 @@ impl Writer {
             });
             if let Some(fault) = failures.into_iter().flatten().next() {
                 self.shared.probe.incident(fault);
-                buckets.drain(..).for_each(|(_, bucket)| bucket.abandon(context));
+                for (_, bucket) in buckets.drain(..) {
+                    bucket.abandon(context);
+                }
                 self.recovery.wake();
             }
         }
@@ -160,7 +162,12 @@ impl Writer {
         let Some((_, root)) = self.target.as_ref().filter(|_| self.fault.is_none()) else {
             let not_open = || Fault::new("write to", shared.plan.target(), "the sink is not open");
             let fault = self.fault.clone().unwrap_or_else(not_open);
-            return replies.into_iter().for_each(|reply| drop(reply.send(Err(fault.clone()).into())));
+            {
+                for reply in replies {
+                    let _ = reply.send(Err(fault.clone()).into());
+                }
+                return;
+            };
         };
         let Sorted { shares, mut rejected } = sort(&shared, root, &batches);
         let unwritten =
@@ -170,7 +177,9 @@ impl Writer {
         let window = if started.elapsed() < QUICK_ROUND { window * 2 } else { window / 2 };
         self.window.store(window.clamp(1, MAX_WINDOW), Ordering::Relaxed);
         let outcomes = outcomes(&batches, rejected, unwritten, self.fault.as_ref());
-        replies.into_iter().zip(outcomes).for_each(|(reply, outcome)| drop(reply.send(outcome)));
+        for (reply, outcome) in replies.into_iter().zip(outcomes) {
+            drop(reply.send(outcome));
+        }
     }
 
     /// Gives the indexes of the records that a fault kept from being written.
@@ -239,8 +248,9 @@ fn outcomes(
 ) -> Vec<Outcome> {
     rejected.sort_by_key(|rejection| rejection.index);
     unwritten.sort_unstable();
-    let (mut rejected, mut unwritten, mut end) =
-        (rejected.into_iter().peekable(), unwritten.into_iter().peekable(), 0);
+    let mut rejected = rejected.into_iter().peekable();
+    let mut unwritten = unwritten.into_iter().peekable();
+    let mut end = 0;
     let outcome = |batch: &Batch| {
         let start = end;
         end += batch.len();

@@ -69,10 +69,12 @@ pub struct Plan {
 fn check(section: &mut Section) -> Checked<Arc<dyn SinkPlan>> {
     let settings: OceanBase = section.read()?;
     let (endpoints, mapping) = (endpoints(section, &settings), mapping(section, &settings));
-    let (mapping, tls) = (mapping?, settings.tls.check(section));
+    let mapping = mapping?;
+    let tls = settings.tls.check(section);
     let plan = |endpoint| -> Arc<dyn SinkPlan> {
-        let (user, password, database) =
-            (settings.user.clone(), settings.password.clone(), Some(settings.database.clone()));
+        let user = settings.user.clone();
+        let password = settings.password.clone();
+        let database = Some(settings.database.clone());
         Arc::new(Plan {
             server: Server { endpoint, user, password, database, tls: tls.clone() },
             table: settings.table.clone(),

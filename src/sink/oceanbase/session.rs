@@ -163,8 +163,9 @@ impl Session {
     /// The rows of a batch with commas between them, where each lies, and the events that make none.
     fn lay_out(&self, batch: &Batch) -> (Vec<u8>, Vec<Row>, Vec<Rejection>) {
         let (mapping, clock) = (&self.plan.mapping, self.plan.mapping.clock());
-        let (mut text, mut rows, mut rejected) =
-            (Vec::with_capacity(batch.weight() * 2), Vec::with_capacity(batch.len()), Vec::new());
+        let mut text = Vec::with_capacity(batch.weight() * 2);
+        let mut rows = Vec::with_capacity(batch.len());
+        let mut rejected = Vec::new();
         for (index, event) in batch.iter().enumerate() {
             let start = text.len();
             let reason = match mapping.put_row(&mut text, event, &clock) {

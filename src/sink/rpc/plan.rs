@@ -178,7 +178,8 @@ impl Client {
         protocol: &Protocol,
         max_frame_bytes: usize,
     ) -> Checked<Vec<(String, Arc<dyn SinkPlan>)>> {
-        let (endpoints, tls) = (self.endpoints(section), self.tls.check(section)?);
+        let endpoints = self.endpoints(section);
+        let tls = self.tls.check(section)?;
         let timeout = |Millis(set): Millis| if set < Duration::from_secs(1) { DEFAULT_TIMEOUT } else { set };
         let plan = |endpoint| HostPlan {
             endpoint,

@@ -130,8 +130,8 @@ impl Coordinator {
         }
         // Opening a shard again at once would only take it back from the other reader, and so on.
         membership.taken.retain(|_, since| since.elapsed() < self.session);
-        let (held, ended) =
-            (self.subscription.shards(|_| true), self.subscription.shards(|progress| progress.has_ended));
+        let held = self.subscription.shards(|_| true);
+        let ended = self.subscription.shards(|progress| progress.has_ended);
         let is_awaited =
             |parent: &ShardId| shards.iter().any(|shard| shard.id == *parent) && !ended.contains(parent);
         let is_ready = |shard: &&Shard| held.contains(&shard.id) || !shard.parents.iter().any(is_awaited);

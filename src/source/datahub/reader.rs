@@ -205,7 +205,8 @@ impl Reader {
     fn end(&self) {
         let Shared { plan, context, subscription, .. } = &*self.shared;
         let mut progress = self.held.lock();
-        (progress.has_ended, progress.end) = (true, Some((progress.read.next(), Instant::now())));
+        progress.has_ended = true;
+        progress.end = Some((progress.read.next(), Instant::now()));
         drop(progress);
         subscription.attention.notify_one();
         let news = format!("has read shard {} to its end", self.shard);

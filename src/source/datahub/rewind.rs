@@ -120,7 +120,8 @@ impl Reset for Subscription {
     }
 
     async fn apply(&self, target: ResetTarget) -> Result<ResetPreview, Fault> {
-        let (plan, membership) = (self.plan(), &mut *self.membership.lock().await);
+        let plan = self.plan();
+        let membership = &mut *self.membership.lock().await;
         let journal = self.read_journal().await?;
         let moves = self.moves(target, &journal).await?;
         let undo = Some(moves.iter().map(|one| (one.shard, one.safe)).collect());

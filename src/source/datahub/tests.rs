@@ -33,10 +33,9 @@ struct Fixture {
 impl Fixture {
     fn start(settings: &str) -> Self {
         let (emulator, state) = (Emulator::for_tests("n:BIGINT", 1), tempfile::tempdir().unwrap());
-        let (channel, probe) = (
-            Channel::open(&*in_memory(10), testing::probe(Kind::Channel), &testing::channel_context()),
-            testing::probe(Kind::Source),
-        );
+        let channel =
+            Channel::open(&*in_memory(10), testing::probe(Kind::Channel), &testing::channel_context());
+        let probe = testing::probe(Kind::Source);
         let context = Context {
             outlet: Arc::new(Outlet::new(
                 Box::new(OneChannel(channel.clone())),

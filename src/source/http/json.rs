@@ -14,8 +14,8 @@ type Parsed<T> = Result<T, &'static str>;
 
 /// Bodies are stored in `charset`. An error gives the place.
 pub fn parse(text: &str, charset: Charset) -> Result<Batch, String> {
-    let (mut reader, mut batch) =
-        (Reader { rest: text.trim_start_matches('\u{feff}'), header_count: 0 }, BatchBuilder::default());
+    let mut reader = Reader { rest: text.trim_start_matches('\u{feff}'), header_count: 0 };
+    let mut batch = BatchBuilder::default();
     let mut last_headers = Headers::default();
     let events = reader.list(['[', ']'], "an array of events", |reader| {
         if batch.len() == MAX_EVENTS_PER_CALL {

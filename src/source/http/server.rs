@@ -134,8 +134,9 @@ impl Server {
         mut body: Incoming,
         limit: usize,
     ) -> Result<(Vec<u8>, Option<SemaphorePermit<'_>>), Refusal> {
-        let (mut bytes, mut held, limit) =
-            (Vec::new(), None::<SemaphorePermit>, self.limits.max_request_bytes.0.min(limit));
+        let mut bytes = Vec::new();
+        let mut held = None::<SemaphorePermit>;
+        let limit = self.limits.max_request_bytes.0.min(limit);
         loop {
             if bytes.len() as u64 + body.size_hint().lower() > limit as u64 {
                 let cause = format!("the body is past the limit of {}", text::bytes(limit as u64));

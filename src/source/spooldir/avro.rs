@@ -66,8 +66,8 @@ impl<'a> AvroReader<'a> {
     fn block(&mut self) -> io::Result<(Batch, Mark)> {
         let mut head = self.content.peek(MAX_BLOCK_HEAD_BYTES)?;
         let before = head.len();
-        let (count, size) =
-            (read_count(&mut head, MAX_BLOCK_DATUMS)?, read_count(&mut head, MAX_BLOCK_BYTES)?);
+        let count = read_count(&mut head, MAX_BLOCK_DATUMS)?;
+        let size = read_count(&mut head, MAX_BLOCK_BYTES)?;
         let start = before - head.len();
         let block = self.content.peek(start + size + SYNC_BYTES)?;
         if block.get(start + size..) != Some(&self.header.sync) {
@@ -112,8 +112,8 @@ impl Header {
             Value::Bytes(bytes) => str::from_utf8(bytes).ok(),
             _ => None,
         };
-        let (schema_text, codec) =
-            (text("avro.schema").ok_or("it has no schema")?, text("avro.codec").unwrap_or("null"));
+        let schema_text = text("avro.schema").ok_or("it has no schema")?;
+        let codec = text("avro.codec").unwrap_or("null");
         Ok(Self {
             length: bytes.len() - rest.len() + SYNC_BYTES,
             schema: Schema::parse_str(schema_text).map_err(cause)?,

@@ -54,8 +54,8 @@ struct BlobReader<'a> {
 impl Deserializer for BlobReader<'_> {
     fn next_batch(&mut self) -> io::Result<Option<(Batch, Mark)>> {
         let body = self.content.peek(self.max_bytes)?;
-        let (length, batch) =
-            (body.len(), Batch::of_events([Event { headers: &self.headers, body }].into_iter()));
+        let length = body.len();
+        let batch = Batch::of_events([Event { headers: &self.headers, body }].into_iter());
         Ok((length > 0).then(|| (batch, self.content.consume(length))))
     }
 }

@@ -50,7 +50,8 @@ impl<'a> LineReader<'a> {
     /// Adds the line that begins at this index of the unread bytes, and tells where the next begins.
     fn push_line(&mut self, start: usize, batch: &mut BatchBuilder) -> io::Result<Option<usize>> {
         let Some((end, next)) = self.find_line(start)? else { return Ok(None) };
-        let (line, limit) = (self.decode(start, end)?, self.settings.max_line_length.0);
+        let line = self.decode(start, end)?;
+        let limit = self.settings.max_line_length.0;
         let (mut rest, mut is_split) = (&*line, false);
         loop {
             let (piece, after) = rest.split_at(index_after_units(rest, limit));
@@ -58,7 +59,8 @@ impl<'a> LineReader<'a> {
             if after.is_empty() {
                 break;
             }
-            (rest, is_split) = (after, true);
+            rest = after;
+            is_split = true;
         }
         self.has_split_a_line |= is_split;
         Ok(Some(next))

@@ -60,7 +60,9 @@ impl Reader<'_> {
         let poll_delay = self.settings.poll_delay.0.max(MIN_POLL_DELAY).max(started.elapsed() * 9);
         probe.clear(|fault| fault.operation == "list" && !listing.faults.contains(fault));
         let is_complete = listing.faults.is_empty();
-        listing.faults.drain(..).for_each(|fault| probe.raise(fault));
+        for fault in listing.faults.drain(..) {
+            probe.raise(fault);
+        }
 
         let present: HashSet<&Path> = listing.files.iter().map(|(name, _)| name.as_path()).collect();
         self.waiting.retain(|name, _| present.contains(name.as_path()));
@@ -140,7 +142,9 @@ impl Reader<'_> {
         }
         {
             let mut progress = progress.lock();
-            (progress.read, progress.end, progress.read_whole) = (mark, end, None);
+            progress.read = mark;
+            progress.end = end;
+            progress.read_whole = None;
         }
         self.tracker.files.lock().insert(name.to_owned(), progress.clone());
 

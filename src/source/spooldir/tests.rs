@@ -87,7 +87,9 @@ fn a_blob_is_cut_at_its_limit() {
 fn container(blocks: &[&[&str]]) -> Vec<u8> {
     let mut writer = Writer::with_codec(&Schema::String, Vec::new(), Codec::Snappy).unwrap();
     for block in blocks {
-        block.iter().for_each(|text| _ = writer.append_value(*text).unwrap());
+        for text in block.iter() {
+            _ = writer.append_value(*text).unwrap();
+        }
         writer.flush().unwrap();
     }
     writer.into_inner().unwrap()

@@ -109,7 +109,9 @@ impl Parser for Classic {
             message.headers.extend(
                 named.filter_map(|(name, text)| Some((name, text.filter(|text| !text.is_empty())?.into()))),
             );
-            time.into_iter().for_each(|time| message.set_time(time));
+            if let Some(time) = time {
+                message.set_time(time);
+            }
             // Flume writes a field that is absent as Java writes null.
             let [priority, time, host] = [priority, written_time, host].map(|field| field.unwrap_or("null"));
             message.body = self.keep.body(line, [priority, version.unwrap_or_default(), time, host], rest);

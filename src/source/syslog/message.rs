@@ -36,7 +36,9 @@ impl<'a> Message<'a> {
 
     pub fn with_priority(piece: Piece<'a>, priority: u32) -> Self {
         let mut message = Self { headers: Vec::with_capacity(7), body: piece.bytes.into() };
-        message.headers.extend(piece.is_cut.then(|| (STATUS, "Incomplete".into())));
+        if piece.is_cut {
+            message.headers.push((STATUS, "Incomplete".into()));
+        }
         message.set_priority(priority);
         message
     }

@@ -37,7 +37,9 @@ impl Multiport {
 
         let mut message = Message::with_priority(piece, priority.parse().ok()?);
         message.headers.extend([("Priority", priority.into()), ("host", host.into())]);
-        message.headers.extend((!version.is_empty()).then(|| ("Version", version.into())));
+        if !version.is_empty() {
+            message.headers.push(("Version", version.into()));
+        }
         message.set_time(time);
         if !rest.is_empty() {
             message.body = self.keep.body(piece.bytes, [priority, version, written_time, host], rest);

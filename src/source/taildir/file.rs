@@ -96,14 +96,18 @@ impl TailedFile {
     }
 
     pub fn advance(&mut self, end: Mark, in_overlong_line: bool) {
-        (self.mark, self.in_overlong_line, self.last_activity) = (end, in_overlong_line, Instant::now());
+        self.mark = end;
+        self.in_overlong_line = in_overlong_line;
+        self.last_activity = Instant::now();
         self.progress.lock().read = end.offset;
         self.held = None;
     }
 
     pub fn start_over(&mut self) {
         self.advance(Mark::default(), false);
-        (self.searched_until, self.owed_until, self.was_truncated) = (0, 0, true);
+        self.searched_until = 0;
+        self.owed_until = 0;
+        self.was_truncated = true;
         self.progress.lock().frontier.reset(Mark::default());
     }
 
@@ -119,7 +123,8 @@ impl TailedFile {
     }
 
     fn read_from(&mut self, file: &File, plan: &Plan, is_finished: bool) -> io::Result<Found> {
-        let (settings, size) = (&plan.settings, file.metadata()?.len());
+        let settings = &plan.settings;
+        let size = file.metadata()?.len();
         self.progress.lock().size = size;
         let has_held = self.held.as_ref().map_or(Ok(true), |held| held.end.holds(file))?;
         if size < self.mark.offset || !has_held {

@@ -103,7 +103,8 @@ impl Checkpoint {
 
     pub fn move_to(&self, position: Position, undo: Position) {
         let mut state = self.state.lock();
-        (state.read, state.undo) = (Some(position), Some(undo));
+        state.read = Some(position);
+        state.undo = Some(undo);
         state.frontier.reset(Some(position));
         self.epoch.send_modify(|epoch| *epoch += 1);
     }

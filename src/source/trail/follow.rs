@@ -56,8 +56,8 @@ struct Pass<'a> {
 
 impl Pass<'_> {
     fn read(&mut self, watch: &mut DirectoryWatch) -> Result<Option<()>, Fault> {
-        let (TrailSource { trail, handler, batch_size, until_end, .. }, probe) =
-            (self.source, &self.context.probe);
+        let TrailSource { trail, handler, batch_size, until_end, .. } = self.source;
+        let probe = &self.context.probe;
         let from = self.checkpoint.position()?;
         let mut reader =
             Reader::open(trail, from, handler.replicat.definitions.clone()).map_err(|mut fault| {

@@ -68,8 +68,8 @@ pub struct TrailSource {
 
 fn check(section: &mut Section) -> Checked<Arc<dyn Source>> {
     let (settings, style) = (section.read::<Settings>(), Style::check(section));
-    let (Settings { prefix, parameters, position_file, start, until_end, batch_size, handler }, style) =
-        (settings?, style?);
+    let Settings { prefix, parameters, position_file, start, until_end, batch_size, handler } = settings?;
+    let style = style?;
     let replicat = match parameters {
         Some(path) => section.read_other(|findings| Replicat::read(&path, findings))?,
         None => Replicat::everything(section.name()),

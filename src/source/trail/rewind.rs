@@ -30,7 +30,8 @@ impl Rewind {
     async fn reset(&self, target: ResetTarget, applies: bool) -> Result<ResetPreview, Fault> {
         let checkpoint = self.0.clone();
         let reset = tokio::task::spawn_blocking(move || {
-            let (trail, to) = (&checkpoint.trail, locate(&checkpoint, target)?);
+            let trail = &checkpoint.trail;
+            let to = locate(&checkpoint, target)?;
             let from = checkpoint.position()?;
             if applies {
                 checkpoint.move_to(to, from);
@@ -40,8 +41,8 @@ impl Rewind {
             ends.sort_by_key(|position| (position.place, position.operations_done));
             let between = (count(trail, ends[0].place, ends[1].place)? + ends[1].operations_done)
                 .saturating_sub(ends[0].operations_done);
-            let (input, is_forward) =
-                (format!("{} to {}, in operations", from.place, to.place), ends[0] == from);
+            let input = format!("{} to {}, in operations", from.place, to.place);
+            let is_forward = ends[0] == from;
             let (from, to) = if is_forward { (0, between) } else { (between, 0) };
             Ok(ResetPreview {
                 target,
@@ -62,7 +63,8 @@ fn locate(checkpoint: &Checkpoint, target: ResetTarget) -> Result<Position, Faul
         ResetTarget::Latest => first_transaction(trail, Timestamp::MAX),
         ResetTarget::Time(time) => first_transaction(trail, time),
         ResetTarget::Place { file, offset } => {
-            let (wanted, mut records) = (TrailOffset { file, offset }, Records::open(trail, file)?);
+            let wanted = TrailOffset { file, offset };
+            let mut records = Records::open(trail, file)?;
             while records.position().place < wanted && records.next()?.is_some() {}
             match records.position() {
                 found if found.place == wanted || offset == 0 => Ok(found),
@@ -95,14 +97,17 @@ fn first_transaction(trail: &Trail, time: Timestamp) -> Result<Position, Fault> 
             }
         }
     }
-    let (mut records, mut open) = (Records::open(trail, start)?, None);
+    let mut records = Records::open(trail, start)?;
+    let mut open = None;
     while let Some(record) = records.next()? {
         if is_change(&record) {
             if record.begins_transaction() && is_late(&record) {
                 return Ok(record.position);
             }
             open = if record.begins_transaction() { Some(record.position) } else { open };
-            open.take_if(|_| record.ends_transaction());
+            if record.ends_transaction() {
+                open = None;
+            }
         }
     }
     Ok(open.unwrap_or(records.position()))

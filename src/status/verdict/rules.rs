@@ -124,7 +124,8 @@ fn sink_problem(
 }
 
 fn sink_trouble(snapshot: &Snapshot, sink: &SinkStatus) -> Option<Diagnosis> {
-    let (mut found, channel) = (sink_problem(snapshot, sink)?, &sink.channel);
+    let mut found = sink_problem(snapshot, sink)?;
+    let channel = &sink.channel;
     let stand_in = snapshot.sinks_of(channel).find(|other| {
         sink_problem(snapshot, other).is_none() && other.group.as_ref().is_none_or(|group| group.active)
     });
@@ -191,8 +192,9 @@ fn slow(snapshot: &Snapshot, channel: &ChannelStatus, sink: &str, backed_up: boo
         Some(left) if snapshot.is_behind(channel) => format!("full in ~{}", text::duration(left)),
         _ => return None,
     };
-    let (name, rate_in, rate_out) =
-        (&channel.reading.name, text::rate(channel.reading.rate), text::rate(channel.out_rate));
+    let name = &channel.reading.name;
+    let rate_in = text::rate(channel.reading.rate);
+    let rate_out = text::rate(channel.out_rate);
     let cause = format!("{sink} is slow: {name} takes in {rate_in} and gives out {rate_out}, {outlook}");
     let found =
         Diagnosis::new(Health::Slow, sink, cause, "Raise its batch size, add a sink, or look at its peer.");

@@ -20,7 +20,8 @@ fn quiet_is_no_alarm() {
 #[test]
 fn a_hung_call_shows_before_it_fails() {
     let (health, said) = verdict(|s| {
-        (s.sinks[0].reading.phase, s.sinks[0].reading.phase_since) = (Phase::Writing, ago(4));
+        s.sinks[0].reading.phase = Phase::Writing;
+        s.sinks[0].reading.phase_since = ago(4);
     });
     assert_eq!(health, Health::Stalled);
     assert!(said.starts_with("k1 has had no reply from 10.0.3.7:4141 for 4s"), "{said}");
@@ -54,7 +55,8 @@ fn a_failed_sink_only_degrades_while_another_drains_its_channel() {
 fn a_growing_backlog_is_slow_with_both_rates_and_the_time_left() {
     let (health, said) = verdict(|s| {
         let channel = &mut s.channels[0];
-        (channel.out_rate, channel.oldest_event_at) = (8_000.0, Some(ago(9)));
+        channel.out_rate = 8_000.0;
+        channel.oldest_event_at = Some(ago(9));
     });
     assert_eq!(health, Health::Slow);
     assert!(
@@ -77,8 +79,9 @@ fn lost_events_outrank_a_pause() {
 fn a_paused_standby_is_the_remedy_for_a_stall() {
     let mut snapshot = flowing_snapshot();
     let mut standby = snapshot.sinks[0].clone();
-    (standby.reading.name, standby.reading.phase, standby.reading.phase_since) =
-        ("k2".into(), Phase::Paused, ago(252));
+    standby.reading.name = "k2".into();
+    standby.reading.phase = Phase::Paused;
+    standby.reading.phase_since = ago(252);
     snapshot.sinks[0].reading.faults.push(standing(Fault::new("connect to", "x", "refused"), 2));
     snapshot.sinks.push(standby);
     let Verdict { diagnoses, .. } = judge(&snapshot, &Verdict::default());
@@ -92,7 +95,8 @@ fn a_call_that_hangs_outranks_the_fault_before_it() {
     let (_, said) = verdict(|s| {
         let sink = &mut s.sinks[0].reading;
         sink.faults.push(standing(Fault::new("connect to", "x", "refused"), 2));
-        (sink.phase, sink.phase_since) = (Phase::Connecting, ago(4));
+        sink.phase = Phase::Connecting;
+        sink.phase_since = ago(4);
     });
     assert!(said.starts_with("k1 has had no reply"), "{said}");
 }
@@ -124,7 +128,8 @@ fn dirty_events_are_news_until_they_are_old_or_dealt_with() {
 #[test]
 fn waiting_for_a_fuller_batch_is_not_slow() {
     let (health, _) = verdict(|s| {
-        (s.channels[0].out_rate, s.channels[0].oldest_event_at) = (8_000.0, Some(ago(5)));
+        s.channels[0].out_rate = 8_000.0;
+        s.channels[0].oldest_event_at = Some(ago(5));
         s.sinks[0].linger_millis = 5000;
     });
     assert_eq!(health, Health::Flowing);
@@ -135,7 +140,8 @@ fn a_disk_that_hangs_shows_before_it_fails() {
     let syncing = |seconds| {
         verdict(|s| {
             let channel = &mut s.channels[0].reading;
-            (channel.phase, channel.phase_since) = (Phase::Syncing, ago(seconds));
+            channel.phase = Phase::Syncing;
+            channel.phase_since = ago(seconds);
         })
     };
     assert_eq!(syncing(1).0, Health::Flowing);

@@ -10,7 +10,11 @@ use crate::wire::rpc::check_counts;
 
 /// Appends the batch as an array of events.
 pub fn put_events(out: &mut Vec<u8>, batch: &Batch) {
-    put_blocks(out, batch.len(), |out| batch.iter().for_each(|event| put_event(out, event)));
+    put_blocks(out, batch.len(), |out| {
+        for event in batch.iter() {
+            put_event(out, event);
+        }
+    });
 }
 
 /// Gives the body of a single event, and its headers to `header`. Bytes after it are ignored.
@@ -46,7 +50,8 @@ pub fn read_events(buffer: Vec<u8>, start: usize, is_array: bool) -> io::Result<
                 header_count += 1;
                 check_counts(0, header_count)
             })?;
-            (headers, encoded_headers) = (pairs.into_iter().collect(), &buffer[from..cursor.at]);
+            headers = pairs.into_iter().collect();
+            encoded_headers = &buffer[from..cursor.at];
         }
         view.push(&headers, cursor.span()?);
         check_counts(view.len(), 0)

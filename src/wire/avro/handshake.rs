@@ -45,7 +45,9 @@ impl<'a> Request<'a> {
     pub fn write(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(self.client_hash);
         put_long(out, self.client_protocol.is_some().into());
-        self.client_protocol.into_iter().for_each(|text| put_bytes(out, text));
+        if let Some(text) = self.client_protocol {
+            put_bytes(out, text);
+        }
         out.extend_from_slice(self.server_hash);
         put_meta(out, self.in_order);
     }
@@ -99,7 +101,10 @@ fn read_meta(cursor: &mut Cursor) -> io::Result<bool> {
 fn put_meta(out: &mut Vec<u8>, in_order: bool) {
     put_long(out, in_order.into());
     if in_order {
-        put_blocks(out, 1, |out| [IN_ORDER, b""].iter().for_each(|bytes| put_bytes(out, bytes)));
+        put_blocks(out, 1, |out| {
+            put_bytes(out, IN_ORDER);
+            put_bytes(out, b"");
+        });
     }
 }
 

@@ -57,7 +57,8 @@ impl Requester for AvroRequester {
                 }
                 return Ok(Answer::Repeat);
             }
-            (self.established, self.in_order) = (true, response.in_order);
+            self.established = true;
+            self.in_order = response.in_order;
         }
         let _metadata = cursor.map_has_key(b"")?;
         if cursor.fixed(1)? != [0] {

@@ -37,7 +37,8 @@ struct Message {
 impl Message {
     async fn read(stream: impl AsyncReadExt + Unpin) -> Self {
         let mut lines = BufReader::new(stream).lines();
-        let (first_line, mut headers) = (lines.next_line().await.unwrap().unwrap(), HeaderMap::new());
+        let first_line = lines.next_line().await.unwrap().unwrap();
+        let mut headers = HeaderMap::new();
         while let Some((name, value)) = lines.next_line().await.unwrap().unwrap().split_once(':') {
             headers.insert(hyper::header::HeaderName::try_from(name).unwrap(), value.trim().parse().unwrap());
         }
@@ -74,8 +75,8 @@ async fn call<T>(settings: &str, reply: &str, call: impl AsyncFnOnce(&Client) ->
     );
     let keys: String = keys.split_terminator(';').map(|key| format!("datahub.{key}\n")).collect();
     let client = Client::new(crate::testing::with_section(&keys, |section| section.read()).0.unwrap());
-    let (status, body) =
-        (if reply.starts_with("error") { 400 } else { 200 }, recorded(&format!("responses/{reply}")));
+    let status = if reply.starts_with("error") { 400 } else { 200 };
+    let body = recorded(&format!("responses/{reply}"));
     let answer = async {
         let mut socket = listener.accept().await.unwrap().0;
         let request = Message::read(&mut socket).await;
@@ -142,7 +143,8 @@ async fn every_captured_request_has_our_signature_and_is_understood_by_the_emula
 #[tokio::test]
 #[ignore = "reads ../shared"]
 async fn puts_are_those_of_the_sdk() {
-    let (schema, captured) = (Schema::Tuple(Vec::new()), Message::captured("put-pb-none").await);
+    let schema = Schema::Tuple(Vec::new());
+    let captured = Message::captured("put-pb-none").await;
     let entry = index("requests").into_iter().find(|entry| entry["file"] == "put-pb-none.http").unwrap();
     let rebuilt = |(record, decoded): (Record, &Value)| {
         let values = decoded["data"].as_array().unwrap().iter().map(Value::as_str);

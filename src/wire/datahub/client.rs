@@ -218,7 +218,8 @@ impl Client {
         member: &Member,
         mut request: Value,
     ) -> Result<Bytes, Error> {
-        (request["ConsumerId"], request["VersionId"]) = (json!(member.consumer_id), json!(member.version_id));
+        request["ConsumerId"] = json!(member.consumer_id);
+        request["VersionId"] = json!(member.version_id);
         self.post(&format!("/subscriptions/{subscription}"), request).await
     }
 

@@ -155,7 +155,9 @@ impl RowBuilder {
 impl Record {
     pub fn of_values(values: impl IntoIterator<Item = Option<impl AsRef<[u8]>>>) -> Self {
         let mut row = RowBuilder::default();
-        values.into_iter().for_each(|value| row.push(value.as_ref().map(AsRef::as_ref)));
+        for value in values {
+            row.push(value.as_ref().map(AsRef::as_ref));
+        }
         row.finish()
     }
 

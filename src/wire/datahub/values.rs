@@ -132,8 +132,8 @@ impl<'a> Number<'a> {
         };
         let (whole, fraction) = padded.split_at(point);
         let whole = Some(whole.trim_start_matches('0')).filter(|whole| !whole.is_empty()).unwrap_or("0");
-        let (sign, point) =
-            (if self.is_negative { "-" } else { "" }, if fraction.is_empty() { "" } else { "." });
+        let sign = if self.is_negative { "-" } else { "" };
+        let point = if fraction.is_empty() { "" } else { "." };
         format!("{sign}{whole}{point}{fraction}")
     }
 }

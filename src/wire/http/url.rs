@@ -38,7 +38,8 @@ impl Value for Url {
         let read = || {
             let uri: Uri = text.parse().ok()?;
             let is_https = uri.scheme_str().filter(|scheme| ["http", "https"].contains(scheme))? == "https";
-            let (host, authority) = (uri.host().filter(|host| !host.is_empty())?, uri.authority()?.as_str());
+            let host = uri.host().filter(|host| !host.is_empty())?;
+            let authority = uri.authority()?.as_str();
             let (login, authority) = authority.rsplit_once('@').unwrap_or(("", authority));
             let port = if host == authority { if is_https { 443 } else { 80 } } else { uri.port_u16()? };
             let url = Self {

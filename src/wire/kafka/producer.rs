@@ -216,8 +216,10 @@ impl Client {
         let reports = producer.context();
         let mut outages = reports.broker_health.outages();
         let first = reports.open(count, done);
-        let (mut rejected, mut refused, mut queued, mut buffer) =
-            (Vec::new(), Vec::new(), Vec::with_capacity(count), Vec::new());
+        let mut rejected = Vec::new();
+        let mut refused = Vec::new();
+        let mut queued = Vec::with_capacity(count);
+        let mut buffer = Vec::new();
         for (index, event) in events {
             match encoder.encode(event, &mut buffer) {
                 Ok(Record { topic, partition, key, value, timestamp, headers }) => {

@@ -81,7 +81,9 @@ fn serve(mut socket: TcpStream, received: &Mutex<Received>) -> io::Result<()> {
             let row = format!("\x04{PACKET_BYTES}\0\x09OceanBase");
             send(&mut socket, 1, &[b"\x03", column, column, column, END, row.as_bytes(), END])?;
         } else {
-            received.lock().inserts.extend(query.contains(") VALUES (").then_some(query));
+            if query.contains(") VALUES (") {
+                received.lock().inserts.push(query);
+            }
             send(&mut socket, 1, &[OK])?;
         }
     }

@@ -85,7 +85,8 @@ impl Tls {
     }
 
     pub async fn connect(&self, context: &SslContext, host: &str, stream: Stream) -> io::Result<Stream> {
-        let (mut ssl, address) = (Ssl::new(context)?, host.parse());
+        let mut ssl = Ssl::new(context)?;
+        let address = host.parse();
         if address.is_err() {
             ssl.set_hostname(host)?;
         }

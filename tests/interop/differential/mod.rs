@@ -88,7 +88,9 @@ impl Side {
             Input::Udp(datagrams) => {
                 wait_for_udp(port);
                 let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
-                datagrams.iter().for_each(|bytes| _ = socket.send_to(bytes, ("127.0.0.1", port)).unwrap());
+                for bytes in datagrams.iter() {
+                    _ = socket.send_to(bytes, ("127.0.0.1", port)).unwrap();
+                }
             }
             Input::Http(requests) => {
                 for (head, body, status) in requests {
@@ -137,7 +139,9 @@ fn sources_and_interceptors() {
     let cases = cases::all();
     let sides = [true, false].map(|is_flume| Side::start(is_flume, &cases));
     for (index, case) in cases.iter().enumerate() {
-        sides.iter().for_each(|side| side.feed(index, &case.input));
+        for side in sides.iter() {
+            side.feed(index, &case.input);
+        }
     }
     let mut mismatches = String::new();
     for (index, case) in cases.iter().enumerate() {

@@ -54,7 +54,9 @@ pub fn both_write_the_same_records_and_read_each_others(broker: &Broker) {
     // The values differ in the order of their headers, and are compared below.
     let [theirs, ours] = ["flume-sink", "flumen-sink"].map(|topic| {
         let mut records = broker.read(topic, EVENTS);
-        records.iter_mut().for_each(|record| record.value.sort());
+        for record in records.iter_mut() {
+            record.value.sort();
+        }
         records.sort_by_key(|record| record.key.clone());
         records
     });
@@ -75,7 +77,7 @@ pub fn both_write_the_same_records_and_read_each_others(broker: &Broker) {
         ours.contains("body 5\nkey=键39595\noffset=5\npartition=0\ntimestamp=")
             && ours.contains("topic=seed\ntraceId=t5\n")
     );
-    ["flume-lines", "flumen-lines"]
-        .iter()
-        .for_each(|directory| scratch.expect_output_in(directory, numbered(0..EVENTS)));
+    for directory in &["flume-lines", "flumen-lines"] {
+        scratch.expect_output_in(directory, numbered(0..EVENTS));
+    }
 }

@@ -61,8 +61,8 @@ pub fn a_kill_loses_nothing_that_came_after_the_group_began(broker: &Broker) {
 
 pub fn each_delivery_is_committed_while_the_agent_runs(broker: &Broker) {
     for (index, topic) in ["steady-source", "steady-channel"].into_iter().enumerate() {
-        let (scratch, (name, reader)) =
-            (Scratch::new(), readers(broker, topic).into_iter().nth(index).unwrap());
+        let scratch = Scratch::new();
+        let (name, reader) = readers(broker, topic).into_iter().nth(index).unwrap();
         broker.create_topic(topic, 2, &[]);
         let _agent = scratch.agent("a", &reader(ROLL));
         for end in [10, 20, 30] {
@@ -129,11 +129,11 @@ pub fn a_stop_commits_what_was_delivered_outside_the_group(broker: &Broker) {
 
 pub fn two_agents_share_a_topic_and_one_is_killed(broker: &Broker) {
     for (index, topic) in ["shared-by-sources", "shared-by-channels"].into_iter().enumerate() {
-        let (scratch, (name, reader)) =
-            (Scratch::new(), readers(broker, topic).into_iter().nth(index).unwrap());
+        let scratch = Scratch::new();
+        let (name, reader) = readers(broker, topic).into_iter().nth(index).unwrap();
         broker.create_topic(topic, 4, &[]);
-        let (_survivor, victim) =
-            (scratch.agent("a", &reader(&roll("a"))), scratch.agent("b", &reader(&roll("b"))));
+        let _survivor = scratch.agent("a", &reader(&roll("a")));
+        let victim = scratch.agent("b", &reader(&roll("b")));
         wait_until("each holds half", || {
             ["a", "b"].iter().all(|agent| positions(&scratch, agent).len() == 2)
         });
@@ -168,8 +168,8 @@ pub fn a_reset_moves_the_group_and_can_be_undone(broker: &Broker) {
             assert_eq!(status, 0, "{answer}");
             answer
         };
-        let (confirmed, committed) =
-            (format!("--confirm {name}"), || broker.committed(&format!("reset-{name}"), "reset"));
+        let confirmed = format!("--confirm {name}");
+        let committed = || broker.committed(&format!("reset-{name}"), "reset");
         wait_until("all is committed", || committed() == 100);
         assert!(reset("oldest", "").contains("100"));
         let time = jiff::Timestamp::from_millisecond(hour_ago + 595_000)

@@ -88,7 +88,9 @@ fn groups_kills_and_resets() {
 
 fn a_broker_that_is_killed_under_load_loses_nothing(broker: &mut Broker) {
     let scratch = Scratch::new();
-    ["sunk", "queued"].iter().for_each(|topic| broker.create_topic(topic, 3, &[]));
+    for topic in &["sunk", "queued"] {
+        broker.create_topic(topic, 3, &[]);
+    }
     let configuration = flows(&[
         [&tail("1.json"), MEMORY, &sink(broker, "kafka.topic=sunk")],
         [&source(broker, &format!("kafka.topics=sunk;groupId=sunk;{EARLIEST}")), MEMORY, &roll("read")],
@@ -104,7 +106,9 @@ fn a_broker_that_is_killed_under_load_loses_nothing(broker: &mut Broker) {
         write_more();
         ["read", "taken"].iter().all(|directory| scratch.output(directory).len() > 100_000)
     });
-    (0..40).for_each(|_| write_more());
+    for _ in 0..40 {
+        write_more();
+    }
     broker.kill();
     write_more();
     let refused = format!("{}: Connection refused", broker.address());

@@ -10,7 +10,9 @@ pub fn a_record_over_a_limit_is_dirty_and_the_rest_land_once(broker: &Broker) {
         [numbered(0..150), over_topic, numbered(150..300), over_client, numbered(300..450)].concat(),
     );
     let topics = ["small-sink", "small-channel"];
-    topics.iter().for_each(|topic| broker.create_topic(topic, 1, &[("max.message.bytes", "20000")]));
+    for topic in topics.iter() {
+        broker.create_topic(topic, 1, &[("max.message.bytes", "20000")]);
+    }
     let [for_sink, for_channel] =
         topics.map(|topic| format!("kafka.topic={topic};kafka.producer.max.request.size=60000"));
     let configuration = flows(&[

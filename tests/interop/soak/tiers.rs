@@ -71,7 +71,9 @@ impl<'a> Tiers<'a> {
             Agent { configuration, reloads: 0, process: None }
         });
         let mut tiers = Self { scratch, agents, disk };
-        Role::ALL.into_iter().rev().for_each(|role| tiers.run(role));
+        for role in Role::ALL.into_iter().rev() {
+            tiers.run(role);
+        }
         tiers
     }
 
@@ -184,7 +186,9 @@ impl<'a> Tiers<'a> {
             let ledger = format!("{}.state/open-files/Hdfs", role.name());
             wait_until("every HDFS file is finished", || self.scratch.files(&ledger).is_empty());
         }
-        self.agents.into_iter().flat_map(|agent| agent.process).for_each(|process| drop(process.stop()));
+        for process in self.agents.into_iter().flat_map(|agent| agent.process) {
+            drop(process.stop());
+        }
     }
 }
 

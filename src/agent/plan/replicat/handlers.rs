@@ -140,7 +140,9 @@ impl Files<'_> {
     fn find(&self, section: &mut Section, key: &str, file: &Path) -> Checked<Properties> {
         let mut places: Vec<PathBuf> = Vec::new();
         for place in self.directories.iter().map(|directory| directory.join(file)) {
-            places.extend((!places.contains(&place)).then_some(place));
+            if !places.contains(&place) {
+                places.push(place);
+            }
         }
         match places.iter().find(|place| place.is_file()) {
             Some(found) => section.read_other(|findings| Properties::load_verbatim(found, findings))?,
@@ -178,7 +180,9 @@ impl Files<'_> {
         let mut sink = producer.blank();
         sink.set("type", "kafka");
         sink.set("flumeBatchSize", &BATCH_EVENTS.to_string());
-        handler.record_headers().for_each(|name| sink.set(&format!("header.{name}"), name));
+        for name in handler.record_headers() {
+            sink.set(&format!("header.{name}"), name);
+        }
         let mut entries = Vec::from_iter(producer.under(""));
         for (key, entry) in self.properties.under("").filter(|(key, _)| is_security_key(key)) {
             let belongs = format!("`{key}` belongs in {}", producer.origin());

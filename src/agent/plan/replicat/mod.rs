@@ -74,14 +74,17 @@ impl Plan {
         properties.respell("", StyleSettings::SPECS);
         let list = properties.get("gg.handlerlist").map_or("", |list| list.value.as_str());
         let names = Vec::from_iter(list.split([',', ' ']).filter(|name| !name.is_empty()).map(String::from));
-        names.iter().for_each(|name| properties.respell(&format!("gg.handler.{name}."), HANDLER_SPECS));
+        for name in names.iter() {
+            properties.respell(&format!("gg.handler.{name}."), HANDLER_SPECS);
+        }
         check_other_keys(&properties, findings);
         let system = &with_boot_properties(system, &properties);
 
         let mut checker = Checker::new(&properties, system, findings);
         let mut section = checker.section(&self.agent, String::new());
         let (adapter, style) = (section.read::<Adapter>(), Style::check(&mut section));
-        let (Adapter { handlers, class_path }, style) = (adapter?, style?);
+        let Adapter { handlers, class_path } = adapter?;
+        let style = style?;
         if names.is_empty() {
             return Err(section.error("gg.handlerlist", format!("is `{handlers}`, which names no handler")));
         }

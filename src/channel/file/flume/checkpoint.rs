@@ -36,7 +36,8 @@ pub fn read(directory: &Path) -> Option<Checkpoint> {
     };
     let [version, write_order, _, _, being_written] = slots(0, 5)?[..] else { return None };
     let capacity = (file.metadata().ok()?.len() / 8).checked_sub(HEADER_SLOTS)?;
-    let (head, size) = (u64::try_from(meta.queue_head).ok()?, u64::try_from(meta.queue_size).ok()?);
+    let head = u64::try_from(meta.queue_head).ok()?;
+    let size = u64::try_from(meta.queue_size).ok()?;
     let is_whole = [version as i64, meta.version.into()] == [VERSION; 2]
         && being_written == 0
         && write_order as i64 == meta.write_order;
@@ -47,13 +48,14 @@ pub fn read(directory: &Path) -> Option<Checkpoint> {
     let mut queue =
         [slots(HEADER_SLOTS + head, before_wrap)?, slots(HEADER_SLOTS, size - before_wrap)?].concat();
     queue.retain(|&pointer| pointer != 0);
-    let (puts, takes) =
-        (in_flight(&directory.join("inflightputs"))?, in_flight(&directory.join("inflighttakes"))?);
+    let puts = in_flight(&directory.join("inflightputs"))?;
+    let takes = in_flight(&directory.join("inflighttakes"))?;
     Some(Checkpoint { write_order: meta.write_order, queue, puts, takes })
 }
 
 fn in_flight(path: &Path) -> Option<HashMap<i64, Vec<Pointer>>> {
-    let (bytes, mut transactions) = (fs::read(path).ok()?, HashMap::new());
+    let bytes = fs::read(path).ok()?;
+    let mut transactions = HashMap::new();
     let Some((digest, mut rest)) = bytes.split_at_checked(16) else {
         return bytes.is_empty().then_some(transactions);
     };

@@ -180,7 +180,9 @@ impl Log {
         }
         let offset = length + appender.buffer.len() as u64;
         let mut state = self.state.lock();
-        state.segments.extend((length == 0).then(|| segment.clone()));
+        if length == 0 {
+            state.segments.push(segment.clone());
+        }
         state.checkpoint.synced = LogOffset { position, segment: segment.number, offset };
         appender.active = Some((segment, file, offset));
         Ok(first)
@@ -227,7 +229,8 @@ impl Log {
     /// Saves the checkpoint cheaply, in place and without a sync. That outlasts a kill, and makes a
     /// restart repeat next to nothing and tell a torn write from a damaged one.
     pub fn save_progress(&self) -> Result<(), Fault> {
-        let (mut progress, path) = (self.progress.lock(), checkpoint::progress_path(&self.layout));
+        let mut progress = self.progress.lock();
+        let path = checkpoint::progress_path(&self.layout);
         let bytes = self.state.lock().checkpoint.to_bytes();
         let file = match progress.take() {
             Some(file) => Ok(file),

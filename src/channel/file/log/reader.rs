@@ -102,7 +102,9 @@ impl Reader {
             None => self.pass_damage(log, log.layout.data[0].clone(), 0..0, segment_range.end),
         };
         // A handle on a segment that is then deleted would hold on to its space.
-        self.open.take_if(|_| self.at.position >= segment_range.end);
+        if self.at.position >= segment_range.end {
+            self.open = None;
+        }
         Ok(Some(read))
     }
 
@@ -124,7 +126,8 @@ impl Reader {
 
     fn read_in(&mut self, log: &Log, segment: &Segment, segment_range: &SegmentRange) -> io::Result<Read> {
         if self.at.segment != segment.number {
-            (self.at.segment, self.at.offset) = (segment.number, segment::HEADER_BYTES);
+            self.at.segment = segment.number;
+            self.at.offset = segment::HEADER_BYTES;
         }
         if self.open.as_ref().is_none_or(|(number, _)| *number != segment.number) {
             let Some(file) = files::if_present(log.disk.open(&segment.path, false))? else {
@@ -143,7 +146,8 @@ impl Reader {
                 .filter(|record| record.positions.end <= segment_range.end);
             let Some(record) = record else { break None };
             if record.positions.end <= position {
-                (from, self.at.offset) = (record.bytes.end, record.bytes.end);
+                from = record.bytes.end;
+                self.at.offset = record.bytes.end;
             } else if let Some(batch) = record.events(file)? {
                 break Some((record, batch));
             } else {
@@ -173,7 +177,8 @@ impl Reader {
     fn pass_damage(&mut self, log: &Log, path: PathBuf, bytes: Range<u64>, next_position: u64) -> Read {
         let positions = self.at.position..next_position;
         let lost = log.state.lock().checkpoint.settled.gaps(&positions).map(|gap| gap.end - gap.start).sum();
-        (self.at.position, self.at.offset) = (next_position, self.at.offset.max(bytes.end));
+        self.at.position = next_position;
+        self.at.offset = self.at.offset.max(bytes.end);
         Read::Damage(Damage { positions, ..Damage::new(path, bytes, lost) })
     }
 }
@@ -185,7 +190,8 @@ impl Log {
         if start < end {
             let path = damage.path.with_extension(format!("{start}.damaged"));
             let copy = || {
-                let (from, to) = (self.disk.open(&damage.path, false)?, self.disk.create(&path)?);
+                let from = self.disk.open(&damage.path, false)?;
+                let to = self.disk.create(&path)?;
                 for offset in (start..end).step_by(1 << 20) {
                     to.write_at(
                         &from.read_at(offset, (end - offset).min(1 << 20) as usize)?,

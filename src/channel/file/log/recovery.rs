@@ -36,7 +36,8 @@ impl Log {
 
     /// Reads the log's state, and changes nothing.
     pub fn examine(disk: Arc<dyn Disk>, layout: LogDirectories) -> Result<(Self, Findings), Fault> {
-        let (segments, mut findings) = (Self::list(&*disk, &layout)?, Findings::default());
+        let segments = Self::list(&*disk, &layout)?;
+        let mut findings = Findings::default();
         let saved = read_checkpoints(&*disk, &layout, segments.first(), &mut findings)?;
         let is_informed = saved.is_some();
         let mut checkpoint = saved.unwrap_or_else(|| {
@@ -121,7 +122,8 @@ fn scan_tail(
 ) -> io::Result<Option<Damage>> {
     let file = disk.open(&last.path, false)?;
     segment::check_version(&*file)?;
-    let (length, end) = (file.len()?, &mut checkpoint.synced);
+    let length = file.len()?;
+    let end = &mut checkpoint.synced;
     if end.segment != last.number {
         *end = LogOffset {
             position: end.position.max(last.first),
@@ -148,7 +150,8 @@ fn scan_tail(
         if is_informed && record.positions.start > end.position {
             checkpoint.settled.insert(end.position..record.positions.start);
         }
-        (end.position, end.offset) = (record.positions.end, record.bytes.end);
+        end.position = record.positions.end;
+        end.offset = record.bytes.end;
     }
     Ok((length > end.offset).then(|| Damage::new(last.path.clone(), end.offset..length, 0)))
 }

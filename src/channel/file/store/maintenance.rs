@@ -40,7 +40,8 @@ pub fn run(shared: &Shared, log: &Log) {
             checkpoint_at.get_or_insert(now + inbox.tuning.checkpoint_interval);
             quiet_at = Some(now + IDLE_TIME);
         }
-        let (wants_refill, should_save) = (std::mem::take(&mut inbox.wants_refill), is_due(&mut save_at));
+        let wants_refill = std::mem::take(&mut inbox.wants_refill);
+        let should_save = is_due(&mut save_at);
         inbox.has_new_progress &= !should_save;
         drop(inbox);
 
@@ -79,7 +80,8 @@ impl Maintenance<'_> {
                 self.log.keep_aside(damage)?;
                 queue.lose(damage.lost);
                 tracing::error!("{probe} {damage}");
-                (self.unkept, inbox.lock().has_new_progress) = (None, true);
+                self.unkept = None;
+                inbox.lock().has_new_progress = true;
             }
             // Only what the accounts know of is read: the writer may have synced more, and not yet told them.
             let (ready_bytes, unpublished) = queue.supply();

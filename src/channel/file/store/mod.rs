@@ -122,7 +122,9 @@ impl Shared {
         {
             self.probe.clear(|fault| fault.target == earlier.target);
         }
-        fault.iter().for_each(|fault| self.probe.raise(fault.clone()));
+        if let Some(fault) = &fault {
+            self.probe.raise(fault.clone());
+        }
         *standing = fault;
     }
 

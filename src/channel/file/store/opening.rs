@@ -37,10 +37,15 @@ fn try_open(shared: &Shared) -> Result<(Log, Locks), Fault> {
     let locks = Locks::take(layout)?;
     import::undo_unfinished(layout)?;
     let (log, findings) = Log::open(Arc::new(RealDisk), layout.clone())?;
-    findings.warnings.iter().for_each(|warning| probe.warn(warning));
-    findings.torn_tail.iter().for_each(|tail| probe.warn(&tail.to_string()));
+    for warning in findings.warnings.iter() {
+        probe.warn(warning);
+    }
+    if let Some(tail) = &findings.torn_tail {
+        probe.warn(&tail.to_string());
+    }
 
-    let (room, mut reported) = (shared.inbox.lock().tuning.room(), None::<Instant>);
+    let room = shared.inbox.lock().tuning.room();
+    let mut reported = None::<Instant>;
     let imported = import::run(&log, layout, room, &mut |done, total| {
         if reported.is_none_or(|at| at.elapsed() >= PROGRESS_INTERVAL) {
             if reported.replace(Instant::now()).is_none() {
@@ -52,7 +57,9 @@ fn try_open(shared: &Shared) -> Result<(Log, Locks), Fault> {
     })?;
     let mut lost = 0;
     if let Some(imported) = imported {
-        imported.damage.iter().for_each(|damage| tracing::error!("{probe} {damage}"));
+        for damage in imported.damage.iter() {
+            tracing::error!("{probe} {damage}");
+        }
         probe.announce(&imported);
         lost = imported.lost;
     }

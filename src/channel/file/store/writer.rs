@@ -105,10 +105,14 @@ impl Writer<'_> {
 
         // When the sinks keep up, events go from here to them and are never read back.
         let mut reader = self.shared.reader.try_lock();
-        reader.take_if(|_| !matches!(queue.supply(), (..WINDOW_BYTES, 0)));
+        if !matches!(queue.supply(), (..WINDOW_BYTES, 0)) {
+            reader = None;
+        }
         let (batches, receipts): (Vec<_>, Vec<_>) = puts.into_iter().unzip();
         queue.store_on_disk(batches.iter().map(Load::of).sum());
-        receipts.into_iter().flatten().for_each(Receipt::resolve);
+        for receipt in receipts.into_iter().flatten() {
+            receipt.resolve();
+        }
         let Some(mut reader) = reader else { return self.shared.ask_for_refill() };
         reader.skip_to(self.log.end());
         for batch in batches {

@@ -39,7 +39,8 @@ pub fn run(plan: &Plan, context: &Context) -> Result<(), Fault> {
     *positions.save_interval.lock() = plan.settings.save_interval.0;
     let mut files = positions.files.lock();
     for file in files.values_mut() {
-        (file.is_queued, file.stamp.1) = (false, None);
+        file.is_queued = false;
+        file.stamp.1 = None;
         file.headers = plan.headers_of(&file.progress.lock().name);
     }
     // A file that new patterns leave out is dropped here, or it would be taken for a rotated one.
@@ -124,7 +125,9 @@ impl<'a> Reader<'a> {
             self.list();
         }
         let due: Vec<_> = self.holding.extract_if(|_, until| *until <= now).collect();
-        due.into_iter().for_each(|(id, _)| self.enqueue(id));
+        for (id, _) in due {
+            self.enqueue(id);
+        }
     }
 
     /// Resolves when it is time to look around.
@@ -190,7 +193,9 @@ impl<'a> Reader<'a> {
     fn close_waiting_files(&mut self) {
         self.open.retain(|id| {
             self.files.get_mut(id).is_some_and(|file| {
-                file.handle.take_if(|_| file.location.is_some() && !file.is_queued);
+                if file.location.is_some() && !file.is_queued {
+                    file.handle = None;
+                }
                 file.handle.is_some()
             })
         });

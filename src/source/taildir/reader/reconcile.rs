@@ -50,7 +50,9 @@ impl Reader<'_> {
         }
         let unlisted = Unlisted(faults.iter().map(|fault| PathBuf::from(&fault.target)).collect());
         probe.clear(|fault| fault.operation == "list" && !unlisted.0.contains(Path::new(&fault.target)));
-        faults.into_iter().for_each(|fault| probe.raise(fault));
+        for fault in faults {
+            probe.raise(fault);
+        }
         let mut listed: Vec<_> =
             listed.into_iter().filter(|(_, file)| !self.positions.is_own_file(&file.path)).collect();
         listed.sort_by_cached_key(|(_, file)| (file.metadata.modified().ok(), file.path.clone()));
@@ -74,7 +76,9 @@ impl Reader<'_> {
         {
             probe.incident(fault);
         }
-        missing.into_iter().for_each(|id| self.lose(id));
+        for id in missing {
+            self.lose(id);
+        }
         // A position is only stale once its directory has been seen without its file.
         self.positions.saved.lock().retain(|inode, saved| {
             saved.retain(|saved| unexamined.contains(inode) || unlisted.may_hold(saved.entry.file.as_ref()));
@@ -129,7 +133,8 @@ impl Reader<'_> {
         let stamp = (listed.metadata.len(), listed.metadata.modified().ok());
         let has_moved = file.location.as_ref() != Some(&listed.path);
         if has_moved {
-            (file.owed_until, file.last_activity) = (stamp.0, Instant::now());
+            file.owed_until = stamp.0;
+            file.last_activity = Instant::now();
             if listed.group.is_some() {
                 file.headers = self.plan.headers_of(&listed.path);
                 file.progress.lock().name.clone_from(&listed.path);
@@ -155,7 +160,9 @@ impl Reader<'_> {
                 .as_ref()
                 .and_then(|handle| handle.metadata().ok())
                 .map_or(0, |metadata| metadata.len());
-            (file.departed, file.owed_until, file.last_activity) = (true, size, Instant::now());
+            file.departed = true;
+            file.owed_until = size;
+            file.last_activity = Instant::now();
         }
         if file.handle.is_some() {
             self.enqueue(id);
@@ -169,16 +176,21 @@ impl Reader<'_> {
         let mut any_departing = false;
         let mut finished = Vec::new();
         self.files.retain(|&id, file| {
-            let (quiet, progress) = (file.last_activity.elapsed(), file.progress.lock());
+            let quiet = file.last_activity.elapsed();
+            let progress = file.progress.lock();
             if !file.departed {
-                file.handle.take_if(|_| quiet >= idle_timeout && !file.is_queued);
+                if quiet >= idle_timeout && !file.is_queued {
+                    file.handle = None;
+                }
                 return true;
             }
             let unread = progress.size.saturating_sub(file.mark.offset);
             let is_within_reach = file.handle.is_some() || (file.location.is_some() && unread > 0);
             any_departing |= is_within_reach;
             if quiet < ROTATION_GRACE || is_within_reach {
-                finished.extend((quiet >= ROTATION_GRACE).then_some(id));
+                if quiet >= ROTATION_GRACE {
+                    finished.push(id);
+                }
                 return true;
             }
             let may_return =
@@ -195,7 +207,9 @@ impl Reader<'_> {
             self.positions.forget(id);
             false
         });
-        finished.into_iter().for_each(|id| self.enqueue(id));
+        for id in finished {
+            self.enqueue(id);
+        }
         any_departing
     }
 }

@@ -71,9 +71,9 @@ impl Claim {
 
     /// A kill can no longer lose the batch.
     pub fn resolve(self) {
-        self.0
-            .into_iter()
-            .for_each(|(reach, ticket)| reach.partition.lock().frontier.resolve(ticket, reach.end));
+        for (reach, ticket) in self.0 {
+            reach.partition.lock().frontier.resolve(ticket, reach.end);
+        }
     }
 }
 
@@ -97,7 +97,8 @@ impl Book {
             if let Some(mut earlier) = partitions.get(key).map(|earlier| earlier.lock())
                 && (earlier.committed..=*earlier.frontier.safe()).contains(&committed)
             {
-                (earlier.is_held, earlier.committed) = (true, committed);
+                earlier.is_held = true;
+                earlier.committed = committed;
                 return (key.clone(), earlier.read);
             }
             let fresh = Partition {

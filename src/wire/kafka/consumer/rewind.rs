@@ -69,14 +69,15 @@ impl Shared {
         };
         let (client, subscription) =
             joined.ok_or_else(|| Fault::new("reset", self.probe.name(), "it is not in its group"))?;
-        let (subject, brokers, group) =
-            (subscription.group(), subscription.client.brokers(), subscription.client.get("group.id"));
+        let subject = subscription.group();
+        let brokers = subscription.client.brokers();
+        let group = subscription.client.get("group.id");
         let refusal = |cause: String| Fault::new("reset", &subject, cause);
         let failed = |error| refusal(describe(&error));
 
         let _turn = applies.then(|| self.offsets_turn.lock());
-        let (keys, held) =
-            (partitions(&client, &subscription.topics).map_err(failed)?, self.book.safe_and_read());
+        let keys = partitions(&client, &subscription.topics).map_err(failed)?;
+        let held = self.book.safe_and_read();
         // A member reads on from where it is, whatever is committed, so the others would undo the reset.
         match keys.iter().filter(|key| !held.contains_key(key)).count() {
             _ if keys.is_empty() => return Err(refusal("it has no topic".into())),
@@ -90,7 +91,8 @@ impl Shared {
         }
         let [oldest, latest] =
             [Offset::Beginning, Offset::End].map(|place| look_up(&client, &keys, place).map_err(failed));
-        let (oldest, latest) = (oldest?, latest?);
+        let oldest = oldest?;
+        let latest = latest?;
         let earlier =
             files::if_present(std::fs::read(&self.journal)).context("read", self.journal.display())?;
         let wanted = match target {
@@ -122,8 +124,8 @@ impl Shared {
                 return Err(refusal(format!("{} has no leader", name(&key))));
             };
             // Records that have expired can be neither skipped nor replayed.
-            let (from, to) =
-                (held[&key][1].max(first), wanted.get(&key).map_or(end, |to| *to.min(&end)).max(first));
+            let from = held[&key][1].max(first);
+            let to = wanted.get(&key).map_or(end, |to| *to.min(&end)).max(first);
             inputs.push(InputReset { input: name(&key), from: from as u64, to: to as u64 });
             offsets.insert(key, to);
         }

@@ -182,7 +182,8 @@ impl<'a> Session<'a> {
 
     /// After reading has ended, and if no other session is to follow, offsets may still need this member.
     fn has_reason_to_stay(&self) -> bool {
-        let (state, book) = (self.shared.state.lock(), &self.shared.book);
+        let state = self.shared.state.lock();
+        let book = &self.shared.book;
         match (state.is_wanted, state.is_closing) {
             (true, _) => false,
             (false, false) => self.is_joining || !book.is_settled(),
@@ -242,8 +243,9 @@ impl<'a> Session<'a> {
     }
 
     fn gather(&self, record: &BorrowedMessage, gathered: &mut Gathered) {
-        let (topic, partition, value) =
-            (record.topic(), record.partition(), record.payload().unwrap_or_default());
+        let topic = record.topic();
+        let partition = record.partition();
+        let value = record.payload().unwrap_or_default();
         match gathered.ends.iter_mut().rfind(|(key, _)| key.1 == partition && key.0 == topic) {
             Some((_, end)) => *end = record.offset() + 1,
             None => gathered.ends.push(((topic.to_owned(), partition), record.offset() + 1)),

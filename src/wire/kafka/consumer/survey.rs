@@ -43,7 +43,8 @@ pub fn run(shared: &Shared, subscription: &Subscription, client: &Client, ended:
                     }
                     names => client.subscribe(&names)?,
                 }
-                (matched, matched_at) = (Some(topics), Instant::now());
+                matched = Some(topics);
+                matched_at = Instant::now();
             }
             let held = shared.book.held();
             if !held.is_empty() {

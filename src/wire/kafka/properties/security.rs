@@ -42,13 +42,15 @@ impl Translation<'_> {
             }
         }
         if java.contains_key("ssl.keystore.key") {
-            java.get("ssl.key.password")
-                .into_iter()
-                .for_each(|password| self.put("ssl.key.password", password));
+            if let Some(password) = java.get("ssl.key.password") {
+                self.put("ssl.key.password", password);
+            }
         } else {
             self.settings.keys =
                 StoreFile::keys(system, path("ssl.keystore.location"), secret("ssl.keystore.password"));
-            self.settings.keys.iter_mut().for_each(|file| file.key_password = secret("ssl.key.password"));
+            if let Some(file) = &mut self.settings.keys {
+                file.key_password = secret("ssl.key.password");
+            }
         }
         if !java.contains_key("ssl.truststore.certificates") {
             self.settings.trust =

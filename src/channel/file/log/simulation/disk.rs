@@ -83,11 +83,9 @@ impl SimulatedDisk {
         let survival = random.choice([0.0, 0.5, 0.9, 1.0]).unwrap();
         let inodes = platter.inodes.iter().map(|inode| {
             let mut content = inode.synced.clone();
-            inode
-                .unsynced
-                .iter()
-                .filter(|_| random.f64() < survival)
-                .for_each(|change| change.apply(&mut content));
+            for change in inode.unsynced.iter().filter(|_| random.f64() < survival) {
+                change.apply(&mut content);
+            }
             Inode { cached: content.clone(), synced: content, unsynced: Vec::new() }
         });
         let inodes = inodes.collect();
@@ -214,7 +212,11 @@ impl DiskFile for Handle {
         let DiskState { trouble, changes, inodes, .. } = &mut *platter;
         let Inode { synced, unsynced, .. } = &mut inodes[self.1];
         match result {
-            Ok(()) if !trouble.skips_file_syncs => unsynced.drain(..).for_each(|change| change.apply(synced)),
+            Ok(()) if !trouble.skips_file_syncs => {
+                for change in unsynced.drain(..) {
+                    change.apply(synced);
+                }
+            }
             Err(_) if trouble.failure_at == Some(*changes - 1) => unsynced.clear(),
             _ => {}
         }

@@ -167,7 +167,9 @@ fn the_simulation_notices_when_either_sync_is_removed() {
 fn stopped_log() -> (SimulatedDisk, Vec<Segment>) {
     let disk = SimulatedDisk::default();
     let log = open(&disk).unwrap();
-    (0..20).for_each(|put| assert_eq!(append(&log, &[numbered(put * 5..put * 5 + 5)]), Ok(put * 5)));
+    for put in 0..20 {
+        assert_eq!(append(&log, &[numbered(put * 5..put * 5 + 5)]), Ok(put * 5));
+    }
     log.settle(std::slice::from_ref(&(0..7)));
     log.save_checkpoint().unwrap();
     (disk, log.segments())
@@ -206,11 +208,13 @@ fn a_missing_empty_or_stale_checkpoint_costs_repeats_at_most() {
         for (harmed, first_event) in [(&copies[..1], 7), (&copies[1..], 7), (&copies[..], 0)] {
             let (disk, segments) = stopped_log();
             let stale = Checkpoint { log_id: segments[0].log_id, ..stale.clone() };
-            harmed.iter().for_each(|path| match harm {
-                "missing" => disk.remove(path).unwrap(),
-                "empty" => disk.edit(path, Vec::clear),
-                _ => disk.edit(path, |bytes| *bytes = stale.to_bytes()),
-            });
+            for path in harmed.iter() {
+                match harm {
+                    "missing" => disk.remove(path).unwrap(),
+                    "empty" => disk.edit(path, Vec::clear),
+                    _ => disk.edit(path, |bytes| *bytes = stale.to_bytes()),
+                };
+            }
             assert_eq!(
                 drain(&open(&disk).unwrap()),
                 (Vec::from_iter(first_event..100), Vec::new()),
