@@ -18,6 +18,7 @@ mod channel;
 mod intercept;
 
 mod cdc;
+mod checkpoint;
 
 mod wire;
 
@@ -36,7 +37,9 @@ mod fault;
 mod files;
 mod frontier;
 mod program;
+mod retry;
 mod sys;
+mod task;
 mod text;
 
 #[cfg(test)]

@@ -20,7 +20,7 @@ use crate::dirty::{DirtyEvent, DirtyLog};
 use crate::event::Batch;
 use crate::fault::{Fault, FaultKind};
 use crate::files::append_lines;
-use crate::sink::{Outcome, Rejection, Sink, SinkPlan};
+use crate::sink::{Outcome, Rejection, Sink, SinkContext, SinkPlan};
 use crate::status::{Phase, Probe};
 use crate::text;
 
@@ -67,8 +67,8 @@ type DeliveryFuture = BoxFuture<'static, (BatchOwner, Arc<InFlightBatch>, Outcom
 impl SinkRunner {
     /// Cancelling `abandon` gives back the batches in flight without waiting for their outcomes.
     pub async fn run(mut self, abandon: CancellationToken) {
-        let mut sink = self.plan.build(self.probe.clone());
-        sink.keep_state_in(&self.state_dir);
+        let mut sink =
+            self.plan.build(SinkContext { probe: self.probe.clone(), state_dir: self.state_dir.clone() });
         self.channel.drained_by(&self.probe);
         self.probe.announce(format_args!("started, draining {}", self.channel.name()));
         abandon.run_until_cancelled(self.run_loop(&mut *sink)).await;
@@ -99,7 +99,7 @@ impl SinkRunner {
                     let Err(fault) = worked.unwrap_or_else(panicked) else { continue };
                     failures.in_a_row = failures.in_a_row.saturating_add(1);
                     let delay = self.group_member.penalty(failures.in_a_row);
-                    self.probe.raise(fault);
+                    self.probe.run_fault().raise(fault);
                     self.group_member.set_state(MemberState::Out);
                     close(sink, &*self.plan).await;
                     self.probe.enter(Phase::BackingOff { until: Timestamp::now() + delay });
@@ -125,7 +125,7 @@ impl SinkRunner {
             _ = self.commands.wait_for(|command| *command != RunnerCommand::Run) => return Ok(()),
         }
         if !failures.in_delivery {
-            self.probe.clear(|_| true);
+            self.probe.run_fault().clear();
         }
         self.group_member.set_state(if failures.in_a_row > 0 {
             MemberState::OnTrial
@@ -150,7 +150,7 @@ impl SinkRunner {
                     failures.in_delivery = settled.is_err();
                     settled?;
                     if std::mem::take(&mut failures.in_a_row) > 0 {
-                        self.probe.clear(|_| true);
+                        self.probe.run_fault().clear();
                         self.group_member.set_state(MemberState::Up);
                     }
                     self.probe.enter(if in_flight.is_empty() { Phase::Running } else { Phase::Writing });
@@ -161,7 +161,7 @@ impl SinkRunner {
                 _ = self.commands.changed(), if !winding_down => winding_down = true,
                 () = tokio::time::sleep(FAULT_EXPIRY), if failures.in_delivery && in_flight.is_empty() && self.has_nothing_to_do() => {
                     failures.in_delivery = false;
-                    self.probe.clear(|_| true);
+                    self.probe.run_fault().clear();
                 }
                 () = sink.expired(), if !winding_down => winding_down = true,
                 owner = next_batch(&mut self.replays, self.group_member.take(&self.channel, &batch_limits)), if has_room && !winding_down => {
@@ -204,7 +204,11 @@ impl SinkRunner {
     }
 
     /// If any event is to be retried, all stay where they are in the dirty log.
-    async fn settle_replay(&self, replay: Replay, Outcome { rejected, retry }: Outcome) -> Result<(), Fault> {
+    async fn settle_replay(
+        &self,
+        replay: Replay,
+        Outcome { rejected, retry, .. }: Outcome,
+    ) -> Result<(), Fault> {
         let settled = match retry {
             Some((_, fault)) => Err(fault),
             None => self.keep_dirty(&replay.batch, &rejected).await,
@@ -231,7 +235,7 @@ impl SinkRunner {
         &self,
         mut lease: Lease,
         InFlightBatch { batch, sent_at }: &InFlightBatch,
-        Outcome { rejected, retry }: Outcome,
+        Outcome { rejected, retry, .. }: Outcome,
     ) -> Result<(), Fault> {
         if retry.is_none() {
             self.probe.tap().offer(batch);

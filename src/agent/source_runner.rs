@@ -6,30 +6,35 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use jiff::Timestamp;
 
-use super::group::backoff;
 use crate::fault::Fault;
+use crate::retry::Backoff;
 use crate::source::{Context, Source};
 use crate::status::Phase;
 
 pub async fn run(source: Arc<dyn Source>, context: Context) {
     let Context { probe, stop, .. } = &context;
     probe.enter(Phase::Starting);
-    for failures in 1..=u32::MAX {
+    let mut backoff = Backoff::default();
+    loop {
+        let began = Timestamp::now();
         let ran = AssertUnwindSafe(source.clone().run(context.clone())).catch_unwind().await;
         let panicked =
             |_| Err(Fault::new("read", source.target(), "the source has a bug; see standard error"));
         match ran.unwrap_or_else(panicked) {
             _ if stop.is_cancelled() => break,
-            Ok(()) if probe.read().faults.is_empty() => {
+            Ok(()) if !probe.run_fault().is_raised() => {
                 probe.enter(Phase::Finished);
                 return probe.announce("finished");
             }
             Ok(()) => return probe.enter(Phase::Failed),
-            Err(fault) => probe.raise(fault),
+            Err(fault) => probe.run_fault().raise(fault),
         }
-        let rest = backoff(failures);
-        probe.enter(Phase::BackingOff { until: Timestamp::now() + rest });
-        if stop.run_until_cancelled(tokio::time::sleep(rest)).await.is_none() {
+        if probe.read().last_success >= Some(began) {
+            backoff.reset();
+        }
+        let delay = backoff.next_delay();
+        probe.enter(Phase::BackingOff { until: Timestamp::now() + delay });
+        if stop.run_until_cancelled(tokio::time::sleep(delay)).await.is_none() {
             break;
         }
     }

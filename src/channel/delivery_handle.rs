@@ -1,59 +1,32 @@
 //! For a put whose sender waits for delivery itself: how it ended, and taking it back.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::{Channel, Receipt, Stage};
+use crate::checkpoint::Rejections;
 use crate::status::Probe;
-
-/// The side of a delivery handle that travels with the events.
-#[derive(Default)]
-pub(super) struct DeliveryState {
-    /// How many of the events went to the dirty log, and why the first did.
-    rejected: Mutex<(usize, Option<String>)>,
-    withdrawn: AtomicBool,
-}
-
-impl DeliveryState {
-    pub fn note_reason(&self, reason: &str) {
-        self.rejected.lock().1.get_or_insert_with(|| reason.to_owned());
-    }
-
-    pub fn note_dirty(&self, events: usize) {
-        self.rejected.lock().0 += events;
-    }
-
-    pub fn is_withdrawn(&self) -> bool {
-        self.withdrawn.load(Ordering::Acquire)
-    }
-}
 
 /// Dropping it withdraws the events that no sink has out, and any that a sink gives back later.
 pub struct DeliveryHandle {
     channel: Arc<Channel>,
-    delivery: Arc<DeliveryState>,
-    settled: oneshot::Receiver<()>,
+    settled: oneshot::Receiver<Rejections>,
 }
 
 impl DeliveryHandle {
     /// Once every event is delivered or dirty, gives how many are dirty and why, if any is.
     pub async fn rejection(&mut self) -> Option<(usize, String)> {
-        if (&mut self.settled).await.is_err() {
-            // The channel is gone, and the caller's deadline says so.
-            std::future::pending::<()>().await;
-        }
-        let (count, reason) = self.delivery.rejected.lock().clone();
-        (count > 0).then(|| (count, reason.unwrap_or_else(|| "an operator skipped it".into())))
+        // If the channel is gone, the caller's deadline says so.
+        let Ok(rejections) = (&mut self.settled).await else { return std::future::pending().await };
+        Some((rejections.count, rejections.first_reason?))
     }
 }
 
 impl Drop for DeliveryHandle {
     fn drop(&mut self) {
-        self.delivery.withdrawn.store(true, Ordering::Release);
+        self.settled.close();
         self.channel.queue.drop_withdrawn();
     }
 }
@@ -61,8 +34,8 @@ impl Drop for DeliveryHandle {
 impl Channel {
     /// For one put into this channel, which must be in memory.
     pub fn delivery_handle(self: &Arc<Self>) -> (Receipt, DeliveryHandle) {
-        let (delivery, (receipt, settled)) = (Arc::<DeliveryState>::default(), Receipt::awaited(Stage::Safe));
-        (receipt.with_delivery(delivery.clone()), DeliveryHandle { channel: self.clone(), delivery, settled })
+        let (receipt, settled) = Receipt::awaited(Stage::Delivered);
+        (receipt, DeliveryHandle { channel: self.clone(), settled })
     }
 
     /// Names a sink that takes from it.

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::Channel;
 use super::queue::Entry;
-use super::{Channel, Receipt};
 use crate::event::Batch;
 
 /// How much a sink wants in one batch.
@@ -111,8 +111,8 @@ impl Lease {
                 Some(rest) => index = rest,
                 None => {
                     {
-                        if let Some(delivery) = entry.delivery() {
-                            delivery.note_reason(reason);
+                        if let Some(receipt) = &entry.receipt {
+                            receipt.reject(0, reason);
                         }
                         return;
                     };
@@ -126,8 +126,8 @@ impl Lease {
         let span = |entry: &Entry| entry.position.map(|first| first..first + entry.batch.len() as u64);
         let positions: Vec<_> = entries.iter().filter_map(span).collect();
         for entry in entries.iter().filter(|_| fate == Fate::Dirty) {
-            if let Some(delivery) = entry.delivery() {
-                delivery.note_dirty(entry.batch.len());
+            if let Some(receipt) = &entry.receipt {
+                receipt.reject(entry.batch.len(), "an operator skipped it");
             }
         }
         // Receipts first: whoever then sees the channel empty can rely on the positions being final.

@@ -11,7 +11,6 @@ mod lease;
 mod memory;
 mod put;
 mod queue;
-mod receipt;
 
 #[cfg(test)]
 mod contract;
@@ -26,8 +25,8 @@ pub use lease::{BatchLimits, Fate, Lease};
 pub use memory::in_memory;
 pub use put::{Reservation, reserve_all};
 use queue::Queue;
-pub use receipt::{Receipt, Stage};
 
+pub use crate::checkpoint::{Receipt, Stage};
 use crate::config::Type;
 use crate::dirty::DirtyLog;
 use crate::event::Batch;

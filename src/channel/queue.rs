@@ -8,7 +8,6 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::delivery_handle::DeliveryState;
 use super::{BatchLimits, Fate, Limits, Receipt, Stage};
 use crate::event::Batch;
 use crate::status::{ChannelStatus, EventAccounts};
@@ -64,13 +63,12 @@ impl Entry {
         front
     }
 
-    /// Present if the sender waits for delivery.
-    pub(super) fn delivery(&self) -> Option<&DeliveryState> {
-        self.receipt.as_ref()?.delivery()
+    fn is_awaited(&self) -> bool {
+        self.receipt.as_ref().is_some_and(|receipt| receipt.stage() == Stage::Delivered)
     }
 
     fn is_withdrawn(&self) -> bool {
-        self.delivery().is_some_and(DeliveryState::is_withdrawn)
+        self.receipt.as_ref().is_some_and(Receipt::is_cancelled)
     }
 
     fn events(&self) -> u64 {
@@ -408,8 +406,7 @@ impl Queue {
         let state = self.state.lock();
         let Load { events, bytes } = state.ready_load;
         let on_disk = state.accounts.queued > events;
-        let is_awaited =
-            state.waiting_puts > 0 || state.ready.back().is_some_and(|entry| entry.delivery().is_some());
+        let is_awaited = state.waiting_puts > 0 || state.ready.back().is_some_and(Entry::is_awaited);
         (
             events > 0,
             events >= batch_limits.events as u64 || bytes >= batch_limits.bytes || is_awaited || on_disk,

@@ -1,10 +1,9 @@
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+//! How a source learns what became of a put.
+
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
-
-use super::delivery_handle::DeliveryState;
 
 /// The point in a put's life that its source waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,65 +11,93 @@ pub enum Stage {
     /// Queued in memory, or synced if the channel is durable. RPC sources answer here.
     Stored,
     /// A kill can no longer lose it: synced to disk, or else delivered or in the dirty log.
-    /// Sources that can re-read save their position here.
+    /// Sources that can read again save their position here.
     Safe,
+    /// As `Safe`, for a sender that keeps its own copy and waits. No sink lingers over such a put, and
+    /// it is cancelled if the sender stops waiting.
+    Delivered,
 }
 
-/// Tells a source when a put has reached a stage in all of its channels.
-///
-/// Each holder of some of the events has a clone. The source is told once every clone has been
-/// resolved, and never if one is dropped instead.
-pub struct Receipt(Arc<Shared>);
+/// The events of a put that went to the dirty log.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Rejections {
+    pub count: usize,
+    pub first_reason: Option<String>,
+}
 
-struct Shared {
+/// Each holder of some of a put's events has a clone. The source is told when the last clone is gone:
+/// of success if all were resolved, and of failure if any was just dropped.
+#[derive(Clone)]
+pub struct Receipt {
+    put: Arc<Put>,
+    is_resolved: bool,
+}
+
+struct Put {
     stage: Stage,
-    delivery: OnceLock<Arc<DeliveryState>>,
-    unresolved: AtomicUsize,
-    tell: Mutex<Option<Box<dyn FnOnce() + Send>>>,
+    /// `None` once a clone was dropped unresolved.
+    outcome: Mutex<Option<Rejections>>,
+    listener: Option<Listener>,
+}
+
+enum Listener {
+    Callback(Box<dyn FnOnce(bool) + Send + Sync>),
+    Sender(oneshot::Sender<Rejections>),
 }
 
 impl Receipt {
-    /// `tell` runs on whichever thread resolves last, so it must be quick.
-    pub fn new(stage: Stage, tell: impl FnOnce() + Send + 'static) -> Self {
-        Self(Arc::new(Shared {
-            stage,
-            delivery: OnceLock::new(),
-            unresolved: AtomicUsize::new(1),
-            tell: Mutex::new(Some(Box::new(tell))),
-        }))
+    /// `on_end` is told whether the put is safe. It runs on whichever thread ends the put, so it must be quick.
+    pub fn until_safe(on_end: impl FnOnce(bool) + Send + Sync + 'static) -> Self {
+        Self::new(Stage::Safe, Listener::Callback(Box::new(on_end)))
     }
 
     /// A receipt, and a future that fails if the stage can no longer be reached.
-    pub fn awaited(stage: Stage) -> (Self, oneshot::Receiver<()>) {
-        let (tell, told) = oneshot::channel();
-        (Self::new(stage, move || tell.send(()).unwrap_or_default()), told)
+    pub fn awaited(stage: Stage) -> (Self, oneshot::Receiver<Rejections>) {
+        let (sender, receiver) = oneshot::channel();
+        (Self::new(stage, Listener::Sender(sender)), receiver)
     }
 
-    pub fn resolve(self) {
-        if self.0.unresolved.fetch_sub(1, Ordering::AcqRel) == 1
-            && let Some(tell) = self.0.tell.lock().take()
-        {
-            tell();
+    fn new(stage: Stage, listener: Listener) -> Self {
+        let put = Put { stage, outcome: Mutex::new(Some(Rejections::default())), listener: Some(listener) };
+        Self { put: Arc::new(put), is_resolved: false }
+    }
+
+    pub fn resolve(mut self) {
+        self.is_resolved = true;
+    }
+
+    pub fn stage(&self) -> Stage {
+        self.put.stage
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.stage() == Stage::Delivered
+            && matches!(&self.put.listener, Some(Listener::Sender(sender)) if sender.is_closed())
+    }
+
+    /// Notes that so many of the events are in the dirty log.
+    pub fn reject(&self, count: usize, reason: &str) {
+        if let Some(rejections) = &mut *self.put.outcome.lock() {
+            rejections.count += count;
+            rejections.first_reason.get_or_insert_with(|| reason.to_owned());
         }
-    }
-
-    pub(super) fn stage(&self) -> Stage {
-        self.0.stage
-    }
-
-    pub(super) fn with_delivery(self, delivery: Arc<DeliveryState>) -> Self {
-        self.0.delivery.get_or_init(|| delivery);
-        self
-    }
-
-    pub(super) fn delivery(&self) -> Option<&DeliveryState> {
-        self.0.delivery.get().map(|delivery| &**delivery)
     }
 }
 
-impl Clone for Receipt {
-    fn clone(&self) -> Self {
-        self.0.unresolved.fetch_add(1, Ordering::AcqRel);
-        Self(self.0.clone())
+impl Drop for Receipt {
+    fn drop(&mut self) {
+        if !self.is_resolved {
+            *self.put.outcome.lock() = None;
+        }
+    }
+}
+
+impl Drop for Put {
+    fn drop(&mut self) {
+        match (self.listener.take(), self.outcome.get_mut().take()) {
+            (Some(Listener::Callback(on_end)), outcome) => on_end(outcome.is_some()),
+            (Some(Listener::Sender(sender)), Some(rejections)) => drop(sender.send(rejections)),
+            _ => {}
+        }
     }
 }

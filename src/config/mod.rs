@@ -5,6 +5,7 @@
 mod filters;
 mod finding;
 mod properties;
+mod resource;
 mod section;
 mod settings;
 mod substitute;
@@ -15,6 +16,7 @@ mod value;
 pub use filters::{Filters, TYPES as FILTER_TYPES};
 pub use finding::{Checked, Finding, Findings, Invalid, Level, Origin, nearest};
 pub use properties::{Properties, SystemProperties, read_file};
+pub use resource::Resource;
 pub use section::{Checker, Section};
 pub(crate) use settings::settings;
 pub use settings::{BatchSize, Family, NoEffect, Parts, Setting, Settings, Spec, key, nested};

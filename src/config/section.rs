@@ -9,7 +9,8 @@ use regex::Regex;
 
 use super::syntax::{Entry, Filtering};
 use super::{
-    Checked, Findings, Invalid, Origin, Properties, Settings, Spec, SystemProperties, Value, nearest, nested,
+    Checked, Findings, Invalid, Origin, Properties, Resource, Settings, Spec, SystemProperties, Value,
+    nearest, nested,
 };
 use crate::text::excerpt;
 
@@ -18,7 +19,7 @@ pub struct Checker<'a> {
     pub properties: &'a Properties,
     pub system: &'a SystemProperties,
     pub findings: &'a mut Findings,
-    claims: HashMap<String, String>,
+    claims: HashMap<Resource, String>,
 }
 
 impl<'a> Checker<'a> {
@@ -42,6 +43,7 @@ impl<'a> Checker<'a> {
             declared: Vec::new(),
             shown_parts: BTreeMap::new(),
             batch_limit: None,
+            resources: Vec::new(),
         }
     }
 }
@@ -54,11 +56,12 @@ pub struct Section<'a> {
     properties: &'a Properties,
     system: &'a SystemProperties,
     findings: &'a mut Findings,
-    claims: &'a mut HashMap<String, String>,
+    claims: &'a mut HashMap<Resource, String>,
     declared: Vec<&'static Spec>,
     /// The masked entries of the parts that have been checked.
     shown_parts: BTreeMap<String, String>,
     batch_limit: Option<(usize, String)>,
+    resources: Vec<Resource>,
 }
 
 impl<'a> Section<'a> {
@@ -93,6 +96,7 @@ impl<'a> Section<'a> {
             declared: Vec::new(),
             shown_parts: BTreeMap::new(),
             batch_limit: None,
+            resources: Vec::new(),
         };
         let checked = check(&mut part);
         let shown = part.masked_entries().into_iter().map(|(key, value)| (format!("{name}.{key}"), value));
@@ -189,9 +193,15 @@ impl<'a> Section<'a> {
     }
 
     /// Claims something that two components cannot share. Returns its earlier owner, if it has one.
-    pub fn claim(&mut self, resource: String) -> Option<String> {
+    pub fn claim(&mut self, resource: Resource) -> Option<String> {
+        self.resources.push(resource.clone());
         let owner = self.claims.entry(resource).or_insert_with(|| self.prefix.clone());
         (*owner != self.prefix).then(|| owner.trim_end_matches('.').to_owned())
+    }
+
+    /// What was claimed.
+    pub fn resources(&self) -> &[Resource] {
+        &self.resources
     }
 
     /// Sets what batch sizes are cut to, and the key that says so.

@@ -21,7 +21,9 @@ pub use self::review::Selected;
 use crate::event::{Event, Headers};
 use crate::fault::{Fault, FaultContext};
 use crate::format::JsonEvent;
+use crate::retry::Backoff;
 use crate::status::Probe;
+use crate::task::blocking;
 use crate::{files, text};
 
 const VERSION: u32 = 1;
@@ -99,16 +101,23 @@ impl DirtyLog {
     pub async fn keep(self: &Arc<Self>, component: &Probe, events: Vec<DirtyEvent>) -> Result<(), Fault> {
         let Some(reason) = events.last().map(|event| event.reason.clone()) else { return Ok(()) };
         let (log, count) = (self.clone(), events.len() as u64);
-        let appended = tokio::task::spawn_blocking(move || log.append(&events)).await;
-        let kept = appended
-            .unwrap_or_else(|error| Err(error.into()))
-            .context("write the dirty log", self.path.display());
+        let kept =
+            blocking(move || log.append(&events)).await.context("write the dirty log", self.path.display());
         kept.map_err(|fault| Fault {
             cause: format!("{}; it was to keep this: {reason}", fault.cause),
             ..fault
         })?;
         component.dirtied(count, &reason);
         Ok(())
+    }
+
+    /// As [`Self::keep`], but it tries until it succeeds, and shows the fault meanwhile.
+    pub async fn keep_until_stored(self: &Arc<Self>, component: &Probe, events: Vec<DirtyEvent>) {
+        let fault = component.fault_handle();
+        let mut backoff = Backoff::default();
+        while fault.set(self.keep(component, events.clone()).await).is_none() {
+            tokio::time::sleep(backoff.next_delay()).await;
+        }
     }
 
     /// The file is opened anew each time, so that an operator can move it away at any moment.

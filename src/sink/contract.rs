@@ -163,9 +163,9 @@ async fn every_sink_names_its_target_in_a_fault_recovers_and_delivers_in_order()
         println!("type {}", row.name);
         let fixture = Fixture::new(row.name);
         let plan = testing::plan(row, &fixture.settings());
-        let mut sink = plan.build(testing::probe(Kind::Sink));
         let state = tempfile::tempdir().unwrap();
-        sink.keep_state_in(state.path());
+        let mut sink =
+            plan.build(SinkContext { probe: testing::probe(Kind::Sink), state_dir: state.path().into() });
         if !matches!(fixture, Fixture::Nothing) {
             assert_eq!(sink.prepare().await.unwrap_err().target, plan.target());
             let outcome = sink.deliver(numbered(0..1)).await;

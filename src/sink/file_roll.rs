@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use super::avro_schema::{self, Failure};
 use super::file_system::{FileSystems, Login};
-use super::{Outcome, Rejection, Sink, SinkPlan};
+use super::{Outcome, Rejection, Sink, SinkContext, SinkPlan};
 use crate::channel::BatchLimits;
 use crate::config::{BatchSize, Seconds, Settings, SystemProperties, Type, choice, key, nested, settings};
 use crate::event::{Batch, Event, Headers};
@@ -85,7 +85,7 @@ impl SinkPlan for Plan {
         BatchLimits::up_to(self.settings.batch_size.0)
     }
 
-    fn build(&self, probe: Arc<Probe>) -> Box<dyn Sink> {
+    fn build(&self, SinkContext { probe, .. }: SinkContext) -> Box<dyn Sink> {
         let series = Timestamp::now().as_millisecond().to_string();
         let writer = Writer {
             plan: self.clone(),

@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method, StatusCode};
 
-use super::{Deadlines, Outcome, Rejection, Sink, SinkPlan};
+use super::{Deadlines, Outcome, Rejection, Sink, SinkContext, SinkPlan};
 use crate::channel::BatchLimits;
 use crate::config::{Checked, Family, Millis, NoEffect, Section, Settings, Type, Value, key, settings};
 use crate::event::Batch;
@@ -107,7 +107,7 @@ impl SinkPlan for Plan {
         Deadlines { prepare: connect + Duration::from_secs(1), deliver: request * (BATCH_SIZE + 1) }
     }
 
-    fn build(&self, probe: Arc<Probe>) -> Box<dyn Sink> {
+    fn build(&self, SinkContext { probe, .. }: SinkContext) -> Box<dyn Sink> {
         Box::new(HttpSink { client: self.client(), plan: self.clone(), probe })
     }
 }

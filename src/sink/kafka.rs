@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 
-use super::{Deadlines, Outcome, Rejection, Sink, SinkPlan};
+use super::{Deadlines, Outcome, Rejection, Sink, SinkContext, SinkPlan};
 use crate::channel::BatchLimits;
 use crate::config::{
     BatchSize, Checked, Family, Secret, Section, Settings, Type, Value, key, nested, settings,
@@ -108,7 +108,7 @@ impl SinkPlan for Plan {
         Some(TopicHeader { name: self.encoder.topic_header.as_ref()?, brokers: self.client.brokers() })
     }
 
-    fn build(&self, probe: Arc<Probe>) -> Box<dyn Sink> {
+    fn build(&self, SinkContext { probe, .. }: SinkContext) -> Box<dyn Sink> {
         Box::new(KafkaSink { plan: self.clone(), probe, producer: None, is_proven: Arc::default() })
     }
 }
@@ -153,6 +153,7 @@ impl Sink for KafkaSink {
                 rejected: rejected.into_iter().map(rejection).collect(),
                 retry: failed
                     .map(|(indexes, fault)| (indexes.iter().map(|&index| index..index + 1).collect(), fault)),
+                durable: None,
             }
         })
     }

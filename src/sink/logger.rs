@@ -3,12 +3,11 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::{Outcome, Sink, SinkPlan};
+use super::{Outcome, Sink, SinkContext, SinkPlan};
 use crate::channel::BatchLimits;
 use crate::config::{Settings, Type, key, settings};
 use crate::event::{Batch, Event};
 use crate::fault::Fault;
-use crate::status::Probe;
 use crate::text::printable;
 
 /// The log target of the events. Other lines are dropped if the log cannot keep up; these wait.
@@ -38,7 +37,7 @@ impl SinkPlan for Logger {
         BatchLimits::up_to(100)
     }
 
-    fn build(&self, _: Arc<Probe>) -> Box<dyn Sink> {
+    fn build(&self, _: SinkContext) -> Box<dyn Sink> {
         Box::new(self.clone())
     }
 }

@@ -17,7 +17,7 @@ mod rpc;
 mod contract;
 
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,6 +25,7 @@ use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 pub use logger::EVENT_LOG_TARGET;
 pub use rpc::check_client;
+use tokio::sync::oneshot;
 
 use crate::channel::BatchLimits;
 use crate::config::Type;
@@ -63,7 +64,7 @@ pub trait SinkPlan: Send + Sync {
     }
 
     /// Must not touch the host; that is for [`Sink::prepare`].
-    fn build(&self, probe: Arc<Probe>) -> Box<dyn Sink>;
+    fn build(&self, context: SinkContext) -> Box<dyn Sink>;
 
     /// A file that gets the body of each event that goes to the dirty log.
     fn dirty_file(&self) -> Option<&Path> {
@@ -84,6 +85,12 @@ pub trait SinkPlan: Send + Sync {
     fn hosts(&self) -> Option<&Hosts> {
         None
     }
+}
+
+/// What the agent gives a sink to be built with.
+pub struct SinkContext {
+    pub probe: Arc<Probe>,
+    pub state_dir: PathBuf,
 }
 
 /// How long the runner waits for a call before it gives the call up as a fault.
@@ -129,9 +136,6 @@ crate::config::choice!(BalanceOrder { "round_robin" => Self::RoundRobin, "random
 
 #[async_trait]
 pub trait Sink: Send {
-    /// Names the agent's state directory, before any other call.
-    fn keep_state_in(&mut self, _directory: &Path) {}
-
     /// Makes the sink ready for batches: connects, or rolls a file. It is called with nothing in
     /// flight: first of all, after `close`, and after `expired`.
     async fn prepare(&mut self) -> Result<(), Fault> {
@@ -145,6 +149,10 @@ pub trait Sink: Send {
     fn window(&self) -> usize {
         1
     }
+
+    /// Hurries every [`Outcome::durable`] that is still pending, for all batches given so far. The runner
+    /// calls it before a roll, a pause and a stop, and when the channel is full of such batches.
+    fn flush(&mut self) {}
 
     /// Resolves when the sink needs `prepare` again, as at a roll. Must be safe to cancel.
     async fn expired(&mut self) {
@@ -163,6 +171,10 @@ pub struct Outcome {
     pub rejected: Vec<Rejection>,
     /// Events to be served again, and why.
     pub retry: Option<(Vec<Range<usize>>, Fault)>,
+    /// Present if the delivered events are only written, and a power cut could still lose them. It
+    /// resolves once they are durable, in the order of the batches. After an error, or if its
+    /// sender is dropped, they are served again.
+    pub durable: Option<oneshot::Receiver<Result<(), Fault>>>,
 }
 
 #[derive(Debug, Default)]
@@ -179,7 +191,7 @@ pub struct Rejection {
 impl From<Result<(), Fault>> for Outcome {
     fn from(result: Result<(), Fault>) -> Self {
         let everything = 0..usize::MAX;
-        Self { rejected: Vec::new(), retry: result.err().map(|fault| (vec![everything], fault)) }
+        Self { retry: result.err().map(|fault| (vec![everything], fault)), ..Self::default() }
     }
 }
 

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::{Outcome, Sink, SinkPlan, delivered};
+use super::{Outcome, Sink, SinkContext, SinkPlan, delivered};
 use crate::channel::BatchLimits;
 use crate::config::{BatchSize, Count, Settings, Type, key, settings};
 use crate::event::Batch;
@@ -34,7 +34,7 @@ impl SinkPlan for Null {
         BatchLimits::up_to(self.batch_size.0)
     }
 
-    fn build(&self, probe: Arc<Probe>) -> Box<dyn Sink> {
+    fn build(&self, SinkContext { probe, .. }: SinkContext) -> Box<dyn Sink> {
         Box::new(NullSink { probe, log_every: self.log_every.0, discarded: 0 })
     }
 }

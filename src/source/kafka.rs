@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 
 use super::tracker::{Tracker, furthest_behind};
 use super::{Context, Source};
-use crate::channel::{Receipt, Stage};
+use crate::channel::Receipt;
 use crate::config::{
     BatchSize, Checked, Family, NoEffect, Secret, Section, Settings, Type, Value, key, nested, settings,
 };
@@ -138,7 +138,11 @@ impl Source for Plan {
                 let fetched = consumer.peek().await;
                 let admitted = outlet.admit(fetched.batch.clone()).await;
                 if let Some(claim) = consumer.take(&fetched) {
-                    admitted.commit(Some(Receipt::new(Stage::Safe, move || claim.resolve())));
+                    admitted.commit(Some(Receipt::until_safe(move |is_safe| {
+                        if is_safe {
+                            claim.resolve()
+                        }
+                    })));
                 }
             }
         };

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::Context;
-use crate::config::{Checked, Count, Section, key, nested, settings};
+use crate::config::{Checked, Count, Resource, Section, key, nested, settings};
 use crate::fault::{Fault, FaultContext};
 use crate::wire::stream::{self, Endpoint, Stream};
 use crate::wire::tls::Tls;
@@ -36,7 +36,10 @@ settings! {
 }
 
 pub fn claim_port(protocol: &str, endpoint: &Endpoint, key: &str, section: &mut Section) -> Checked<()> {
-    match section.claim(format!("{protocol} {endpoint}")).filter(|_| endpoint.port != 0) {
+    match section
+        .claim(Resource::Port { protocol: protocol.to_string(), address: endpoint.to_string() })
+        .filter(|_| endpoint.port != 0)
+    {
         Some(owner) => {
             Err(section.error(key, format!("is {}, which `{owner}` listens on too", endpoint.port)))
         }

@@ -88,7 +88,7 @@ pub struct Context {
 impl Context {
     /// The source is up, so whatever kept it from starting is over.
     fn started(&self, context: impl std::fmt::Display) {
-        self.probe.clear(|_| true);
+        self.probe.run_fault().clear();
         self.probe.enter(Phase::Running);
         self.probe.announce(format_args!("started, {context}"));
     }

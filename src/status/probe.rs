@@ -3,7 +3,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
-use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use jiff::Timestamp;
@@ -18,7 +20,8 @@ use crate::fault::Fault;
 use crate::text::counted;
 
 /// A source may have a fault for each of thousands of files; a screen has room for a few.
-const MAX_STANDING_FAULTS: usize = 16;
+const MAX_SHOWN_FAULTS: usize = 16;
+const NOT_RAISED: u64 = 0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -46,11 +49,14 @@ pub struct Probe {
     state: Mutex<State>,
     paused_at: watch::Sender<Option<Timestamp>>,
     tap: Tap,
+    run_fault: FaultHandle,
 }
 
 #[derive(Debug, Default)]
 struct State {
     reading: Reading,
+    /// Those that stand, in the order in which they were first raised.
+    faults: BTreeMap<u64, FaultRecord>,
     log: FoldedLog,
     news: FoldedLog,
     /// How many puts wait for room, since when, and in which channel the latest does.
@@ -68,8 +74,15 @@ impl Probe {
             ..Reading::default()
         };
         let state = Mutex::new(State { reading, ..State::default() });
-        let (paused_at, tap) = (watch::Sender::default(), Tap::default());
-        Arc::new(Self { kind, name: name.to_owned(), timeline, state, paused_at, tap })
+        Arc::new_cyclic(|probe| Self {
+            kind,
+            name: name.to_owned(),
+            timeline,
+            state,
+            paused_at: watch::Sender::default(),
+            tap: Tap::default(),
+            run_fault: FaultHandle { probe: probe.clone(), id: AtomicU64::new(NOT_RAISED) },
+        })
     }
 
     pub fn kind(&self) -> Kind {
@@ -109,6 +122,7 @@ impl Probe {
     pub fn read(&self) -> Reading {
         let state = self.state.lock();
         let mut reading = state.reading.clone();
+        reading.faults = state.faults.values().take(MAX_SHOWN_FAULTS).cloned().collect();
         if let Some((_, since, channel)) = &state.waiting {
             reading.phase = Phase::WaitingForRoom { channel: channel.clone() };
             reading.phase_since = *since;
@@ -147,10 +161,10 @@ impl Probe {
         struct Waiting<'a>(&'a Probe);
         impl Drop for Waiting<'_> {
             fn drop(&mut self) {
-                self.0.state.lock().waiting.take_if(|(count, ..)| {
-                    *count -= 1;
-                    *count == 0
-                });
+                match &mut self.0.state.lock().waiting {
+                    Some((count @ 2.., ..)) => *count -= 1,
+                    last => *last = None,
+                }
             }
         }
         let waiting = &mut self.state.lock().waiting;
@@ -172,45 +186,28 @@ impl Probe {
         }
     }
 
-    /// Records a fault that stands until it is cleared. It replaces one with the same target.
-    pub fn raise(&self, fault: Fault) {
-        let (message, now) = (fault.to_string(), Timestamp::now());
-        let mut state = self.state.lock();
-        let is_new = state.log.admit(&message, &message, Instant::now());
-        let reading = &mut state.reading;
-        let mut record = FaultRecord { fault, since: now, last_seen: now, count: 1 };
-        if let Some(standing) = reading.faults.iter_mut().find(|f| f.fault.target == record.fault.target) {
-            record.since = standing.since;
-            record.count = standing.count + 1;
-            *standing = record.clone();
-        } else if reading.faults.len() < MAX_STANDING_FAULTS {
-            reading.faults.push(record.clone());
-        }
-        let is_onset = record.count == 1 && reading.faults.contains(&record);
-        reading.counters.faults += 1;
-        reading.last_fault = Some(record);
-        drop(state);
-        if is_new {
-            tracing::error!("{self} {message}");
-        }
-        if is_new || is_onset {
-            self.timeline.record(&self.name, &message);
-        }
+    /// A handle for one thing that can go wrong, such as reading one file.
+    pub fn fault_handle(&self) -> FaultHandle {
+        FaultHandle { probe: self.run_fault.probe.clone(), id: AtomicU64::new(NOT_RAISED) }
     }
 
-    /// Ends the standing faults that `is_over` picks.
+    /// The handle for what keeps the whole component from running. It outlives the component's task,
+    /// so the cause of a failure stays on the screen.
+    pub fn run_fault(&self) -> &FaultHandle {
+        &self.run_fault
+    }
+
+    pub fn raise(&self, fault: Fault) {
+        let id = AtomicU64::new(u64::from(crc32c::crc32c(fault.target.as_bytes())) << 32);
+        std::mem::forget({
+            let h = FaultHandle { id, probe: self.run_fault.probe.clone() };
+            h.raise(fault);
+            h
+        });
+    }
+
     pub fn clear(&self, is_over: impl Fn(&Fault) -> bool) {
-        let mut state = self.state.lock();
-        let over: Vec<_> = state.reading.faults.extract_if(.., |record| is_over(&record.fault)).collect();
-        drop(state);
-        for FaultRecord { fault, count, .. } in over {
-            // Folded like the fault itself, so that a peer which comes and goes cannot flood the log.
-            let message = format!("recovered after {}: {}", counted(count, "failure"), fault.target);
-            if self.state.lock().news.admit(&fault.target, &message, Instant::now()) {
-                tracing::info!("{self} {message}");
-            }
-            self.timeline.record(&self.name, &message);
-        }
+        self.state.lock().faults.retain(|_, record| !is_over(&record.fault));
     }
 
     /// Records a fault that is over as soon as it has happened, such as a peer's bad frame.
@@ -263,6 +260,75 @@ impl Probe {
         for line in repeats(&mut state.news).iter() {
             tracing::info!("{self} {line}");
         }
+    }
+}
+
+/// Raises and clears one fault of a component. Dropping it withdraws the fault.
+#[derive(Debug)]
+pub struct FaultHandle {
+    probe: Weak<Probe>,
+    /// The fault's key in the probe, or `NOT_RAISED`, which spares a success the probe's lock.
+    id: AtomicU64,
+}
+
+impl FaultHandle {
+    /// Shows the fault until it is cleared. If one stands already, this counts as a repeat of it.
+    pub fn raise(&self, fault: Fault) {
+        let Some(probe) = self.probe.upgrade() else { return };
+        let message = fault.to_string();
+        let now = Timestamp::now();
+        let mut record = FaultRecord { fault, since: now, last_seen: now, count: 1 };
+        let mut state = probe.state.lock();
+        state.reading.counters.faults += 1;
+        if let Some(earlier) = state.faults.get(&self.id.load(Relaxed)) {
+            record.since = earlier.since;
+            record.count += earlier.count;
+        } else {
+            self.id.store(state.reading.counters.faults, Relaxed);
+        }
+        let is_onset = record.count == 1 && state.faults.len() < MAX_SHOWN_FAULTS;
+        let is_new = state.log.admit(&message, &message, Instant::now());
+        state.faults.insert(self.id.load(Relaxed), record.clone());
+        state.reading.last_fault = Some(record);
+        drop(state);
+        if is_new {
+            tracing::error!("{probe} {message}");
+        }
+        if is_new || is_onset {
+            probe.timeline.record(&probe.name, &message);
+        }
+    }
+
+    /// Ends the fault, if it stands, and reports the recovery.
+    pub fn clear(&self) {
+        let Some((probe, FaultRecord { fault, count, .. })) = self.withdraw() else { return };
+        // Folded like the fault itself, so that a peer which comes and goes cannot flood the log.
+        let message = format!("recovered after {}: {}", counted(count, "failure"), fault.target);
+        if probe.state.lock().news.admit(&fault.target, &message, Instant::now()) {
+            tracing::info!("{probe} {message}");
+        }
+        probe.timeline.record(&probe.name, &message);
+    }
+
+    /// Raises a failure, or clears the fault and returns the value.
+    pub fn set<T>(&self, result: Result<T, Fault>) -> Option<T> {
+        result.inspect(|_| self.clear()).map_err(|fault| self.raise(fault)).ok()
+    }
+
+    pub fn is_raised(&self) -> bool {
+        self.id.load(Relaxed) != NOT_RAISED
+    }
+
+    fn withdraw(&self) -> Option<(Arc<Probe>, FaultRecord)> {
+        let probe = self.is_raised().then(|| self.probe.upgrade())??;
+        let record = probe.state.lock().faults.remove(&self.id.swap(NOT_RAISED, Relaxed))?;
+        Some((probe, record))
+    }
+}
+
+impl Drop for FaultHandle {
+    fn drop(&mut self) {
+        self.withdraw();
     }
 }
 

@@ -24,7 +24,7 @@ pub use self::planner::{SinkWiring, SourceWiring};
 pub use self::replicat::TrailOptions;
 use super::selector::Selector;
 use crate::channel::ChannelPlan;
-use crate::config::{Checker, Filters, Findings, Properties, SystemProperties};
+use crate::config::{Checker, Filters, Findings, Properties, Resource, SystemProperties};
 use crate::intercept::Chain;
 use crate::source::Source;
 
@@ -96,13 +96,21 @@ pub struct Component<P: ?Sized> {
     pub plan: Arc<P>,
     /// The settings with secrets masked.
     pub shown: Arc<BTreeMap<String, String>>,
+    pub resources: Arc<[Resource]>,
     written: Arc<BTreeMap<String, String>>,
 }
 
 impl<P: ?Sized> Component<P> {
     /// A component that no configuration file describes.
     pub fn built_in(name: &str, type_name: &'static str, plan: Arc<P>) -> Self {
-        Self { name: name.to_owned(), type_name, plan, shown: Arc::default(), written: Arc::default() }
+        Self {
+            name: name.to_owned(),
+            type_name,
+            plan,
+            shown: Arc::default(),
+            resources: Arc::default(),
+            written: Arc::default(),
+        }
     }
 }
 
@@ -113,6 +121,7 @@ impl<P: ?Sized> Clone for Component<P> {
             name: name.clone(),
             plan: plan.clone(),
             shown: shown.clone(),
+            resources: self.resources.clone(),
             written: written.clone(),
             ..*self
         }

@@ -203,6 +203,7 @@ fn typed<P: ?Sized>(table: &'static [Type<P>], kind: &str, section: &mut Section
         type_name: row.name,
         plan,
         shown: section.masked_entries().into(),
+        resources: section.resources().into(),
         written: section.entries().into(),
     })
 }

@@ -23,7 +23,8 @@ use self::store::{FileStore, Spill, Tuning};
 use super::memory::{ByteCapacity, MemoryStore, fit_transaction};
 use super::{ChannelContext, ChannelPlan, Limits, Queue, Store};
 use crate::config::{
-    Checked, Count, Family, Millis, NoEffect, Seconds, Secret, Section, Settings, Type, key, nested, settings,
+    Checked, Count, Family, Millis, NoEffect, Resource, Seconds, Secret, Section, Settings, Type, key,
+    nested, settings,
 };
 use crate::status::Probe;
 
@@ -134,7 +135,7 @@ impl OnDisk {
             .unwrap_or_else(|| section.flume_home("file-channel/checkpoint"));
         let layout = LogDirectories::new([checkpoint].into_iter().chain(backup), data);
         for directory in layout.directories() {
-            if let Some(owner) = section.claim(format!("channel {}", directory.display())) {
+            if let Some(owner) = section.claim(Resource::Directory(directory.clone())) {
                 let key = if layout.data.contains(&directory) { "dataDirs" } else { "checkpointDir" };
                 return Err(section.error(
                     key,

@@ -15,7 +15,7 @@ use tokio::sync::{Notify, mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::writer::{Put, Writer};
-use super::{ChannelContext, ChannelPlan, Limits, Queue, Receipt, Stage, Store};
+use super::{ChannelContext, ChannelPlan, Limits, Queue, Receipt, Store};
 use crate::config::{Checked, Family, NoEffect, Secret, Section, Settings, Type, key, nested, settings};
 use crate::event::Batch;
 use crate::status::{ChannelStatus, Phase, Position, Probe, Reset, SharedLog};
@@ -167,8 +167,14 @@ async fn feed_queue(consumer: Arc<Consumer>, queue: Arc<Queue>, taken: Arc<Notif
         let fetched = consumer.peek().await;
         match consumer.take(&fetched) {
             Some(claim) if fetched.batch.is_empty() => claim.resolve(),
-            Some(claim) => queue
-                .publish_borrowed(fetched.batch.clone(), Receipt::new(Stage::Safe, move || claim.resolve())),
+            Some(claim) => queue.publish_borrowed(
+                fetched.batch.clone(),
+                Receipt::until_safe(move |is_safe| {
+                    if is_safe {
+                        claim.resolve()
+                    }
+                }),
+            ),
             None => {}
         }
     }

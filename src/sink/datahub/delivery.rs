@@ -56,7 +56,7 @@ impl<'a> Delivery<'a> {
         });
         rejected.sort_by_key(|rejection| rejection.index);
         let unsent = pending.into_iter().map(|index| index..index + 1);
-        Outcome { rejected, retry: fault.map(|fault| (unsent.collect(), fault)) }
+        Outcome { rejected, retry: fault.map(|fault| (unsent.collect(), fault)), durable: None }
     }
 
     async fn persist(&mut self) -> Result<(), Fault> {

@@ -10,8 +10,7 @@ use crate::config::{
     BatchSize, Checked, Count, Seconds, Section, Settings, Type, choice, key, nested, settings,
 };
 use crate::format::fields::{FieldParser, FieldSettings, RowFormat};
-use crate::sink::{Deadlines, Sink, SinkPlan};
-use crate::status::Probe;
+use crate::sink::{Deadlines, Sink, SinkContext, SinkPlan};
 use crate::wire::datahub::{Access, CALL_TIMEOUT, ShardIds};
 
 pub const TYPE: Type<dyn SinkPlan> = Type {
@@ -95,7 +94,7 @@ impl SinkPlan for Plan {
         Deadlines { prepare: CALL_TIMEOUT * 3, deliver: one_try * (u32::from(self.settings.retries) + 2) }
     }
 
-    fn build(&self, probe: Arc<Probe>) -> Box<dyn Sink> {
+    fn build(&self, SinkContext { probe, .. }: SinkContext) -> Box<dyn Sink> {
         Box::new(DatahubSink { topic: Arc::new(Topic::new(Arc::new(self.clone()), probe).into()) })
     }
 

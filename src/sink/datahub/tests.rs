@@ -15,7 +15,11 @@ const NUMBERS: &str = "serializer=DELIMITED;serializer.fieldnames=n";
 fn sink(emulator: &Emulator, settings: &str) -> (Box<dyn Sink>, Arc<Probe>) {
     let settings = format!("{}datahub.retryInterval=0\n{}", emulator.settings(), settings.replace(';', "\n"));
     let probe = testing::probe(Kind::Sink);
-    (testing::plan(&TYPE, &settings).build(probe.clone()), probe)
+    (
+        testing::plan(&TYPE, &settings)
+            .build(crate::sink::SinkContext { probe: probe.clone(), state_dir: "".into() }),
+        probe,
+    )
 }
 
 async fn deliver(emulator: &Emulator, settings: &str, bodies: &[impl AsRef<[u8]>]) -> Outcome {

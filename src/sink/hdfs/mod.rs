@@ -17,7 +17,7 @@ mod writer;
 mod tests;
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, SyncSender, TrySendError};
@@ -33,7 +33,7 @@ use self::plan::Plan;
 use self::recovery::Recovery;
 use self::writer::{Job, MAX_WINDOW, Writer};
 use super::file_system::FileSystems;
-use super::{Outcome, Sink, SinkPlan};
+use super::{Outcome, Sink, SinkContext, SinkPlan};
 use crate::event::Batch;
 use crate::fault::{Fault, FaultContext};
 use crate::status::Probe;
@@ -59,8 +59,8 @@ struct HdfsSink {
 }
 
 impl HdfsSink {
-    fn new(plan: Plan, probe: Arc<Probe>) -> Self {
-        Self { plan, probe, state_dir: PathBuf::new(), window: Arc::new(1.into()), threads: None }
+    fn new(plan: Plan, SinkContext { probe, state_dir }: SinkContext) -> Self {
+        Self { plan, probe, state_dir, window: Arc::new(1.into()), threads: None }
     }
 
     fn start_threads(&self) -> io::Result<(SyncSender<Job>, Recovery)> {
@@ -98,10 +98,6 @@ impl HdfsSink {
 
 #[async_trait]
 impl Sink for HdfsSink {
-    fn keep_state_in(&mut self, directory: &Path) {
-        self.state_dir = directory.to_owned();
-    }
-
     async fn prepare(&mut self) -> Result<(), Fault> {
         if self.threads.is_none() {
             self.threads = Some(self.start_threads().context("write to", self.plan.target())?);

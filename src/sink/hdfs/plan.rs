@@ -16,8 +16,7 @@ use crate::config::{
 };
 use crate::format::{Calendar, Codec, Rounding, SerializerSettings, Template, ValueClass};
 use crate::sink::file_system::{FileSystems, Login, Scheme, directory_of};
-use crate::sink::{Deadlines, Sink, SinkPlan};
-use crate::status::Probe;
+use crate::sink::{Deadlines, Sink, SinkContext, SinkPlan};
 use crate::text::excerpt;
 
 /// Stands for no limit, and can still be added to a clock.
@@ -198,8 +197,8 @@ impl SinkPlan for Plan {
         Duration::from_secs(60)
     }
 
-    fn build(&self, probe: Arc<Probe>) -> Box<dyn Sink> {
-        Box::new(HdfsSink::new(self.clone(), probe))
+    fn build(&self, context: SinkContext) -> Box<dyn Sink> {
+        Box::new(HdfsSink::new(self.clone(), context))
     }
 }
 

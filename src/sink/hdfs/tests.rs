@@ -25,8 +25,8 @@ impl Fixture {
         let (directory, probe) = (tempfile::tempdir().unwrap(), testing::probe(Kind::Sink));
         let settings =
             format!("hdfs.path=file://{}/out/{path};{TEXT};{settings}", directory.path().display());
-        let mut sink = testing::plan(&TYPE, &settings.replace(';', "\n")).build(probe.clone());
-        sink.keep_state_in(directory.path());
+        let mut sink = testing::plan(&TYPE, &settings.replace(';', "\n"))
+            .build(SinkContext { probe: probe.clone(), state_dir: directory.path().into() });
         sink.prepare().await.unwrap();
         Self { directory, sink, probe }
     }

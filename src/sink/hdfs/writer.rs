@@ -260,6 +260,7 @@ fn outcomes(
         Outcome {
             rejected: rejected.map(|one| Rejection { index: one.index - start, ..one }).collect(),
             retry: fault.filter(|_| !retry.is_empty()).map(|fault| (retry, fault.clone())),
+            durable: None,
         }
     };
     batches.iter().map(outcome).collect()

@@ -11,8 +11,7 @@ use crate::config::{
     BatchSize, Checked, Family, Secret, Section, Settings, Type, Value, key, nested, settings,
 };
 use crate::format::fields::{FieldSettings, RowFormat, unquote_setting};
-use crate::sink::{Hosts, Policy, Sink, SinkPlan};
-use crate::status::Probe;
+use crate::sink::{Hosts, Policy, Sink, SinkContext, SinkPlan};
 use crate::wire::mysql::{SecuritySettings, Server, TableName};
 use crate::wire::stream::Endpoint;
 
@@ -155,7 +154,7 @@ impl SinkPlan for Plan {
         BatchLimits::up_to(self.batch_size)
     }
 
-    fn build(&self, probe: Arc<Probe>) -> Box<dyn Sink> {
+    fn build(&self, SinkContext { probe, .. }: SinkContext) -> Box<dyn Sink> {
         Box::new(OceanBaseSink { plan: Arc::new(self.clone()), probe, session: Arc::default() })
     }
 }

@@ -152,6 +152,7 @@ impl Session {
         Outcome {
             rejected,
             retry: failure.map(|fault| (left.iter().map(|(index, _)| *index..index + 1).collect(), fault)),
+            durable: None,
         }
     }
 

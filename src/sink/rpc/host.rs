@@ -8,8 +8,7 @@ use tokio::io::BufWriter;
 use super::RpcSink;
 use crate::channel::BatchLimits;
 use crate::fault::{Fault, FaultContext};
-use crate::sink::{Deadlines, Sink, SinkPlan};
-use crate::status::Probe;
+use crate::sink::{Deadlines, Sink, SinkContext, SinkPlan};
 use crate::wire::avro::AvroRequester;
 use crate::wire::client::Connection;
 use crate::wire::rpc::MAX_EVENTS_PER_CALL;
@@ -109,7 +108,7 @@ impl SinkPlan for HostPlan {
         self.deadlines
     }
 
-    fn build(&self, probe: Arc<Probe>) -> Box<dyn Sink> {
+    fn build(&self, SinkContext { probe, .. }: SinkContext) -> Box<dyn Sink> {
         Box::new(RpcSink { plan: self.clone(), probe, connection: None })
     }
 }

@@ -10,8 +10,7 @@ use crate::config::{
     BatchSize, Checked, Count, Family, Millis, Names, NoEffect, Seconds, Section, Settings, Type, Value,
     choice, key, nested, settings,
 };
-use crate::sink::{BalanceOrder, Deadlines, Hosts, Policy, Sink, SinkPlan};
-use crate::status::Probe;
+use crate::sink::{BalanceOrder, Deadlines, Hosts, Policy, Sink, SinkContext, SinkPlan};
 use crate::wire::sasl::Login;
 use crate::wire::stream::{Compression, Endpoint};
 use crate::wire::thrift::Encoding;
@@ -220,8 +219,8 @@ impl SinkPlan for Hosts {
         self.members[0].1.batch_limits()
     }
 
-    fn build(&self, probe: Arc<Probe>) -> Box<dyn Sink> {
-        self.members[0].1.build(probe)
+    fn build(&self, context: SinkContext) -> Box<dyn Sink> {
+        self.members[0].1.build(context)
     }
 
     fn hosts(&self) -> Option<&Hosts> {

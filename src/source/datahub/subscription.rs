@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::Plan;
-use crate::channel::{Receipt, Stage};
+use crate::channel::Receipt;
 use crate::fault::Fault;
 use crate::source::frontier::Frontier;
 use crate::source::tracker::{Tracker, furthest_behind};
@@ -121,7 +121,10 @@ impl Subscription {
             progress.frontier.issue()
         };
         let (subscription, held) = (self.clone(), held.clone());
-        Receipt::new(Stage::Safe, move || {
+        Receipt::until_safe(move |is_safe| {
+            if !is_safe {
+                return;
+            }
             let mut progress = held.lock();
             progress.frontier.resolve(ticket, last);
             if progress.frontier.is_settled() && (progress.has_ended || progress.recalled_at.is_some()) {

@@ -124,7 +124,7 @@ impl Handler for Plan {
         };
         let (receipt, stored) = Receipt::awaited(Stage::Stored);
         admitted.commit(Some(receipt));
-        stored.await.map_err(|_| unavailable("the channel closed before the events were stored"))
+        stored.await.map(drop).map_err(|_| unavailable("the channel closed before the events were stored"))
     }
 }
 

@@ -9,7 +9,7 @@ use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use crate::channel::{Receipt, Stage};
+use crate::checkpoint::{Receipt, Rejections, Stage};
 use crate::event::Batch;
 use crate::fault::Fault;
 use crate::source::Context;
@@ -22,7 +22,7 @@ const MAX_UNANSWERED: usize = 32;
 
 enum Reply {
     Now(Vec<u8>),
-    OnceStored { stored: oneshot::Receiver<()>, ok: Vec<u8>, failed: Vec<u8> },
+    OnceStored { stored: oneshot::Receiver<Rejections>, ok: Vec<u8>, failed: Vec<u8> },
 }
 
 /// `open` sets up the layers, such as TLS, that lie between the socket and the frames. It is given
@@ -120,7 +120,7 @@ async fn put(
     is_batch_call: bool,
     context: &Context,
     left: &CancellationToken,
-) -> Option<oneshot::Receiver<()>> {
+) -> Option<oneshot::Receiver<Rejections>> {
     let Context { outlet, probe, .. } = context;
     let single = u64::from(!is_batch_call);
     let admitted = tokio::select! {
@@ -147,7 +147,7 @@ async fn write_replies(
     while let Some(reply) = replies.recv().await {
         let frame = match reply {
             Reply::Now(frame) => frame,
-            Reply::OnceStored { stored, ok, failed } => stored.await.map_or(failed, |()| ok),
+            Reply::OnceStored { stored, ok, failed } => stored.await.map_or(failed, |_| ok),
         };
         writer.write_all(&frame).await?;
         writer.flush().await?;

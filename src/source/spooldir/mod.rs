@@ -19,7 +19,8 @@ use async_trait::async_trait;
 use super::directories::DirectoryPattern;
 use super::{Context, Source};
 use crate::config::{
-    BatchSize, Checked, Count, Millis, NoEffect, Section, Settings, Type, choice, key, nested, settings,
+    BatchSize, Checked, Count, Millis, NoEffect, Resource, Section, Settings, Type, choice, key, nested,
+    settings,
 };
 use crate::fault::Fault;
 use crate::format::MultilineSettings;
@@ -164,7 +165,7 @@ fn check(section: &mut Section) -> Checked<Arc<dyn Source>> {
     }
     spooldir.max_line_length = spooldir.old_max_line_length.unwrap_or(spooldir.max_line_length);
     spooldir.tracker_directory = spooldir.directory().join(&spooldir.tracker_directory);
-    if let Some(owner) = section.claim(format!("tracker {}", spooldir.tracker_directory.display())) {
+    if let Some(owner) = section.claim(Resource::positions(&spooldir.tracker_directory)) {
         spooldir.tracker_directory.push(format!(".{}", section.name()));
         let own = spooldir.tracker_directory.display();
         section.warn("trackerDir", format!("is that of `{owner}` too; this source uses {own}"));

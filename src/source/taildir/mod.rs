@@ -21,8 +21,8 @@ use async_trait::async_trait;
 use super::directories::DirectoryPattern;
 use super::{Context, Source};
 use crate::config::{
-    BatchSize, Checked, Count, Family, Millis, Names, NoEffect, Section, Settings, Type, Value, key, nearest,
-    nested, settings,
+    BatchSize, Checked, Count, Family, Millis, Names, NoEffect, Resource, Section, Settings, Type, Value,
+    key, nearest, nested, settings,
 };
 use crate::event::Headers;
 use crate::fault::Fault;
@@ -150,7 +150,7 @@ fn check(section: &mut Section) -> Checked<Arc<dyn Source>> {
     }
     let mut position_file =
         settings.position_file.clone().unwrap_or_else(|| section.flume_home("taildir_position.json"));
-    if let Some(owner) = section.claim(format!("positions {}", position_file.display())) {
+    if let Some(owner) = section.claim(Resource::positions(&position_file)) {
         position_file = files::with_suffix(&position_file, &format!(".{}", section.name()));
         section.warn(
             "positionFile",

@@ -13,7 +13,7 @@ use tokio::sync::{Notify, watch};
 
 use crate::cdc::trail::{Trail, TrailFile};
 use crate::cdc::{Position, TrailOffset};
-use crate::channel::{Receipt, Stage};
+use crate::channel::Receipt;
 use crate::fault::{Fault, FaultContext};
 use crate::files;
 use crate::source::frontier::Frontier;
@@ -128,7 +128,10 @@ impl Checkpoint {
         }
         state.read = Some(end);
         let (checkpoint, ticket) = (self.clone(), state.frontier.issue());
-        Some(Receipt::new(Stage::Safe, move || {
+        Some(Receipt::until_safe(move |is_safe| {
+            if !is_safe {
+                return;
+            }
             checkpoint.state.lock().frontier.resolve(ticket, Some(end));
             checkpoint.changed.notify_one();
         }))

@@ -18,7 +18,7 @@ use crate::cdc::TrailOffset;
 use crate::cdc::handler::{self, HandlerContext, HandlerPlan, HandlerType, Style, StyleSettings};
 use crate::cdc::params::{Replicat, Report};
 use crate::cdc::trail::Trail;
-use crate::config::{BatchSize, Checked, Section, Spec, Type, key, nested, settings};
+use crate::config::{BatchSize, Checked, Resource, Section, Spec, Type, key, nested, settings};
 use crate::fault::Fault;
 
 pub const TYPE: Type<dyn Source> = Type {
@@ -74,9 +74,7 @@ fn check(section: &mut Section) -> Checked<Arc<dyn Source>> {
         Some(path) => section.read_other(|findings| Replicat::read(&path, findings))?,
         None => Replicat::everything(section.name()),
     };
-    if let Some(other) =
-        position_file.as_ref().and_then(|path| section.claim(format!("position file {}", path.display())))
-    {
+    if let Some(other) = position_file.as_ref().and_then(|path| section.claim(Resource::positions(path))) {
         return Err(section.error("positionFile", format!("is also that of `{other}`")));
     }
     let handler_context =

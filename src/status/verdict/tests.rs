@@ -165,8 +165,8 @@ fn an_incident_is_news_for_a_while_and_a_fault_that_has_ended_is_not() {
     };
     assert_eq!(health(|probe, fault| probe.incident(fault)), Health::Degraded);
     let recovered = health(|probe, fault| {
-        probe.raise(fault);
-        probe.clear(|_| true);
+        probe.run_fault().raise(fault);
+        probe.run_fault().clear();
     });
     assert_eq!(recovered, Health::Flowing);
 }

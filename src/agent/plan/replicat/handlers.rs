@@ -130,6 +130,7 @@ impl Files<'_> {
                 name: source_name,
                 type_name: "trail",
                 plan: Arc::new(source),
+                resources: Arc::default(),
                 written: shown.clone(),
                 shown,
             },
@@ -236,6 +237,7 @@ impl Files<'_> {
             type_name,
             plan,
             shown: section.masked_entries().into(),
+            resources: section.resources().into(),
             written: section.entries().into(),
         })
     }

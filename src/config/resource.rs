@@ -1,0 +1,21 @@
+//! What two components cannot both have.
+
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Resource {
+    Port {
+        protocol: String,
+        address: String,
+    },
+    /// A directory in which a channel keeps events.
+    Directory(PathBuf),
+    /// The file or directory in which a source saves its positions.
+    Positions(PathBuf),
+}
+
+impl Resource {
+    pub fn positions(path: &Path) -> Self {
+        Self::Positions(std::path::absolute(path).unwrap_or_else(|_| path.to_owned()))
+    }
+}
