@@ -10,20 +10,13 @@ use tokio::sync::watch;
 
 use super::plan::GroupPlan;
 use crate::channel::{BatchLimits, Channel, Lease};
+use crate::retry::Backoff;
 use crate::sink::{BalanceOrder, Policy};
 use crate::status::{Membership, Timeline};
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(250);
-const MAX_BACKOFF: Duration = Duration::from_secs(5);
-
-/// The rest after so many failures in a row, for a component that has no policy of its own.
-pub fn backoff(failures: u32) -> Duration {
-    doubled(FIRST_BACKOFF, failures, MAX_BACKOFF)
-}
-
-fn doubled(first: Duration, failures: u32, most: Duration) -> Duration {
-    first.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1))).min(most)
-}
+const FIRST_PENALTY: Duration = Duration::from_secs(2);
+/// A lower `maxpenalty` would have a dead host tried without a break.
+const MIN_PENALTY: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemberState {
@@ -163,13 +156,13 @@ impl GroupMember {
         }
     }
 
-    /// How long to rest after so many failures in a row.
-    pub fn penalty(&self, failures: u32) -> Duration {
+    /// How long this member stays out after each failure.
+    pub fn backoff(&self) -> Backoff {
         match self.table.borrow().policy {
             Some(
                 Policy::Failover { max_penalty } | Policy::Balance { max_penalty: Some(max_penalty), .. },
-            ) => doubled(Duration::from_secs(2), failures, max_penalty.max(FIRST_BACKOFF)),
-            _ => backoff(failures),
+            ) => Backoff::new(FIRST_PENALTY, max_penalty.max(MIN_PENALTY)),
+            _ => Backoff::default(),
         }
     }
 
@@ -216,18 +209,5 @@ impl<'a> WaitingGuard<'a> {
 impl Drop for WaitingGuard<'_> {
     fn drop(&mut self) {
         self.0.change(|entry| std::mem::take(&mut entry.is_waiting));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn rests_double_up_to_their_cap_however_long_the_outage() {
-        let failover = [1, 2, 4, 5, 22, 33, u32::MAX]
-            .map(|n| doubled(Duration::from_secs(2), n, Duration::from_secs(30)).as_secs());
-        assert_eq!(failover, [2, 4, 16, 30, 30, 30, 30]);
-        assert_eq!([1, 2, 99].map(|n| backoff(n).as_millis()), [250, 500, 5000]);
     }
 }

@@ -51,6 +51,11 @@ impl Channel {
         self.queue.first_ready()
     }
 
+    /// Resolves when a put or a drain is held up by events that are written and not yet durable.
+    pub async fn flush_wanted(&self) {
+        self.queue.flush_wanted().await;
+    }
+
     /// Waits for events and leases the lowest that are free. Cancelling it takes nothing.
     pub async fn take(self: &Arc<Self>, batch_limits: &BatchLimits) -> Lease {
         let mut deadline = None;
@@ -86,6 +91,32 @@ impl Lease {
         batch
     }
 
+    pub fn events(&self) -> u64 {
+        self.entries.iter().map(Entry::events).sum()
+    }
+
+    /// The memory that it keeps alive.
+    pub fn weight(&self) -> usize {
+        self.entries.iter().map(|entry| entry.weight).sum()
+    }
+
+    /// Whether a sender waits for the delivery of any of its events.
+    pub fn is_awaited(&self) -> bool {
+        self.entries.iter().any(Entry::is_awaited)
+    }
+
+    /// Takes over the events of a later part of the same lease.
+    pub fn append(&mut self, mut later: Self) {
+        self.was_split |= later.was_split;
+        self.entries.append(&mut later.entries);
+    }
+
+    /// Gives back the room of events that are in memory alone. Receipts and log positions wait for `settle`.
+    pub fn mark_written(&mut self) {
+        self.channel.queue.mark_written(&mut self.entries);
+        self.channel.store.settled(&[]);
+    }
+
     /// Makes the first `count` events a lease of their own, so that they can have another fate.
     pub fn split_front(&mut self, mut count: usize) -> Self {
         let mut entries = Vec::new();
@@ -110,12 +141,10 @@ impl Lease {
             match index.checked_sub(entry.batch.len()) {
                 Some(rest) => index = rest,
                 None => {
-                    {
-                        if let Some(receipt) = &entry.receipt {
-                            receipt.reject(0, reason);
-                        }
-                        return;
-                    };
+                    if let Some(receipt) = &entry.receipt {
+                        receipt.reject(0, reason);
+                    }
+                    return;
                 }
             }
         }
@@ -123,8 +152,7 @@ impl Lease {
 
     pub fn settle(mut self, fate: Fate) {
         let mut entries = std::mem::take(&mut self.entries);
-        let span = |entry: &Entry| entry.position.map(|first| first..first + entry.batch.len() as u64);
-        let positions: Vec<_> = entries.iter().filter_map(span).collect();
+        let positions: Vec<_> = entries.iter().filter_map(Entry::positions).collect();
         for entry in entries.iter().filter(|_| fate == Fate::Dirty) {
             if let Some(receipt) = &entry.receipt {
                 receipt.reject(entry.batch.len(), "an operator skipped it");

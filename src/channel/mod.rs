@@ -61,7 +61,7 @@ pub struct ChannelContext {
     pub state_dir: PathBuf,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Limits {
     pub events: u64,
     /// Of everything held in memory.
@@ -80,7 +80,8 @@ pub trait Store: Send + Sync {
     /// Events were leased, so the queue may want more from the store.
     fn taken(&self) {}
 
-    /// Events have left for good. Those that came from a log are given by their positions in it.
+    /// Events have given up their room. Those that came from a log have left it for good, and are
+    /// given by their positions in it.
     fn settled(&self, _positions: &[Range<u64>]) {}
 
     /// Whether sinks are to be given more, for a store that shares its events with other agents.
@@ -150,13 +151,13 @@ impl Channel {
 
     /// Resolves once the channel holds nothing.
     pub async fn emptied(&self) {
-        self.queue.wait_until(Queue::is_empty).await;
+        self.queue.drain_until(Queue::is_empty).await;
     }
 
     /// Resolves once the channel is empty. A backlog that is safe on disk is waited for only while
     /// it shrinks.
     pub async fn drained(&self) {
-        self.queue.wait_until(Queue::is_secured).await;
+        self.queue.drain_until(Queue::is_secured).await;
         loop {
             let before = self.queue.status().accounts.held();
             let emptied = tokio::time::timeout(Duration::from_secs(1), self.emptied()).await;

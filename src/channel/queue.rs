@@ -2,6 +2,7 @@
 //! taken, and the accounts. All of it is under one lock, which is taken once per batch and step.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::{AddAssign, Range, SubAssign};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -28,6 +29,20 @@ impl Load {
     }
 }
 
+impl AddAssign for Load {
+    fn add_assign(&mut self, load: Self) {
+        self.events += load.events;
+        self.bytes += load.bytes;
+    }
+}
+
+impl SubAssign for Load {
+    fn sub_assign(&mut self, load: Self) {
+        self.events -= load.events;
+        self.bytes -= load.bytes;
+    }
+}
+
 impl std::iter::Sum for Load {
     fn sum<I: Iterator<Item = Self>>(loads: I) -> Self {
         loads.fold(Self::default(), |sum, load| Self {
@@ -37,18 +52,29 @@ impl std::iter::Sum for Load {
     }
 }
 
+/// Where an entry's events are besides memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Backing {
+    None,
+    /// In the store's log, from this position on.
+    Log(u64),
+    /// In a log that other agents read too, until the entry's receipt is resolved.
+    Shared,
+}
+
 /// Events in memory that came from one put or one record.
 pub struct Entry {
     /// The place of the first event among all that the queue has held.
     order: u64,
-    /// Where the first event is in the store's log, if it is on disk too.
-    pub position: Option<u64>,
+    backing: Backing,
     pub batch: Batch,
     /// What is charged for it, which stays the same when the batch is compacted.
-    weight: usize,
+    pub weight: usize,
     pub receipt: Option<Receipt>,
     /// It is not on disk, and no source can read it again.
     at_risk: bool,
+    /// A sink has written it, and it is kept only in case it never becomes durable.
+    is_written: bool,
     since: Timestamp,
 }
 
@@ -59,11 +85,19 @@ impl Entry {
             Self { batch: self.batch.split_front(count), weight, receipt: self.receipt.clone(), ..*self };
         self.weight -= weight;
         self.order += count as u64;
-        self.position = self.position.map(|position| position + count as u64);
+        if let Backing::Log(position) = &mut self.backing {
+            *position += count as u64;
+        }
         front
     }
 
-    fn is_awaited(&self) -> bool {
+    /// Where its events are in the store's log.
+    pub fn positions(&self) -> Option<Range<u64>> {
+        let Backing::Log(first) = self.backing else { return None };
+        Some(first..first + self.events())
+    }
+
+    pub fn is_awaited(&self) -> bool {
         self.receipt.as_ref().is_some_and(|receipt| receipt.stage() == Stage::Delivered)
     }
 
@@ -71,19 +105,27 @@ impl Entry {
         self.receipt.as_ref().is_some_and(Receipt::is_cancelled)
     }
 
-    fn events(&self) -> u64 {
+    pub fn events(&self) -> u64 {
         self.batch.len() as u64
+    }
+
+    fn load(&self) -> Load {
+        Load { events: self.events(), bytes: self.weight }
     }
 }
 
+#[derive(Default)]
 pub struct Queue {
     state: Mutex<State>,
     /// Room was freed, or the limits changed.
     room: Notify,
     /// Events became ready, or a put began to wait.
     pub arrivals: Notify,
+    /// A put or a drain began to wait.
+    pressure: Notify,
 }
 
+#[derive(Default)]
 struct State {
     limits: Limits,
     accepting: bool,
@@ -92,7 +134,7 @@ struct State {
     /// In order. Leased entries are with their leases.
     ready: VecDeque<Entry>,
     ready_load: Load,
-    /// When each leased entry arrived, by its order.
+    /// When each leased entry arrived, by its order. Here and below, written entries do not count.
     leased: BTreeMap<u64, Timestamp>,
     /// Of the ready and the leased entries.
     resident_bytes: usize,
@@ -100,6 +142,12 @@ struct State {
     volatile: Load,
     /// Those of the volatile events that no source can read again.
     at_risk: u64,
+    /// The leased entries that are written.
+    written: Load,
+    /// Those of their events that are in memory alone. The others keep their room until they are durable.
+    written_volatile: u64,
+    /// How many wait for the channel to empty.
+    drains: usize,
     next_order: u64,
     accounts: EventAccounts,
     waiting_puts: usize,
@@ -110,8 +158,13 @@ struct State {
 }
 
 impl State {
+    /// The events that count against the capacity.
+    fn occupancy(&self) -> u64 {
+        self.accounts.held() - self.written_volatile
+    }
+
     fn has_room(&self, load: Load) -> bool {
-        let events = self.accounts.held() + self.incoming.events;
+        let events = self.occupancy() + self.incoming.events;
         let incoming_bytes = self.incoming.bytes + load.bytes;
         // An empty channel admits any one batch, or a large one could never pass.
         self.accepting
@@ -121,52 +174,63 @@ impl State {
                     && (self.incoming.events == 0 || incoming_bytes <= self.limits.incoming_bytes))
     }
 
-    fn release(&mut self, load: Load) {
-        self.incoming.events -= load.events;
-        self.incoming.bytes -= load.bytes;
+    fn wants_flush(&self) -> bool {
+        let taking_room = self.written.events - self.written_volatile;
+        // A put into an optional channel never waits, so the flush must come before the channel is full.
+        self.drains > 0 || taking_room > 0 && (self.waiting_puts > 0 || taking_room >= self.limits.events / 2)
     }
 
     fn store(&mut self, load: Load) {
-        self.release(load);
+        self.incoming -= load;
         self.accounts.accepted += load.events;
         self.accounts.queued += load.events;
     }
 
-    fn publish(&mut self, position: Option<u64>, batch: Batch, receipt: Option<Receipt>, since: Timestamp) {
-        let at_risk = position.is_none() && receipt.is_none();
+    fn publish(&mut self, backing: Backing, batch: Batch, receipt: Option<Receipt>, since: Timestamp) {
         let entry = Entry {
             order: self.next_order,
-            position,
+            backing,
             weight: batch.weight(),
             batch,
+            at_risk: backing == Backing::None && receipt.is_none(),
             receipt,
-            at_risk,
+            is_written: false,
             since,
         };
         self.next_order += entry.events();
-        self.resident_bytes += entry.weight;
-        if position.is_none() {
-            self.volatile.events += entry.events();
-            self.volatile.bytes += entry.weight;
+        self.charge(&entry);
+        self.ready_load += entry.load();
+        self.ready.push_back(entry);
+    }
+
+    fn charge(&mut self, entry: &Entry) {
+        let volatile = if entry.backing == Backing::None { entry.load() } else { Load::default() };
+        if entry.is_written {
+            self.written += entry.load();
+            self.written_volatile += volatile.events;
+        } else {
+            self.resident_bytes += entry.weight;
+            self.volatile += volatile;
             self.at_risk += if entry.at_risk { entry.events() } else { 0 };
         }
-        self.make_ready(self.ready.len(), entry);
     }
 
-    fn make_ready(&mut self, index: usize, entry: Entry) {
-        self.ready_load.events += entry.events();
-        self.ready_load.bytes += entry.weight;
-        self.ready.insert(index, entry);
-    }
-
-    /// The entry has left memory for good.
-    fn forget(&mut self, entry: &Entry) {
-        self.resident_bytes -= entry.weight;
-        if entry.position.is_none() {
-            self.volatile.events -= entry.events();
-            self.volatile.bytes -= entry.weight;
+    fn refund(&mut self, entry: &Entry) {
+        let volatile = if entry.backing == Backing::None { entry.load() } else { Load::default() };
+        if entry.is_written {
+            self.written -= entry.load();
+            self.written_volatile -= volatile.events;
+        } else {
+            self.resident_bytes -= entry.weight;
+            self.volatile -= volatile;
             self.at_risk -= if entry.at_risk { entry.events() } else { 0 };
         }
+    }
+
+    fn set_written(&mut self, entry: &mut Entry, is_written: bool) {
+        self.refund(entry);
+        entry.is_written = is_written;
+        self.charge(entry);
     }
 
     fn drop_withdrawn(&mut self) {
@@ -175,11 +239,10 @@ impl State {
                 self.ready.push_back(entry);
                 continue;
             }
-            self.ready_load.events -= entry.events();
-            self.ready_load.bytes -= entry.weight;
+            self.ready_load -= entry.load();
             self.accounts.queued -= entry.events();
             self.accounts.withdrawn += entry.events();
-            self.forget(&entry);
+            self.refund(&entry);
         }
     }
 
@@ -191,24 +254,7 @@ impl State {
 
 impl Queue {
     pub fn new(limits: Limits) -> Self {
-        let state = State {
-            limits,
-            accepting: false,
-            incoming: Load::default(),
-            ready: VecDeque::new(),
-            ready_load: Load::default(),
-            leased: BTreeMap::new(),
-            resident_bytes: 0,
-            volatile: Load::default(),
-            at_risk: 0,
-            next_order: 0,
-            accounts: EventAccounts::default(),
-            waiting_puts: 0,
-            full_spell: None,
-            put_attempts: 0,
-            take_attempts: 0,
-        };
-        Self { state: Mutex::new(state), room: Notify::new(), arrivals: Notify::new() }
+        Self { state: Mutex::new(State { limits, ..State::default() }), ..Self::default() }
     }
 
     pub fn limits(&self) -> Limits {
@@ -230,6 +276,20 @@ impl Queue {
         }
     }
 
+    /// As [`Self::wait_until`], and meanwhile sinks are flushed.
+    pub async fn drain_until(&self, condition: impl Fn(&Self) -> bool) {
+        struct Drain<'a>(&'a Queue);
+        impl Drop for Drain<'_> {
+            fn drop(&mut self) {
+                self.0.state.lock().drains -= 1;
+            }
+        }
+        self.state.lock().drains += 1;
+        let _drain = Drain(self);
+        self.pressure.notify_waiters();
+        self.wait_until(condition).await;
+    }
+
     pub fn is_empty(&self) -> bool {
         let state = self.state.lock();
         state.accounts.held() + state.incoming.events == 0
@@ -237,14 +297,14 @@ impl Queue {
 
     pub fn is_secured(&self) -> bool {
         let state = self.state.lock();
-        state.volatile.events + state.incoming.events == 0
+        state.volatile.events + state.written_volatile + state.incoming.events == 0
     }
 
     pub fn status(&self) -> ChannelStatus {
         let state = self.state.lock();
         let (accounts, limits) = (state.accounts, state.limits);
         let fills = [
-            accounts.held() as f64 / limits.events as f64,
+            state.occupancy() as f64 / limits.events as f64,
             state.resident_bytes as f64 / limits.bytes as f64,
         ];
         let arrivals = [state.leased.values().next(), state.ready.front().map(|entry| &entry.since)];
@@ -252,7 +312,7 @@ impl Queue {
             accounts,
             capacity: limits.events,
             fill: fills[0].max(fills[1]),
-            memory_bytes: (state.resident_bytes + state.incoming.bytes) as u64,
+            memory_bytes: (state.resident_bytes + state.written.bytes + state.incoming.bytes) as u64,
             at_risk: state.at_risk,
             oldest_event_at: arrivals.into_iter().flatten().min().copied(),
             full_since: state.full_since(Timestamp::now()),
@@ -280,21 +340,18 @@ impl Queue {
         let mut state = self.state.lock();
         let admitted = (has_turn || state.waiting_puts == 0) && state.has_room(load);
         if admitted {
-            state.incoming.events += load.events;
-            state.incoming.bytes += load.bytes;
+            state.incoming += load;
         }
         admitted
     }
 
     /// Reserves past the limits.
     pub fn overdraw(&self, load: Load) {
-        let incoming = &mut self.state.lock().incoming;
-        incoming.events += load.events;
-        incoming.bytes += load.bytes;
+        self.state.lock().incoming += load;
     }
 
     pub fn release(&self, load: Load) {
-        self.free_room(|state| state.release(load));
+        self.free_room(|state| state.incoming -= load);
     }
 
     /// Removes the ready events whose delivery handles are gone.
@@ -312,6 +369,7 @@ impl Queue {
         state.full_spell = Some((state.full_since(now).unwrap_or(now), now));
         state.waiting_puts += 1;
         drop(state);
+        self.pressure.notify_waiters();
         self.arrivals.notify_waiters();
     }
 
@@ -329,11 +387,14 @@ impl Queue {
     }
 
     /// A reserved batch is stored in memory alone.
-    pub fn store_in_memory(&self, batch: Batch, mut receipt: Option<Receipt>) {
-        let stored = receipt.take_if(|receipt| receipt.stage() == Stage::Stored);
+    pub fn store_in_memory(&self, batch: Batch, receipt: Option<Receipt>) {
+        let (stored, kept) = match receipt {
+            Some(receipt) if receipt.stage() == Stage::Stored => (Some(receipt), None),
+            later => (None, later),
+        };
         let mut state = self.state.lock();
         state.store(Load::of(&batch));
-        state.publish(None, batch, receipt, Timestamp::now());
+        state.publish(Backing::None, batch, kept, Timestamp::now());
         drop(state);
         self.arrivals.notify_waiters();
         if let Some(receipt) = stored {
@@ -348,14 +409,14 @@ impl Queue {
 
     /// Makes events that are in a log ready to be taken.
     pub fn publish(&self, position: u64, batch: Batch, since: Timestamp) {
-        self.state.lock().publish(Some(position), batch, None, since);
+        self.state.lock().publish(Backing::Log(position), batch, None, since);
         self.arrivals.notify_waiters();
     }
 
     /// A reserved batch is in a log that other agents read too, but for so many events in the dirty log.
     pub fn store_elsewhere(&self, load: Load, dirty: u64) {
         self.free_room(|state| {
-            state.release(load);
+            state.incoming -= load;
             state.accounts.accepted += load.events;
             state.accounts.sent += load.events - dirty;
             state.accounts.dirty += dirty;
@@ -367,7 +428,7 @@ impl Queue {
         let mut state = self.state.lock();
         state.accounts.recovered += batch.len() as u64;
         state.accounts.queued += batch.len() as u64;
-        state.publish(Some(0), batch, Some(receipt), Timestamp::now());
+        state.publish(Backing::Shared, batch, Some(receipt), Timestamp::now());
         drop(state);
         self.arrivals.notify_waiters();
     }
@@ -436,8 +497,7 @@ impl Queue {
             let Some(entry) = entry else { break };
             events -= count;
             bytes = bytes.saturating_sub(entry.weight);
-            state.ready_load.events -= entry.events();
-            state.ready_load.bytes -= entry.weight;
+            state.ready_load -= entry.load();
             state.accounts.queued -= entry.events();
             state.accounts.in_flight += entry.events();
             state.take_attempts += entry.events();
@@ -456,11 +516,30 @@ impl Queue {
         self.state.lock().leased.insert(back.order, back.since);
     }
 
+    pub fn mark_written(&self, entries: &mut [Entry]) {
+        self.free_room(|state| {
+            for entry in entries {
+                state.leased.remove(&entry.order);
+                state.set_written(entry, true);
+            }
+        });
+    }
+
+    pub async fn flush_wanted(&self) {
+        loop {
+            let pressure = self.pressure.notified();
+            if self.state.lock().wants_flush() {
+                return;
+            }
+            pressure.await;
+        }
+    }
+
     pub fn settle(&self, entries: &[Entry], fate: Fate) {
         self.free_room(|state| {
             for entry in entries {
                 state.leased.remove(&entry.order);
-                state.forget(entry);
+                state.refund(entry);
                 state.accounts.in_flight -= entry.events();
                 match fate {
                     Fate::Delivered => state.accounts.delivered += entry.events(),
@@ -473,12 +552,14 @@ impl Queue {
     pub fn give_back(&self, entries: Vec<Entry>) {
         let mut state = self.state.lock();
         let any_withdrawn = entries.iter().any(Entry::is_withdrawn);
-        for entry in entries.into_iter().rev() {
+        for mut entry in entries.into_iter().rev() {
+            state.set_written(&mut entry, false);
             state.leased.remove(&entry.order);
             state.accounts.in_flight -= entry.events();
             state.accounts.queued += entry.events();
             let index = state.ready.partition_point(|ready| ready.order < entry.order);
-            state.make_ready(index, entry);
+            state.ready_load += entry.load();
+            state.ready.insert(index, entry);
         }
         if any_withdrawn {
             state.drop_withdrawn();

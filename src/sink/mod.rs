@@ -151,7 +151,8 @@ pub trait Sink: Send {
     }
 
     /// Hurries every [`Outcome::durable`] that is still pending, for all batches given so far. The runner
-    /// calls it before a roll, a pause and a stop, and when the channel is full of such batches.
+    /// calls it before a roll, a pause, a stop and a `close`; when a sender, a put or a drain waits for
+    /// such batches; when they take much memory; and when one is as old as the deadline for delivery.
     fn flush(&mut self) {}
 
     /// Resolves when the sink needs `prepare` again, as at a roll. Must be safe to cancel.
@@ -160,7 +161,7 @@ pub trait Sink: Send {
     }
 
     /// Lets go of everything. It follows every fault and missed deadline, so that the sink starts
-    /// afresh, and it may find an abandoned call still running.
+    /// afresh, and it may find an abandoned call still running. What is not durable when it ends is served again.
     async fn close(&mut self) {}
 }
 

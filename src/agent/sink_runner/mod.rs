@@ -1,0 +1,431 @@
+//! The one runner of sinks. It owns leases, deadlines, retry, back-off, pausing, counters and the
+//! dirty log, so that a sink only delivers and classifies.
+
+mod unsynced;
+
+use std::ops::Range;
+use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesOrdered;
+use futures_util::{FutureExt, StreamExt};
+use jiff::Timestamp;
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+use self::unsynced::{Progress, Unsynced};
+use super::group::{GroupMember, MemberState};
+use super::handle::{InFlightBatch, Replay, SinkHandle};
+use crate::channel::{Channel, Fate, Lease};
+use crate::dirty::{DirtyEvent, DirtyLog};
+use crate::event::Batch;
+use crate::fault::{Fault, FaultKind};
+use crate::files::append_lines;
+use crate::retry::Backoff;
+use crate::sink::{Outcome, Rejection, Sink, SinkContext, SinkPlan};
+use crate::status::{Phase, Probe};
+use crate::text;
+
+/// A sink that failed, is connected again and is given nothing to prove itself with, as a standby is,
+/// loses its fault after this long.
+const FAULT_EXPIRY: Duration = Duration::from_secs(10);
+
+/// What the runner is told to do. Any order that is sent, even the same again, ends a back-off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RunnerCommand {
+    Run,
+    Pause,
+    /// Ends once the batches in flight have their outcomes, and are durable.
+    Stop,
+}
+
+pub struct SinkRunner {
+    pub plan: Arc<dyn SinkPlan>,
+    pub probe: Arc<Probe>,
+    pub channel: Arc<Channel>,
+    pub group_member: GroupMember,
+    pub dirty: Arc<DirtyLog>,
+    pub state_dir: PathBuf,
+    pub commands: watch::Receiver<RunnerCommand>,
+    pub handle: SinkHandle,
+    pub replays: mpsc::Receiver<Replay>,
+}
+
+/// What outlasts a fault and a pause.
+struct Session {
+    sink: Box<dyn Sink>,
+    unsynced: Unsynced,
+    backoff: Backoff,
+    /// The last failure was in delivering, so connecting again does not show that it is over.
+    failed_in_delivery: bool,
+}
+
+/// Where a batch in flight came from, and so who must hear how it went.
+enum BatchOwner {
+    Channel(Lease),
+    DirtyLog(Replay),
+}
+
+type DeliveryFuture = BoxFuture<'static, (BatchOwner, Arc<InFlightBatch>, Outcome)>;
+
+impl SinkRunner {
+    /// Cancelling `abandon` gives back the batches in flight without waiting for their outcomes.
+    pub async fn run(mut self, abandon: CancellationToken) {
+        let context = SinkContext { probe: self.probe.clone(), state_dir: self.state_dir.clone() };
+        let mut session = Session {
+            sink: self.plan.build(context),
+            unsynced: Unsynced::new(self.plan.deadlines().deliver),
+            backoff: self.group_member.backoff(),
+            failed_in_delivery: false,
+        };
+        self.channel.drained_by(&self.probe);
+        self.probe.announce(format_args!("started, draining {}", self.channel.name()));
+        abandon.run_until_cancelled(self.run_loop(&mut session)).await;
+        self.close(&mut session).await;
+        self.probe.enter(Phase::Stopped);
+    }
+
+    async fn run_loop(&mut self, session: &mut Session) {
+        loop {
+            let command = *self.commands.borrow_and_update();
+            let delay = match command {
+                RunnerCommand::Stop => return,
+                RunnerCommand::Pause => {
+                    self.group_member.set_state(MemberState::Out);
+                    self.probe.enter(Phase::Paused);
+                    Duration::MAX
+                }
+                RunnerCommand::Run => {
+                    let fault = match AssertUnwindSafe(self.work(session)).catch_unwind().await {
+                        Ok(Ok(())) => continue,
+                        Ok(Err(fault)) => fault,
+                        Err(_panic) => {
+                            session.failed_in_delivery = true;
+                            Fault::new(
+                                "deliver to",
+                                self.plan.target(),
+                                "the sink has a bug; see standard error",
+                            )
+                        }
+                    };
+                    let delay = session.backoff.next_delay();
+                    self.probe.run_fault().raise(fault);
+                    self.group_member.set_state(MemberState::Out);
+                    self.close(session).await;
+                    self.probe.enter(Phase::BackingOff { until: Timestamp::now() + delay });
+                    // `work` may have seen a command and not yet acted on it.
+                    if *self.commands.borrow() == RunnerCommand::Run { delay } else { Duration::ZERO }
+                }
+            };
+            if let Ok(Err(_agent_gone)) = tokio::time::timeout(delay, self.commands.changed()).await {
+                return;
+            }
+        }
+    }
+
+    /// Prepares the sink and feeds it until a command comes or it must be prepared again. After a
+    /// fault, all that was in flight goes back to the channel.
+    async fn work(&mut self, session: &mut Session) -> Result<(), Fault> {
+        let deadline = self.plan.deadlines().prepare;
+        self.probe.enter(Phase::Connecting);
+        tokio::select! {
+            prepared = tokio::time::timeout(deadline, session.sink.prepare()) => {
+                prepared.map_err(|_| no_reply("connect to", &self.plan.target(), deadline))??;
+            }
+            _ = self.commands.wait_for(|command| *command != RunnerCommand::Run) => return Ok(()),
+        }
+        if !session.failed_in_delivery {
+            self.probe.run_fault().clear();
+        }
+        let has_failed = session.backoff.failures() > 0;
+        self.group_member.set_state(if has_failed { MemberState::OnTrial } else { MemberState::Up });
+        self.probe.enter(Phase::Running);
+        let fed = self.feed(session).await;
+        session.failed_in_delivery |= fed.is_err();
+        fed
+    }
+
+    async fn feed(&mut self, session: &mut Session) -> Result<(), Fault> {
+        let batch_limits = self.plan.batch_limits();
+        let mut in_flight = FuturesOrdered::<DeliveryFuture>::new();
+        let mut winding_down = false;
+        while !(winding_down && in_flight.is_empty() && session.unsynced.is_empty()) {
+            // With a sink and a channel that are always ready, nothing below would ever yield.
+            tokio::task::coop::consume_budget().await;
+            let is_flushing = session.unsynced.is_flushing();
+            if (winding_down && in_flight.is_empty()) || (session.unsynced.is_half_full() && !is_flushing) {
+                self.flush(session);
+            }
+            let has_room = in_flight.len() < session.sink.window() && !session.unsynced.is_full();
+            let may_flush = !session.unsynced.is_empty() && !session.unsynced.is_flushing();
+            tokio::select! {
+                biased;
+                progress = session.unsynced.next(), if !session.unsynced.is_empty() => {
+                    self.settle_unsynced(session, progress)?;
+                    self.show_phase(session, in_flight.is_empty());
+                }
+                Some((owner, sent_batch, outcome)) = in_flight.next() => {
+                    match owner {
+                        BatchOwner::Channel(lease) => self.settle(session, lease, &sent_batch, outcome).await?,
+                        BatchOwner::DirtyLog(replay) => self.settle_replay(session, replay, outcome).await?,
+                    }
+                    self.show_phase(session, in_flight.is_empty());
+                    if in_flight.is_empty() && !self.channel.has_ready_events() && !self.plan.counts_batches() {
+                        self.probe.count(|counters| counters.batches_empty += 1);
+                    }
+                }
+                _ = self.commands.changed(), if !winding_down => winding_down = true,
+                () = async { tokio::time::sleep(FAULT_EXPIRY).await },
+                    if session.failed_in_delivery && in_flight.is_empty() && session.unsynced.is_empty() && self.has_nothing_to_do() =>
+                {
+                    session.failed_in_delivery = false;
+                    self.probe.run_fault().clear();
+                }
+                () = session.sink.expired(), if !winding_down => winding_down = true,
+                owner = next_batch(&mut self.replays, self.group_member.take(&self.channel, &batch_limits)), if has_room && !winding_down => {
+                    if in_flight.is_empty() {
+                        self.probe.enter(Phase::Writing);
+                    }
+                    in_flight.push_back(self.send(&mut *session.sink, owner, batch_limits.events));
+                }
+                () = self.channel.flush_wanted(), if may_flush => self.flush(session),
+            }
+        }
+        Ok(())
+    }
+
+    fn show_phase(&self, session: &Session, is_idle: bool) {
+        self.probe.enter(if is_idle && !session.unsynced.is_flushing() {
+            Phase::Running
+        } else {
+            Phase::Writing
+        });
+    }
+
+    fn flush(&self, session: &mut Session) {
+        if session.unsynced.flush(&mut *session.sink) {
+            self.probe.enter(Phase::Writing);
+        }
+    }
+
+    /// Closes the sink, which may still make its last batches durable.
+    async fn close(&self, Session { sink, unsynced, .. }: &mut Session) {
+        let closing = async {
+            unsynced.flush(&mut **sink);
+            sink.close().await;
+        };
+        // A close that hangs or panics is abandoned like any other call.
+        let _ =
+            tokio::time::timeout(self.plan.close_deadline(), AssertUnwindSafe(closing).catch_unwind()).await;
+        for lease in unsynced.finish() {
+            self.delivered(lease);
+        }
+    }
+
+    fn has_nothing_to_do(&self) -> bool {
+        self.group_member.membership().is_some() || !self.channel.has_ready_events()
+    }
+
+    fn send(&self, sink: &mut dyn Sink, owner: BatchOwner, full_size: usize) -> DeliveryFuture {
+        let sent_batch = match &owner {
+            BatchOwner::DirtyLog(replay) => InFlightBatch::new(replay.batch.clone()),
+            BatchOwner::Channel(lease) => {
+                let sent_batch = InFlightBatch::new(lease.batch());
+                self.handle.show(&sent_batch);
+                if !self.plan.counts_batches() {
+                    self.probe.count(|counters| {
+                        counters.attempted += sent_batch.batch.len() as u64;
+                        counters.batches_underflow += u64::from(sent_batch.batch.len() < full_size);
+                        counters.batches_complete += u64::from(sent_batch.batch.len() >= full_size);
+                    });
+                }
+                sent_batch
+            }
+        };
+        let (plan, deadline) = (self.plan.clone(), self.plan.deadlines().deliver);
+        let delivery = tokio::time::timeout(deadline, sink.deliver(sent_batch.batch.clone()));
+        Box::pin(async move {
+            let timed_out = |_| Err(no_reply("deliver to", &plan.target(), deadline)).into();
+            (owner, sent_batch, delivery.await.unwrap_or_else(timed_out))
+        })
+    }
+
+    fn delivered(&self, lease: Lease) {
+        self.probe.succeeded(|counters| counters.delivered += lease.events());
+        lease.settle(Fate::Delivered);
+    }
+
+    /// A batch has gone all the way, which ends any trouble.
+    fn recovered(&self, session: &mut Session) {
+        if session.backoff.failures() > 0 {
+            session.backoff.reset();
+            session.failed_in_delivery = false;
+            self.probe.run_fault().clear();
+            self.group_member.set_state(MemberState::Up);
+        }
+    }
+
+    fn settle_unsynced(&self, session: &mut Session, progress: Progress) -> Result<(), Fault> {
+        match progress {
+            Progress::Durable(lease) => {
+                self.delivered(lease);
+                self.recovered(session);
+            }
+            Progress::Overdue if !session.unsynced.is_flushing() => self.flush(session),
+            Progress::Overdue => {
+                return Err(no_reply("sync", &self.plan.target(), self.plan.deadlines().deliver));
+            }
+            Progress::Failed(fault) => return Err(fault),
+            Progress::Forgotten => return Err(self.never_synced()),
+        }
+        Ok(())
+    }
+
+    fn never_synced(&self) -> Fault {
+        Fault::new("sync", self.plan.target(), "the sink gave up on events that it had written")
+    }
+
+    /// Unless all events are durable or rejected again, all stay where they are in the dirty log.
+    async fn settle_replay(
+        &self,
+        session: &mut Session,
+        replay: Replay,
+        outcome: Outcome,
+    ) -> Result<(), Fault> {
+        let settling = async {
+            if let Some((_, fault)) = outcome.retry {
+                return Err(fault);
+            }
+            if let Some(durable) = outcome.durable {
+                session.sink.flush();
+                let deadline = self.plan.deadlines().deliver;
+                let synced = tokio::time::timeout(deadline, durable).await;
+                let synced = synced.map_err(|_| no_reply("sync", &self.plan.target(), deadline))?;
+                synced.map_err(|_| self.never_synced())??;
+            }
+            self.keep_dirty(&replay.batch, &outcome.rejected).await
+        };
+        let settled = settling.await;
+        let rejected = outcome.rejected.len() as u64;
+        if settled.is_ok() {
+            self.probe.succeeded(|counters| counters.replayed += replay.batch.len() as u64 - rejected);
+            self.recovered(session);
+        }
+        let _ = replay.rejected.send(settled.clone().map(|()| rejected));
+        settled
+    }
+
+    async fn keep_dirty(&self, batch: &Batch, rejected: &[Rejection]) -> Result<(), Fault> {
+        let events: Vec<_> = batch.iter().collect();
+        let dirty = rejected.iter().map(|one| {
+            DirtyEvent::new(&self.probe, events[one.index], one.reason.clone())
+                .at(one.field.clone(), one.value.clone())
+        });
+        self.dirty.keep(&self.probe, dirty.collect()).await
+    }
+
+    /// Gives each event its fate, or leaves it to wait until it is durable. Fails if any is to be retried.
+    async fn settle(
+        &self,
+        session: &mut Session,
+        mut lease: Lease,
+        InFlightBatch { batch, sent_at }: &InFlightBatch,
+        Outcome { rejected, retry, durable }: Outcome,
+    ) -> Result<(), Fault> {
+        if retry.is_none() {
+            self.probe.tap().offer(batch);
+        }
+        self.probe.count(|counters| match retry {
+            None => counters.latency.record(sent_at.elapsed()),
+            Some(_) => counters.batches_retried += 1,
+        });
+        let mut settled = Ok(());
+        if !rejected.is_empty() || retry.is_some() {
+            settled = self.remove_undelivered(&mut lease, batch, &rejected, retry).await;
+        }
+        match durable {
+            _ if lease.events() == 0 => {}
+            Some(durable) => {
+                // After a failure, the fault and the group's trial last until a batch is durable.
+                let is_urgent = lease.is_awaited() || session.backoff.failures() > 0;
+                session.unsynced.push(lease, durable);
+                if is_urgent {
+                    self.flush(session);
+                }
+                return settled;
+            }
+            None => self.delivered(lease),
+        }
+        settled.inspect(|()| self.recovered(session))
+    }
+
+    /// Leaves only the delivered events in the lease. The others are dirty, or go back to the channel.
+    async fn remove_undelivered(
+        &self,
+        lease: &mut Lease,
+        batch: &Batch,
+        rejected: &[Rejection],
+        retry: Option<(Vec<Range<usize>>, Fault)>,
+    ) -> Result<(), Fault> {
+        let (to_retry, fault) = retry.unzip();
+        let mut fates = vec![Some(Fate::Delivered); batch.len()];
+        for range in to_retry.into_iter().flatten() {
+            for fate in fates.iter_mut().take(range.end).skip(range.start) {
+                *fate = None;
+            }
+        }
+        let kept = self.keep_dirty(batch, rejected).await;
+        for one in rejected {
+            fates[one.index] = kept.is_ok().then_some(Fate::Dirty);
+            lease.note_rejection(one.index, &one.reason);
+        }
+        let events: Vec<_> = batch.iter().collect();
+        // The events are safe in the dirty log by now, so a failure here holds nothing up.
+        if let Some(path) = self.plan.dirty_file().filter(|_| kept.is_ok() && !rejected.is_empty())
+            && let Err(error) =
+                append_lines(path, rejected.iter().map(|one| events[one.index].body).collect()).await
+        {
+            self.probe.incident(Fault::io("append to", path.display(), &error));
+        }
+
+        // Given back together at the end, so that another sink cannot be served a later part first.
+        let mut unsettled = lease.split_front(0);
+        let mut delivered = lease.split_front(0);
+        for run in fates.chunk_by(PartialEq::eq) {
+            let part = lease.split_front(run.len());
+            match run[0] {
+                Some(Fate::Delivered) => delivered.append(part),
+                Some(Fate::Dirty) => {
+                    self.probe.succeeded(|_| {});
+                    part.settle(Fate::Dirty);
+                }
+                None => unsettled.append(part),
+            }
+        }
+        self.probe.count(|counters| counters.retried += unsettled.events());
+        *lease = delivered;
+        fault.map_or(kept, Err)
+    }
+}
+
+/// A replay goes first, unless whoever asked for it has stopped waiting. Cancelling it takes nothing.
+async fn next_batch(replays: &mut mpsc::Receiver<Replay>, lease: impl Future<Output = Lease>) -> BatchOwner {
+    let mut lease = std::pin::pin!(lease);
+    loop {
+        tokio::select! {
+            biased;
+            Some(replay) = replays.recv() => if !replay.rejected.is_closed() {
+                return BatchOwner::DirtyLog(replay);
+            },
+            lease = &mut lease => return BatchOwner::Channel(lease),
+        }
+    }
+}
+
+fn no_reply(operation: &str, target: &str, waited: Duration) -> Fault {
+    Fault::new(operation, target, format!("no reply within {}", text::duration(waited)))
+        .of_kind(FaultKind::NoReply)
+}
