@@ -1,15 +1,11 @@
-//! One operation of a committed transaction, and where it lies in the trail.
+//! What a change is made of: its kind, its cells, and where it lies in the trail.
 
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::Arc;
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Table;
 use super::digits::push_padded;
-use super::trail::{Images, Record};
 use crate::config::Value;
 use crate::status::ResetTarget;
 
@@ -87,25 +83,4 @@ pub enum Cell<'a> {
     /// As the trail has it, with a colon between the date and the time.
     DateTime(&'a str),
     Bytes(&'a [u8]),
-}
-
-/// What only a transaction's first record tells. Either can be empty.
-#[derive(Clone, Debug, Default)]
-pub struct Transaction {
-    pub id: String,
-    pub commit_number: String,
-}
-
-pub struct Change<'a> {
-    pub record: Record<'a>,
-    pub table: &'a Arc<Table>,
-    pub time: Timestamp,
-    pub images: Images<'a>,
-    /// The before image that came as a record of its own.
-    pub separate_before: Option<&'a [u8]>,
-    pub transaction: &'a Transaction,
-    /// Within the transaction.
-    pub index: u64,
-    pub is_last: bool,
-    pub next: Position,
 }

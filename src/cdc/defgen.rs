@@ -14,39 +14,37 @@ pub fn parse(file: &str, bytes: &[u8], findings: &mut Findings) -> Vec<Table> {
     let (file, text) = (Arc::<str>::from(file), String::from_utf8_lossy(bytes));
     let origin = |line| Origin { file: file.clone(), line };
     let (mut tables, mut charset) = (Vec::new(), None);
-    // With the number of columns that it announces.
-    let mut open: Option<(Table, Option<usize>)> = None;
+    let mut open: Option<Table> = None;
+    // How many columns the open definition says that it has.
+    let mut announced: Option<usize> = None;
     for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim)) {
         let after = |label: &str| line.strip_prefix(label).map(str::trim);
-        let mistake = if let Some(name) = after("Definition for table ") {
-            let table = Table { name: TableName::parse(name), columns: Vec::new(), charset };
-            open.replace((table, None))
-                .map(|(table, _)| format!("the definition of {} has not ended", table.name))
-        } else if let Some((table, count)) = open.take_if(|_| line == "End of definition") {
-            let found = table.columns.len();
-            tables.push(table);
-            count
-                .filter(|count| *count != found)
-                .map(|count| format!("there are {found} columns, and not {count}"))
-        } else if let Some((table, count)) = &mut open {
-            match after("Columns:") {
-                Some(announced) => *count = announced.parse().ok(),
-                None if count.is_none() || line.is_empty() || line.starts_with('*') => {}
-                None => match column(line) {
-                    Ok(column) => table.columns.push(column),
-                    Err(cause) => drop(findings.error(&origin(Some(number)), cause)),
-                },
+        let mut error = |cause: &str| findings.error(&origin(Some(number)), cause);
+        if let Some(name) = after("Definition for table ") {
+            if let Some(table) = &open {
+                error(&format!("the definition of {} has not ended", table.name));
             }
-            None
-        } else {
-            charset = after("Character set ID:").map_or(charset, Charset::named);
-            None
-        };
-        if let Some(cause) = mistake {
-            findings.error(&origin(Some(number)), cause);
+            open = Some(Table { name: TableName::parse(name), columns: Vec::new(), charset });
+            announced = None;
+        } else if let Some(table) = &mut open {
+            if line == "End of definition" {
+                if let Some(count) = announced.filter(|count| *count != table.columns.len()) {
+                    error(&format!("there are {} columns, and not {count}", table.columns.len()));
+                }
+                tables.extend(open.take());
+            } else if let Some(count) = after("Columns:") {
+                announced = count.parse().ok();
+            } else if announced.is_some() && !line.is_empty() && !line.starts_with('*') {
+                match column(line) {
+                    Ok(column) => table.columns.push(column),
+                    Err(cause) => _ = error(cause),
+                }
+            }
+        } else if let Some(name) = after("Character set ID:") {
+            charset = Charset::named(name);
         }
     }
-    if let Some((table, _)) = open {
+    if let Some(table) = open {
         findings.error(&origin(None), format!("the file ends within the definition of {}", table.name));
     } else if tables.is_empty() {
         findings.error(&origin(None), "the file has no line `Definition for table`, as DEFGEN writes");

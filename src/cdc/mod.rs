@@ -1,5 +1,6 @@
-//! Change data from GoldenGate: the trail, the parameter files, and the messages that its Java handlers make.
+//! Change data from GoldenGate: initial loads, the trail, the parameter files, and its Java handlers' messages.
 
+pub mod capture;
 mod change;
 pub mod defgen;
 mod digits;
@@ -10,5 +11,6 @@ mod table;
 mod template;
 pub mod trail;
 
-pub use change::{Cell, Change, Kind, Position, TrailOffset};
+pub use change::{Cell, Kind, Position, TrailOffset};
 pub use table::{Column, ColumnType, Table, TableName};
+pub use trail::Change;

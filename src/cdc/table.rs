@@ -9,8 +9,10 @@ use crate::java::Charset;
 pub struct TableName(Vec<String>);
 
 impl TableName {
-    pub fn new(first: &str, rest: impl IntoIterator<Item = String>) -> Self {
-        Self([first.to_owned()].into_iter().chain(rest).collect())
+    /// With no part, the name is one empty part.
+    pub fn new(parts: impl IntoIterator<Item = String>) -> Self {
+        let parts = Vec::from_iter(parts);
+        Self(if parts.is_empty() { vec![String::new()] } else { parts })
     }
 
     pub fn parse(text: &str) -> Self {

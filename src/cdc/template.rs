@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 
-use super::format::{Operation, is_date_pattern, replace_all};
+use super::format::{Keyword, Operation, arguments, is_date_pattern, outside_brackets, replace_all};
 use crate::config::{Value, nearest};
 use crate::java::{Regex, Replacement, format_date};
 use crate::text::excerpt;
@@ -19,21 +19,14 @@ pub struct Template(Vec<Piece>);
 
 #[derive(Clone, Debug)]
 enum Piece {
-    Literal(String),
-    FullName,
-    /// Counted from the end.
-    NamePart(usize),
+    /// Plain text, or something that a metadata field can hold too.
+    Meta(Keyword),
     OpType,
     /// With their separator.
     PrimaryKeys(String),
     ColumnValue(ByTable),
     StaticMap(ByTable),
-    Token(String),
-    Position,
-    OpTimestamp,
-    Xid,
     Now(String),
-    Group,
     Null,
     Uuid,
     Lower(Template),
@@ -85,36 +78,40 @@ impl Template {
                 None => (&rest[..end], None),
             };
             if !literal.is_empty() {
-                pieces.push(Piece::Literal(literal.to_owned()));
+                pieces.push(Piece::Meta(Keyword::Fixed(literal.to_owned())));
             }
             pieces.push(Piece::parse(keyword.trim(), argument, depth)?);
             text = &rest[end + 1..];
         }
         if !text.is_empty() {
-            pieces.push(Piece::Literal(text.to_owned()));
+            pieces.push(Piece::Meta(Keyword::Fixed(text.to_owned())));
         }
         Ok(Self(pieces))
     }
 
     /// Whether it can stand for a whole transaction.
     pub fn suits_transactions(&self) -> bool {
-        use Piece::*;
-        self.0.iter().all(|piece| match piece {
-            Lower(inner) | Upper(inner) | Substring(inner, ..) | Replace(inner, ..) => {
-                inner.suits_transactions()
-            }
-            _ => matches!(piece, Literal(_) | Position | OpTimestamp | Xid | Now(_) | Group | Null | Uuid),
+        use Keyword::*;
+        self.all_pieces(|piece| match piece {
+            Piece::Meta(keyword) => matches!(keyword, Fixed(_) | Position | Time | TransactionId | Group),
+            _ => matches!(piece, Piece::Now(_) | Piece::Null | Piece::Uuid),
         })
     }
 
     /// Whether all operations of a table get the same text.
     pub fn is_fixed_by_table(&self) -> bool {
+        use {Keyword::*, Piece::*};
+        self.all_pieces(|piece| {
+            matches!(piece, Meta(Fixed(_) | FullName | NamePart(_) | Group) | StaticMap(_) | Null)
+        })
+    }
+
+    /// A piece that only transforms an inner template is judged by that.
+    fn all_pieces(&self, test: fn(&Piece) -> bool) -> bool {
         use Piece::*;
         self.0.iter().all(|piece| match piece {
-            Lower(inner) | Upper(inner) | Substring(inner, ..) | Replace(inner, ..) => {
-                inner.is_fixed_by_table()
-            }
-            _ => matches!(piece, Literal(_) | FullName | NamePart(_) | StaticMap(_) | Group | Null),
+            Lower(inner) | Upper(inner) | Substring(inner, ..) | Replace(inner, ..) => inner.all_pieces(test),
+            _ => test(piece),
         })
     }
 
@@ -136,23 +133,23 @@ impl Piece {
         };
         let wrong = || format!("gives `{keyword}` the wrong arguments");
         Ok(match (keyword.to_ascii_lowercase().as_str(), argument) {
-            ("fullyqualifiedtablename", None) => Self::FullName,
-            ("catalogname", None) => Self::NamePart(2),
-            ("schemaname", None) => Self::NamePart(1),
-            ("tablename", None) => Self::NamePart(0),
+            ("fullyqualifiedtablename", None) => Self::Meta(Keyword::FullName),
+            ("catalogname", None) => Self::Meta(Keyword::NamePart(2)),
+            ("schemaname", None) => Self::Meta(Keyword::NamePart(1)),
+            ("tablename", None) => Self::Meta(Keyword::NamePart(0)),
             ("optype", None) => Self::OpType,
             ("primarykeys", separator) => Self::PrimaryKeys(separator.unwrap_or("_").to_owned()),
             ("columnvalue", Some(columns)) => Self::ColumnValue(ByTable::parse(columns)),
             ("staticmap", Some(values)) => Self::StaticMap(ByTable::parse(values)),
-            ("token", Some(name)) => Self::Token(name.to_owned()),
-            ("position", None) => Self::Position,
-            ("optimestamp", None) => Self::OpTimestamp,
-            ("xid", None) => Self::Xid,
+            ("token", Some(name)) => Self::Meta(Keyword::Token(name.to_owned())),
+            ("position", None) => Self::Meta(Keyword::Position),
+            ("optimestamp", None) => Self::Meta(Keyword::Time),
+            ("xid", None) => Self::Meta(Keyword::TransactionId),
             ("currenttimestamp", pattern) if pattern.is_none_or(is_date_pattern) => {
                 Self::Now(pattern.unwrap_or("yyyy-MM-dd_HH-mm-ss.SSS").to_owned())
             }
-            ("groupname", None) => Self::Group,
-            ("emptystring", None) => Self::Literal(String::new()),
+            ("groupname", None) => Self::Meta(Keyword::Group),
+            ("emptystring", None) => Self::Meta(Keyword::Fixed(String::new())),
             ("null", None) => Self::Null,
             ("uuid", None) => Self::Uuid,
             ("tolowercase", Some(text)) => Self::Lower(inner(text)?),
@@ -165,12 +162,8 @@ impl Piece {
             ("regex", Some(text)) => match arguments(text)[..] {
                 [text, pattern, with] => {
                     let replacement = Regex::new(pattern).and_then(|regex| Replacement::new(regex, with));
-                    Self::Replace(
-                        inner(text)?,
-                        replacement
-                            .map_err(|cause| format!("has a `regex` that is not valid: {cause}"))?
-                            .into(),
-                    )
+                    let invalid = |cause| format!("has a `regex` that is not valid: {cause}");
+                    Self::Replace(inner(text)?, replacement.map_err(invalid)?.into())
                 }
                 _ => return Err(wrong()),
             },
@@ -187,14 +180,12 @@ impl Piece {
         })
     }
 
-    fn text<'a>(&'a self, operation: &'a Operation) -> Result<Cow<'a, str>, String> {
+    fn text<'a>(&'a self, operation: &Operation<'a>) -> Result<Cow<'a, str>, String> {
         let (table, style) = (operation.table, operation.style);
         let value =
             |index: usize| operation.row().and_then(|row| style.text(&row[index])).unwrap_or_default();
         Ok(match self {
-            Self::Literal(text) => text.into(),
-            Self::FullName => operation.name.into(),
-            Self::NamePart(index) => table.name.part_from_end(*index).into(),
+            Self::Meta(keyword) => keyword.value(operation).into_text("=", ","),
             Self::OpType => operation.kind.word().into(),
             Self::PrimaryKeys(separator) => {
                 let keys = (0..table.columns.len()).filter(|&index| table.columns[index].is_key);
@@ -202,21 +193,14 @@ impl Piece {
             }
             Self::ColumnValue(columns) => {
                 let name = columns.get(operation.name)?;
-                value(table.column(name).ok_or_else(|| {
-                    format!("a template names {name}, which is no column of {}", table.name)
-                })?)
+                let unknown = || format!("a template names {name}, which is no column of {}", table.name);
+                value(table.column(name).ok_or_else(unknown)?)
             }
             Self::StaticMap(values) => values.get(operation.name)?.into(),
-            Self::Token(name) => operation.token(name).unwrap_or_default(),
-            Self::Position => operation.place().digits().into(),
-            Self::OpTimestamp => style.operation_time(operation.change.time).into(),
-            Self::Xid => operation.change.transaction.id.as_str().into(),
             Self::Now(pattern) => {
-                format_date(pattern, &Timestamp::now().to_zoned_datetime(style.local_zone.clone()))
-                    .unwrap_or_default()
-                    .into()
+                let now = Timestamp::now().to_zoned_datetime(style.local_zone.clone());
+                format_date(pattern, &now).unwrap_or_default().into()
             }
-            Self::Group => style.group.as_str().into(),
             Self::Null => "".into(),
             Self::Uuid => uuid::Uuid::new_v4().to_string().into(),
             Self::Lower(inner) => inner.text(operation)?.to_lowercase().into(),
@@ -227,23 +211,4 @@ impl Piece {
             Self::Replace(inner, replacement) => replace_all(replacement, inner.text(operation)?.into())?,
         })
     }
-}
-
-/// The offsets at which `wanted` stands outside any brackets.
-fn outside_brackets(text: &str, wanted: char) -> impl Iterator<Item = usize> {
-    let mut depth = 0;
-    text.char_indices().filter_map(move |(offset, c)| {
-        let is_found = c == wanted && depth == 0;
-        depth += i32::from("[{".contains(c)) - i32::from("]}".contains(c));
-        is_found.then_some(offset)
-    })
-}
-
-/// Splits at the commas between arguments.
-pub fn arguments(text: &str) -> Vec<&str> {
-    let mut start = 0;
-    outside_brackets(text, ',')
-        .chain([text.len()])
-        .map(|end| &text[std::mem::replace(&mut start, end + 1)..end])
-        .collect()
 }

@@ -1,18 +1,19 @@
 //! `avro_row` and `avro_op`. A message is one bare datum.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use apache_avro::BigDecimal;
 use apache_avro::rabin::Rabin;
-use apache_avro::types::Value;
-use apache_avro::writer::datum::GenericDatumWriter;
-use apache_avro::{AvroResult, BigDecimal, Decimal};
 
-use super::meta::{Choice, Fact, FactType, Keyword, MetaColumn};
+use super::formatter::{Formatter, Operation, Schema, TableFormat};
+use super::meta::{Keyword, MetaColumn, MetaType, MetaValue};
 use super::pretty::{self, quote};
-use super::style::as_utc;
-use super::{Formatter, Operation, Schema, SharedFormatSettings, TableFormat};
+use super::settings::Common;
+use super::style::{Style, as_utc};
 use crate::cdc::{Cell, Column, ColumnType, Table};
 use crate::config::{key, settings};
+use crate::format::avro::{put_blocks, put_bytes, put_long};
 
 /// The digits that a double always keeps.
 const DOUBLE_DIGITS: u32 = 15;
@@ -59,28 +60,11 @@ enum FieldType {
     Timestamp,
 }
 
-/// What the messages of one table are written with.
-struct Schemas {
-    types: Vec<FieldType>,
-    table: apache_avro::Schema,
-    /// With the field that identifies the table's schema.
-    wrapper: Option<(apache_avro::Schema, (&'static str, Value))>,
-}
-
 impl Avro {
-    pub(super) fn new(
-        settings: Settings,
-        is_row: bool,
-        particular: &SharedFormatSettings,
-        meta: &Choice,
-    ) -> Self {
-        let meta = meta.or_else(|columns| {
-            columns.push(MetaColumn::new("primary_keys", Keyword::PrimaryKeys));
-            columns
-                .push(meta.tokens_column().unwrap_or_else(|| MetaColumn::new("tokens", Keyword::NoTokens)));
-        });
-        let line_end = particular.line_delimiter.clone().unwrap_or_default().0;
-        Self { settings, is_row, all_strings: particular.all_strings, line_end, meta }
+    pub fn new(settings: Settings, common: &Common) -> Self {
+        let meta = common.meta_columns(|all| all.push(MetaColumn::new("primary_keys", Keyword::PrimaryKeys)));
+        let line_end = common.line_end("");
+        Self { settings, is_row: common.is_row(), all_strings: common.all_strings, line_end, meta }
     }
 
     pub fn wrapper_schema(&self) -> Option<Schema> {
@@ -120,12 +104,12 @@ impl Avro {
 
     fn schema(&self, table: &Table, types: &[FieldType]) -> Schema {
         let mut fields = Vec::from_iter(self.meta.iter().map(|column| {
-            let rest = match column.fact_type() {
-                FactType::Text => r#""string""#,
-                FactType::Number => r#""long""#,
-                FactType::Flag => r#""boolean""#,
-                FactType::Names => r#"{"type":"array","items":"string"}"#,
-                FactType::Tokens => r#"{"type":"map","values":"string"},"default":{}"#,
+            let rest = match column.keyword.value_type() {
+                MetaType::Text => r#""string""#,
+                MetaType::Number => r#""long""#,
+                MetaType::Flag => r#""boolean""#,
+                MetaType::Names => r#"{"type":"array","items":"string"}"#,
+                MetaType::Tokens => r#"{"type":"map","values":"string"},"default":{}"#,
             };
             field(&column.name, rest)
         }));
@@ -134,9 +118,9 @@ impl Avro {
         let mut columns = Vec::new();
         for (Column { name, .. }, kind) in table.columns.iter().zip(types) {
             columns.push(optional(name, &kind.schema()));
-            columns.extend(
-                self.has_missing_fields().then(|| field(&format!("{name}_isMissing"), r#""boolean""#)),
-            );
+            if self.has_missing_fields() {
+                columns.push(field(&format!("{name}_isMissing"), r#""boolean""#));
+            }
         }
         match self.is_row {
             true => fields.extend(columns),
@@ -148,109 +132,82 @@ impl Avro {
         published(&record(table.name.table(), &table.name.namespace(), &fields))
     }
 
-    fn write(&self, schemas: &Schemas, operation: &Operation, out: &mut Vec<u8>) -> Result<(), String> {
-        let mut fields = Vec::from_iter(self.meta.iter().map(|column| {
-            let value = match column.fact(operation) {
-                Fact::Text(text) => Value::String(text.into()),
-                Fact::Number(number) => Value::Long(number),
-                Fact::Flag(flag) => Value::Boolean(flag),
-                Fact::Names(names) => Value::Array(names.into_iter().map(Value::from).collect()),
-                Fact::Tokens(all) => Value::Map(
-                    all.into_iter().map(|(name, value)| (name.into(), Value::String(value.into()))).collect(),
-                ),
-            };
-            (column.name.clone(), value)
-        }));
+    /// The fields go in the order in which [`Self::schema`] lists them.
+    fn write(&self, types: &[FieldType], operation: &Operation, out: &mut Vec<u8>) -> Result<(), String> {
+        for column in &self.meta {
+            put_meta(out, column.keyword.value(operation));
+        }
         if self.is_row {
-            fields.extend(self.columns(&schemas.types, operation, operation.row())?);
-        } else {
-            for (name, image) in [("before", operation.before), ("after", operation.after)] {
-                let columns = image.map(|_| self.columns(&schemas.types, operation, image)).transpose()?;
-                fields.push((name.into(), union(columns.map(Value::Record))));
+            return self.write_image(types, operation, operation.row(), out);
+        }
+        for image in [operation.before, operation.after] {
+            put_long(out, image.is_some().into());
+            if image.is_some() {
+                self.write_image(types, operation, image, out)?;
             }
         }
-        let mut datum = encode(&schemas.table, fields);
-        if let Some((wrapper, identity)) = &schemas.wrapper {
-            datum = datum.and_then(|payload| {
-                let fields = [
-                    ("table_name", operation.name.into()),
-                    identity.clone(),
-                    ("payload", Value::Bytes(payload)),
-                ];
-                encode(wrapper, fields.map(|(name, value)| (name.to_owned(), value)).into())
-            });
-        }
-        out.extend(datum.map_err(|error| error.to_string())?);
-        out.extend_from_slice(self.line_end.as_bytes());
         Ok(())
     }
 
-    fn columns(
+    fn write_image(
         &self,
         types: &[FieldType],
         operation: &Operation,
         image: Option<&[Cell]>,
-    ) -> Result<Vec<(String, Value)>, String> {
-        let mut fields = Vec::new();
-        for (index, (Column { name, .. }, kind)) in operation.table.columns.iter().zip(types).enumerate() {
+        out: &mut Vec<u8>,
+    ) -> Result<(), String> {
+        for (index, kind) in types.iter().enumerate() {
             let cell = image.map_or(&Cell::Missing, |cells| &cells[index]);
-            let value = match (kind, cell) {
-                (_, Cell::Missing | Cell::Null) => None,
-                (FieldType::String, _) => operation.style.text(cell).map(|text| Value::String(text.into())),
-                _ => Some(kind.value(cell).ok_or_else(|| {
-                    let schema = kind.schema();
-                    format!(
-                        "the column {name} of {} has a value that Avro's {schema} cannot hold",
-                        operation.name
-                    )
-                })?),
-            };
-            fields.push((name.clone(), union(value)));
-            fields.extend(
-                self.has_missing_fields()
-                    .then(|| (format!("{name}_isMissing"), Value::Boolean(*cell == Cell::Missing))),
-            );
+            let has_value = !matches!(cell, Cell::Missing | Cell::Null);
+            put_long(out, has_value.into());
+            if has_value && kind.put(out, cell, operation.style).is_none() {
+                let (name, schema) = (&operation.table.columns[index].name, kind.schema());
+                let table = operation.name;
+                return Err(format!(
+                    "the column {name} of {table} has a value that Avro's {schema} cannot hold"
+                ));
+            }
+            if self.has_missing_fields() {
+                out.push((*cell == Cell::Missing).into());
+            }
         }
-        Ok(fields)
+        Ok(())
     }
 }
 
 impl Formatter for Avro {
     fn layout(self: Arc<Self>, table: &Table) -> Result<TableFormat, String> {
+        let name = &table.name;
         let types: Vec<_> = table.columns.iter().map(|column| self.field_type(column)).collect();
         let schema = self.schema(table, &types);
-        let parse = |schema: &Schema| {
-            apache_avro::Schema::parse_str(&schema.text).map_err(|error| {
-                format!(
-                    "{} has no Avro schema: {error}; `gg.schemareplaceregex` can change a name",
-                    table.name
-                )
-            })
+        let parsed = apache_avro::Schema::parse_str(&schema.text).map_err(|error| {
+            format!("{name} has no Avro schema: {error}; `gg.schemareplaceregex` can change a name")
+        })?;
+        // An `int` is encoded as a `long` is.
+        let identity =
+            if self.settings.fingerprint { fingerprint(&parsed) } else { hash_code(&schema.text).into() };
+        let mut warnings = Vec::new();
+        for (column, kind) in table.columns.iter().zip(&types) {
+            if *kind == FieldType::Double && is_large(column) {
+                warnings.push(format!(
+                    "writes {} of {name} as a double, which keeps {DOUBLE_DIGITS} digits; `format.mapLargeNumbersAsStrings` keeps all",
+                    column.name
+                ));
+            }
+        }
+        let write = move |operation: &Operation, out: &mut Vec<u8>| -> Result<(), String> {
+            let start = out.len();
+            self.write(&types, operation, out)?;
+            if self.settings.wrap {
+                let payload = out.split_off(start);
+                put_bytes(out, operation.name.as_bytes());
+                put_long(out, identity);
+                put_bytes(out, &payload);
+            }
+            out.extend_from_slice(self.line_end.as_bytes());
+            Ok(())
         };
-        let parsed = parse(&schema)?;
-        let identity = match self.settings.fingerprint {
-            true => ("schema_fingerprint", Value::Long(fingerprint(&parsed))),
-            false => ("schema_hash", Value::Int(hash_code(&schema.text))),
-        };
-        let wrapper =
-            self.wrapper_schema().as_ref().map(parse).transpose()?.map(|wrapper| (wrapper, identity));
-        let rounded = table
-            .columns
-            .iter()
-            .zip(&types)
-            .filter(|(column, kind)| **kind == FieldType::Double && is_large(column));
-        let warnings = Vec::from_iter(rounded.map(|(Column { name, .. }, _)| {
-            format!(
-                "writes {name} of {} as a double, which keeps {DOUBLE_DIGITS} digits; `format.mapLargeNumbersAsStrings` keeps all",
-                table.name
-            )
-        }));
-        let schemas = Schemas { types, table: parsed, wrapper };
-        Ok(TableFormat {
-            schema: Some(schema),
-            warnings,
-            ..TableFormat::new(move |operation, out| self.write(&schemas, operation, out))
-        })
+        Ok(TableFormat { schema: Some(schema), warnings, ..TableFormat::new(write) })
     }
 }
 
@@ -270,19 +227,45 @@ impl FieldType {
         }
     }
 
-    fn value(self, cell: &Cell) -> Option<Value> {
-        Some(match (self, cell) {
-            (Self::Long, Cell::Number(digits)) => Value::Long(digits.parse().ok()?),
-            (Self::Double, Cell::Number(digits)) => Value::Double(digits.parse().ok()?),
+    /// Returns `None` if the type cannot hold the value.
+    fn put(self, out: &mut Vec<u8>, cell: &Cell, style: &Style) -> Option<()> {
+        match (self, cell) {
+            (Self::String, _) => put_bytes(out, style.text(cell)?.as_bytes()),
+            (Self::Long, Cell::Number(digits)) => put_long(out, digits.parse().ok()?),
+            (Self::Double, Cell::Number(digits)) => out.extend(digits.parse::<f64>().ok()?.to_le_bytes()),
             (Self::Decimal { scale, .. }, Cell::Number(digits)) => {
                 let number: BigDecimal = digits.parse().ok()?;
                 let scaled = Some(number.with_scale(scale.into())).filter(|scaled| *scaled == number)?;
-                Value::Decimal(Decimal::new(scaled.into_bigint_and_exponent().0.to_signed_bytes_be()).ok()?)
+                put_bytes(out, &scaled.into_bigint_and_exponent().0.to_signed_bytes_be());
             }
-            (Self::Bytes, Cell::Bytes(bytes)) => Value::Bytes(bytes.to_vec()),
-            (Self::Timestamp, Cell::DateTime(text)) => Value::TimestampMicros(as_utc(text)?.as_microsecond()),
+            (Self::Bytes, Cell::Bytes(bytes)) => put_bytes(out, bytes),
+            (Self::Timestamp, Cell::DateTime(text)) => put_long(out, as_utc(text)?.as_microsecond()),
             _ => return None,
-        })
+        }
+        Some(())
+    }
+}
+
+fn put_meta(out: &mut Vec<u8>, value: MetaValue) {
+    match value {
+        MetaValue::Text(text) => put_bytes(out, text.as_bytes()),
+        MetaValue::Number(number) => put_long(out, number),
+        MetaValue::Flag(flag) => out.push(flag.into()),
+        MetaValue::Names(names) => put_blocks(out, names.len(), |out| {
+            for name in &names {
+                put_bytes(out, name.as_bytes());
+            }
+        }),
+        MetaValue::Tokens(tokens) => {
+            // A trail can repeat a token's name, and a map cannot.
+            let tokens = BTreeMap::from_iter(tokens);
+            put_blocks(out, tokens.len(), |out| {
+                for (name, value) in &tokens {
+                    put_bytes(out, name.as_bytes());
+                    put_bytes(out, value.as_bytes());
+                }
+            });
+        }
     }
 }
 
@@ -315,12 +298,4 @@ fn hash_code(text: &str) -> i32 {
 
 fn fingerprint(schema: &apache_avro::Schema) -> i64 {
     schema.fingerprint::<Rabin>().bytes.try_into().map_or(0, i64::from_le_bytes)
-}
-
-fn union(value: Option<Value>) -> Value {
-    Value::Union(value.is_some().into(), Box::new(value.unwrap_or(Value::Null)))
-}
-
-fn encode(schema: &apache_avro::Schema, fields: Vec<(String, Value)>) -> AvroResult<Vec<u8>> {
-    GenericDatumWriter::builder(schema).validate(false).build()?.write_value_to_vec(Value::Record(fields))
 }

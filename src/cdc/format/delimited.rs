@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use super::meta::{Choice, MetaColumn};
-use super::{Formatter, Operation, SharedFormatSettings, TableFormat, Verbatim};
+use super::formatter::{Formatter, Operation, TableFormat};
+use super::meta::MetaColumn;
+use super::settings::Common;
+use super::style::Verbatim;
 use crate::cdc::{Cell, Table};
 use crate::config::{key, settings};
 
@@ -45,36 +47,29 @@ pub struct Delimited {
 }
 
 impl Delimited {
-    pub(super) fn new(settings: Settings, particular: &SharedFormatSettings, meta: &Choice) -> Self {
+    pub fn new(settings: Settings, common: &Common) -> Self {
         let Settings { op_type, table, op_time, current_time, position, .. } = settings;
-        let meta = meta.or_else(|columns| {
+        let meta = common.meta_columns(|columns| {
             columns.swap(0, 1);
             let mut are_wanted = [op_type, table, op_time, current_time, position].into_iter();
             columns.retain(|_| are_wanted.next() == Some(true));
-            columns.extend(meta.tokens_column());
         });
-        Self {
-            settings,
-            meta,
-            line_end: particular.line_delimiter.clone().map_or("\n".into(), |text| text.0),
-        }
+        Self { settings, meta, line_end: common.line_end("\n") }
     }
 
     fn write(&self, operation: &Operation, out: &mut Vec<u8>) {
         let settings = &self.settings;
-        let (delimiter, mut due) = (settings.delimiter.as_ref().map_or("\u{1}", |text| &text.0), "");
+        let (delimiter, mut separator) = (settings.delimiter.as_ref().map_or("\u{1}", |text| &text.0), "");
         let mut field = |quote: &str, text: &str| {
-            out.extend([due, quote, text, quote].into_iter().flat_map(str::bytes));
-            due = delimiter;
+            out.extend([separator, quote, text, quote].into_iter().flat_map(str::bytes));
+            separator = delimiter;
         };
         for column in &self.meta {
             if settings.meta_names {
                 field("", &column.name);
             }
-            field(
-                "",
-                &column.fact(operation).into_text(&settings.within_token.0, &settings.between_tokens.0),
-            );
+            let value = column.keyword.value(operation);
+            field("", &value.into_text(&settings.within_token.0, &settings.between_tokens.0));
         }
         for (index, column) in operation.table.columns.iter().enumerate() {
             if settings.column_names {
@@ -82,9 +77,8 @@ impl Delimited {
             }
             let cell = operation.row().map_or(&Cell::Missing, |row| &row[index]);
             match operation.style.text(cell) {
-                Some(text) => {
-                    field(if settings.quotes && !matches!(cell, Cell::Number(_)) { "\"" } else { "" }, &text)
-                }
+                Some(text) if settings.quotes && !matches!(cell, Cell::Number(_)) => field("\"", &text),
+                Some(text) => field("", &text),
                 None => field("", if *cell == Cell::Null { &settings.null.0 } else { &settings.missing.0 }),
             }
         }

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use super::meta::{Choice, Fact, FactType, Keyword, MetaColumn};
+use super::formatter::{Formatter, Operation, Schema, TableFormat};
+use super::meta::{Keyword, MetaColumn, MetaType, MetaValue};
 use super::pretty::{self, quote};
-use super::{Formatter, Operation, Schema, SharedFormatSettings, TableFormat, Verbatim};
+use super::settings::Common;
+use super::style::Verbatim;
 use crate::cdc::{Cell, ColumnType, Table};
 use crate::config::{key, settings};
 
@@ -51,20 +53,14 @@ fn key_of(name: &str) -> String {
 }
 
 impl Json {
-    pub(super) fn new(
-        settings: Settings,
-        is_row: bool,
-        particular: &SharedFormatSettings,
-        meta: &Choice,
-    ) -> Self {
-        let meta = meta.or_else(|columns| {
+    pub fn new(settings: Settings, common: &Common) -> Self {
+        let meta = common.meta_columns(|columns| {
             if settings.primary_keys {
                 columns.push(MetaColumn::new("primary_keys", Keyword::PrimaryKeys));
             }
-            columns.extend(meta.tokens_column());
         });
         let meta = meta.into_iter().map(|column| (key_of(&column.name), column)).collect();
-        Self { settings, is_row, all_strings: particular.all_strings, meta }
+        Self { settings, is_row: common.is_row(), all_strings: common.all_strings, meta }
     }
 
     fn keys(&self, table: &Table) -> Vec<Keys> {
@@ -87,12 +83,12 @@ impl Json {
         out.push(b'{');
         for (key, column) in &self.meta {
             begin_member(key, out);
-            match column.fact(operation) {
-                Fact::Text(text) => serde_json::to_writer(&mut *out, &text)?,
-                Fact::Number(number) => serde_json::to_writer(&mut *out, &number)?,
-                Fact::Flag(flag) => serde_json::to_writer(&mut *out, &flag)?,
-                Fact::Names(names) => serde_json::to_writer(&mut *out, &names)?,
-                Fact::Tokens(tokens) => {
+            match column.keyword.value(operation) {
+                MetaValue::Text(text) => serde_json::to_writer(&mut *out, &text)?,
+                MetaValue::Number(number) => serde_json::to_writer(&mut *out, &number)?,
+                MetaValue::Flag(flag) => serde_json::to_writer(&mut *out, &flag)?,
+                MetaValue::Names(names) => serde_json::to_writer(&mut *out, &names)?,
+                MetaValue::Tokens(tokens) => {
                     serde::Serializer::collect_map(&mut serde_json::Serializer::new(&mut *out), tokens)?
                 }
             }
@@ -134,21 +130,17 @@ impl Json {
                 ColumnType::Integer { .. } | ColumnType::Number if !self.all_strings => "number",
                 _ => "string",
             });
-            Vec::from_iter(
-                keys.columns
-                    .iter()
-                    .zip(types)
-                    .map(|(key, name)| format!(r#"{key}{{"type":["{name}","null"]}}"#)),
-            )
+            let properties = keys.columns.iter().zip(types);
+            Vec::from_iter(properties.map(|(key, name)| format!(r#"{key}{{"type":["{name}","null"]}}"#)))
         };
         let mut definitions = vec![r#""tokens":{"type":"object","additionalProperties":true}"#.to_owned()];
         let mut properties = Vec::from_iter(self.meta.iter().map(|(key, column)| {
-            let schema = match column.fact_type() {
-                FactType::Text => r#"{"type":"string"}"#,
-                FactType::Number => r#"{"type":"integer"}"#,
-                FactType::Flag => r#"{"type":"boolean"}"#,
-                FactType::Names => r#"{"type":"array","items":{"type":"string"},"uniqueItems":true}"#,
-                FactType::Tokens => r##"{"$ref":"#/definitions/tokens"}"##,
+            let schema = match column.keyword.value_type() {
+                MetaType::Text => r#"{"type":"string"}"#,
+                MetaType::Number => r#"{"type":"integer"}"#,
+                MetaType::Flag => r#"{"type":"boolean"}"#,
+                MetaType::Names => r#"{"type":"array","items":{"type":"string"},"uniqueItems":true}"#,
+                MetaType::Tokens => r##"{"$ref":"#/definitions/tokens"}"##,
             };
             format!("{key}{schema}")
         }));
@@ -159,12 +151,10 @@ impl Json {
             }
         }
         if keys[0].object.is_some() {
-            definitions.push(format!(
-                r#""row":{{"type":"object","properties":{{{}}},{CLOSED}}}"#,
-                columns(&keys[0]).join(",")
-            ));
+            let columns = columns(&keys[0]).join(",");
+            definitions.push(format!(r#""row":{{"type":"object","properties":{{{columns}}},{CLOSED}}}"#));
         }
-        let required = self.meta.iter().filter(|(_, column)| matches!(column.fact_type(), FactType::Text));
+        let required = self.meta.iter().filter(|(_, column)| column.keyword.value_type() == MetaType::Text);
         let required = required.map(|(_, column)| quote(&column.name)).collect::<Vec<_>>().join(",");
         let text = format!(
             r#"{{"$schema":"http://json-schema.org/draft-04/schema#","title":{},"definitions":{{{}}},"type":"object","properties":{{{}}},{}{CLOSED}}}"#,

@@ -2,9 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::style::Release;
-use super::{Common, Operation};
-use crate::cdc::template::arguments;
+use super::formatter::Operation;
 use crate::config::{Value, nearest};
 use crate::text::excerpt;
 
@@ -66,7 +64,7 @@ pub struct MetaColumn {
     pub keyword: Keyword,
 }
 
-pub enum Fact<'a> {
+pub enum MetaValue<'a> {
     Text(Cow<'a, str>),
     Number(i64),
     Flag(bool),
@@ -74,8 +72,8 @@ pub enum Fact<'a> {
     Tokens(Vec<(Cow<'a, str>, Cow<'a, str>)>),
 }
 
-#[derive(Clone, Copy)]
-pub enum FactType {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum MetaType {
     Text,
     Number,
     Flag,
@@ -83,7 +81,7 @@ pub enum FactType {
     Tokens,
 }
 
-impl<'a> Fact<'a> {
+impl<'a> MetaValue<'a> {
     pub fn into_text(self, within_pair: &str, between_pairs: &str) -> Cow<'a, str> {
         match self {
             Self::Text(text) => text,
@@ -98,49 +96,57 @@ impl<'a> Fact<'a> {
     }
 }
 
-impl MetaColumn {
-    pub fn new(name: &str, keyword: Keyword) -> Self {
-        Self { name: name.to_owned(), keyword }
-    }
-
-    pub fn fact_type(&self) -> FactType {
+impl Keyword {
+    pub fn value_type(&self) -> MetaType {
         use Keyword::*;
-        match self.keyword {
-            TimeMicros | NowMicros | Index | FileNumber | Offset => FactType::Number,
-            DefinitionChanged => FactType::Flag,
-            PrimaryKeys => FactType::Names,
-            Tokens | NoTokens => FactType::Tokens,
-            _ => FactType::Text,
+        match self {
+            TimeMicros | NowMicros | Index | FileNumber | Offset => MetaType::Number,
+            DefinitionChanged => MetaType::Flag,
+            PrimaryKeys => MetaType::Names,
+            Tokens | NoTokens => MetaType::Tokens,
+            _ => MetaType::Text,
         }
     }
 
-    pub fn fact<'a>(&'a self, operation: &Operation<'a>) -> Fact<'a> {
+    pub fn value<'a>(&'a self, operation: &Operation<'a>) -> MetaValue<'a> {
         let (Operation { change, style, table, .. }, place) = (operation, operation.place());
-        Fact::Text(match &self.keyword {
-            Keyword::FullName => operation.name.into(),
-            Keyword::NamePart(index) => table.name.part_from_end(*index).into(),
-            Keyword::OpKey => style.operation_keys[operation.kind as usize].as_str().into(),
-            Keyword::Time => style.operation_time(change.time).into(),
-            Keyword::Now(separator) => style.local_time(operation.now, *separator).into(),
-            Keyword::Position => place.digits().into(),
-            Keyword::CommitNumber => change.transaction.commit_number.as_str().into(),
-            Keyword::TransactionId => change.transaction.id.as_str().into(),
-            Keyword::PlaceInTransaction => [["MIDDLE", "END"], ["BEGIN", "WHOLE"]]
-                [usize::from(change.index == 0)][usize::from(change.is_last)]
-            .into(),
-            Keyword::Group => style.group.as_str().into(),
-            Keyword::Token(name) => operation.token(name).unwrap_or_default(),
-            Keyword::Fixed(text) => text.into(),
-            Keyword::TimeMicros => return Fact::Number(change.time.as_microsecond()),
-            Keyword::NowMicros => return Fact::Number(operation.now.as_microsecond()),
-            Keyword::Index => return Fact::Number(change.index as i64 + 1),
-            Keyword::FileNumber => return Fact::Number(place.file.into()),
-            Keyword::Offset => return Fact::Number(place.offset as i64),
-            Keyword::DefinitionChanged => return Fact::Flag(operation.follows_new_definition),
-            Keyword::PrimaryKeys => return Fact::Names(table.keys().collect()),
-            Keyword::Tokens => return Fact::Tokens(change.record.tokens()),
-            Keyword::NoTokens => return Fact::Tokens(Vec::new()),
+        MetaValue::Text(match self {
+            Self::FullName => operation.name.into(),
+            Self::NamePart(index) => table.name.part_from_end(*index).into(),
+            Self::OpKey => style.operation_keys[operation.kind as usize].as_str().into(),
+            Self::Time => style.operation_time(change.time).into(),
+            Self::Now(separator) => style.local_time(operation.now, *separator).into(),
+            Self::Position => place.digits().into(),
+            Self::CommitNumber => change.transaction.commit_number.as_str().into(),
+            Self::TransactionId => change.transaction.id.as_str().into(),
+            Self::PlaceInTransaction => match (change.index, change.is_last) {
+                (0, true) => "WHOLE".into(),
+                (0, false) => "BEGIN".into(),
+                (_, false) => "MIDDLE".into(),
+                (_, true) => "END".into(),
+            },
+            Self::Group => style.group.as_str().into(),
+            Self::Token(name) => {
+                let found = change.record.tokens().into_iter().find(|(own, _)| own == name);
+                found.unwrap_or_default().1
+            }
+            Self::Fixed(text) => text.into(),
+            Self::TimeMicros => return MetaValue::Number(change.time.as_microsecond()),
+            Self::NowMicros => return MetaValue::Number(operation.now.as_microsecond()),
+            Self::Index => return MetaValue::Number(change.index as i64 + 1),
+            Self::FileNumber => return MetaValue::Number(place.file.into()),
+            Self::Offset => return MetaValue::Number(place.offset as i64),
+            Self::DefinitionChanged => return MetaValue::Flag(operation.follows_new_definition),
+            Self::PrimaryKeys => return MetaValue::Names(table.keys().collect()),
+            Self::Tokens => return MetaValue::Tokens(change.record.tokens()),
+            Self::NoTokens => return MetaValue::Tokens(Vec::new()),
         })
+    }
+}
+
+impl MetaColumn {
+    pub fn new(name: &str, keyword: Keyword) -> Self {
+        Self { name: name.to_owned(), keyword }
     }
 
     /// From `${keyword}`, `${keyword[name]}` or `${keyword[name].argument}`.
@@ -166,13 +172,9 @@ impl MetaColumn {
             (_, _, Some((_, keyword))) if rest.is_empty() => keyword.clone(),
             (_, _, Some(_)) => return Err(malformed()),
             _ => {
-                let hint = nearest(&word, KEYWORDS.iter().map(|(known, _)| *known))
-                    .map(|meant| format!("; did you mean `{meant}`?"));
-                return Err(format!(
-                    "has `{}`, which is not supported{}",
-                    excerpt(item),
-                    hint.unwrap_or_default()
-                ));
+                let meant = nearest(&word, KEYWORDS.iter().map(|(known, _)| *known));
+                let hint = meant.map(|meant| format!("; did you mean `{meant}`?")).unwrap_or_default();
+                return Err(format!("has `{}`, which is not supported{hint}", excerpt(item)));
             }
         };
         Ok(Self::new(name.or(argument).unwrap_or(&word), keyword))
@@ -191,44 +193,21 @@ impl Value for MetaColumns {
     }
 }
 
-/// What the settings say of the metadata.
-pub struct Choice {
-    /// In place of the format's own fields.
-    chosen: Option<Vec<MetaColumn>>,
-    pub tokens: bool,
-    separator: char,
+/// The offsets at which `wanted` stands outside any brackets.
+pub fn outside_brackets(text: &str, wanted: char) -> impl Iterator<Item = usize> {
+    let mut depth = 0;
+    text.char_indices().filter_map(move |(offset, c)| {
+        let is_found = c == wanted && depth == 0;
+        depth += i32::from("[{".contains(c)) - i32::from("]}".contains(c));
+        is_found.then_some(offset)
+    })
 }
 
-impl Choice {
-    pub(super) fn new(common: &Common, release: Release) -> Self {
-        let chosen = common.meta.clone().or_else(|| (release == Release::V21).then(MetaColumns::default));
-        Self {
-            chosen: chosen.map(|columns| columns.0),
-            tokens: common.tokens,
-            separator: if common.iso_8601 { 'T' } else { ' ' },
-        }
-    }
-
-    /// Unless there is a template, what `own` makes of the table, the operation, the two times and the position.
-    pub fn or_else(&self, own: impl FnOnce(&mut Vec<MetaColumn>)) -> Vec<MetaColumn> {
-        self.chosen.clone().unwrap_or_else(|| {
-            let mut columns = vec![
-                MetaColumn::new("table", Keyword::FullName),
-                MetaColumn::new("op_type", Keyword::OpKey),
-                MetaColumn::new("op_ts", Keyword::Time),
-                MetaColumn::new("current_ts", Keyword::Now(self.separator)),
-                MetaColumn::new("pos", Keyword::Position),
-            ];
-            own(&mut columns);
-            columns
-        })
-    }
-
-    pub fn is_by_template(&self) -> bool {
-        self.chosen.is_some()
-    }
-
-    pub fn tokens_column(&self) -> Option<MetaColumn> {
-        self.tokens.then(|| MetaColumn::new("tokens", Keyword::Tokens))
-    }
+/// Splits at the commas between arguments.
+pub fn arguments(text: &str) -> Vec<&str> {
+    let mut start = 0;
+    outside_brackets(text, ',')
+        .chain([text.len()])
+        .map(|end| &text[std::mem::replace(&mut start, end + 1)..end])
+        .collect()
 }

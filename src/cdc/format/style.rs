@@ -7,7 +7,6 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
-use super::Verbatim;
 use crate::cdc::digits::push_padded;
 use crate::cdc::{Cell, Table, TableName};
 use crate::config::{Checked, Section, Value, choice, key, settings};
@@ -51,18 +50,27 @@ enum Binary {
 
 choice!(Binary { "base64" => Self::Base64, "hex" => Self::Hex });
 
+/// Text that `CDATA[...]` can protect from being trimmed.
+#[derive(Clone, Debug)]
+pub struct Verbatim(pub String);
+
+impl Value for Verbatim {
+    fn parse(text: &str) -> Result<Self, String> {
+        let inner = text.strip_prefix("CDATA[").and_then(|rest| rest.strip_suffix(']'));
+        Ok(Self(inner.unwrap_or(text).to_owned()))
+    }
+}
+
 /// Absent for the local one.
 #[derive(Clone, Debug)]
 struct Zone(Option<TimeZone>);
 
 impl Value for Zone {
     fn parse(text: &str) -> Result<Self, String> {
-        match text.eq_ignore_ascii_case("local") {
-            true => Ok(Self(None)),
-            false => {
-                java::time_zone(text).map(|zone| Self(Some(zone))).ok_or_else(|| "is not a time zone".into())
-            }
+        if text.eq_ignore_ascii_case("local") {
+            return Ok(Self(None));
         }
+        Ok(Self(Some(java::time_zone(text).ok_or("is not a time zone")?)))
     }
 }
 
@@ -114,13 +122,11 @@ impl Style {
             let checked = regex.clone().map(|regex| Replacement::new(regex, &with.0)).transpose();
             checked.map_err(|cause| section.error(key, format!("is not a valid replacement: {cause}")))
         };
+        let StyleSettings { content_regex, content_replacement, name_regex, name_replacement, .. } =
+            &settings;
         Ok(Self {
-            content: replacement(
-                &settings.content_regex,
-                &settings.content_replacement,
-                "gg.contentreplacestring",
-            )?,
-            names: replacement(&settings.name_regex, &settings.name_replacement, "gg.schemareplacestring")?,
+            content: replacement(content_regex, content_replacement, "gg.contentreplacestring")?,
+            names: replacement(name_regex, name_replacement, "gg.schemareplacestring")?,
             settings,
             local_zone: section.system().time_zone(),
             group: String::new(),
@@ -167,8 +173,7 @@ impl Style {
     pub fn renamed(&self, mut table: Table) -> Result<Table, String> {
         let Some(replacement) = &self.names else { return Ok(table) };
         let rename = |name: &String| replace_all(replacement, name.into()).map(String::from);
-        let mut parts = table.name.parts().iter().map(rename).collect::<Result<Vec<_>, _>>()?.into_iter();
-        table.name = TableName::new(&parts.next().unwrap_or_default(), parts);
+        table.name = TableName::new(table.name.parts().iter().map(rename).collect::<Result<Vec<_>, _>>()?);
         for column in &mut table.columns {
             column.name = rename(&column.name)?;
         }

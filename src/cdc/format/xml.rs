@@ -3,8 +3,9 @@
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
-use super::meta::{Choice, Fact, MetaColumn};
-use super::{Formatter, Operation, TableFormat};
+use super::formatter::{Formatter, Operation, TableFormat};
+use super::meta::{MetaColumn, MetaValue};
+use super::settings::Common;
 use crate::cdc::{Cell, Table};
 use crate::config::{key, settings};
 use crate::java::Charset;
@@ -29,13 +30,12 @@ pub struct Xml {
 }
 
 impl Xml {
-    pub fn new(settings: Settings, encoding: Charset, meta: &Choice) -> Self {
-        let meta = meta.or_else(|columns| {
+    pub fn new(settings: Settings, common: &Common) -> Self {
+        let meta = common.meta_columns(|columns| {
             columns[1].name = "type".into();
             columns[2].name = "ts".into();
-            columns.extend(meta.tokens_column());
         });
-        Self { settings, encoding, meta }
+        Self { settings, encoding: common.encoding, meta }
     }
 
     fn write(&self, operation: &Operation, text: &mut String) -> fmt::Result {
@@ -45,9 +45,9 @@ impl Xml {
         }
         text.push_str("<operation");
         for column in &self.meta {
-            match column.fact(operation) {
-                Fact::Tokens(all) => tokens = Some(all),
-                fact => write!(text, " {}='{}'", column.name, attribute(&fact.into_text("=", ",")))?,
+            match column.keyword.value(operation) {
+                MetaValue::Tokens(all) => tokens = Some(all),
+                value => write!(text, " {}='{}'", column.name, attribute(&value.into_text("=", ",")))?,
             }
         }
         writeln!(text, " numCols='{}'>", operation.table.columns.len())?;
@@ -63,7 +63,7 @@ impl Xml {
                 [("before", before, settings.missing_before), ("after", after, settings.missing_after)];
             for (name, cell, marks_missing) in images.into_iter().filter(|_| !is_missing) {
                 match operation.style.text(cell) {
-                    Some(value) => writeln!(text, "   <{name}>{}</{name}>", section(&value))?,
+                    Some(value) => writeln!(text, "   <{name}>{}</{name}>", cdata(&value))?,
                     None if *cell == Cell::Null => writeln!(text, "   <{name} isNull='true'/>")?,
                     None if marks_missing => writeln!(text, "   <{name} missing='true'/>")?,
                     None => {}
@@ -74,7 +74,7 @@ impl Xml {
         if let Some(tokens) = tokens {
             text.push_str(" <tokens>\n");
             for (name, value) in tokens {
-                let (name, value) = (section(&name), section(&value));
+                let (name, value) = (cdata(&name), cdata(&value));
                 writeln!(
                     text,
                     "   <token>\n     <Name>{name}</Name>\n     <Value>{value}</Value>\n   </token>"
@@ -104,6 +104,6 @@ fn attribute(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('\'', "&apos;")
 }
 
-fn section(text: &str) -> String {
+fn cdata(text: &str) -> String {
     format!("<![CDATA[{}]]>", text.replace("]]>", "]]]]><![CDATA[>"))
 }

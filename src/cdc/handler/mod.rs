@@ -1,6 +1,6 @@
 //! Does the work of the Flume and Kafka handlers: maps each change, formats it, and makes events of the messages.
 
-mod gather;
+mod buffer;
 mod routes;
 mod settings;
 
@@ -12,20 +12,14 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub use self::gather::Output;
-use self::gather::OutputBuffer;
+pub use self::buffer::Output;
+use self::buffer::OutputBuffer;
 use self::routes::{Route, Routes};
 pub use self::settings::{HandlerContext, HandlerPlan, HandlerType, SPECS};
 use super::format::{KeyUpdates, Operation, SchemaFile};
 pub use super::format::{Style, StyleSettings};
 use super::params::Map;
 use super::{Change, Kind, Position, TableName};
-use crate::event::Headers;
-
-struct Message {
-    headers: Headers,
-    body: Vec<u8>,
-}
 
 /// What formatting a table for the first time brings about, besides events.
 pub enum HandlerNotice {
@@ -42,7 +36,7 @@ pub struct Handler {
 
 struct Formatting {
     plan: Arc<HandlerPlan>,
-    gather: OutputBuffer,
+    buffer: OutputBuffer,
     notices: Vec<HandlerNotice>,
     is_wrapper_sent: bool,
     /// In microseconds.
@@ -51,9 +45,9 @@ struct Formatting {
 
 impl Handler {
     pub fn new(plan: Arc<HandlerPlan>) -> Self {
-        let gather = OutputBuffer::new(plan.kind == HandlerType::Flume, plan.max_group_bytes.is_some());
+        let buffer = OutputBuffer::new(plan.kind == HandlerType::Flume, plan.max_group_bytes.is_some());
         let has_matched = vec![false; plan.replicat.maps.len()];
-        let output = Formatting { plan, gather, notices: Vec::new(), is_wrapper_sent: false, last_now: 0 };
+        let output = Formatting { plan, buffer, notices: Vec::new(), is_wrapper_sent: false, last_now: 0 };
         Self { tables: HashMap::new(), has_matched, output }
     }
 
@@ -68,7 +62,7 @@ impl Handler {
             earlier => {
                 let plan = &self.output.plan;
                 let maps = plan.replicat.maps_of(&change.table.name);
-                for &map in maps.iter() {
+                for &map in &maps {
                     self.has_matched[map] = true;
                 }
                 let routes = plan.routes(change.table, &maps, earlier.is_some())?;
@@ -82,24 +76,24 @@ impl Handler {
                 delivered = Some(change.images.kind);
             }
         }
-        self.output.gather.count(&table.name, delivered, change.time);
+        self.output.buffer.count(&table.name, delivered, change.time);
         self.output.end_piece(change)
     }
 
     /// The trail has no more for now, or cannot be read on. `position` is where it ends, if between transactions.
     pub fn flush(&mut self, position: Option<Position>) {
-        self.output.gather.close_group();
+        self.output.buffer.close_group();
         if let Some(end) = position {
-            self.output.gather.end_operation(end);
+            self.output.buffer.end_operation(end);
         }
     }
 
     pub fn is_full(&self, events: usize) -> bool {
-        self.output.gather.is_full(events)
+        self.output.buffer.is_full(events)
     }
 
     pub fn take(&mut self) -> Option<Output> {
-        self.output.gather.take()
+        self.output.buffer.take()
     }
 
     pub fn take_notices(&mut self) -> Vec<HandlerNotice> {
@@ -143,9 +137,9 @@ impl Formatting {
         let follows_new_definition = route.is_new && route.replaces_another;
         if follows_new_definition {
             // Else the new schema would go ahead of rows that only the old one can read.
-            self.gather.close_group();
+            self.buffer.close_group();
         }
-        let open = &mut self.gather.open;
+        let open = &mut self.buffer.open;
         for &(kind, before, after) in messages {
             // A millisecond clock, whose last three digits count.
             self.last_now = (Timestamp::now().as_millisecond() * 1000).max(self.last_now + 1);
@@ -174,13 +168,13 @@ impl Formatting {
             open.messages += 1;
         }
         if std::mem::take(&mut route.is_new) {
-            self.introduce(route);
+            self.send_schemas(route);
         }
         Ok(())
     }
 
-    fn introduce(&mut self, route: &mut Route) {
-        let (plan, schemas) = (&self.plan, &mut self.gather.open.schemas);
+    fn send_schemas(&mut self, route: &mut Route) {
+        let (plan, schemas) = (&self.plan, &mut self.buffer.open.schemas);
         if let Some(wrapper) = &plan.format.wrapper
             && !self.is_wrapper_sent
         {
@@ -196,24 +190,24 @@ impl Formatting {
     }
 
     fn end_piece(&mut self, change: &Change) -> Result<(), String> {
-        let (gather, replicat) = (&mut self.gather, &self.plan.replicat);
+        let (buffer, replicat) = (&mut self.buffer, &self.plan.replicat);
         let Some(max_bytes) = self.plan.max_group_bytes else {
-            gather.end_operation(change.next);
+            buffer.end_operation(change.next);
             return Ok(());
         };
         // One operation cannot be split; if it is too large for the sink, it goes to the dirty log.
-        if gather.open.body.len() > max_bytes && gather.open.operations > 1 {
+        if buffer.open.body.len() > max_bytes && buffer.open.operations > 1 {
             return Err(format!(
                 "a transaction is larger than the {max_bytes} bytes of one event after {} operations; \
                  split it with MAXTRANSOPS in the parameter file, or raise `maxEventBytes`",
-                gather.open.operations
+                buffer.open.operations
             ));
         }
-        let is_cut = replicat.max_operations.is_some_and(|most| gather.open.operations >= most);
+        let is_cut = replicat.max_operations.is_some_and(|most| buffer.open.operations >= most);
         if change.is_last || is_cut {
-            let grouped = gather.end_transaction(change.next, max_bytes);
+            let grouped = buffer.end_transaction(change.next, max_bytes);
             if is_cut || grouped >= replicat.group_operations {
-                gather.close_group();
+                buffer.close_group();
             }
         }
         Ok(())

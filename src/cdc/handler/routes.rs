@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::settings::Schemas;
-use super::{HandlerPlan, HandlerType, Message};
+use super::buffer::Message;
+use super::settings::{HandlerPlan, HandlerType, Schemas};
 use crate::cdc::Table;
 use crate::cdc::format::{Operation, Schema, TableFormat};
 use crate::cdc::params::Operations;
@@ -44,15 +44,8 @@ impl HandlerPlan {
             let table = self.style.renamed(map.target(source)?)?;
             let name = table.name.to_string();
             let layout = self.format.layout(&table)?;
-            Ok(Route {
-                table,
-                name,
-                operations: map.operations,
-                layout,
-                is_new: true,
-                replaces_another,
-                headers: None,
-            })
+            let operations = map.operations;
+            Ok(Route { table, name, operations, layout, is_new: true, replaces_another, headers: None })
         };
         let routes = maps.iter().map(route).collect::<Result<_, String>>()?;
         Ok(Routes { source: source.clone(), name: source.name.to_string().into(), routes })
@@ -68,7 +61,7 @@ impl HandlerPlan {
     pub(super) fn headers(&self, operation: &Operation, schema: Option<&Schema>) -> Result<Headers, String> {
         let mut pairs = match (self.kind, self.max_group_bytes) {
             (HandlerType::Kafka, _) => Vec::new(),
-            (HandlerType::Flume, None) => table_headers(operation.table, schema),
+            (HandlerType::Flume, None) => table_headers(Some(operation.table), schema),
             (HandlerType::Flume, Some(_)) => {
                 let id = Some(operation.change.transaction.id.clone()).filter(|id| !id.is_empty());
                 vec![("GG_TRANID", id.unwrap_or_else(|| operation.place().digits()))]
@@ -77,10 +70,8 @@ impl HandlerPlan {
         for (name, template) in &self.templates {
             pairs.extend(template.expand(operation)?.map(|value| (name.as_str(), value)));
         }
-        let meta = self
-            .meta_headers
-            .iter()
-            .map(|column| (&*column.name, column.fact(operation).into_text("=", ",").into()));
+        let meta = self.meta_headers.iter();
+        let meta = meta.map(|one| (&*one.name, one.keyword.value(operation).into_text("=", ",").into()));
         Ok(meta.chain(pairs).collect())
     }
 
@@ -89,32 +80,26 @@ impl HandlerPlan {
         let headers = match &self.schemas {
             Schemas::Nowhere => return None,
             Schemas::FlumeEvents => {
-                let mut pairs = table.map_or_else(
-                    || hash_header(schema).into_iter().collect(),
-                    |table| table_headers(table, Some(schema)),
-                );
-                pairs.extend([
-                    ("SCHEMA_EVENT", "true".into()),
-                    ("GENERIC_WRAPPER", table.is_none().to_string()),
-                ]);
+                let mut pairs = table_headers(table, Some(schema));
+                pairs.push(("SCHEMA_EVENT", "true".into()));
+                pairs.push(("GENERIC_WRAPPER", table.is_none().to_string()));
                 pairs
             }
             Schemas::Topic(topic) => {
-                vec![
-                    ("topic", topic.clone()),
-                    ("key", table.map_or("generic_wrapper".into(), |table| table.name.to_string())),
-                ]
+                let key = table.map_or("generic_wrapper".into(), |table| table.name.to_string());
+                vec![("topic", topic.clone()), ("key", key)]
             }
         };
         Some(Message { headers: headers.into_iter().collect(), body: self.format.schema_bytes(schema) })
     }
 }
 
-fn table_headers(table: &Table, schema: Option<&Schema>) -> Vec<(&'static str, String)> {
-    let names = [("TABLE_NAME", table.name.table().to_owned()), ("SCHEMA_NAME", table.name.namespace())];
-    names.into_iter().chain(schema.and_then(hash_header)).collect()
-}
-
-fn hash_header(schema: &Schema) -> Option<(&'static str, String)> {
-    schema.hash.map(|hash| ("SCHEMA_HASH", hash.to_string()))
+fn table_headers(table: Option<&Table>, schema: Option<&Schema>) -> Vec<(&'static str, String)> {
+    let mut pairs = table.map_or(Vec::new(), |Table { name, .. }| {
+        vec![("TABLE_NAME", name.table().to_owned()), ("SCHEMA_NAME", name.namespace())]
+    });
+    if let Some(hash) = schema.and_then(|schema| schema.hash) {
+        pairs.push(("SCHEMA_HASH", hash.to_string()));
+    }
+    pairs
 }

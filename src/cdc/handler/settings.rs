@@ -143,21 +143,16 @@ impl HandlerPlan {
             } else {
                 format!("headers.{name}")
             };
-            return Err(section.error(
-                &key,
-                "needs a single operation, but an event is a whole transaction; set `mode` to `op`",
-            ));
+            let cause = "needs a single operation, but an event is a whole transaction; set `mode` to `op`";
+            return Err(section.error(&key, cause));
         }
         Ok(plan)
     }
 
     /// The headers that a Kafka message is to carry.
     pub fn record_headers(&self) -> impl Iterator<Item = &str> {
-        let names = self
-            .templates
-            .iter()
-            .map(|(name, _)| name)
-            .chain(self.meta_headers.iter().map(|column| &column.name));
+        let meta = self.meta_headers.iter().map(|column| &column.name);
+        let names = self.templates.iter().map(|(name, _)| name).chain(meta);
         names.map(String::as_str).filter(|name| !["topic", "key"].contains(name))
     }
 

@@ -366,6 +366,28 @@ fn avro_rows_can_tell_null_from_missing_and_hold_timestamps() {
 }
 
 #[test]
+fn a_wrapped_avro_operation_is_read_back_with_every_kind_of_metadata() {
+    let settings = "format=avro_op;PropagateSchema=true;format.wrapMessageInGenericAvroMessage=true;\
+        format.metaColumnsTemplate=${optype},${opseqno},${metadatachanged},${primarykeycolumns},${alltokens}";
+    let (batch, _) = handle(&four_kinds(), ALL, &format!("{settings};format.mapLargeNumbersAsStrings=true"));
+    let bodies = Vec::from_iter(batch.iter().map(|event| event.body));
+    let read = |mut schema: &[u8], mut datum: &[u8]| {
+        let schema = apache_avro::Schema::parse_reader(&mut schema).unwrap();
+        let value = GenericDatumReader::builder(&schema).build().unwrap().read_value(&mut datum).unwrap();
+        assert!(datum.is_empty());
+        serde_json::Value::try_from(value).unwrap()
+    };
+    let wrapper = read(bodies[0], bodies[3]);
+    assert_eq!(wrapper["table_name"], "SHOP.STOCK");
+    let payload: Vec<u8> = serde_json::from_value(wrapper["payload"].clone()).unwrap();
+    let update = read(bodies[1], &payload);
+    let meta = ["optype", "opseqno", "metadatachanged", "primarykeycolumns"].map(|name| &update[name]);
+    assert_eq!(serde_json::json!(meta), serde_json::json!(["U", 2, false, [STOCK[0].0]]));
+    assert!(update["alltokens"].is_object());
+    assert_eq!([&update["before"][STOCK[1].0], &update["after"][STOCK[1].0]], [40, 39]);
+}
+
+#[test]
 fn templates_give_kafka_its_topics_and_keys() {
     let keys = |template: &str| {
         let (batch, _) = handle(

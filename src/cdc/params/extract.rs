@@ -67,15 +67,8 @@ impl Extract {
                 statement.error(findings, cause);
             }
         }
-        let required = [
-            ("`EXTFILE` or `RMTFILE`", extract.prefix.as_os_str().is_empty()),
-            ("`TABLE`", extract.selections.is_empty()),
-        ];
-        if let Some((keyword, _)) =
-            required.iter().find(|(_, is_absent)| *is_absent && findings.errors().next().is_none())
-        {
-            findings.error(&Origin::of(path), format!("the file has no {keyword} statement"));
-        }
+        syntax::require(!extract.prefix.as_os_str().is_empty(), "`EXTFILE` or `RMTFILE`", path, findings);
+        syntax::require(!extract.selections.is_empty(), "`TABLE`", path, findings);
         if let Some((host, origin)) = extract.receiver.as_ref().filter(|(host, _)| !is_this_host(host)) {
             let cause = format!(
                 "`RMTHOST` names {host}, which is not this host, and GoldenGate's network protocol is not public. \
@@ -114,7 +107,7 @@ impl Extract {
             }
             "TABLE" => self.selections.push(selection(statement)?),
             "TABLEEXCLUDE" => self.excluded.push(Pattern::parse(&statement.word("a table")?)?),
-            _ => return statement.pass_over(KEYWORDS, findings),
+            _ => return statement.warn_or_refuse(KEYWORDS, findings),
         }
         statement.end()
     }

@@ -37,23 +37,14 @@ impl Target {
         if text.contains('?') {
             return Err("has `?` in its target, where only `*` can stand".into());
         }
-        Ok(Self(
-            parts(text)?
-                .into_iter()
-                .map(|part| unquoted(part).unwrap_or_else(|| part.to_uppercase()))
-                .collect(),
-        ))
+        let part = |part: &str| unquoted(part).unwrap_or_else(|| part.to_uppercase());
+        Ok(Self(parts(text)?.into_iter().map(part).collect()))
     }
 
     pub fn of(&self, source: &TableName) -> TableName {
-        let filled = self
-            .0
-            .iter()
-            .rev()
-            .enumerate()
-            .map(|(index, part)| part.replace('*', source.part_from_end(index)));
-        let mut parts = filled.rev().skip_while(String::is_empty);
-        TableName::new(&parts.next().unwrap_or_default(), parts)
+        let from_end = self.0.iter().rev().enumerate();
+        let filled = from_end.map(|(index, part)| part.replace('*', source.part_from_end(index)));
+        TableName::new(filled.rev().skip_while(String::is_empty))
     }
 }
 

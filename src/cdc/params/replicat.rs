@@ -17,7 +17,7 @@ use crate::java::{self, Charset};
 const KEYWORDS: &str = "REPLICAT TARGETDB MAP MAPEXCLUDE GROUPTRANSOPS MAXTRANSOPS REPORTCOUNT SOURCEDEFS \
     SOURCECATALOG SOURCECHARSET GETTRUNCATES GETUPDATEBEFORES IGNOREINSERTS IGNOREUPDATES IGNOREDELETES OBEY";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Replicat {
     /// In upper case.
     pub group: String,
@@ -91,9 +91,8 @@ impl Operations {
             Some(("UPDATEBEFORES", is_on)) => self.update_befores = is_on,
             Some(("UPDATEAFTERS", true)) => {}
             Some((what, is_on)) => {
-                self.wanted[["INSERTS", "UPDATES", "DELETES", "TRUNCATES"]
-                    .iter()
-                    .position(|kind| *kind == what)?] = is_on;
+                let kinds = ["INSERTS", "UPDATES", "DELETES", "TRUNCATES"];
+                self.wanted[kinds.iter().position(|kind| *kind == what)?] = is_on;
             }
             None => match keyword {
                 "INSERTUPDATES" => self.updates_become = Kind::Insert,
@@ -140,37 +139,19 @@ impl Replicat {
     pub fn everything(group: &str) -> Self {
         let text = "GETTRUNCATES\nGETUPDATEBEFORES\nMAP *.*.*, TARGET *.*.*;";
         let findings = &mut Findings::default();
-        Self {
-            group: group.to_uppercase(),
-            ..Self::of(syntax::parse("default", text.as_bytes(), findings), findings)
-        }
+        let statements = syntax::parse("default", text.as_bytes(), findings);
+        Self { group: group.to_uppercase(), ..Self::of(statements, findings) }
     }
 
     pub fn read(path: &Path, findings: &mut Findings) -> Self {
         let replicat = Self::of(syntax::read(path, findings), findings);
-        let required = [("REPLICAT", replicat.group.is_empty()), ("MAP", replicat.maps.is_empty())];
-        if let Some((keyword, _)) =
-            required.iter().find(|(_, is_absent)| *is_absent && findings.errors().next().is_none())
-        {
-            findings.error(&Origin::of(path), format!("the file has no `{keyword}` statement"));
-        }
+        syntax::require(!replicat.group.is_empty(), "`REPLICAT`", path, findings);
+        syntax::require(!replicat.maps.is_empty(), "`MAP`", path, findings);
         replicat
     }
 
     pub(super) fn of(statements: Vec<Statement>, findings: &mut Findings) -> Self {
-        let mut replicat = Self {
-            group: String::new(),
-            properties: None,
-            maps: Vec::new(),
-            excluded: Vec::new(),
-            group_operations: 1000,
-            max_operations: None,
-            report: None,
-            definitions: Arc::default(),
-            charset: None,
-            zone: None,
-            checksum: 0,
-        };
+        let mut replicat = Self { group_operations: 1000, ..Self::default() };
         let mut scope = Scope { operations: Operations::DEFAULT, catalog: None };
         for mut statement in statements {
             replicat.checksum = statement.checksum(replicat.checksum);
@@ -213,19 +194,16 @@ impl Replicat {
             "SOURCEDEFS" => self.read_definitions(statement, findings)?,
             "SOURCECATALOG" => scope.catalog = Some(statement.word("a name")?),
             "SOURCECHARSET" => {
-                let _ = (statement.accept("OVERRIDE"), statement.accept("JAVA"));
+                statement.accept("OVERRIDE");
+                statement.accept("JAVA");
                 let name = statement.text("a character set")?;
-                let known = Charset::named(&name);
-                self.charset = Some(known.ok_or_else(|| {
-                    format!("names {name}; write a Java name, such as GBK or windows-1252")
-                })?);
+                let unknown = || format!("names {name}; write a Java name, such as GBK or windows-1252");
+                self.charset = Some(Charset::named(&name).ok_or_else(unknown)?);
             }
             "SETENV" if statement.accept("(") && statement.accept("TZ") => {
                 let name = statement.text("a time zone")?;
-                self.zone = Some(
-                    java::time_zone(&name)
-                        .ok_or_else(|| format!("names {name}, which is not a time zone"))?,
-                );
+                let unknown = || format!("names {name}, which is not a time zone");
+                self.zone = Some(java::time_zone(&name).ok_or_else(unknown)?);
                 statement.accept(")");
             }
             "SPECIALRUN" | "EXTFILE" | "EXTTRAIL" | "END" => {
@@ -238,7 +216,7 @@ impl Replicat {
             }
             "DECRYPTTRAIL" => return Err("is not supported; an encrypted trail cannot be read".into()),
             keyword if scope.operations.set(keyword).is_some() => {}
-            _ => return statement.pass_over(KEYWORDS, findings),
+            _ => return statement.warn_or_refuse(KEYWORDS, findings),
         }
         statement.end()
     }
@@ -287,13 +265,8 @@ fn map(statement: &mut Statement, scope: &Scope) -> Result<Map, String> {
             _ => return Err(unsupported_option(&option)),
         }
     }
-    Ok(Map {
-        label: format!("MAP {written} at {}", statement.origin),
-        source,
-        target,
-        keys,
-        operations: scope.operations,
-    })
+    let label = format!("MAP {written} at {}", statement.origin);
+    Ok(Map { label, source, target, keys, operations: scope.operations })
 }
 
 fn report(statement: &mut Statement) -> Result<Report, String> {

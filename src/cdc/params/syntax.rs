@@ -74,7 +74,7 @@ impl Statement {
     }
 
     /// For a keyword that the reader has no use for: warns if it cannot change the data, and fails otherwise.
-    pub fn pass_over(&self, known: &'static str, findings: &mut Findings) -> Result<(), String> {
+    pub fn warn_or_refuse(&self, known: &'static str, findings: &mut Findings) -> Result<(), String> {
         const HARMLESS: &str = "ALLOCFILES ALLOWDUPTARGETMAP ALLOWNOOPUPDATES ASSUMETARGETDEFS BATCHSQL CACHEMGR \
             CHECKPOINTSECS DBOPTIONS DDL DDLERROR DDLOPTIONS DISCARDFILE DISCARDROLLOVER DYNAMICRESOLUTION EOFDELAY \
             EOFDELAYCSECS FLUSHCSECS FLUSHSECS GETENV HANDLECOLLISIONS JVMOPTIONS NODYNAMICRESOLUTION \
@@ -100,6 +100,13 @@ pub fn unsupported_option(word: &str) -> String {
     match word.to_uppercase().as_str() {
         "MAP" | "TABLE" => "lacks its closing `;`".into(),
         _ => format!("has `{}`, which is not supported", excerpt(word)),
+    }
+}
+
+/// Reports a statement that the file must have, unless an earlier error may be why it is absent.
+pub fn require(is_present: bool, statement: &str, path: &Path, findings: &mut Findings) {
+    if !is_present && findings.errors().next().is_none() {
+        findings.error(&Origin::of(path), format!("the file has no {statement} statement"));
     }
 }
 
@@ -145,7 +152,7 @@ pub fn parse(file: &str, bytes: &[u8], findings: &mut Findings) -> Vec<Statement
         return Vec::new();
     }
     let (mut statements, mut open) = (Vec::new(), None::<Statement>);
-    let runs_on = |statement: &Statement| ["MAP", "TABLE"].contains(&statement.keyword.as_str());
+    let ends_at_semicolon = |statement: &Statement| ["MAP", "TABLE"].contains(&statement.keyword.as_str());
     for (number, line) in (1..).zip(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').lines()) {
         let mut words: Vec<_> = WORD.find_iter(line).map(|word| word.as_str()).collect();
         words.pop_if(|word| word.starts_with("--"));
@@ -164,20 +171,19 @@ pub fn parse(file: &str, bytes: &[u8], findings: &mut Findings) -> Vec<Statement
                 _ if word == ";" => statements.extend(open.take()),
                 Some(statement) => statement.words.push_back(word.to_owned()),
                 None => {
-                    open = Some(Statement {
-                        keyword: word.to_uppercase(),
-                        words: VecDeque::new(),
-                        origin: origin(number),
-                    })
+                    let keyword = word.to_uppercase();
+                    open = Some(Statement { keyword, words: VecDeque::new(), origin: origin(number) });
                 }
             }
         }
-        statements.extend(open.take_if(|statement| !is_continued && !runs_on(statement)));
+        if !is_continued && !open.as_ref().is_some_and(ends_at_semicolon) {
+            statements.extend(open.take());
+        }
     }
-    if let Some(statement) = open.take_if(|statement| runs_on(statement)) {
-        statement.error(findings, "lacks its closing `;`");
+    match open {
+        Some(open) if ends_at_semicolon(&open) => open.error(findings, "lacks its closing `;`"),
+        open => statements.extend(open),
     }
-    statements.extend(open);
     statements
 }
 

@@ -1,22 +1,12 @@
 //! The columns of a row, before or after a change.
 
-use super::Record;
 use super::bytes::Cursor;
+use super::record::{NOT_COLUMNS, Record};
 use crate::cdc::digits::push_padded;
-use crate::cdc::{Cell, ColumnType, Kind, Table};
+use crate::cdc::{Cell, ColumnType, Table};
 use crate::java::{Charset, OnBadBytes};
 
-pub const NOT_COLUMNS: &str = "the data is not a run of columns; the trail is encrypted or damaged";
 pub const NULL: u16 = 0xffff;
-
-/// Not decoded yet, so that an operation which is not wanted costs nothing and stops nothing.
-#[derive(Clone, Copy, Debug)]
-pub struct Images<'a> {
-    pub kind: Kind,
-    pub changes_key: bool,
-    pub before: Option<&'a [u8]>,
-    pub after: Option<&'a [u8]>,
-}
 
 impl Record<'_> {
     /// Gives a cell for each column of the table. `charset` overrides the table's.
@@ -26,7 +16,7 @@ impl Record<'_> {
         table: &Table,
         charset: Option<Charset>,
     ) -> Result<Vec<Cell<'a>>, String> {
-        let charset = charset.or(table.charset).unwrap_or(Charset::Other(encoding_rs::UTF_8));
+        let charset = charset.or(table.charset).unwrap_or(Charset::UTF_8);
         let (mut image, mut cells) = (self.order.read(image), vec![Cell::Missing; table.columns.len()]);
         while !image.rest.is_empty() {
             let (index, mut value) = image.u16().map(usize::from).zip(image.sized()).ok_or(NOT_COLUMNS)?;

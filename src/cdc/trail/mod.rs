@@ -24,8 +24,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 pub use self::definitions::{Definitions, SourceDefinitions};
-pub use self::image::Images;
-pub use self::reader::{Reader, Step};
+pub use self::reader::{Change, Reader, Step};
 pub use self::record::{Content, Record};
 pub use self::records::{FileHeader, Records};
 pub use self::writer::{Row, Writer};

@@ -1,15 +1,38 @@
 //! The operations of committed transactions.
 //!
-//! A scout reads ahead to each commit and keeps only a count. The stream then reads the same records again, so a
+//! One cursor reads ahead to each commit and keeps only a count. A second then reads the same records again, so a
 //! transaction of any size takes no memory.
 
 use std::sync::Arc;
 
-use super::record::DEFINITION;
-use super::{Content, Definitions, Records, SourceDefinitions, Trail};
-use crate::cdc::change::Transaction;
-use crate::cdc::{Change, Kind, Position, TrailOffset};
+use jiff::Timestamp;
+
+use super::record::{DEFINITION, Images};
+use super::{Content, Definitions, Record, Records, SourceDefinitions, Trail};
+use crate::cdc::{Kind, Position, Table, TrailOffset};
 use crate::fault::Fault;
+
+/// What only a transaction's first record tells. Either can be empty.
+#[derive(Clone, Debug, Default)]
+pub struct Transaction {
+    pub id: String,
+    pub commit_number: String,
+}
+
+/// One operation of a committed transaction.
+pub struct Change<'a> {
+    pub record: Record<'a>,
+    pub table: &'a Arc<Table>,
+    pub time: Timestamp,
+    pub images: Images<'a>,
+    /// The before image that came as a record of its own.
+    pub separate_before: Option<&'a [u8]>,
+    pub transaction: &'a Transaction,
+    /// Within the transaction.
+    pub index: u64,
+    pub is_last: bool,
+    pub next: Position,
+}
 
 #[allow(clippy::large_enum_variant, reason = "nearly every step is a change, and none is kept")]
 pub enum Step<'a> {
@@ -33,8 +56,8 @@ struct TransactionSpan {
 
 pub struct Reader {
     trail: Trail,
-    scout: Records,
-    /// What the scout has seen of a transaction that has not ended.
+    lookahead: Records,
+    /// What the lookahead has seen of a transaction that has not ended.
     open: Option<TransactionSpan>,
     stream: Records,
     /// What is left for the stream.
@@ -73,7 +96,7 @@ impl Reader {
         }
         Ok(Self {
             trail: trail.clone(),
-            scout: stream.clone(),
+            lookahead: stream.clone(),
             open: None,
             stream,
             current: TransactionSpan::default(),
@@ -88,7 +111,7 @@ impl Reader {
 
     /// The records as far as they have been read ahead.
     pub fn ahead(&self) -> &Records {
-        &self.scout
+        &self.lookahead
     }
 
     /// Where the transaction begins whose commit has not been written.
@@ -100,7 +123,7 @@ impl Reader {
     pub fn step(&mut self) -> Result<Step<'_>, Fault> {
         if self.current.records == 0 {
             let Some(span) = self.scan_next_transaction()? else {
-                return Ok(Step::End(self.open.is_none().then(|| self.scout.position())));
+                return Ok(Step::End(self.open.is_none().then(|| self.lookahead.position())));
             };
             self.current = span;
             self.index = 0;
@@ -160,7 +183,7 @@ impl Reader {
     }
 
     fn scan_next_transaction(&mut self) -> Result<Option<TransactionSpan>, Fault> {
-        while let Some(record) = self.scout.next()? {
+        while let Some(record) = self.lookahead.next()? {
             let fault = |cause| self.trail.fault(record.position.place, cause);
             let was_open = self.open.is_some();
             let span = self

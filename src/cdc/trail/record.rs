@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 
 use super::bytes::{ByteOrder, Cursor};
-use super::image::Images;
 use crate::cdc::{Kind, Position};
 
 /// The Unix epoch, in microseconds on the Julian-day scale.
@@ -17,6 +16,7 @@ pub const DEFINITION: u8 = 170;
 /// Flags in a record's header.
 pub const HAS_COLUMN_INDEXES: u8 = 0x04;
 pub const HAS_TABLE_INDEX: u8 = 0x08;
+pub const NOT_COLUMNS: &str = "the data is not a run of columns; the trail is encrypted or damaged";
 const ROW_ID_LENGTH: usize = 18;
 
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +28,15 @@ pub struct Record<'a> {
     pub(super) data: Cursor<'a>,
     system_tokens: Cursor<'a>,
     user_tokens: &'a [u8],
+}
+
+/// Not decoded yet, so that an operation which is not wanted costs nothing and stops nothing.
+#[derive(Clone, Copy, Debug)]
+pub struct Images<'a> {
+    pub kind: Kind,
+    pub changes_key: bool,
+    pub before: Option<&'a [u8]>,
+    pub after: Option<&'a [u8]>,
 }
 
 pub enum Content<'a> {
@@ -106,7 +115,7 @@ impl<'a> Record<'a> {
         let whole = Some(data.rest);
         let mut both = |length: fn(&mut Cursor<'a>) -> Option<usize>| {
             let before = length(&mut data).and_then(|length| data.take(length));
-            before.map(|before| (Some(before.rest), Some(data.rest))).ok_or(super::image::NOT_COLUMNS)
+            before.map(|before| (Some(before.rest), Some(data.rest))).ok_or(NOT_COLUMNS)
         };
         if header[30..33] != [0; 3] {
             return Err(
@@ -143,12 +152,8 @@ impl<'a> Record<'a> {
                 header[2], header[28]
             ));
         }
-        Ok(Content::Change(Images {
-            kind,
-            changes_key: matches!(self.type_code(), 115 | 135),
-            before,
-            after,
-        }))
+        let changes_key = matches!(self.type_code(), 115 | 135);
+        Ok(Content::Change(Images { kind, changes_key, before, after }))
     }
 
     pub(super) fn system_token(&self, id: u8) -> Cow<'a, str> {

@@ -53,7 +53,7 @@ impl Row {
     fn push(&mut self, parts: &[&[u8]]) {
         self.image.extend(self.columns.to_be_bytes());
         self.image.extend((parts.iter().map(|part| part.len()).sum::<usize>() as u16).to_be_bytes());
-        for part in parts.iter() {
+        for part in parts {
             self.image.extend_from_slice(part);
         }
         self.columns += 1;
@@ -89,16 +89,8 @@ impl Writer {
             io::Result::Ok((BufWriter::with_capacity(256 << 10, file), start.len() as u64))
         };
         let (file, size) = begin().context("write", path.display())?;
-        Ok(Self {
-            trail: trail.clone(),
-            max_file_bytes,
-            number,
-            path,
-            file,
-            size,
-            definition: Vec::new(),
-            time,
-        })
+        let trail = trail.clone();
+        Ok(Self { trail, max_file_bytes, number, path, file, size, definition: Vec::new(), time })
     }
 
     /// Whether a record has room for the table's definition.
@@ -135,11 +127,8 @@ impl Writer {
 
     fn append(&mut self, record: &[u8]) -> Result<(), Fault> {
         if record.len() > MAX_RECORD {
-            return Err(Fault::new(
-                "write",
-                self.path.display(),
-                format_args!("a record cannot have {} bytes", record.len()),
-            ));
+            let cause = format!("a record cannot have {} bytes", record.len());
+            return Err(Fault::new("write", self.path.display(), cause));
         }
         self.size += record.len() as u64;
         self.file.write_all(record).context("write", self.path.display())

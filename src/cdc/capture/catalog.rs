@@ -7,7 +7,6 @@ use mysql_async::{Conn, Error};
 use crate::cdc::params::{Extract, Selection};
 use crate::cdc::trail::{Row, Writer};
 use crate::cdc::{Column, ColumnType, Table, TableName};
-use crate::cli::print_error;
 use crate::config::Findings;
 use crate::wire::mysql::{self, quote};
 
@@ -18,7 +17,7 @@ const WITHOUT_SNAPSHOTS: &str = "myisam aria memory csv archive mrg_myisam feder
 /// The longest text of a number, a date or a time.
 const SMALL_VALUE_BYTES: u64 = 70;
 
-pub struct Load {
+pub struct TableQuery {
     pub table: Table,
     pub select: String,
     /// Of its rows, by the server's statistics.
@@ -26,37 +25,40 @@ pub struct Load {
 }
 
 /// A column, and how it is read.
-struct Reading {
+struct ColumnQuery {
     column: Column,
     expression: String,
     most_bytes: u64,
 }
 
-/// Returns `None`, and says why, if a table is refused or a statement matches none.
-pub async fn choose(connection: &mut Conn, extract: &Extract) -> mysql_async::Result<Option<Vec<Load>>> {
+/// A table that is refused, or a statement that matches none, is an error among the findings.
+pub async fn choose(
+    connection: &mut Conn,
+    extract: &Extract,
+    findings: &mut Findings,
+) -> mysql_async::Result<Vec<TableQuery>> {
     let listing = "SELECT TABLE_SCHEMA, TABLE_NAME, COALESCE(ENGINE, ''), COALESCE(TABLE_ROWS, 0) \
                    FROM information_schema.TABLES \
                    WHERE TABLE_TYPE IN ('BASE TABLE', 'SYSTEM VERSIONED') ORDER BY 1, 2";
     let is_among = |list: &str, name: &str| list.split(' ').any(|one| one.eq_ignore_ascii_case(name));
-    let (mut loads, mut names, mut findings) = (Vec::new(), Vec::new(), Findings::default());
-    for (schema, table, engine, estimate) in
-        connection.query::<(String, String, String, u64), _>(listing).await?
-    {
+    let mut tables = Vec::new();
+    let mut unmatched = Vec::from_iter(&extract.selections);
+    let listed: Vec<(String, String, String, u64)> = connection.query(listing).await?;
+    for (schema, table, engine, estimate) in listed {
         if is_among(SYSTEM_SCHEMAS, &schema) {
             continue;
         }
-        let name = TableName::new(&schema, [table]);
-        names.push(name.clone());
+        let name = TableName::new([schema, table]);
+        unmatched.retain(|selection| !selection.pattern.matches(&name));
         let Some(selection) = extract.selection(&name) else { continue };
         let refusal = match describe(connection, &name, selection).await {
             Ok(Ok((table, select))) => {
                 if is_among(WITHOUT_SNAPSHOTS, &engine) {
-                    findings.warn(
-                        &selection.origin,
-                        format!("{name} is kept by {engine}, so it is read as it is, outside the snapshot"),
-                    );
+                    let note =
+                        format!("{name} is kept by {engine}, so it is read as it is, outside the snapshot");
+                    findings.warn(&selection.origin, note);
                 }
-                loads.push(Load { table, select, estimate });
+                tables.push(TableQuery { table, select, estimate });
                 continue;
             }
             Ok(Err(cause)) => cause,
@@ -65,17 +67,10 @@ pub async fn choose(connection: &mut Conn, extract: &Extract) -> mysql_async::Re
         };
         findings.error(&selection.origin, format!("{name} cannot be loaded: {refusal}"));
     }
-    for selection in extract
-        .selections
-        .iter()
-        .filter(|selection| !names.iter().any(|name| selection.pattern.matches(name)))
-    {
+    for selection in unmatched {
         findings.error(&selection.origin, "`TABLE` matches no table that this user can see");
     }
-    for finding in findings.iter() {
-        print_error(finding);
-    }
-    Ok(Some(loads).filter(|loads| !loads.is_empty() && findings.errors().next().is_none()))
+    Ok(tables)
 }
 
 /// The table and the query for its rows, or why it is refused.
@@ -92,28 +87,21 @@ async fn describe(
         connection.exec(listing, (name.schema(), name.table())).await?;
     // As in GoldenGate, all columns are the key of a table that has none.
     let has_key = rows.iter().any(|row| row.3 == "PRI");
-    let mut readings = Vec::from_iter(rows.iter().map(|(name, type_name, whole_type, key, length)| {
-        reading(
-            name,
-            type_name,
-            whole_type.contains("unsigned"),
-            length.parse().unwrap_or(0),
-            key == "PRI" || !has_key,
-        )
+    let mut queries = Vec::from_iter(rows.iter().map(|(name, type_name, whole_type, key, length)| {
+        let is_key = key == "PRI" || !has_key;
+        column_query(name, type_name, whole_type.contains("unsigned"), length.parse().unwrap_or(0), is_key)
     }));
-    let columns = readings.iter().map(|reading| reading.column.clone()).collect();
+    let columns = queries.iter().map(|query| query.column.clone()).collect();
     let table = match selection.apply(Table { name: name.clone(), columns, charset: None }) {
-        Ok(table) if Writer::can_define(&table) => table,
-        Ok(_) => {
-            return Ok(Err(
-                "it has more columns than a trail can define; leave some out with COLSEXCEPT".into()
-            ));
-        }
+        Ok(table) => table,
         Err(cause) => return Ok(Err(cause)),
     };
-    readings.retain(|reading| table.columns.iter().any(|column| column.name == reading.column.name));
+    if !Writer::can_define(&table) {
+        return Ok(Err("it has more columns than a trail can define; leave some out with COLSEXCEPT".into()));
+    }
+    queries.retain(|query| table.columns.iter().any(|column| column.name == query.column.name));
     if let Some(unknown) =
-        readings.iter().find(|reading| matches!(reading.column.kind, ColumnType::Unknown { .. }))
+        queries.iter().find(|query| matches!(query.column.kind, ColumnType::Unknown { .. }))
     {
         let (name, type_name) =
             rows.iter().find(|row| row.0 == unknown.column.name).map_or(("", ""), |row| (&row.0, &row.2));
@@ -123,12 +111,10 @@ async fn describe(
     }
 
     let from = format!("FROM {}.{} {}", quote(name.schema()), quote(name.table()), selection.predicate);
-    let select = format!(
-        "SELECT {} {from}",
-        Vec::from_iter(readings.iter().map(|reading| &*reading.expression)).join(", ")
-    );
+    let expressions = Vec::from_iter(queries.iter().map(|query| &*query.expression));
+    let select = format!("SELECT {} {from}", expressions.join(", "));
     connection.prep(&select).await?;
-    if let Some(bytes) = oversized_row(connection, &readings, &from).await? {
+    if let Some(bytes) = oversized_row(connection, &queries, &from).await? {
         return Ok(Err(format!(
             "a row takes {bytes} bytes, and a trail's record holds {}; \
              leave large columns out with COLSEXCEPT, or rows with SQLPREDICATE",
@@ -141,17 +127,17 @@ async fn describe(
 /// The bytes of the largest row, if a record cannot hold it. The server is asked only if the types allow such a row.
 async fn oversized_row(
     connection: &mut Conn,
-    readings: &[Reading],
+    queries: &[ColumnQuery],
     from: &str,
 ) -> mysql_async::Result<Option<u64>> {
     let (small, large): (Vec<_>, Vec<_>) =
-        readings.iter().partition(|reading| reading.most_bytes <= SMALL_VALUE_BYTES);
-    let sum = |readings: &[&Reading]| readings.iter().map(|reading| reading.most_bytes).sum::<u64>();
-    let fixed = sum(&small) + (readings.len() * Row::COLUMN_OVERHEAD) as u64;
+        queries.iter().partition(|query| query.most_bytes <= SMALL_VALUE_BYTES);
+    let sum = |queries: &[&ColumnQuery]| queries.iter().map(|query| query.most_bytes).sum::<u64>();
+    let fixed = sum(&small) + (queries.len() * Row::COLUMN_OVERHEAD) as u64;
     if fixed + sum(&large) <= Row::MAX_BYTES as u64 {
         return Ok(None);
     }
-    let lengths = large.iter().map(|Reading { column, expression, .. }| match column.kind {
+    let lengths = large.iter().map(|ColumnQuery { column, expression, .. }| match column.kind {
         // In UTF-8, text can be longer than it is stored. Beyond the largest packet it cannot be converted.
         ColumnType::Text { .. } => {
             format!(" + COALESCE(LENGTH(CAST({expression} AS CHAR)), LENGTH({expression}), 0)")
@@ -163,7 +149,7 @@ async fn oversized_row(
     Ok(largest.filter(|&bytes| bytes > Row::MAX_BYTES as u64))
 }
 
-fn reading(name: &str, type_name: &str, is_unsigned: bool, length: u64, is_key: bool) -> Reading {
+fn column_query(name: &str, type_name: &str, is_unsigned: bool, length: u64, is_key: bool) -> ColumnQuery {
     const TEXT: ColumnType = ColumnType::Text { varying: true };
     const BINARY: ColumnType = ColumnType::Binary { varying: true };
     const UNBOUNDED: u64 = u32::MAX as u64;
@@ -190,9 +176,6 @@ fn reading(name: &str, type_name: &str, is_unsigned: bool, length: u64, is_key: 
         | "multipolygon" | "geometrycollection" | "geomcollection" => (BINARY, plain, UNBOUNDED, UNBOUNDED),
         _ => (ColumnType::Unknown { code: 0, sub_type: 0 }, plain, 0, 0),
     };
-    Reading {
-        column: Column { name: name.to_owned(), kind, length: length.min(UNBOUNDED) as u32, is_key },
-        expression,
-        most_bytes,
-    }
+    let column = Column { name: name.to_owned(), kind, length: length.min(UNBOUNDED) as u32, is_key };
+    ColumnQuery { column, expression, most_bytes }
 }

@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::Message;
 use crate::cdc::{Kind, Position};
 use crate::event::{Batch, BatchBuilder, Headers};
 use crate::status::TableCounts;
@@ -18,6 +17,11 @@ use crate::status::TableCounts;
 const MAX_BATCH_BYTES: usize = 256 << 10;
 /// Keeps the position moving while nothing is mapped.
 const MAX_BATCH_OPERATIONS: u64 = 100_000;
+
+pub struct Message {
+    pub headers: Headers,
+    pub body: Vec<u8>,
+}
 
 #[derive(Default)]
 pub struct Piece {
