@@ -4,13 +4,9 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
-use std::sync::LazyLock;
 
-use regex::Regex;
-
-use super::{DirtyEvent, DirtyLog};
+use super::event::DirtyEvent;
 use crate::event::Event;
-use crate::files;
 use crate::status::{DirtyGroup, DirtyPage, DirtySample, Sample};
 
 /// Further groups are counted, and listed once these are dealt with.
@@ -23,26 +19,14 @@ const REASON_BYTES: usize = 1000;
 pub struct Index {
     inode: u64,
     /// The end of the last whole line that was read.
-    length: u64,
-    events: u64,
+    pub length: u64,
+    pub events: u64,
     /// With the offsets of their newest events.
     groups: Vec<(DirtyGroup, VecDeque<u64>)>,
 }
 
-impl DirtyEvent {
-    /// The same for reasons that differ only in their figures and in the value at fault.
-    pub(super) fn group(&self) -> String {
-        static PARTICULARS: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"`[^`]*`|"[^"]*"|[0-9][0-9.]*( [KMG]?i?B)?"#).expect("a valid pattern")
-        });
-        let likeness = PARTICULARS.replace_all(&self.reason, "");
-        let field = self.field.as_deref().unwrap_or_default();
-        format!("{:08x}", crc32c::crc32c([&self.component, field, &likeness].join("\n").as_bytes()))
-    }
-}
-
 impl Index {
-    fn catch_up(&mut self, file: &File) -> io::Result<()> {
+    pub fn catch_up(&mut self, file: &File) -> io::Result<()> {
         let metadata = file.metadata()?;
         if metadata.ino() != self.inode || metadata.len() < self.length {
             *self = Self { inode: metadata.ino(), ..Self::default() };
@@ -68,10 +52,8 @@ impl Index {
         let at = self.groups.iter().position(|(group, _)| group.id == id).unwrap_or(self.groups.len());
         if at == self.groups.len() && at < MAX_GROUPS {
             let (component, field, first_at) = (event.component, event.field, event.time);
-            self.groups.push((
-                DirtyGroup { id, component, field, first_at, ..DirtyGroup::default() },
-                VecDeque::new(),
-            ));
+            let group = DirtyGroup { id, component, field, first_at, ..DirtyGroup::default() };
+            self.groups.push((group, VecDeque::new()));
         }
         let Some((group, offsets)) = self.groups.get_mut(at) else { return };
         if offsets.len() == BROWSABLE {
@@ -84,34 +66,14 @@ impl Index {
         group.browsable = offsets.len();
         group.count += 1;
     }
-}
-
-/// These block.
-impl DirtyLog {
-    /// How many events the log holds, and in how many bytes.
-    pub fn size(&self) -> io::Result<(u64, u64)> {
-        self.with_index(|index, _| Ok((index.events, index.length)))
-    }
 
     /// The groups, and an event of the one that is named, or else of the first.
-    pub fn page(&self, group: Option<&str>, back: usize) -> io::Result<DirtyPage> {
-        self.with_index(|index, file| {
-            let named = index.groups.iter().find(|(other, _)| Some(other.id.as_str()) == group);
-            let offsets = named.or(index.groups.first()).map(|(_, offsets)| offsets);
-            let offset = offsets.and_then(|offsets| offsets.iter().rev().nth(back).or(offsets.front()));
-            let event = offset.map_or(Ok(None), |offset| sample_at(file, *offset))?;
-            Ok(DirtyPage { groups: index.groups.iter().map(|(group, _)| group.clone()).collect(), event })
-        })
-    }
-
-    fn with_index<T: Default>(&self, read: impl FnOnce(&Index, &File) -> io::Result<T>) -> io::Result<T> {
-        let mut index = self.index.lock();
-        let Some(file) = files::if_present(File::open(&self.path))? else {
-            *index = Index::default();
-            return Ok(T::default());
-        };
-        index.catch_up(&file)?;
-        read(&index, &file)
+    pub fn page(&self, file: &File, group: Option<&str>, back: usize) -> io::Result<DirtyPage> {
+        let named = self.groups.iter().find(|(other, _)| Some(other.id.as_str()) == group);
+        let offsets = named.or(self.groups.first()).map(|(_, offsets)| offsets);
+        let offset = offsets.and_then(|offsets| offsets.iter().rev().nth(back).or(offsets.front()));
+        let event = offset.map_or(Ok(None), |offset| sample_at(file, *offset))?;
+        Ok(DirtyPage { groups: self.groups.iter().map(|(group, _)| group.clone()).collect(), event })
     }
 }
 

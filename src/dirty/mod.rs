@@ -3,6 +3,7 @@
 //! It is one JSON object a line, described in `docs/formats.md`. Only an operator removes
 //! anything: at its cap the log refuses, and whoever wanted to write stalls.
 
+mod event;
 mod index;
 mod review;
 
@@ -12,68 +13,16 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
+pub use self::event::DirtyEvent;
 use self::index::Index;
 pub use self::review::Selected;
-use crate::event::{Event, Headers};
 use crate::fault::{Fault, FaultContext};
-use crate::format::JsonEvent;
 use crate::retry::Backoff;
 use crate::status::Probe;
 use crate::task::blocking;
 use crate::{files, text};
-
-const VERSION: u32 = 1;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct DirtyEvent {
-    version: u32,
-    time: Timestamp,
-    component: String,
-    reason: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    field: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    value: Option<String>,
-    #[serde(flatten)]
-    event: JsonEvent,
-}
-
-impl DirtyEvent {
-    pub fn new(component: &Probe, event: Event, reason: String) -> Self {
-        Self {
-            version: VERSION,
-            time: Timestamp::now(),
-            component: component.name().to_owned(),
-            reason,
-            field: None,
-            value: None,
-            event: event.into(),
-        }
-    }
-
-    /// Names the field that is at fault, and what it holds.
-    pub fn at(self, field: Option<String>, value: Option<String>) -> Self {
-        Self { field, value, ..self }
-    }
-
-    pub fn component(&self) -> &str {
-        &self.component
-    }
-
-    /// The headers and the body as they were.
-    pub fn restore(&self) -> io::Result<(Headers, Vec<u8>)> {
-        self.event.restore()
-    }
-
-    /// Nothing for a torn line or one of a later version. Those are left in the file as they are.
-    fn parse(line: &[u8]) -> Option<Self> {
-        serde_json::from_slice(line).ok().filter(|event: &Self| event.version == VERSION)
-    }
-}
 
 #[derive(Debug)]
 pub struct DirtyLog {
@@ -103,10 +52,10 @@ impl DirtyLog {
         let (log, count) = (self.clone(), events.len() as u64);
         let kept =
             blocking(move || log.append(&events)).await.context("write the dirty log", self.path.display());
-        kept.map_err(|fault| Fault {
-            cause: format!("{}; it was to keep this: {reason}", fault.cause),
-            ..fault
-        })?;
+        if let Err(mut fault) = kept {
+            fault.cause += &format!("; it was to keep this: {reason}");
+            return Err(fault);
+        }
         component.dirtied(count, &reason);
         Ok(())
     }
@@ -151,16 +100,18 @@ impl DirtyLog {
 
 #[cfg(test)]
 mod tests {
+    use jiff::Timestamp;
+
     use super::*;
+    use crate::event::{Event, Headers};
     use crate::status::Kind;
     use crate::testing::probe;
 
     fn dirty(body: &[u8]) -> DirtyEvent {
         let event = Event { headers: &Headers::from_iter([("host", "web1")]), body };
-        DirtyEvent {
-            time: Timestamp::UNIX_EPOCH,
-            ..DirtyEvent::new(&probe(Kind::Sink), event, "too long".into())
-        }
+        let mut dirty = DirtyEvent::new(&probe(Kind::Sink), event, "too long".into());
+        dirty.time = Timestamp::UNIX_EPOCH;
+        dirty
     }
 
     #[tokio::test]

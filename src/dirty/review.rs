@@ -10,7 +10,7 @@ use std::path::Path;
 use super::index::Index;
 use super::{DirtyEvent, DirtyLog};
 use crate::files;
-use crate::status::DirtySelection;
+use crate::status::{DirtyPage, DirtySelection};
 
 /// Walks the lines that the log had when it was opened, and tells those of a selection from the rest.
 pub struct Selected {
@@ -61,6 +61,25 @@ impl Selected {
 }
 
 impl DirtyLog {
+    /// How many events the log holds, and in how many bytes.
+    pub fn size(&self) -> io::Result<(u64, u64)> {
+        self.with_index(|index, _| Ok((index.events, index.length)))
+    }
+
+    pub fn page(&self, group: Option<&str>, back: usize) -> io::Result<DirtyPage> {
+        self.with_index(|index, file| index.page(file, group, back))
+    }
+
+    fn with_index<T: Default>(&self, read: impl FnOnce(&Index, &File) -> io::Result<T>) -> io::Result<T> {
+        let mut index = self.index.lock();
+        let Some(file) = files::if_present(File::open(&self.path))? else {
+            *index = Index::default();
+            return Ok(T::default());
+        };
+        index.catch_up(&file)?;
+        read(&index, &file)
+    }
+
     pub fn select(&self, wanted: &DirtySelection) -> io::Result<Selected> {
         let _appending = self.appending.lock();
         let file = File::open(&self.path)?;

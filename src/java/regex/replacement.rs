@@ -1,8 +1,6 @@
 //! Java's `replaceAll`.
 
-use std::iter::Peekable;
-use std::str::Chars;
-
+use super::translate::group_number;
 use super::{GaveUp, Regex};
 
 /// A pattern, and what its matches become.
@@ -61,17 +59,6 @@ impl Replacement {
         }
         Ok(out.map(|out| out + &text[copied..]))
     }
-}
-
-/// Java takes further digits only for as long as there is such a group.
-pub(super) fn group_number(first: char, chars: &mut Peekable<Chars>, group_count: usize) -> usize {
-    let longer = |number: usize, c: char| Some(number * 10 + c.to_digit(10)? as usize);
-    let mut number = longer(0, first).unwrap_or_default();
-    while let Some(next) = chars.peek().and_then(|&c| longer(number, c)).filter(|next| *next <= group_count) {
-        number = next;
-        chars.next();
-    }
-    number
 }
 
 #[cfg(test)]

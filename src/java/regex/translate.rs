@@ -156,9 +156,9 @@ impl Translator<'_> {
             }
             text += &(counts + "}");
         }
-        let manner = self.chars.next_if(|c| matches!(c, '?' | '+'));
-        self.out.backtracks |= manner == Some('+');
-        text.extend(manner);
+        let modifier = self.chars.next_if(|c| matches!(c, '?' | '+'));
+        self.out.backtracks |= modifier == Some('+');
+        text.extend(modifier);
         Ok(text)
     }
 
@@ -192,7 +192,10 @@ impl Translator<'_> {
                 's' => flags.dot_all = on,
                 'u' => flags.unicode_case = on,
                 'x' => flags.comments = on,
-                'U' => (flags.unicode_classes, flags.unicode_case) = (on, on),
+                'U' => {
+                    flags.unicode_classes = on;
+                    flags.unicode_case = on;
+                }
                 ':' => return Ok("(?:".into()),
                 ')' => {
                     self.outer_flags.pop();
@@ -219,7 +222,7 @@ impl Translator<'_> {
                 let name = self.until('>');
                 *self.out.group_names.get(&name).ok_or_else(|| format!("no group is named `{name}`"))?
             }
-            '1'..='9' => super::replacement::group_number(c, &mut self.chars, self.out.group_count),
+            '1'..='9' => group_number(c, &mut self.chars, self.out.group_count),
             _ => return Ok(format!(r"\{c}")),
         };
         Ok(format!(r"(?{}:\{group})", if self.flags.ignores_case { "i" } else { "" }))
@@ -237,7 +240,10 @@ impl Translator<'_> {
                     }
                 }
                 ']' if depth == 1 => return Ok(self.folded(&(text + "]"))),
-                ']' => (depth, text) = (depth - 1, text + "]"),
+                ']' => {
+                    depth -= 1;
+                    text.push(']');
+                }
                 '&' if self.eat('&') => text += "&&",
                 _ => text += &self.member_or_range(c)?,
             }
@@ -329,6 +335,17 @@ impl Translator<'_> {
             class.into()
         }
     }
+}
+
+/// Java takes further digits only for as long as there is such a group.
+pub fn group_number(first: char, chars: &mut Peekable<Chars>, group_count: usize) -> usize {
+    let longer = |number: usize, c: char| Some(number * 10 + c.to_digit(10)? as usize);
+    let mut number = longer(0, first).unwrap_or_default();
+    while let Some(next) = chars.peek().and_then(|&c| longer(number, c)).filter(|next| *next <= group_count) {
+        number = next;
+        chars.next();
+    }
+    number
 }
 
 /// Java's POSIX classes are ASCII only; the other names are Unicode's.

@@ -1,0 +1,71 @@
+//! One line of the dirty log.
+
+use std::io;
+use std::sync::LazyLock;
+
+use jiff::Timestamp;
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use crate::event::{Event, Headers};
+use crate::format::JsonEvent;
+use crate::status::Probe;
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DirtyEvent {
+    version: u32,
+    pub(super) time: Timestamp,
+    pub(super) component: String,
+    pub(super) reason: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) field: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) value: Option<String>,
+    #[serde(flatten)]
+    event: JsonEvent,
+}
+
+impl DirtyEvent {
+    pub fn new(component: &Probe, event: Event, reason: String) -> Self {
+        Self {
+            version: VERSION,
+            time: Timestamp::now(),
+            component: component.name().to_owned(),
+            reason,
+            field: None,
+            value: None,
+            event: event.into(),
+        }
+    }
+
+    /// Names the field that is at fault, and what it holds.
+    pub fn at(self, field: Option<String>, value: Option<String>) -> Self {
+        Self { field, value, ..self }
+    }
+
+    pub fn component(&self) -> &str {
+        &self.component
+    }
+
+    /// The headers and the body as they were.
+    pub fn restore(&self) -> io::Result<(Headers, Vec<u8>)> {
+        self.event.restore()
+    }
+
+    /// The same for reasons that differ only in their figures and in the value at fault.
+    pub(super) fn group(&self) -> String {
+        static VARIABLE_PARTS: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"`[^`]*`|"[^"]*"|[0-9][0-9.]*( [KMG]?i?B)?"#).expect("a valid pattern")
+        });
+        let template = VARIABLE_PARTS.replace_all(&self.reason, "");
+        let field = self.field.as_deref().unwrap_or_default();
+        format!("{:08x}", crc32c::crc32c([&self.component, field, &template].join("\n").as_bytes()))
+    }
+
+    /// Returns `None` for a torn line or one of a later version. Those are left in the file as they are.
+    pub(super) fn parse(line: &[u8]) -> Option<Self> {
+        serde_json::from_slice(line).ok().filter(|event: &Self| event.version == VERSION)
+    }
+}
