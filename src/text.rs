@@ -8,6 +8,14 @@ pub fn amount(value: f64) -> String {
     scaled(value, 1000.0, &["", "k", "M", "G", "T"])
 }
 
+/// `1,234,567`.
+pub fn grouped(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        _ => format!("{},{:03}", grouped(count / 1000), count % 1000),
+    }
+}
+
 /// Events a second. A trickle is not rounded down to nothing.
 pub fn rate(per_second: f64) -> String {
     match per_second {

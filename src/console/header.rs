@@ -4,8 +4,7 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 
 use super::keymap::Action;
-use super::screen::Scene;
-use super::widgets::{Text, clip, escaped_span, line, plain, wrap};
+use super::widgets::{Scene, Text, clip, escaped_span, line, plain, wrap};
 use crate::status::{Diagnosis, Health, Remedy, Snapshot, report::or_unknown};
 use crate::text::{self, counted};
 
@@ -18,18 +17,10 @@ pub fn lines(scene: &Scene, width: usize) -> Vec<Text> {
     let mut lines = vec![summary(scene, width)];
     match (&snapshot.stale, snapshot.verdict.diagnoses.as_slice()) {
         (Some((_, why)), _) => {
-            lines.extend(wrap(
-                line(format!("! {} cannot be reached: {why}", snapshot.agent), theme.bad),
-                width,
-                2,
-            ));
-            lines.push(
-                plain(format!(
-                    "  Reconnecting. What is shown is from {}.",
-                    snapshot.clock(snapshot.taken_at)
-                ))
-                .into(),
-            );
+            let cause = format!("! {} cannot be reached: {why}", snapshot.agent);
+            lines.extend(wrap(line(cause, theme.bad), width, 2));
+            let taken_at = snapshot.clock(snapshot.taken_at);
+            lines.push(plain(format!("  Reconnecting. What is shown is from {taken_at}.")).into());
         }
         (None, []) => lines.push(line(format!("  {}", all_is_well(snapshot)), theme.dim)),
         (None, [worst, others @ ..]) => {
@@ -59,16 +50,14 @@ fn next_step(scene: &Scene, worst: &Diagnosis, others: usize, width: usize) -> V
         Remedy::ReviewDirty => "review them".into(),
     });
     let offers = [(Action::Fix, fix), (Action::Verdict, (others > 0).then(|| format!("{others} more")))];
-    let keys: Vec<Span> = (offers.into_iter())
-        .filter_map(|(action, label)| Some((scene.view.key(action)?, label?)))
-        .flat_map(|(key, label)| {
-            [
-                plain("  "),
-                escaped_span(format!("[{key}]"), scene.theme.accent.bold()),
-                escaped_span(format!(" {label}"), scene.theme.accent),
-            ]
-        })
-        .collect();
+    let accent = scene.theme.accent;
+    let mut keys = Vec::new();
+    for (action, label) in offers {
+        if let (Some(key), Some(label)) = (scene.view.key(action), label) {
+            let key = escaped_span(format!("[{key}]"), accent.bold());
+            keys.extend([plain("  "), key, escaped_span(format!(" {label}"), accent)]);
+        }
+    }
     let mut lines = wrap(plain(format!("  {}", worst.next_step)).into(), width, 2);
     match lines.last_mut() {
         Some(last) if last.width() + keys.iter().map(Span::width).sum::<usize>() <= width => {
@@ -84,11 +73,8 @@ fn all_is_well(snapshot: &Snapshot) -> String {
         snapshot.channels.iter().find(|channel| channel.out_rate > 0.0 && snapshot.is_behind(channel));
     match behind {
         Some(channel) => {
-            format!(
-                "{} is catching up, with {} to go.",
-                channel.reading.name,
-                counted(channel.accounts.held(), "event")
-            )
+            let left = counted(channel.accounts.held(), "event");
+            format!("{} is catching up, with {left} to go.", channel.reading.name)
         }
         None if snapshot.verdict.health == Health::Idle => "Nothing to read, and nothing is wrong.".into(),
         None => "Data is moving, and nothing is wrong.".into(),
@@ -107,10 +93,8 @@ fn summary(Scene { snapshot, theme, .. }: &Scene, width: usize) -> Text {
         escaped_span(format!(" {word} {} ", text::duration(lasted)), style.bold().reversed()),
     ]);
     let count = |count: Option<u64>, alarm: Style| {
-        escaped_span(
-            or_unknown(count, |count| text::amount(count as f64)),
-            if count > Some(0) { alarm } else { Style::new() },
-        )
+        let style = if count > Some(0) { alarm } else { Style::new() };
+        escaped_span(or_unknown(count, |count| text::amount(count as f64)), style)
     };
     let figures = [
         ("in", plain(text::rate(totals.rate_in))),
@@ -119,15 +103,12 @@ fn summary(Scene { snapshot, theme, .. }: &Scene, width: usize) -> Text {
         ("dirty", count(snapshot.dirty.events, theme.warning)),
     ];
     let gap = if width < 100 { "  " } else { "    " };
-    summary.extend(
-        figures
-            .into_iter()
-            .flat_map(|(name, value)| [escaped_span(format!("{gap}{name} "), theme.dim), value.bold()]),
-    );
-    summary.extend(
-        time_until_full(snapshot)
-            .map(|time_until_full| escaped_span(format!("{gap}{time_until_full}"), theme.warning.bold())),
-    );
+    for (name, value) in figures {
+        summary.extend([escaped_span(format!("{gap}{name} "), theme.dim), value.bold()]);
+    }
+    if let Some(outlook) = time_until_full(snapshot) {
+        summary.push_span(escaped_span(format!("{gap}{outlook}"), theme.warning.bold()));
+    }
     summary
 }
 

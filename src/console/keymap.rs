@@ -141,8 +141,9 @@ impl Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut held = PREFIXES.iter().filter(|(_, modifier)| self.modifiers.contains(*modifier));
-        held.try_for_each(|(prefix, _)| f.write_str(prefix))?;
+        for (prefix, _) in PREFIXES.iter().filter(|(_, modifier)| self.modifiers.contains(*modifier)) {
+            f.write_str(prefix)?;
+        }
         match NAMED_KEYS.iter().find(|(_, code)| *code == self.code) {
             Some((name, _)) => f.write_str(name),
             None => self.code.fmt(f),
@@ -186,7 +187,7 @@ impl Keymap {
     /// An action that the file names has only the keys given there.
     pub(super) fn parse(file: &UserFile) -> Result<Self, String> {
         let names: Vec<_> = BINDINGS.iter().map(|binding| binding.name).collect();
-        let (mut keymap, mut wishes) = (Self::default(), Vec::new());
+        let (mut keymap, mut requested) = (Self::default(), Vec::new());
         for (name, keys) in file.parse::<KeyFile>()?.keys {
             let action = BINDINGS[file.look_up(&name, "action", &names)?].action;
             keymap.0.retain(|(_, bound)| *bound != action);
@@ -197,9 +198,9 @@ impl Keymap {
             if keys.is_empty() && action == Action::Quit {
                 return Err(file.error(name.span(), "`quit` needs a key"));
             }
-            wishes.extend(keys.into_iter().map(|key| (key, action, name.span())));
+            requested.extend(keys.into_iter().map(|key| (key, action, name.span())));
         }
-        for (text, action, at) in wishes {
+        for (text, action, at) in requested {
             let unknown =
                 format_args!("`{text}` is no key; write such as p, P, ctrl-p, alt-p, F5, enter or pageup");
             let key = Key::parse(&text).ok_or_else(|| file.error(at.clone(), unknown))?;

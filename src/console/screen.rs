@@ -21,18 +21,14 @@ use super::dialog::Dialog;
 use super::keymap::Action;
 use super::theme::Theme;
 use super::view::{Page, Role, View};
-use super::widgets::{Text, clip_start, escaped_span, line, paint, paint_scrolled, panel, plain, wrap};
+use super::widgets::{
+    Scene, Text, clip_start, escaped_span, line, paint, paint_scrolled, panel, plain, wrap,
+};
 use super::{header, pages};
-use crate::status::{Grade, Kind, Snapshot};
+use crate::status::{Kind, Snapshot};
 
 const NOTICE_TIME: Duration = Duration::from_secs(8);
 const DIALOG_WIDTH: u16 = 76;
-
-pub struct Scene<'a> {
-    pub view: &'a View,
-    pub snapshot: &'a Snapshot,
-    pub theme: &'a Theme,
-}
 
 /// Tells how far what it drew can be scrolled.
 pub fn draw(frame: &mut Frame, view: &View, snapshot: &Snapshot, theme: &Theme) -> usize {
@@ -40,10 +36,10 @@ pub fn draw(frame: &mut Frame, view: &View, snapshot: &Snapshot, theme: &Theme) 
     buffer.set_style(area, theme.base);
     let within = |area: Rect| area.inner(Margin::new(1, 0));
     let width = usize::from(within(area).width);
-    let (verdict, news) = (header::lines(&scene, width), news(&scene, width));
+    let (verdict, status_line) = (header::lines(&scene, width), status_line(&scene, width));
     // On a tiny screen the verdict has the first claim, then the keys.
     let mut room = area.height;
-    let [top, keys, last, tabs] = [verdict.len(), 1, news.len(), 1].map(|rows| {
+    let [top, keys, last, tabs] = [verdict.len(), 1, status_line.len(), 1].map(|rows| {
         let granted = room.min(rows as u16);
         room -= granted;
         granted
@@ -54,7 +50,7 @@ pub fn draw(frame: &mut Frame, view: &View, snapshot: &Snapshot, theme: &Theme) 
     draw_tabs(buffer, within(tabs), &scene);
     let mut scroll_limit =
         if body.height >= 3 && body.width >= 12 { pages::draw(buffer, body, &scene) } else { 0 };
-    paint(buffer, within(last), news);
+    paint(buffer, within(last), status_line);
     paint(buffer, within(keys), [hints(&scene, width)]);
     if snapshot.stale.is_some() || view.dialog.is_some() {
         buffer.set_style(body, theme.dim.not_bold());
@@ -87,47 +83,39 @@ fn draw_tabs(buffer: &mut Buffer, area: Rect, Scene { view, snapshot, theme }: &
 }
 
 /// The filter while it is typed, the answer to the last key while it is fresh, or else the last fault.
-fn news(Scene { view, snapshot, theme }: &Scene, width: usize) -> Vec<Text> {
+fn status_line(Scene { view, snapshot, theme }: &Scene, width: usize) -> Vec<Text> {
     let faults =
         snapshot.readings().filter_map(|reading| Some((&reading.name, reading.last_fault.as_ref()?)));
-    let by_key =
-        |action, text: &str| view.key(action).map(|key| format!(" {key} {text}")).unwrap_or_default();
-    let news = match (&view.notice, faults.max_by_key(|(_, record)| record.last_seen)) {
-        _ if view.is_typing_filter => Line::from(vec![
-            escaped_span("filter: ", theme.accent),
-            plain(&view.filter),
-            plain(" ").reversed(),
-        ]),
+    let with_hint = |text: &str, action, hint: &str| match view.key(action) {
+        Some(key) => format!("{text} {key} {hint}"),
+        None => text.to_owned(),
+    };
+    let is_healthy_demo = !snapshot.drills.is_empty() && snapshot.drills.iter().all(|drill| !drill.injected);
+    let status_line = match (&view.notice, faults.max_by_key(|(_, record)| record.last_seen)) {
+        _ if view.is_typing_filter => input("filter", plain(&view.filter), theme),
         _ if view.is_waiting => line("Waiting for the agent…", theme.dim),
         (Some((at, grade, text)), _) if snapshot.age(*at) < NOTICE_TIME => {
             return wrap(line(text, theme.grade(*grade)), width, 0).into_iter().take(3).collect();
         }
         _ if snapshot.plan.change_pending => {
-            let text = format!(
-                "The configuration has changed; the reload is pending.{}",
-                by_key(Action::Reload, "previews it.")
-            );
-            line(text, theme.grade(Grade::Warning))
+            let text = "The configuration has changed; the reload is pending.";
+            line(with_hint(text, Action::Reload, "previews it."), theme.warning)
         }
-        _ if view.page != Page::Lab
-            && !snapshot.drills.is_empty()
-            && snapshot.drills.iter().all(|drill| !drill.injected) =>
-        {
-            line(
-                format!(
-                    "This is a demo, with real components.{}",
-                    by_key(Action::Lab, "breaks things on purpose.")
-                ),
-                theme.second,
-            )
+        _ if is_healthy_demo && view.page != Page::Lab => {
+            let text = "This is a demo, with real components.";
+            line(with_hint(text, Action::Lab, "breaks things on purpose."), theme.second)
         }
-        (_, Some((name, record))) => line(
-            format!("last fault {} {name} {}", snapshot.clock(record.last_seen), record.fault),
-            theme.dim,
-        ),
+        (_, Some((name, last))) => {
+            line(format!("last fault {} {name} {}", snapshot.clock(last.last_seen), last.fault), theme.dim)
+        }
         (_, None) => line("no fault so far", theme.dim),
     };
-    vec![news]
+    vec![status_line]
+}
+
+/// A text that is being typed, with its label and the cursor.
+fn input(label: &str, typed: Span<'static>, theme: &Theme) -> Text {
+    Line::from(vec![escaped_span(format!("{label}: "), theme.accent), typed, plain(" ").reversed()])
 }
 
 /// The keys that matter on this page, as many as fit. Help and quit always do.
@@ -144,32 +132,21 @@ fn hints(Scene { view, snapshot, theme }: &Scene, width: usize) -> Text {
             Kind::Sink => vec![pause, (Retry, "retry")],
         }
     });
+    let [back, tap, next] = [(Back, "back"), (Tap, "tap"), (Right, "next")];
+    let [filter, faults] = [(Filter, "filter"), (FaultsOnly, "faults")];
+    let [report, zoom] = [(Report, "report"), (Zoom, "zoom")];
     let wanted = match (view.page, &view.dialog) {
         (_, Some(dialog)) => {
             let yes = (dialog.verb.is_some() && dialog.field.is_none()).then_some((Confirm, "yes"));
             [(NextView, "switch"), (Open, "choose"), (Back, "cancel")].into_iter().chain(yes).collect()
         }
         (Page::Flows, _) => {
-            let rest = vec![
-                (Tap, "tap"),
-                (Reload, "reload"),
-                (Filter, "filter"),
-                (FaultsOnly, "faults"),
-                (Report, "report"),
-                (Zoom, "zoom"),
-            ];
+            let rest = vec![tap, (Reload, "reload"), filter, faults, report, zoom];
             [vec![(Open, "detail")], of_row, rest].concat()
         }
-        (Page::Hosts, _) => [vec![(Open, "detail")], of_row, vec![(Tap, "tap")]].concat(),
-        (Page::Detail, _) => [
-            vec![(Back, "back")],
-            of_row,
-            vec![(Tap, "tap"), (Counts, "counts"), (Zoom, "zoom"), (Right, "next")],
-        ]
-        .concat(),
-        (Page::Tap, _) => {
-            vec![(Back, "back"), (Freeze, "freeze"), (Up, "older"), (Skip, "skip first"), (Right, "next")]
-        }
+        (Page::Hosts, _) => [vec![(Open, "detail")], of_row, vec![tap]].concat(),
+        (Page::Detail, _) => [vec![back], of_row, vec![tap, (Counts, "counts"), zoom, next]].concat(),
+        (Page::Tap, _) => vec![back, (Freeze, "freeze"), (Up, "older"), (Skip, "skip first"), next],
         (Page::Dirty, _) => vec![
             (Replay, "replay"),
             (Export, "export"),
@@ -177,21 +154,15 @@ fn hints(Scene { view, snapshot, theme }: &Scene, width: usize) -> Text {
             (Left, "older"),
             (Right, "newer"),
         ],
-        (Page::Timeline, _) => vec![(Up, "earlier"), (Filter, "filter"), (Report, "report")],
-        (Page::Log, _) => {
-            vec![(Up, "earlier"), (Filter, "filter"), (FaultsOnly, "faults"), (Report, "report")]
-        }
-        (Page::System, _) => vec![(Zoom, "zoom"), (Report, "report")],
-        (Page::Lab, _) if view.offers(Fix) => vec![(Open, "inject or heal"), (Down, "next"), (Back, "back")],
-        _ => vec![(Back, "back"), (Down, "scroll")],
+        (Page::Timeline, _) => vec![(Up, "earlier"), filter, report],
+        (Page::Log, _) => vec![(Up, "earlier"), filter, faults, report],
+        (Page::System, _) => vec![zoom, report],
+        (Page::Lab, _) if view.offers(Fix) => vec![(Open, "inject or heal"), (Down, "next"), back],
+        _ => vec![back, (Down, "scroll")],
     };
     let spans = |(action, label): (Action, &str)| {
-        view.key(action).map(|key| {
-            vec![
-                escaped_span(key.to_string(), theme.accent.bold()),
-                escaped_span(format!(" {label}  "), theme.dim),
-            ]
-        })
+        let key = escaped_span(view.key(action)?.to_string(), theme.accent.bold());
+        Some([key, escaped_span(format!(" {label}  "), theme.dim)])
     };
     let always = [(Help, "help"), (Quit, if view.role == Role::Owner { "quit" } else { "detach" })];
     let always: Vec<Span> =
@@ -212,28 +183,18 @@ fn draw_dialog(buffer: &mut Buffer, area: Rect, dialog: &Dialog, theme: &Theme) 
     let mut controls = vec![Line::default()];
     if let Some((label, typed)) = &dialog.field {
         let typed = clip_start(typed, width.saturating_sub(label.len() + 3));
-        controls.push(Line::from(vec![
-            escaped_span(format!("{label}: "), theme.accent),
-            plain(typed).bold(),
-            plain(" ").reversed(),
-        ]));
+        controls.push(input(label, plain(typed).bold(), theme));
         controls.push(line(dialog.complaint.as_deref().unwrap_or_default(), theme.bad));
     }
     let button = |label: &str, has_focus: bool, style: Style| match has_focus {
         true => escaped_span(format!("[ {label} ]"), style.bold().reversed()),
         false => escaped_span(format!("  {label}  "), style),
     };
-    let mut buttons = Line::from(button(
-        if dialog.verb.is_some() { "Cancel" } else { "Close" },
-        !dialog.is_on_verb,
-        theme.accent,
-    ));
-    buttons.extend(
-        dialog
-            .verb
-            .into_iter()
-            .flat_map(|verb| [plain("   "), button(verb, dialog.is_on_verb, theme.warning)]),
-    );
+    let dismiss = if dialog.verb.is_some() { "Cancel" } else { "Close" };
+    let mut buttons = Line::from(button(dismiss, !dialog.is_on_verb, theme.accent));
+    if let Some(verb) = dialog.verb {
+        buttons.extend([plain("   "), button(verb, dialog.is_on_verb, theme.warning)]);
+    }
     controls.push(buttons.centered());
 
     let height = (lines.len() + controls.len() + 3).min(area.height.into()) as u16;

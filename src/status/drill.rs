@@ -1,18 +1,8 @@
 //! Faults that an operator can bring about on purpose. Only the lab offers any.
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 
-use super::{Link, Snapshot};
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Drill {
-    pub name: String,
-    pub title: String,
-    /// What is done to bring it about, and what to try then.
-    pub guide: String,
-    pub injected: bool,
-}
+use super::{Drill, Link, Snapshot};
 
 #[async_trait]
 pub trait Drills: Send + Sync {

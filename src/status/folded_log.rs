@@ -20,16 +20,16 @@ struct Run {
 }
 
 impl FoldedLog {
-    /// Whether `message` is new and should be logged now. Messages with the same `likeness` fold.
-    pub fn admit(&mut self, likeness: &str, message: &str, now: Instant) -> bool {
-        let known = self.0.len() < MAX_DISTINCT || self.0.contains_key(likeness);
-        let likeness = if known { likeness } else { "" };
-        if let Some(run) = self.0.get_mut(likeness) {
+    /// Whether `message` is new and should be logged now. Messages with the same `key` fold.
+    pub fn admit(&mut self, key: &str, message: &str, now: Instant) -> bool {
+        let known = self.0.len() < MAX_DISTINCT || self.0.contains_key(key);
+        let key = if known { key } else { "" };
+        if let Some(run) = self.0.get_mut(key) {
             run.repeats += 1;
             message.clone_into(&mut run.latest);
             return false;
         }
-        self.0.insert(likeness.to_owned(), Run { latest: message.to_owned(), repeats: 0, logged_at: now });
+        self.0.insert(key.to_owned(), Run { latest: message.to_owned(), repeats: 0, logged_at: now });
         true
     }
 

@@ -44,13 +44,9 @@ impl Latency {
 
     pub fn since(&self, earlier: &Self) -> Self {
         let before = earlier.buckets.iter().chain(std::iter::repeat(&0));
+        let buckets = self.buckets.iter().zip(before).map(|(now, before)| now.saturating_sub(*before));
         Self {
-            buckets: self
-                .buckets
-                .iter()
-                .zip(before)
-                .map(|(now, before)| now.saturating_sub(*before))
-                .collect(),
+            buckets: buckets.collect(),
             total_micros: self.total_micros.saturating_sub(earlier.total_micros),
         }
     }

@@ -22,7 +22,7 @@ pub mod verdict;
 
 pub use answer::*;
 pub use command::{Command, DirtySelection, Subject};
-pub use drill::{Drill, Drills};
+pub use drill::Drills;
 pub use history::{History, Metric, Series};
 pub use latency::Latency;
 pub use link::{Link, Request};

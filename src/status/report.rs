@@ -7,7 +7,7 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use super::{EventAccounts, Kind, LogLine, Reading, Snapshot};
+use super::{ChannelStatus, EventAccounts, Kind, LogLine, Reading, Snapshot};
 use crate::fault::FaultContext;
 use crate::text::{self, printable};
 
@@ -60,37 +60,12 @@ pub fn incident(snapshot: &Snapshot, log: &[LogLine]) -> String {
         lines.extend(body);
     };
     section("Verdict", summary(snapshot));
-    let accounts =
-        snapshot.channels.iter().map(|channel| {
-            let EventAccounts {
-                accepted,
-                recovered,
-                delivered,
-                queued,
-                in_flight,
-                dirty,
-                lost,
-                sent,
-                withdrawn,
-            } = channel.accounts;
-            let sent = if channel.shared.is_some() { format!(" + {sent} sent") } else { String::new() };
-            let withdrawn = if withdrawn > 0 { format!(" + {withdrawn} withdrawn") } else { String::new() };
-            format!(
-                "{}: {accepted} accepted + {recovered} recovered = {delivered} delivered + {queued} queued + \
-             {in_flight} in flight + {dirty} dirty + {lost} lost{sent}{withdrawn}",
-                channel.reading.name
-            )
-        });
-    section("Books", accounts.collect());
+    section("Books", snapshot.channels.iter().map(equation).collect());
     let faults = snapshot.readings().filter_map(|reading| {
         let last = reading.last_fault.as_ref()?;
         let (since, until) = (snapshot.clock(last.since), snapshot.clock(last.last_seen));
-        Some(format!(
-            "{since} to {until} {} {} ({})",
-            reading.name,
-            last.fault,
-            text::counted(last.count, "time")
-        ))
+        let times = text::counted(last.count, "time");
+        Some(format!("{since} to {until} {} {} ({times})", reading.name, last.fault))
     });
     section("Last faults", faults.collect());
     let mut host = vec![format!(
@@ -117,6 +92,18 @@ pub fn incident(snapshot: &Snapshot, log: &[LogLine]) -> String {
     let last = own[own.len().saturating_sub(LOG_LINES)..].iter();
     section("Log", last.map(|line| log_line(snapshot, line)).collect());
     lines.iter().map(|line| format!("{}\n", printable(line.trim_end()))).collect()
+}
+
+fn equation(channel: &ChannelStatus) -> String {
+    let EventAccounts { accepted, recovered, delivered, queued, in_flight, dirty, lost, sent, withdrawn } =
+        channel.accounts;
+    let sent = if channel.shared.is_some() { format!(" + {sent} sent") } else { String::new() };
+    let withdrawn = if withdrawn > 0 { format!(" + {withdrawn} withdrawn") } else { String::new() };
+    format!(
+        "{}: {accepted} accepted + {recovered} recovered = {delivered} delivered + {queued} queued + \
+         {in_flight} in flight + {dirty} dirty + {lost} lost{sent}{withdrawn}",
+        channel.reading.name
+    )
 }
 
 pub fn log_line(snapshot: &Snapshot, line: &LogLine) -> String {

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 use serde::{Deserialize, Serialize};
 
-use super::{Drill, Kind, Latency, Moment, Subject, Verdict};
+use super::{Kind, Latency, Moment, Subject, Verdict};
 use crate::config::Finding;
 use crate::fault::Fault;
 use crate::text;
@@ -125,7 +125,6 @@ pub struct Reading {
     /// The latest, whether or not it still stands.
     pub last_fault: Option<FaultRecord>,
     /// The latest of those that were over as soon as they happened.
-    #[serde(default)]
     pub last_incident: Option<FaultRecord>,
     /// The latest reason for which an event went to the dirty log.
     pub last_dirty: Option<Moment>,
@@ -207,10 +206,8 @@ pub struct Counters {
     pub fetch_micros: u64,
     pub commit_micros: u64,
     /// By the reason, which is mostly the name of a setting.
-    #[serde(default)]
     pub files_closed: BTreeMap<String, u64>,
-    /// Events that were filed by the agent's clock, for want of a `timestamp` header.
-    #[serde(default)]
+    /// Events that were filed by the agent's clock, because they had no `timestamp` header.
     pub unstamped: u64,
 
     pub dirty: u64,
@@ -230,7 +227,6 @@ pub struct SourceStatus {
     /// Whether an operator can move those positions.
     pub resettable: bool,
     /// For a source of change data: its busiest tables, by name.
-    #[serde(default)]
     pub tables: Vec<(String, TableCounts)>,
 }
 
@@ -377,7 +373,6 @@ pub struct EventAccounts {
     /// Written to a shared topic.
     pub sent: u64,
     /// Taken back by a sender that had stopped waiting for delivery, and still has them.
-    #[serde(default)]
     pub withdrawn: u64,
 }
 
@@ -394,6 +389,12 @@ pub struct DiskStatus {
     pub free_bytes: Option<u64>,
     /// Puts stop when free space falls below this.
     pub reserved_bytes: u64,
+}
+
+impl DiskStatus {
+    pub fn headroom(&self) -> Option<u64> {
+        self.free_bytes.map(|free| free.saturating_sub(self.reserved_bytes))
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -435,6 +436,16 @@ pub struct PlanStatus {
     pub change_pending: bool,
     pub reload_refused: Option<String>,
     pub stopping: bool,
+}
+
+/// A fault that the lab can bring about.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Drill {
+    pub name: String,
+    pub title: String,
+    /// What is done to bring it about, and what to try then.
+    pub guide: String,
+    pub injected: bool,
 }
 
 /// A figure is absent while it is unknown.

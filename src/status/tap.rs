@@ -14,8 +14,8 @@ use crate::event::{Batch, Event};
 /// A tap closes by itself when nobody has read it for this long, so a watcher that dies leaves none open.
 const LEASE: Duration = Duration::from_secs(3);
 const KEPT: usize = 100;
-const SAMPLES_PER_TURN: usize = 5;
-const TURN: Duration = Duration::from_millis(250);
+const SAMPLES_PER_INTERVAL: usize = 5;
+const INTERVAL: Duration = Duration::from_millis(250);
 const SAMPLE_BYTES: usize = 4 << 10;
 
 /// An event for reading. Bytes that are not UTF-8 are written `\xNN`.
@@ -61,8 +61,8 @@ pub struct Tap {
 struct Open {
     until: Instant,
     samples: VecDeque<Sample>,
-    /// When the present turn began, and how many samples it has taken.
-    turn: (Instant, usize),
+    interval_start: Instant,
+    taken_in_interval: usize,
 }
 
 impl Tap {
@@ -75,23 +75,25 @@ impl Tap {
     fn sample(&self, batch: &Batch, now: Instant) {
         // Rather no sample than a wait for a watcher.
         let Some(mut open) = self.open.try_lock() else { return };
-        let Some(Open { samples, turn, .. }) = &mut *open else { return };
-        if now >= turn.0 + TURN {
-            *turn = (now, 0);
+        let Some(open) = &mut *open else { return };
+        if now >= open.interval_start + INTERVAL {
+            open.interval_start = now;
+            open.taken_in_interval = 0;
         }
-        for event in batch.iter().take(SAMPLES_PER_TURN - turn.1) {
-            if samples.len() == KEPT {
-                samples.pop_front();
+        for event in batch.iter().take(SAMPLES_PER_INTERVAL - open.taken_in_interval) {
+            if open.samples.len() == KEPT {
+                open.samples.pop_front();
             }
-            samples.push_back(Sample::of(event, Timestamp::now(), SAMPLE_BYTES));
-            turn.1 += 1;
+            open.samples.push_back(Sample::of(event, Timestamp::now(), SAMPLE_BYTES));
+            open.taken_in_interval += 1;
         }
     }
 
     /// Opens the tap, or keeps it open, and gives what it has caught.
     pub fn read(&self, now: Instant) -> Vec<Sample> {
         let mut open = self.open.lock();
-        let open = open.get_or_insert_with(|| Open { until: now, samples: VecDeque::new(), turn: (now, 0) });
+        let new = || Open { until: now, samples: VecDeque::new(), interval_start: now, taken_in_interval: 0 };
+        let open = open.get_or_insert_with(new);
         open.until = now + LEASE;
         self.is_open.store(true, Ordering::Relaxed);
         open.samples.iter().cloned().collect()
@@ -120,9 +122,9 @@ mod tests {
         for _ in 0..3 {
             tap.sample(&numbered(0..1000), start);
         }
-        assert_eq!(tap.read(start).len(), SAMPLES_PER_TURN);
-        for turn in 1..100 {
-            tap.sample(&numbered(0..1000), start + TURN * turn);
+        assert_eq!(tap.read(start).len(), SAMPLES_PER_INTERVAL);
+        for interval in 1..100 {
+            tap.sample(&numbered(0..1000), start + INTERVAL * interval);
         }
         assert_eq!(tap.read(start).len(), KEPT);
         tap.close_if_unread(start + LEASE);

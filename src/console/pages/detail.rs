@@ -5,10 +5,9 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 
-use super::{detail_rows, split};
-use crate::console::screen::Scene;
+use super::detail_rows;
 use crate::console::view::Row;
-use crate::console::widgets::{Text, paint, scroll_bar};
+use crate::console::widgets::{Scene, Text, chart, paint, scroll_bar, split};
 use crate::status::{Kind, Metric};
 
 const LEAST_CHART: usize = 6;
@@ -25,16 +24,16 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, row: Row) -> usize {
         ("Settings", detail_rows::settings(scene, &row, width)),
     ];
     let boxed = |lines: &[Text]| if lines.is_empty() { 0 } else { lines.len().min(MOST_LINES) + 2 };
-    let cards_height = cards.iter().map(|(_, figures)| figures.len() + 2).max().unwrap_or(0);
+    let cards_height = cards.iter().map(|card| card.height() + 2).max().unwrap_or(0);
     let (room, above) = (usize::from(area.height), boxed(&status_rows) + cards_height);
     let fixed = above + lists.iter().map(|(_, lines)| boxed(lines)).sum::<usize>();
     // If not everything fits, the first screen ends with the counters.
-    let chart = match room.saturating_sub(fixed) {
+    let chart_height = match room.saturating_sub(fixed) {
         left @ LEAST_CHART.. => left,
         _ => room.saturating_sub(above).clamp(LEAST_CHART, 12),
     };
 
-    let mut sheet = Buffer::empty(Rect::new(0, 0, area.width, (fixed + chart) as u16));
+    let mut sheet = Buffer::empty(Rect::new(0, 0, area.width, (fixed + chart_height) as u16));
     sheet.set_style(sheet.area, scene.theme.base);
     let [top, below] = split(sheet.area, boxed(&status_rows));
     let title =
@@ -46,21 +45,18 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, row: Row) -> usize {
     let inner = scene.panel(&mut sheet, top, &title, &since);
     paint(&mut sheet, inner, status_rows);
 
-    let [charts, below] = split(below, chart);
-    match row.kind {
-        Kind::Source => scene.charts(&mut sheet, charts, &[("Accepted", &[Metric::In])]),
-        Kind::Sink => scene.charts(&mut sheet, charts, &[("Delivered", &[Metric::Out])]),
-        Kind::Channel => scene.charts(
-            &mut sheet,
-            charts,
-            &[("Events", &[Metric::In, Metric::Out]), ("Fill", &[Metric::FillPercent])],
-        ),
-    }
+    let [charts, below] = split(below, chart_height);
+    let metrics: &[(_, &[_])] = match row.kind {
+        Kind::Source => &[("Accepted", &[Metric::In])],
+        Kind::Sink => &[("Delivered", &[Metric::Out])],
+        Kind::Channel => &[("Events", &[Metric::In, Metric::Out]), ("Fill", &[Metric::FillPercent])],
+    };
+    chart::draw_row(&mut sheet, charts, scene, metrics);
     let [counters, mut below] = split(below, cards_height);
     let places = Layout::horizontal(cards.iter().map(|_| Constraint::Fill(1))).split(counters);
-    for (place, (title, figures)) in places.iter().zip(&cards) {
-        let inner = scene.panel(&mut sheet, *place, title, "");
-        paint(&mut sheet, inner, detail_rows::figures(scene, figures, inner.width.into()));
+    for (place, card) in places.iter().zip(&cards) {
+        let inner = scene.panel(&mut sheet, *place, card.title, "");
+        paint(&mut sheet, inner, card.lines(scene, inner.width.into()));
     }
     for (title, lines) in lists.into_iter().filter(|(_, lines)| !lines.is_empty()) {
         let place;

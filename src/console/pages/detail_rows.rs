@@ -2,25 +2,46 @@
 
 use std::time::Duration;
 
-use ratatui::style::Stylize;
+use ratatui::style::Style;
 use ratatui::text::Line;
 
-use super::hosts::membership;
-use crate::console::screen::Scene;
 use crate::console::view::Row;
-use crate::console::widgets::table::{figure, table, words};
-use crate::console::widgets::{Text, clip_start, escaped_span, line, plain, wrap};
-use crate::status::{Counters, EventAccounts, Kind, Latency, report::or_unknown};
-use crate::text::{self, counted};
+use crate::console::widgets::table::{Column, figure, rest, table};
+use crate::console::widgets::{Scene, Text, clip_start, escaped_span, line, plain, wrap};
+use crate::status::{Counters, EventAccounts, Kind, Latency, SourceStatus, report::or_unknown};
+use crate::text::{self, counted, grouped};
 
-/// A title, and pairs of a name and a figure.
-pub type Card = (&'static str, Vec<(&'static str, String)>);
+pub struct Card {
+    pub title: &'static str,
+    /// Each with its name.
+    figures: Vec<(&'static str, String)>,
+    total: Option<u64>,
+}
+
+impl Card {
+    fn new(title: &'static str, figures: impl Into<Vec<(&'static str, String)>>) -> Self {
+        Self { title, figures: figures.into(), total: None }
+    }
+
+    pub fn height(&self) -> usize {
+        self.figures.len() + usize::from(self.total.is_some())
+    }
+
+    pub fn lines(&self, scene: &Scene, width: usize) -> Vec<Text> {
+        let row = |name: &str, figure: &str, style: Style| {
+            let figure = format!("{figure:>0$}", width.saturating_sub(name.len()));
+            Line::from(vec![escaped_span(name, scene.theme.dim), escaped_span(figure, style)])
+        };
+        let total = self.total.map(|total| row("= total", &grouped(total), Style::new().bold()));
+        self.figures.iter().map(|(name, figure)| row(name, figure, Style::new())).chain(total).collect()
+    }
+}
 
 /// Where it stands now, and its faults.
 pub fn status_rows(scene: &Scene, row: &Row, width: usize) -> Vec<Text> {
     let (Scene { snapshot, theme, .. }, reading) = (scene, row.reading);
     let mut first = scene.state(row);
-    for span in first.spans.iter_mut() {
+    for span in &mut first.spans {
         span.style = span.style.bold();
     }
     let last_success =
@@ -38,39 +59,31 @@ pub fn status_rows(scene: &Scene, row: &Row, width: usize) -> Vec<Text> {
         }
         _ => vec![reading.target.clone(), format!("last success {last_success}")],
     };
-    let place = membership(snapshot, row).map(|place| {
+    let place = scene.membership(row).map(|place| {
         let priority = place.priority.map(|priority| format!(", priority {priority}")).unwrap_or_default();
         format!("in {} ({}{priority})", place.group, place.policy)
     });
     let remarks = remarks.into_iter().chain(place).filter(|remark| !remark.is_empty());
     first.extend(remarks.flat_map(|remark| [escaped_span(" · ", theme.dim), plain(remark)]));
-    let timeline = reading
-        .last_fault
-        .iter()
-        .filter(|_| reading.faults.is_empty())
-        .map(|record| (record, "last fault", theme.dim));
-    let faults = reading.faults.iter().map(|record| (record, "fault", theme.bad)).chain(timeline).map(
-        |(record, what, style)| {
-            let (times, since) = (counted(record.count, "time"), snapshot.clock(record.since));
-            line(format!("{what}: {} ({times} since {since})", record.fault), style)
-        },
-    );
-    let files = files(&reading.counters).map(|text| line(text, theme.dim));
-    [first].into_iter().chain(faults).chain(files).flat_map(|line| wrap(line, width, 2)).collect()
-}
-
-/// What only a sink that writes files has to tell.
-fn files(counters: &Counters) -> impl Iterator<Item = String> {
-    let reasons: Vec<_> = counters
-        .files_closed
-        .iter()
-        .map(|(reason, count)| format!("{} by {reason}", grouped(*count)))
-        .collect();
-    let closed = (!reasons.is_empty()).then(|| format!("files closed: {}", reasons.join(", ")));
-    let unstamped = (counters.unstamped > 0).then(|| {
-        format!("filed by the clock, having no timestamp: {}", counted(counters.unstamped, "event"))
-    });
-    closed.into_iter().chain(unstamped)
+    let mut lines = vec![first];
+    let (records, what, style) = match &reading.faults[..] {
+        [] => (reading.last_fault.as_slice(), "last fault", theme.dim),
+        standing => (standing, "fault", theme.bad),
+    };
+    for record in records {
+        let (times, since) = (counted(record.count, "time"), snapshot.clock(record.since));
+        lines.push(line(format!("{what}: {} ({times} since {since})", record.fault), style));
+    }
+    let Counters { files_closed, unstamped, .. } = &reading.counters;
+    if !files_closed.is_empty() {
+        let reasons = files_closed.iter().map(|(reason, count)| format!("{} by {reason}", grouped(*count)));
+        lines.push(line(format!("files closed: {}", Vec::from_iter(reasons).join(", ")), theme.dim));
+    }
+    if *unstamped > 0 {
+        let events = counted(*unstamped, "event");
+        lines.push(line(format!("filed by the clock, having no timestamp: {events}"), theme.dim));
+    }
+    lines.into_iter().flat_map(|line| wrap(line, width, 2)).collect()
 }
 
 pub fn cards(scene: &Scene, row: &Row) -> Vec<Card> {
@@ -83,63 +96,47 @@ pub fn cards(scene: &Scene, row: &Row) -> Vec<Card> {
     let before = earlier.map(|reading| reading.counters.clone()).unwrap_or_default();
     let count = |name, pick: fn(&Counters) -> u64| (name, grouped(pick(now).saturating_sub(pick(&before))));
     match row.kind {
-        Kind::Source => vec![
-            (
-                "Events",
-                vec![
-                    count("received", |c| c.received),
-                    count("accepted", |c| c.accepted),
-                    count("dirty", |c| c.dirty),
-                    count("filtered", |c| c.filtered),
-                    count("unrouted", |c| c.unrouted),
-                    count("dropped", |c| c.dropped),
-                    count("lost", |c| c.lost),
-                ],
-            ),
-            (
-                "Batches",
-                vec![
-                    count("received", |c| c.batches_received),
-                    count("accepted", |c| c.batches_accepted),
-                    count("refused", |c| c.puts_refused),
-                    count("faults", |c| c.faults),
-                    count("connections", |c| c.connections_opened),
-                ],
-            ),
-        ],
-        Kind::Sink => vec![
-            (
-                "Events",
-                vec![
-                    count("attempted", |c| c.attempted),
-                    count("delivered", |c| c.delivered),
-                    count("retried", |c| c.retried),
-                    count("dirty", |c| c.dirty),
-                    count("replayed", |c| c.replayed),
-                ],
-            ),
-            (
-                "Batches",
-                vec![
-                    count("complete", |c| c.batches_complete),
-                    count("underflow", |c| c.batches_underflow),
-                    count("empty", |c| c.batches_empty),
-                    count("retried", |c| c.batches_retried),
-                    count("faults", |c| c.faults),
-                ],
-            ),
-            ("Latency", latency(&now.latency.since(&before.latency))),
-        ],
+        Kind::Source => {
+            let events = [
+                count("received", |c| c.received),
+                count("accepted", |c| c.accepted),
+                count("dirty", |c| c.dirty),
+                count("filtered", |c| c.filtered),
+                count("unrouted", |c| c.unrouted),
+                count("dropped", |c| c.dropped),
+                count("lost", |c| c.lost),
+            ];
+            let batches = [
+                count("received", |c| c.batches_received),
+                count("accepted", |c| c.batches_accepted),
+                count("refused", |c| c.puts_refused),
+                count("faults", |c| c.faults),
+                count("connections", |c| c.connections_opened),
+            ];
+            vec![Card::new("Events", events), Card::new("Batches", batches)]
+        }
+        Kind::Sink => {
+            let events = [
+                count("attempted", |c| c.attempted),
+                count("delivered", |c| c.delivered),
+                count("retried", |c| c.retried),
+                count("dirty", |c| c.dirty),
+                count("replayed", |c| c.replayed),
+            ];
+            let batches = [
+                count("complete", |c| c.batches_complete),
+                count("underflow", |c| c.batches_underflow),
+                count("empty", |c| c.batches_empty),
+                count("retried", |c| c.batches_retried),
+                count("faults", |c| c.faults),
+            ];
+            let took = now.latency.since(&before.latency);
+            vec![Card::new("Events", events), Card::new("Batches", batches), latency(&took)]
+        }
         Kind::Channel => {
-            let earlier = opening
-                .channels
-                .iter()
-                .find(|channel| earlier.is_some_and(|one| one.name == channel.reading.name));
-            accounts(
-                row.channel.accounts,
-                row.channel.shared.is_some(),
-                earlier.map(|channel| channel.accounts),
-            )
+            let then =
+                opening.channels.iter().find(|one| earlier.is_some_and(|it| it.name == one.reading.name));
+            accounts(row.channel.accounts, row.channel.shared.is_some(), then.map(|channel| channel.accounts))
         }
     }
 }
@@ -151,7 +148,9 @@ fn accounts(now: EventAccounts, is_shared: bool, earlier: Option<EventAccounts>)
         ("accepted", since(|b| b.accepted)),
         (if is_shared { "read from topic" } else { "recovered" }, since(|b| b.recovered)),
     ];
-    came.extend(earlier.map(|earlier| ("held before", earlier.held())));
+    if let Some(earlier) = earlier {
+        came.push(("held before", earlier.held()));
+    }
     let mut went = vec![
         ("delivered", since(|b| b.delivered)),
         ("queued", now.queued),
@@ -164,90 +163,69 @@ fn accounts(now: EventAccounts, is_shared: bool, earlier: Option<EventAccounts>)
     }
     let rows = went.len();
     let card = |title, side: Vec<(&'static str, u64)>| {
-        let total = grouped(side.iter().map(|(_, count)| count).sum());
+        let total = Some(side.iter().map(|(_, count)| count).sum());
         let mut figures: Vec<_> = side.into_iter().map(|(name, count)| (name, grouped(count))).collect();
         figures.resize(rows, ("", String::new()));
-        figures.push(("= total", total));
-        (title, figures)
+        Card { title, figures, total }
     };
     vec![card("Books: in", came), card("Books: out", went)]
 }
 
-fn latency(latency: &Latency) -> Vec<(&'static str, String)> {
+fn latency(latency: &Latency) -> Card {
     let short = |took: Duration| match took.as_micros() {
         micros @ ..10_000 => format!("{:.1} ms", micros as f64 / 1e3),
         micros @ ..1_000_000 => format!("{} ms", micros / 1000),
         _ => format!("{:.1} s", took.as_secs_f64()),
     };
-    let within = |name, share| {
-        (
-            name,
-            or_unknown(latency.quantile(share), |bound| {
-                if bound == Duration::MAX { "> 50 s".into() } else { format!("< {}", short(bound)) }
-            }),
-        )
-    };
-    vec![
-        ("mean", or_unknown(latency.mean(), short)),
-        within("50%", 0.5),
-        within("90%", 0.9),
-        within("99%", 0.99),
-        within("all", 1.0),
-    ]
+    let limit = |bound| if bound == Duration::MAX { "> 50 s".into() } else { format!("< {}", short(bound)) };
+    let within = |name, share| (name, or_unknown(latency.quantile(share), limit));
+    let mean = ("mean", or_unknown(latency.mean(), short));
+    Card::new(
+        "Latency",
+        [mean, within("50%", 0.5), within("90%", 0.9), within("99%", 0.99), within("all", 1.0)],
+    )
 }
 
 /// How far each file, shard or partition is behind.
 pub fn lag(scene: &Scene, row: &Row, width: usize) -> Vec<Text> {
-    let source = scene.snapshot.sources.iter().find(|source| std::ptr::eq(&source.reading, row.reading));
     let shared = row.channel.shared.as_ref().filter(|_| row.kind == Kind::Channel);
-    let positions = source.map(|source| &source.positions).or(shared.map(|shared| &shared.positions));
+    let positions = source(scene, row).map(|source| &source.positions).or(shared.map(|log| &log.positions));
     let rows = positions.into_iter().flatten().map(|position| {
-        let [saved, read, end, lag] =
-            [Some(position.saved), Some(position.read), position.end, position.lag()]
-                .map(|count| or_unknown(count, grouped));
-        [clip_start(&position.input, width.saturating_sub(52).max(12)), saved, read, end, lag]
-            .map(|cell| plain(cell).into())
+        let input = clip_start(&position.input, width.saturating_sub(52).max(12));
+        let [end, lag] = [position.end, position.lag()].map(|count| or_unknown(count, grouped));
+        [input, grouped(position.saved), grouped(position.read), end, lag]
     });
-    let columns = [
-        words("INPUT", 0, usize::MAX),
-        figure("SAVED", 11),
-        figure("READ", 11),
-        figure("END", 11),
-        figure("LAG", 9),
-    ];
-    let (heading, lines) = table(columns, rows.collect(), 2, scene.theme);
-    if lines.is_empty() { lines } else { [vec![heading], lines].concat() }
+    let columns =
+        [rest("INPUT"), figure("SAVED", 11), figure("READ", 11), figure("END", 11), figure("LAG", 9)];
+    table_unless_empty(scene, columns, rows)
 }
 
 /// What a source of change data has read of each table.
 pub fn tables(scene: &Scene, row: &Row, width: usize) -> Vec<Text> {
-    let source = scene.snapshot.sources.iter().find(|source| std::ptr::eq(&source.reading, row.reading));
-    let rows = source.into_iter().flat_map(|source| &source.tables).map(|(name, counts)| {
+    let rows = source(scene, row).into_iter().flat_map(|source| &source.tables).map(|(name, counts)| {
+        let name = clip_start(name, width.saturating_sub(56).max(12));
         let [inserts, updates, deletes, truncates, skipped] =
             counts.by_kind().map(|(_, count)| grouped(count));
         let lag = or_unknown(counts.lag_millis, |millis| text::duration(Duration::from_millis(millis)));
-        [
-            clip_start(name, width.saturating_sub(56).max(12)),
-            inserts,
-            updates,
-            deletes,
-            truncates,
-            skipped,
-            lag,
-        ]
-        .map(|cell| plain(cell).into())
+        [name, inserts, updates, deletes, truncates, skipped, lag]
     });
-    let columns = [
-        words("TABLE", 0, usize::MAX),
-        figure("INSERT", 0),
-        figure("UPDATE", 0),
-        figure("DELETE", 0),
-        figure("TRUNC", 0),
-        figure("SKIPPED", 0),
-        figure("LAG", 0),
-    ];
-    let (heading, lines) = table(columns, rows.collect(), 2, scene.theme);
-    if lines.is_empty() { lines } else { [vec![heading], lines].concat() }
+    let mut columns =
+        ["", "INSERT", "UPDATE", "DELETE", "TRUNC", "SKIPPED", "LAG"].map(|title| figure(title, 0));
+    columns[0] = rest("TABLE");
+    table_unless_empty(scene, columns, rows)
+}
+
+fn source<'a>(scene: &Scene<'a>, row: &Row) -> Option<&'a SourceStatus> {
+    scene.snapshot.sources.iter().find(|source| std::ptr::eq(&source.reading, row.reading))
+}
+
+fn table_unless_empty<const N: usize>(
+    scene: &Scene,
+    columns: [Column; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> Vec<Text> {
+    let rows = Vec::from_iter(rows.map(|row| row.map(|cell| plain(cell).into())));
+    if rows.is_empty() { Vec::new() } else { table(columns, rows, 2, scene.theme) }
 }
 
 pub fn settings(scene: &Scene, row: &Row, width: usize) -> Vec<Text> {
@@ -259,23 +237,4 @@ pub fn settings(scene: &Scene, row: &Row, width: usize) -> Vec<Text> {
         Line::from(vec![key, gap, plain(value)])
     });
     lines.flat_map(|line| wrap(line, width, widest + 2)).collect()
-}
-
-pub fn figures(scene: &Scene, figures: &[(&'static str, String)], width: usize) -> Vec<Text> {
-    let row = |(name, figure): &(&str, String)| {
-        let figure = plain(format!("{figure:>0$}", width.saturating_sub(name.len())));
-        Line::from(vec![
-            escaped_span(name, scene.theme.dim),
-            if name.starts_with('=') { figure.bold() } else { figure },
-        ])
-    };
-    figures.iter().map(row).collect()
-}
-
-/// `1,234,567`.
-pub fn grouped(count: u64) -> String {
-    match count {
-        ..1000 => count.to_string(),
-        _ => format!("{},{:03}", grouped(count / 1000), count % 1000),
-    }
 }

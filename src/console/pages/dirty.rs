@@ -4,20 +4,16 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 
-use super::{detail_rows::grouped, event, split};
-use crate::console::screen::Scene;
-use crate::console::widgets::table::{figure, rest, table, words};
-use crate::console::widgets::{escaped_span, line, paint_scrolled, plain, wrap};
+use super::event;
+use crate::console::widgets::table::{figure, paint_table, rest, table, words};
+use crate::console::widgets::{Scene, escaped_span, line, paint_scrolled, plain, split, wrap};
 use crate::status::report::or_unknown;
-use crate::text;
+use crate::text::{self, grouped};
 
 pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) -> usize {
     let Scene { view, snapshot, theme } = scene;
-    let size = format!(
-        "{} of {}",
-        or_unknown(snapshot.dirty.bytes, text::bytes),
-        text::bytes(snapshot.dirty.max_bytes)
-    );
+    let used = or_unknown(snapshot.dirty.bytes, text::bytes);
+    let size = format!("{used} of {}", text::bytes(snapshot.dirty.max_bytes));
     let (Some(page), Some((chosen, group))) = (&view.fetched.dirty, view.selected_group()) else {
         let inner = scene.panel(buffer, area, "Dirty events", &size);
         let empty =
@@ -35,46 +31,27 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) -> usize {
             plain(&group.reason).into(),
         ]
     });
-    let columns = [
-        figure("EVENTS", 0),
-        words("FROM", 0, 14),
-        words("FIELD", 0, 14),
-        words("LAST", 0, 12),
-        rest("REASON"),
-    ];
+    let name = |title| words(title, 0, 14);
+    let columns = [figure("EVENTS", 0), name("FROM"), name("FIELD"), words("LAST", 0, 12), rest("REASON")];
     let inner = scene.panel(buffer, top, "Dirty events", &size);
-    scene.list(buffer, inner, table(columns, rows.collect(), 2, theme), Some(chosen));
+    paint_table(buffer, inner, table(columns, rows.collect(), 2, theme), Some(chosen), theme);
 
     let Some(dirty) = &page.event else { return 0 };
     let back = view.cursor.min(group.browsable.saturating_sub(1)) as u64;
     let title = format!("Event {} of {}", grouped(group.count.saturating_sub(back)), grouped(group.count));
-    let inner = scene.panel(
-        buffer,
-        below,
-        &title,
-        &format!("{}  {}", snapshot.clock(dirty.event.at), text::bytes(dirty.event.bytes)),
-    );
+    let note = format!("{}  {}", snapshot.clock(dirty.event.at), text::bytes(dirty.event.bytes));
+    let inner = scene.panel(buffer, below, &title, &note);
     let width = inner.width.into();
-    let mut lines = wrap(
-        Line::from(vec![escaped_span("reason  ", theme.dim), escaped_span(&dirty.reason, theme.warning)]),
-        width,
-        8,
-    );
+    let labelled = |label: &str, spans: Vec<_>| {
+        wrap([escaped_span(format!("{label:8}"), theme.dim)].into_iter().chain(spans).collect(), width, 8)
+    };
+    let mut lines = labelled("reason", vec![escaped_span(&dirty.reason, theme.warning)]);
     if let Some(field) = &dirty.field {
-        let value = dirty
-            .value
-            .as_ref()
-            .map_or(escaped_span("(nothing)", theme.dim), |value| escaped_span(value, theme.bad));
-        lines.extend(wrap(
-            Line::from(vec![
-                escaped_span("field   ", theme.dim),
-                escaped_span(field, theme.accent),
-                plain(" = "),
-                value,
-            ]),
-            width,
-            8,
-        ));
+        let value = match &dirty.value {
+            Some(value) => escaped_span(value, theme.bad),
+            None => escaped_span("(nothing)", theme.dim),
+        };
+        lines.extend(labelled("field", vec![escaped_span(field, theme.accent), plain(" = "), value]));
     }
     lines.push(Line::default());
     lines.extend(event::lines(&dirty.event, dirty.value.as_deref(), width, theme));

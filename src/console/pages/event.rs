@@ -9,10 +9,9 @@ use crate::text;
 
 /// The headers and then the body, in which `culprit` is marked if it stands there just once.
 pub fn lines(event: &Sample, culprit: Option<&str>, width: usize, theme: &Theme) -> Vec<Text> {
-    let headers = event
-        .headers
-        .iter()
-        .map(|(name, value)| Line::from(vec![escaped_span(format!("{name}: "), theme.accent), plain(value)]));
+    let header = |(name, value): &(String, String)| {
+        Line::from(vec![escaped_span(format!("{name}: "), theme.accent), plain(value)])
+    };
     let culprit = culprit.filter(|culprit| !culprit.is_empty() && event.body.matches(culprit).count() == 1);
     let body = match culprit.and_then(|culprit| Some((culprit, event.body.split_once(culprit)?))) {
         Some((culprit, (before, after))) => {
@@ -21,8 +20,7 @@ pub fn lines(event: &Sample, culprit: Option<&str>, width: usize, theme: &Theme)
         None if event.body.is_empty() => line("(an empty body)", theme.dim),
         None => plain(&event.body).into(),
     };
-    let cut = event
-        .is_cut
-        .then(|| line(format!("(cut here; the body has {})", text::bytes(event.bytes)), theme.warning));
-    headers.chain([body]).chain(cut).flat_map(|line| wrap(line, width, 0)).collect()
+    let note = || line(format!("(cut here; the body has {})", text::bytes(event.bytes)), theme.warning);
+    let lines = event.headers.iter().map(header).chain([body]).chain(event.is_cut.then(note));
+    lines.flat_map(|line| wrap(line, width, 0)).collect()
 }

@@ -6,12 +6,13 @@ use ratatui::layout::Rect;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 
-use super::{hosts, split, timeline};
-use crate::console::screen::Scene;
+use super::{hosts, timeline};
 use crate::console::view::{Row, host_rows};
-use crate::console::widgets::table::{figure, rest, table, words};
-use crate::console::widgets::{Text, clip_start, escaped_span, gauge, line, panel, plain, sparkline};
-use crate::status::{ChannelStatus, Kind, Metric, Reading, report::or_unknown};
+use crate::console::widgets::table::{figure, paint_table, rest, table, words};
+use crate::console::widgets::{
+    Scene, Text, chart, clip_start, escaped_span, gauge, line, panel, plain, sparkline, split,
+};
+use crate::status::{ChannelStatus, DiskStatus, Kind, Metric, Reading, report::or_unknown};
 use crate::text;
 
 /// From this width on, a channel needs no second row.
@@ -23,7 +24,7 @@ const LEAST_TIMELINE: usize = 5;
 pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) {
     let rows = scene.view.rows(scene.snapshot);
     let diagram = Diagram::new(scene, &rows, area);
-    let mut spare = usize::from(area.height).saturating_sub(diagram.lines.len().max(1) + 3);
+    let mut spare = usize::from(area.height).saturating_sub(diagram.lines.len().max(2) + 2);
     let mut take = |least: usize, most: usize| {
         let taken = if spare >= least { spare.min(most) } else { 0 };
         spare -= taken;
@@ -37,13 +38,10 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) {
     let [flows, below] = split(area, usize::from(area.height) - hosts - charts - timeline);
     let inner = panel(buffer, flows, "Flows", note(scene), scene.theme);
     if rows.is_empty() {
-        scene.draw_empty_notice(
-            buffer,
-            inner,
-            if scene.view.filter.is_empty() { "No component has a fault." } else { "Nothing matches." },
-        );
+        let why = if scene.view.filter.is_empty() { "No component has a fault." } else { "Nothing matches." };
+        scene.draw_empty_notice(buffer, inner, why);
     } else {
-        scene.list(buffer, inner, (diagram.heading, diagram.lines), diagram.chosen);
+        paint_table(buffer, inner, diagram.lines, diagram.chosen, scene.theme);
     }
     let [hosts_area, below] = split(below, hosts);
     let [charts_area, timeline_area] = split(below, charts);
@@ -51,14 +49,11 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) {
         hosts::draw_table(buffer, hosts_area, scene, None);
     }
     if charts > 0 {
-        scene.charts(
-            buffer,
-            charts_area,
-            &[("Events", &[Metric::In, Metric::Out]), ("Fullest channel", &[Metric::FillPercent])],
-        );
+        let events = ("Events", &[Metric::In, Metric::Out][..]);
+        chart::draw_row(buffer, charts_area, scene, &[events, ("Fullest channel", &[Metric::FillPercent])]);
     }
     if timeline > 0 {
-        timeline::draw_timeline(buffer, timeline_area, scene);
+        timeline::draw(buffer, timeline_area, scene);
     }
 }
 
@@ -69,15 +64,14 @@ fn note(scene: &Scene) -> Text {
         ("  mem ", or_unknown(snapshot.process.resident_bytes, text::bytes)),
         ("  up ", text::duration(snapshot.age(snapshot.started_at))),
     ];
-    let narrowing =
-        scene.narrowing().into_iter().flat_map(|note| note.spans.into_iter().chain([plain("  ")]));
-    narrowing
-        .chain(figures.into_iter().flat_map(|(name, value)| [escaped_span(name, dim), plain(value)]))
-        .collect()
+    let filters =
+        scene.filter_note().into_iter().flat_map(|note| note.spans.into_iter().chain([plain("  ")]));
+    let figures = figures.into_iter().flat_map(|(name, value)| [escaped_span(name, dim), plain(value)]);
+    filters.chain(figures).collect()
 }
 
 struct Diagram {
-    heading: Text,
+    /// With the heading.
     lines: Vec<Text>,
     chosen: Option<usize>,
 }
@@ -91,74 +85,63 @@ impl Diagram {
             76.. => (14, 6),
             _ => (14, 0),
         };
-        let columns = || {
-            let trend = words("TREND", trend_width, trend_width);
-            [
-                words("COMPONENT", 0, name_width),
-                words("TYPE", 0, 9),
-                figure("RATE", 6),
-                trend,
-                words("STATE", 13, 17),
-                rest(""),
-            ]
-        };
-        let flows: Vec<_> = rows.chunk_by(|one, other| std::ptr::eq(one.channel, other.channel)).collect();
-        let mut cells: Vec<_> = (flows.iter())
-            .flat_map(|flow| {
-                flow.iter().enumerate().map(|(index, row)| (row, index == 0, index + 1 == flow.len()))
-            })
-            .map(|(row, is_first, is_last)| {
-                let branch = match row.kind {
-                    Kind::Source if is_first => "╭─ ",
-                    Kind::Source => "├─ ",
-                    Kind::Channel => "■  ",
-                    Kind::Sink if is_last => "╰▸ ",
-                    Kind::Sink => "├▸ ",
-                };
-                let name = plain(&row.reading.name);
-                [
-                    Line::from(vec![
-                        escaped_span(branch, theme.accent),
-                        if row.kind == Kind::Channel { name.bold() } else { name },
-                    ]),
-                    line(row.reading.type_name.to_lowercase(), theme.dim),
-                    plain(text::rate(row.reading.rate)).into(),
-                    sparkline(&row.reading.trend, trend_width, theme),
-                    state(scene, row, if is_wide { 10 } else { 8 }),
-                    Line::default(),
-                ]
-            })
-            .collect();
-        // The last column is filled in once it is known how much the others leave for it.
+        let columns = [
+            words("COMPONENT", 0, name_width),
+            words("TYPE", 0, 9),
+            figure("RATE", 6),
+            words("TREND", trend_width, trend_width),
+            words("STATE", 13, 17),
+            rest(""),
+        ];
+        let is_same_flow = |one: &Row, other: &Row| std::ptr::eq(one.channel, other.channel);
+        let goes_on = |index: usize| rows.get(index + 1).is_some_and(|next| is_same_flow(&rows[index], next));
+        let mut cells = Vec::new();
+        for (index, row) in rows.iter().enumerate() {
+            let branch = match row.kind {
+                Kind::Source if index > 0 && goes_on(index - 1) => "├─ ",
+                Kind::Source => "╭─ ",
+                Kind::Channel => "■  ",
+                Kind::Sink if goes_on(index) => "├▸ ",
+                Kind::Sink => "╰▸ ",
+            };
+            let name = plain(&row.reading.name);
+            let name = if row.kind == Kind::Channel { name.bold() } else { name };
+            cells.push([
+                Line::from(vec![escaped_span(branch, theme.accent), name]),
+                line(row.reading.type_name.to_lowercase(), theme.dim),
+                plain(text::rate(row.reading.rate)).into(),
+                sparkline(&row.reading.trend, trend_width, theme),
+                state(scene, row, if is_wide { 10 } else { 8 }),
+                plain("|").into(),
+            ]);
+        }
+        // The last column holds a placeholder until it is known how much the others leave for it.
         let gap = if area.width >= 100 { 2 } else { 1 };
-        let marked = cells.iter().cloned().map(|mut row| {
-            row[5] = plain("|").into();
-            row
-        });
-        let taken = table(columns(), marked.collect(), gap, theme).1.first().map_or(0, Line::width);
+        let taken = table(columns, cells.clone(), gap, theme).get(1).map_or(0, Line::width);
         let room = usize::from(area.width).saturating_sub(taken + 3);
         for (cells, row) in cells.iter_mut().zip(rows) {
             cells[5] = remark(scene, row, room, is_wide);
         }
-        let (heading, joined) = table(columns(), cells, gap, theme);
+        let mut joined = table(columns, cells, gap, theme).into_iter();
 
-        let has_air = rows.len() + flows.len() * (2 - usize::from(is_wide)) + 12 <= area.height.into();
-        let (selected, mut lines, mut chosen) = (scene.view.selected_row(scene.snapshot), Vec::new(), None);
+        let flows = rows.chunk_by(is_same_flow).count();
+        let has_spacing = rows.len() + flows * (2 - usize::from(is_wide)) + 12 <= area.height.into();
+        let selected = scene.view.selected_row(scene.snapshot);
+        let mut diagram = Self { lines: Vec::from_iter(joined.next()), chosen: None };
         for (index, (row, joined)) in rows.iter().zip(joined).enumerate() {
-            let is_in_flow =
-                |other: Option<&Row>| other.is_some_and(|other| std::ptr::eq(other.channel, row.channel));
-            chosen = chosen.or(selected.filter(|selected| selected.is(row)).map(|_| lines.len()));
-            lines.push(joined);
-            let goes_on = is_in_flow(rows.get(index + 1));
-            if row.kind == Kind::Channel && !is_wide {
-                let stem = escaped_span(if goes_on { "│  " } else { "   " }, theme.accent);
-                lines.push([stem].into_iter().chain(kill_outcome(scene, row.channel).spans).collect());
+            if selected.is_some_and(|selected| selected.is(row)) {
+                diagram.chosen = Some(diagram.lines.len() - 1);
             }
-            if has_air && !goes_on && index + 1 < rows.len() {
-                lines.push(Line::default());
+            diagram.lines.push(joined);
+            if row.kind == Kind::Channel && !is_wide {
+                let stem = escaped_span(if goes_on(index) { "│  " } else { "   " }, theme.accent);
+                diagram.lines.push([stem].into_iter().chain(durability(scene, row.channel).spans).collect());
+            }
+            if has_spacing && !goes_on(index) && index + 1 < rows.len() {
+                diagram.lines.push(Line::default());
             }
         }
-        Self { heading, lines, chosen }
+        diagram
     }
 }
 
@@ -180,7 +163,7 @@ fn remark(scene: &Scene, row: &Row, room: usize, is_wide: bool) -> Text {
             let mut remark = line(row.channel.depth(amount), dim);
             if is_wide {
                 remark.push_span(escaped_span(" · ", dim));
-                remark.extend(kill_outcome(scene, row.channel).spans);
+                remark.extend(durability(scene, row.channel).spans);
             }
             remark
         }
@@ -201,28 +184,22 @@ fn remark(scene: &Scene, row: &Row, room: usize, is_wide: bool) -> Text {
 }
 
 /// What a kill would do, the age of the oldest event, and the headroom of the fullest disk.
-fn kill_outcome(Scene { snapshot, theme, .. }: &Scene, channel: &ChannelStatus) -> Text {
+fn durability(Scene { snapshot, theme, .. }: &Scene, channel: &ChannelStatus) -> Text {
     let style = match channel.at_risk {
         _ if channel.synced || channel.shared.is_some() => theme.good,
         0 => theme.dim,
         _ => theme.warning,
     };
-    let mut kill_outcome = line(channel.kill_outcome(), style);
+    let mut summary = line(channel.kill_outcome(), style);
+    let mut add =
+        |text: String, style| summary.extend([escaped_span(" · ", theme.dim), escaped_span(text, style)]);
     if let Some(age) = channel.oldest_event_at.map(|since| snapshot.age(since)) {
         let style = if age.as_secs() >= 3 { Style::new() } else { theme.dim };
-        kill_outcome.extend([
-            escaped_span(" · ", theme.dim),
-            escaped_span(format!("oldest {}", text::duration(age)), style),
-        ]);
+        add(format!("oldest {}", text::duration(age)), style);
     }
-    let headroom =
-        channel.disks.iter().map(|disk| disk.free_bytes.map(|free| free.saturating_sub(disk.reserved_bytes)));
-    if let Some(least) = headroom.min() {
+    if let Some(least) = channel.disks.iter().map(DiskStatus::headroom).min() {
         let style = if least == Some(0) { theme.bad } else { theme.dim };
-        kill_outcome.extend([
-            escaped_span(" · ", theme.dim),
-            escaped_span(format!("disk headroom {}", or_unknown(least, text::bytes)), style),
-        ]);
+        add(format!("disk headroom {}", or_unknown(least, text::bytes)), style);
     }
-    kill_outcome
+    summary
 }

@@ -5,9 +5,8 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 
 use crate::console::keymap::{Action, BINDINGS};
-use crate::console::screen::Scene;
 use crate::console::widgets::table::{rest, table, words};
-use crate::console::widgets::{Text, escaped_span, line, paint_scrolled, plain};
+use crate::console::widgets::{Scene, Text, escaped_span, line, paint_scrolled, plain};
 
 const COLUMN_WIDTH: usize = 62;
 
@@ -33,6 +32,6 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) -> usize {
     let (left, right) = (left.concat(), right.concat());
     let rows = (0..left.len().max(right.len()).saturating_sub(1))
         .map(|index| [&left, &right].map(|side| side.get(index).cloned().unwrap_or_default()));
-    let (_, lines) = table([words("", COLUMN_WIDTH, usize::MAX), rest("")], rows.collect(), 2, theme);
+    let lines = table([words("", COLUMN_WIDTH, usize::MAX), rest("")], rows.collect(), 2, theme).split_off(1);
     paint_scrolled(buffer, inner, lines, view.scroll, theme)
 }

@@ -3,15 +3,14 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use super::{detail_rows, split};
-use crate::console::screen::Scene;
+use super::detail_rows;
 use crate::console::view::{Row, host_rows};
-use crate::console::widgets::table::{figure, rest, table, words};
-use crate::console::widgets::{line, paint, plain};
-use crate::status::{Membership, Phase, Snapshot};
+use crate::console::widgets::table::{figure, paint_table, rest, table, words};
+use crate::console::widgets::{Scene, line, paint, plain, split};
+use crate::status::{Membership, Phase};
 use crate::text;
 
-const FACTS_HEIGHT: usize = 8;
+const STATUS_HEIGHT: usize = 8;
 
 pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) {
     let Some(row) = scene.view.selected_row(scene.snapshot) else {
@@ -21,7 +20,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) {
     let room = usize::from(area.height);
     let wanted = host_rows(scene.snapshot).len() + 3;
     let [list, below] =
-        split(area, if room < 2 * FACTS_HEIGHT { room } else { wanted.min(room - FACTS_HEIGHT) });
+        split(area, if room < 2 * STATUS_HEIGHT { room } else { wanted.min(room - STATUS_HEIGHT) });
     draw_table(buffer, list, scene, Some(row));
     if !below.is_empty() {
         let inner = scene.panel(buffer, below, &row.reading.name, "");
@@ -32,18 +31,15 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) {
 pub fn draw_table(buffer: &mut Buffer, area: Rect, scene: &Scene, selected: Option<Row>) {
     let Scene { snapshot, theme, .. } = scene;
     let rows = host_rows(snapshot);
-    let mut groups: Vec<_> = rows
-        .iter()
-        .filter_map(|row| membership(snapshot, row))
-        .map(|one| format!("{} {}", one.group, one.policy))
-        .collect();
+    let label = |group: &Membership| format!("{} {}", group.group, group.policy);
+    let mut groups = Vec::from_iter(rows.iter().filter_map(|row| scene.membership(row)).map(label));
     groups.dedup();
     let cells = rows.iter().filter_map(|row| {
         let sink = row.reading;
-        let group = membership(snapshot, row)?;
+        let group = scene.membership(row)?;
         let is_resting =
             matches!(sink.phase, Phase::Paused | Phase::BackingOff { .. }) || !sink.faults.is_empty();
-        let is_on_standby = !group.active && !is_resting;
+        let is_ready = !group.active && !is_resting && sink.phase == Phase::Running;
         let role = match group.active {
             true => line("active", theme.good),
             false => line(if is_resting { "out" } else { "standby" }, theme.dim),
@@ -55,16 +51,12 @@ pub fn draw_table(buffer: &mut Buffer, area: Rect, scene: &Scene, selected: Opti
             None => line("none", theme.dim),
         };
         Some([
-            line(format!("{} {}", group.group, group.policy), theme.dim),
+            line(label(group), theme.dim),
             plain(&sink.name).into(),
             plain(&sink.target).into(),
             plain(group.priority.map_or("-".into(), |priority| priority.to_string())).into(),
             role,
-            if is_on_standby && sink.phase == Phase::Running {
-                line("ready", theme.dim)
-            } else {
-                scene.state(row)
-            },
+            if is_ready { line("ready", theme.dim) } else { scene.state(row) },
             plain(sink.last_success.map_or("never".into(), |at| text::duration(snapshot.age(at)))).into(),
             last_fault,
         ])
@@ -82,9 +74,6 @@ pub fn draw_table(buffer: &mut Buffer, area: Rect, scene: &Scene, selected: Opti
     ];
     let inner = scene.panel(buffer, area, "Hosts", &if is_wide { String::new() } else { groups.join(", ") });
     let chosen = rows.iter().position(|row| selected.is_some_and(|selected| selected.is(row)));
-    scene.list(buffer, inner, table(columns, cells.collect(), 1 + usize::from(is_wide), theme), chosen);
-}
-
-pub fn membership<'a>(snapshot: &'a Snapshot, row: &Row) -> Option<&'a Membership> {
-    snapshot.sinks.iter().find(|sink| std::ptr::eq(&sink.reading, row.reading))?.group.as_ref()
+    let lines = table(columns, cells.collect(), 1 + usize::from(is_wide), theme);
+    paint_table(buffer, inner, lines, chosen, theme);
 }

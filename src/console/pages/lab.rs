@@ -4,9 +4,8 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 
-use super::{flows, split};
-use crate::console::screen::Scene;
-use crate::console::widgets::{escaped_span, paint, paint_chosen, plain, wrap};
+use super::flows;
+use crate::console::widgets::{Scene, escaped_span, paint, paint_chosen, plain, split, wrap};
 
 const GUIDE_HEIGHT: usize = 5;
 const LEAST_FLOWS: usize = 14;

@@ -4,25 +4,20 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Direction, Layout, Rect};
 use ratatui::text::Line;
 
-use super::split;
-use crate::console::screen::Scene;
-use crate::console::widgets::table::{figure, rest, table, words};
-use crate::console::widgets::{chart, clip_start, escaped_span, gauge, line, paint, plain};
+use crate::console::widgets::table::{figure, paint_table, rest, table, words};
+use crate::console::widgets::{Scene, chart, clip_start, escaped_span, gauge, line, paint, plain, split};
 use crate::status::{Metric, report::or_unknown};
 use crate::text;
 
 pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) {
-    let Scene { view, snapshot, theme } = scene;
+    let Scene { snapshot, theme, .. } = scene;
     let (process, dirty) = (&snapshot.process, &snapshot.dirty);
     let disks_height = (snapshot.disks().count() + 3).min(usize::from(area.height) / 3 + 1);
     let [charts, below] = split(area, usize::from(area.height).saturating_sub(disks_height + 4));
     let direction = if charts.height >= 20 { Direction::Vertical } else { Direction::Horizontal };
     let [cpu, memory] = Layout::new(direction, [Constraint::Fill(1); 2]).areas(charts);
-    for (area, title, metric) in
-        [(cpu, "CPU, of one core", Metric::CpuPercent), (memory, "Memory", Metric::ResidentBytes)]
-    {
-        chart::draw(buffer, area, title, &[metric], (&view.fetched.history, view.is_zoomed), theme);
-    }
+    chart::draw(buffer, cpu, scene, "CPU, of one core", &[Metric::CpuPercent]);
+    chart::draw(buffer, memory, scene, "Memory", &[Metric::ResidentBytes]);
 
     let [limits, disks] = split(below, 4);
     let up = text::duration(snapshot.age(snapshot.started_at));
@@ -33,23 +28,21 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) {
         let figures = plain(format!("  {} of {}", or_unknown(used, show), or_unknown(most, show)));
         Line::from([vec![escaped_span(format!("{name:11}"), theme.dim)], bar, vec![figures]].concat())
     };
-    let handles = usage("handles", process.handles, process.handle_limit, super::detail_rows::grouped);
+    let handles = usage("handles", process.handles, process.handle_limit, text::grouped);
     paint(buffer, inner, [handles, usage("dirty log", dirty.bytes, Some(dirty.max_bytes), text::bytes)]);
 
     let inner = scene.panel(buffer, disks, "Disks", "");
     let rows = snapshot.disks().map(|(user, disk)| {
-        let is_short = disk.free_bytes.is_some_and(|free| free <= disk.reserved_bytes);
+        let is_short = disk.headroom() == Some(0);
+        let path = clip_start(&disk.path.to_string_lossy(), usize::from(inner.width).saturating_sub(38));
         let free = or_unknown(disk.free_bytes, text::bytes);
         [
             plain(user).into(),
             if is_short { line(format!("FULL {free}"), theme.bad) } else { plain(free).into() },
             plain(text::bytes(disk.reserved_bytes)).into(),
-            line(
-                clip_start(&disk.path.to_string_lossy(), usize::from(inner.width).saturating_sub(38)),
-                theme.dim,
-            ),
+            line(path, theme.dim),
         ]
     });
     let columns = [words("USED BY", 0, 12), figure("FREE", 8), figure("RESERVED", 0), rest("PATH")];
-    scene.list(buffer, inner, table(columns, rows.collect(), 2, theme), None);
+    paint_table(buffer, inner, table(columns, rows.collect(), 2, theme), None, theme);
 }

@@ -6,10 +6,10 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 
-use super::{event, split};
-use crate::console::screen::Scene;
+use super::event;
 use crate::console::view::Row;
-use crate::console::widgets::{escaped_span, line, paint_chosen, paint_scrolled, panel, plain};
+use crate::console::widgets::{Scene, escaped_span, line, paint_chosen, paint_scrolled, panel, plain, split};
+use crate::status::Head;
 use crate::text;
 
 const STUCK_AFTER: Duration = Duration::from_secs(2);
@@ -18,11 +18,8 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, row: Row) -> usize {
     let Scene { view, snapshot, theme } = scene;
     let samples = &view.fetched.samples;
     let chosen = samples.len().checked_sub(view.cursor + 1);
-    let head = view
-        .fetched
-        .head
-        .as_ref()
-        .filter(|head| snapshot.age(head.event.at) >= STUCK_AFTER && view.cursor == 0);
+    let is_stuck = |head: &&Head| snapshot.age(head.event.at) >= STUCK_AFTER;
+    let head = view.fetched.head.as_ref().filter(is_stuck).filter(|_| view.cursor == 0);
     let shown = match (head, chosen.map(|chosen| &samples[chosen])) {
         (Some(head), _) => {
             let out_with =
@@ -45,23 +42,15 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, row: Row) -> usize {
     };
     let inner = panel(buffer, list, &format!("Tap on {}", row.reading.name), note, theme);
     if samples.is_empty() {
-        scene.draw_empty_notice(
-            buffer,
-            inner,
-            view.fetched.error.as_deref().unwrap_or("Nothing has passed since the tap was opened."),
-        );
+        let why = view.fetched.error.as_deref().unwrap_or("Nothing has passed since the tap was opened.");
+        scene.draw_empty_notice(buffer, inner, why);
     }
     let lines = samples.iter().map(|sample| {
         let start = &sample.body[..sample.body.floor_char_boundary(usize::from(inner.width) * 4)];
         Line::from(vec![escaped_span(format!("{}  ", snapshot.clock(sample.at)), theme.dim), plain(start)])
     });
-    paint_chosen(
-        buffer,
-        inner,
-        lines.collect(),
-        chosen.filter(|_| head.is_none() || samples.len() > inner.height.into()),
-        theme,
-    );
+    let marked = chosen.filter(|_| head.is_none() || samples.len() > inner.height.into());
+    paint_chosen(buffer, inner, lines.collect(), marked, theme);
 
     let Some((title, note, sample)) = shown else { return 0 };
     let inner = panel(buffer, below, &title, note, theme);

@@ -3,41 +3,36 @@
 use std::time::Duration;
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Color;
 use ratatui::symbols::Marker;
 use ratatui::text::Line;
 use ratatui::widgets::Widget;
 use ratatui::widgets::canvas::{self, Canvas};
 
-use super::{Text, escaped_span, line, paint, panel};
-use crate::console::theme::Theme;
-use crate::status::{History, Metric, Series, report::or_unknown};
+use super::{Scene, Text, escaped_span, line, paint, panel};
+use crate::status::{Metric, Series, report::or_unknown};
 use crate::text;
 
 const LABEL_WIDTH: u16 = 8;
 
+/// Side by side, with the first a little wider.
+pub fn draw_row(buffer: &mut Buffer, area: Rect, scene: &Scene, charts: &[(&str, &[Metric])]) {
+    let shares = (0..charts.len()).map(|index| Constraint::Fill(if index == 0 { 3 } else { 2 }));
+    for (area, (title, metrics)) in Layout::horizontal(shares).split(area).iter().zip(charts) {
+        draw(buffer, *area, scene, title, metrics);
+    }
+}
+
 /// Draws up to two figures of one unit. Zoomed, or while there is no more, it shows the last two minutes.
-pub fn draw(
-    buffer: &mut Buffer,
-    area: Rect,
-    title: &str,
-    metrics: &[Metric],
-    (history, is_zoomed): (&History, bool),
-    theme: &Theme,
-) {
+pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, title: &str, metrics: &[Metric]) {
+    let (history, theme) = (&scene.view.fetched.history, scene.theme);
     let recent_span = Series::STEP * Series::RECENT_POINTS as u32;
     let kept =
         history.values().map(|series| Series::LONG_STEP * series.long.len() as u32).max().unwrap_or_default();
-    let is_long = !is_zoomed && kept > recent_span;
-    let span = match [5, 10, 30, 60]
-        .map(|minutes| Duration::from_secs(minutes * 60))
-        .into_iter()
-        .find(|span| *span >= kept)
-    {
-        _ if !is_long => recent_span,
-        round => round.unwrap_or(kept),
-    };
+    let is_long = !scene.view.is_zoomed && kept > recent_span;
+    let round = [5, 10, 30, 60].map(Duration::from_mins).into_iter().find(|span| *span >= kept);
+    let span = if is_long { round.unwrap_or(kept) } else { recent_span };
     let step = if is_long { Series::LONG_STEP } else { Series::STEP }.as_secs_f64();
     let shown: Vec<_> = (metrics.iter().zip([theme.accent, theme.second]))
         .filter_map(|(metric, style)| Some((*metric, history.get(metric)?, style)))
@@ -70,8 +65,10 @@ pub fn draw(
         Line::from(vec![escaped_span(format!("{label:>7}"), theme.dim), escaped_span(tick, theme.border)])
     });
     paint(buffer, Rect { width: LABEL_WIDTH, ..inner }, axis);
-    let ago = |span: Duration| {
-        line(format!("-{}", text::duration(span).replace("m00s", "m").replace("h00m", "h")), theme.dim)
+    let ago = |span: Duration| match span.as_secs() {
+        seconds @ 60..3600 if seconds % 60 == 0 => line(format!("-{}m", seconds / 60), theme.dim),
+        seconds @ 3600..86_400 if seconds % 3600 < 60 => line(format!("-{}h", seconds / 3600), theme.dim),
+        _ => line(format!("-{}", text::duration(span)), theme.dim),
     };
     let times: [Text; 3] = [ago(span), ago(span / 2).centered(), line("now", theme.dim).right_aligned()];
     for time in times.into_iter().step_by(if plot.width < 20 { 2 } else { 1 }) {

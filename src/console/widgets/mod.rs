@@ -1,15 +1,17 @@
 //! The pieces that pages are made of. All text enters through [`escaped_span`], which makes it harmless.
 
 pub mod chart;
+mod scene;
 pub mod table;
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Widget};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+pub use self::scene::Scene;
 use super::theme::Theme;
 use crate::text::printable;
 
@@ -30,11 +32,11 @@ pub fn line(text: impl AsRef<str>, style: Style) -> Text {
 /// The longest start of `text` that fits in `width` cells.
 fn fitting(text: &str, width: usize) -> &str {
     let mut used = 0;
-    let timeline = text.char_indices().find(|(_, c)| {
+    let overflow = text.char_indices().find(|(_, c)| {
         used += c.width().unwrap_or(0);
         used > width
     });
-    timeline.map_or(text, |(end, _)| &text[..end])
+    overflow.map_or(text, |(end, _)| &text[..end])
 }
 
 /// Cuts a line to `width` cells, and marks the cut.
@@ -85,7 +87,7 @@ pub fn wrap(line: Text, width: usize, hang: usize) -> Vec<Text> {
                 if let Some(row) = rows.last_mut().filter(|_| !part.is_empty()) {
                     row.push_span(Span::styled(part[..fitting(part, room).len()].to_owned(), span.style));
                 }
-                used = used + part.width();
+                used += part.width();
                 word = &word[part.len()..];
                 if !word.is_empty() {
                     rows.push(Line::from(" ".repeat(hang)));
@@ -95,6 +97,12 @@ pub fn wrap(line: Text, width: usize, hang: usize) -> Vec<Text> {
         }
     }
     rows
+}
+
+/// The first `height` rows, and the rest.
+pub fn split(area: Rect, height: usize) -> [Rect; 2] {
+    let height = height.min(area.height.into()) as u16;
+    Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]).areas(area)
 }
 
 pub fn paint(buffer: &mut Buffer, area: Rect, lines: impl IntoIterator<Item = Text>) {
@@ -174,12 +182,10 @@ pub fn sparkline(points: &[f32], width: usize, theme: &Theme) -> Text {
     let points = &points[points.len().saturating_sub(width)..];
     let peak = points.iter().copied().fold(0.0, f32::max);
     // The top eighth stays free, so that the lines of two rows do not touch.
+    const BARS: [&str; 5] = ["▂", "▃", "▄", "▅", "▆"];
     let bar = |point: &f32| match *point {
         ..=0.0 => escaped_span("▁", theme.border),
-        point => escaped_span(
-            ["▂", "▃", "▄", "▅", "▆"][((point / peak * 4.0).round() as usize).min(4)],
-            theme.accent,
-        ),
+        point => escaped_span(BARS[((point / peak * 4.0).round() as usize).min(4)], theme.accent),
     };
     [plain(" ".repeat(width - points.len()))].into_iter().chain(points.iter().map(bar)).collect()
 }

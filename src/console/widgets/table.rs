@@ -1,10 +1,13 @@
 //! Columns that are as wide as their content, within limits.
 
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
 use ratatui::text::Line;
 
-use super::{Text, clip, line, plain};
+use super::{Text, clip, line, paint, paint_chosen, plain, split};
 use crate::console::theme::Theme;
 
+#[derive(Clone, Copy)]
 pub struct Column {
     title: &'static str,
     /// The least keeps a figure that changes from shifting its neighbours. With a most of 0 it is left out.
@@ -26,19 +29,19 @@ pub fn rest(title: &'static str) -> Column {
     words(title, 0, usize::MAX)
 }
 
-/// The heading, and a line for each row.
+/// A line for the heading, and then one for each row.
 pub fn table<const N: usize>(
     columns: [Column; N],
     rows: Vec<[Text; N]>,
     gap: usize,
     theme: &Theme,
-) -> (Text, Vec<Text>) {
+) -> Vec<Text> {
     let widths: [usize; N] = std::array::from_fn(|index| {
         let Column { title, least, most, .. } = columns[index];
         rows.iter().map(|row| row[index].width()).fold(title.len().max(least), usize::max).min(most)
     });
     let join = |cells: [Text; N]| {
-        let (mut joined, mut owed) = (Line::default(), 0);
+        let (mut joined, mut blanks) = (Line::default(), 0);
         for ((cell, column), width) in
             cells.into_iter().zip(&columns).zip(widths).filter(|(_, width)| *width > 0)
         {
@@ -46,17 +49,28 @@ pub fn table<const N: usize>(
             let slack = width.saturating_sub(cell.width());
             let (before, after) = if column.is_figure { (slack, 0) } else { (0, slack) };
             // Blanks are written only before something, lest they count as a cut at the edge.
-            owed += before;
+            blanks += before;
             if cell.width() > 0 {
-                joined.push_span(plain(" ".repeat(std::mem::take(&mut owed))));
+                joined.push_span(plain(" ".repeat(std::mem::take(&mut blanks))));
                 joined.extend(cell.spans);
             }
-            owed += after + gap;
+            blanks += after + gap;
         }
         joined
     };
-    (
-        join(std::array::from_fn(|index| line(columns[index].title, theme.dim))),
-        rows.into_iter().map(join).collect(),
-    )
+    let heading = columns.map(|column| line(column.title, theme.dim));
+    [heading].into_iter().chain(rows).map(join).collect()
+}
+
+/// Keeps the heading in place, and scrolls the rows to the chosen one.
+pub fn paint_table(
+    buffer: &mut Buffer,
+    area: Rect,
+    mut lines: Vec<Text>,
+    chosen: Option<usize>,
+    theme: &Theme,
+) {
+    let [top, below] = split(area, usize::from(area.height > 1));
+    paint(buffer, top, lines.drain(..1));
+    paint_chosen(buffer, below, lines, chosen, theme);
 }

@@ -6,13 +6,13 @@ mod unsaved;
 #[cfg(test)]
 mod tests;
 
-use std::cmp::Reverse;
+use std::collections::HashMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use self::unsaved::Unsaved;
-use super::{Snapshot, Subject};
+pub use self::rules::judge;
+use super::Subject;
 
 /// From best to worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -108,16 +108,13 @@ pub enum Remedy {
     ReviewDirty,
 }
 
-pub fn judge(snapshot: &Snapshot, previous: &Verdict) -> Verdict {
-    let unsaved = previous.unsaved.after(snapshot);
-    let mut diagnoses = rules::diagnose(snapshot, &unsaved);
-    // A symptom in this agent comes after any cause that stops the flow, but before lesser troubles.
-    let has_origin = diagnoses.iter().any(|one| !one.is_symptom && one.health >= Health::Slow);
-    let worst = diagnoses.iter().map(|diagnosis| diagnosis.health).max();
-    diagnoses.sort_by_key(|one| (has_origin && one.is_symptom, Reverse(one.health)));
+/// How far each input has been read, by the names of the source and the input.
+#[derive(Clone, Debug, Default)]
+pub struct Unsaved(HashMap<(String, String), ReadProgress>);
 
-    let moving = snapshot.readings().any(|reading| reading.rate > 0.0);
-    let health = worst.unwrap_or(if moving { Health::Flowing } else { Health::Idle });
-    let since = if health == previous.health { previous.since } else { snapshot.taken_at };
-    Verdict { health, since, diagnoses, unsaved }
+#[derive(Clone, Copy, Debug)]
+struct ReadProgress {
+    read: u64,
+    /// Absent until reading is seen to move, since a source may begin ahead of its saved position.
+    read_at: Option<Timestamp>,
 }

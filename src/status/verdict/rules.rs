@@ -1,8 +1,9 @@
 //! Rules that follow back-pressure down to its origin. What merely waits for room is never blamed.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
-use super::{Diagnosis, Health, Remedy, Unsaved};
+use super::{Diagnosis, Health, Remedy, Unsaved, Verdict};
 use crate::fault::FaultKind;
 use crate::status::{ChannelStatus, FaultRecord, Kind, Phase, Reading, SinkStatus, Snapshot, Subject};
 use crate::text::{self, counted};
@@ -58,8 +59,22 @@ impl Diagnosis {
     }
 }
 
-pub fn diagnose(snapshot: &Snapshot, unsaved: &Unsaved) -> Vec<Diagnosis> {
-    let mut diagnoses: Vec<Diagnosis> = plan(snapshot).collect();
+pub fn judge(snapshot: &Snapshot, previous: &Verdict) -> Verdict {
+    let unsaved = previous.unsaved.after(snapshot);
+    let mut diagnoses = diagnose(snapshot, &unsaved);
+    // A symptom in this agent comes after any cause that stops the flow, but before lesser troubles.
+    let has_origin = diagnoses.iter().any(|one| !one.is_symptom && one.health >= Health::Slow);
+    let worst = diagnoses.iter().map(|diagnosis| diagnosis.health).max();
+    diagnoses.sort_by_key(|one| (has_origin && one.is_symptom, Reverse(one.health)));
+
+    let moving = snapshot.readings().any(|reading| reading.rate > 0.0);
+    let health = worst.unwrap_or(if moving { Health::Flowing } else { Health::Idle });
+    let since = if health == previous.health { previous.since } else { snapshot.taken_at };
+    Verdict { health, since, diagnoses, unsaved }
+}
+
+fn diagnose(snapshot: &Snapshot, unsaved: &Unsaved) -> Vec<Diagnosis> {
+    let mut diagnoses = plan(snapshot);
     diagnoses.extend(snapshot.sinks.iter().filter_map(|sink| sink_trouble(snapshot, sink)));
     diagnoses.extend(snapshot.channels.iter().flat_map(|channel| channel_trouble(snapshot, channel)));
     diagnoses.extend(snapshot.sources.iter().filter_map(|source| source_trouble(snapshot, &source.reading)));
@@ -70,40 +85,35 @@ pub fn diagnose(snapshot: &Snapshot, unsaved: &Unsaved) -> Vec<Diagnosis> {
     diagnoses
 }
 
-fn plan(snapshot: &Snapshot) -> impl Iterator<Item = Diagnosis> {
+fn plan(snapshot: &Snapshot) -> Vec<Diagnosis> {
     let (plan, agent) = (&snapshot.plan, snapshot.agent.as_str());
-    let stopping = plan.stopping.then(|| {
+    let mut found = Vec::new();
+    if plan.stopping {
         let left = counted(snapshot.channels.iter().map(|channel| channel.accounts.held()).sum(), "event");
         let next_step = "It ends when they are safe, or at the deadline.";
-        Diagnosis::new(Health::Stopping, agent, format!("draining: {left} left"), next_step)
-    });
-    let errors = plan.errors.iter().map(|finding| {
+        found.push(Diagnosis::new(Health::Stopping, agent, format!("draining: {left} left"), next_step));
+    }
+    for finding in &plan.errors {
         let cause = format!("{}: {}", finding.origin, finding.message);
-        Diagnosis::new(Health::Error, agent, cause, "Mend the file and reload. The other components run.")
-            .with(Remedy::Reload)
-    });
-    let refused = plan.reload_refused.as_ref().map(|why| {
-        let next_step = "The old plan still runs. Mend the file and reload.";
-        Diagnosis::new(Health::Degraded, agent, format!("reload refused: {why}"), next_step)
-            .with(Remedy::Reload)
-    });
-    stopping.into_iter().chain(errors).chain(refused)
+        let next_step = "Fix the file and reload. The other components run.";
+        found.push(Diagnosis::new(Health::Error, agent, cause, next_step).with(Remedy::Reload));
+    }
+    if let Some(why) = &plan.reload_refused {
+        let cause = format!("reload refused: {why}");
+        let next_step = "The old plan still runs. Fix the file and reload.";
+        found.push(Diagnosis::new(Health::Degraded, agent, cause, next_step).with(Remedy::Reload));
+    }
+    found
 }
 
 /// What keeps a sink from delivering, if anything does, as if it were the only one.
-fn sink_problem(
-    snapshot: &Snapshot,
-    SinkStatus { reading: sink, channel, .. }: &SinkStatus,
-) -> Option<Diagnosis> {
+fn sink_problem(snapshot: &Snapshot, status: &SinkStatus) -> Option<Diagnosis> {
+    let SinkStatus { reading: sink, channel, .. } = status;
     let (name, lasted) = (&sink.name, snapshot.age(sink.phase_since));
     let subject = || Subject::new(Kind::Sink, name);
     if sink.phase == Phase::Paused {
-        return Some(Diagnosis::of_pause(
-            snapshot,
-            Kind::Sink,
-            sink,
-            format!("Resume it to drain {channel}."),
-        ));
+        let next_step = format!("Resume it to drain {channel}.");
+        return Some(Diagnosis::of_pause(snapshot, Kind::Sink, sink, next_step));
     }
     if matches!(sink.phase, Phase::Connecting | Phase::Writing) && lasted >= LONG_WAIT {
         let cause = format!("{name} has had no reply from {} for {}", sink.target, text::duration(lasted));
@@ -126,12 +136,12 @@ fn sink_problem(
 fn sink_trouble(snapshot: &Snapshot, sink: &SinkStatus) -> Option<Diagnosis> {
     let mut found = sink_problem(snapshot, sink)?;
     let channel = &sink.channel;
-    let stand_in = snapshot.sinks_of(channel).find(|other| {
+    let substitute = snapshot.sinks_of(channel).find(|other| {
         sink_problem(snapshot, other).is_none() && other.group.as_ref().is_none_or(|group| group.active)
     });
     let paused =
         snapshot.sinks_of(channel).map(|other| &other.reading).find(|other| other.phase == Phase::Paused);
-    match (stand_in, paused) {
+    match (substitute, paused) {
         (Some(other), _) => {
             let step = if found.health == Health::Paused { "Resume it." } else { &found.next_step };
             found.next_step = format!("{} drains {channel}. {step}", other.reading.name);
@@ -216,7 +226,7 @@ fn source_trouble(snapshot: &Snapshot, source: &Reading) -> Option<Diagnosis> {
     };
     Some(match source.phase {
         Phase::Failed => {
-            let next_step = "It is set not to restart. Mend the cause and reload.".into();
+            let next_step = "It is set not to restart. Fix the cause and reload.".into();
             Diagnosis { next_step, ..of_fault(Health::Stalled, record) }.with(Remedy::Reload)
         }
         Phase::Starting | Phase::BackingOff { .. } => of_fault(Health::Stalled, record),
@@ -234,8 +244,8 @@ fn far_behind(snapshot: &Snapshot, source: &str, unsaved: &Unsaved) -> Option<Di
 }
 
 fn dirty(snapshot: &Snapshot, reading: &Reading) -> Option<Diagnosis> {
-    let is_dealt_with = snapshot.dirty.events == Some(0);
-    let last = reading.last_dirty.as_ref().filter(|last| snapshot.age(last.at) < RECENT && !is_dealt_with)?;
+    let is_log_empty = snapshot.dirty.events == Some(0);
+    let last = reading.last_dirty.as_ref().filter(|last| snapshot.age(last.at) < RECENT && !is_log_empty)?;
     let cause =
         format!("{} has {} dirty: {}", reading.name, counted(reading.counters.dirty, "event"), last.text);
     let next_step = "They are kept whole in the dirty log, and the rest flows on.";

@@ -1,6 +1,6 @@
 use super::*;
 use crate::fault::{Fault, FaultKind};
-use crate::status::{Kind, Membership, Moment, Phase, Position};
+use crate::status::{Kind, Membership, Moment, Phase, Position, Snapshot};
 use crate::testing::{ago, flowing_snapshot, standing};
 
 fn verdict(change: impl FnOnce(&mut Snapshot)) -> (Health, String) {

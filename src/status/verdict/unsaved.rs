@@ -6,18 +6,8 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
+use super::{ReadProgress, Unsaved};
 use crate::status::{Position, Snapshot};
-
-/// By the names of the source and the input.
-#[derive(Clone, Debug, Default)]
-pub struct Unsaved(HashMap<(String, String), ReadProgress>);
-
-#[derive(Clone, Copy, Debug)]
-struct ReadProgress {
-    read: u64,
-    /// Absent until reading is seen to move, since a source may begin ahead of its saved position.
-    read_at: Option<Timestamp>,
-}
 
 impl Unsaved {
     /// Each input keeps its place until the saved position passes it, or reading goes back before it.
@@ -32,10 +22,8 @@ impl Unsaved {
                     }
                     earlier => {
                         let has_moved = earlier.is_some_and(|place| place.read < read);
-                        ReadProgress {
-                            read,
-                            read_at: (has_moved && saved < read).then_some(snapshot.taken_at),
-                        }
+                        let read_at = (has_moved && saved < read).then_some(snapshot.taken_at);
+                        ReadProgress { read, read_at }
                     }
                 };
                 places.insert(key, place);
