@@ -30,7 +30,7 @@ use crate::status::{Kind, Snapshot};
 const NOTICE_TIME: Duration = Duration::from_secs(8);
 const DIALOG_WIDTH: u16 = 76;
 
-/// Tells how far what it drew can be scrolled.
+/// Returns how far what it drew can be scrolled.
 pub fn draw(frame: &mut Frame, view: &View, snapshot: &Snapshot, theme: &Theme) -> usize {
     let (scene, area, buffer) = (Scene { view, snapshot, theme }, frame.area(), frame.buffer_mut());
     buffer.set_style(area, theme.base);

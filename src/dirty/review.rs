@@ -45,7 +45,7 @@ impl Selected {
         Ok(None)
     }
 
-    /// Copies either the selected lines or the others, and tells how many were selected.
+    /// Copies either the selected lines or the others, and returns how many were selected.
     fn copy(&mut self, selected: bool, to: &File) -> io::Result<u64> {
         let (mut writer, mut count) = (BufWriter::new(to), 0);
         while self.read_line()? {
@@ -87,13 +87,13 @@ impl DirtyLog {
         Ok(Selected { reader: BufReader::new(file.take(length)), wanted: wanted.clone(), line: Vec::new() })
     }
 
-    /// Copies the selected lines to a file that does not exist yet, and tells how many there were.
+    /// Copies the selected lines to a file that does not exist yet, and returns how many there were.
     pub fn export(&self, wanted: &DirtySelection, path: &Path) -> io::Result<u64> {
         let mut selected = self.select(wanted)?;
         selected.copy(true, &OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?)
     }
 
-    /// Writes the log anew without the selected events, and tells how many there were. A crash at
+    /// Writes the log anew without the selected events, and returns how many there were. A crash at
     /// any moment leaves either the old or the new log.
     pub fn remove(&self, wanted: &DirtySelection) -> io::Result<u64> {
         let temporary = files::with_suffix(&self.path, ".tmp");

@@ -53,7 +53,7 @@ impl Charset {
         }
     }
 
-    /// Fixes the byte order from the start of a stream. Also gives the length of a mark to skip.
+    /// Fixes the byte order from the start of a stream. Also returns the length of a mark to skip.
     pub fn at_start_of(self, stream: &[u8]) -> (Self, usize) {
         match (self, stream) {
             (Self::Utf16, [0xff, 0xfe, ..]) => (Self::Other(UTF_16LE), 2),

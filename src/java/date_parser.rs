@@ -151,7 +151,7 @@ fn take<'a>(text: &mut &'a str, most: usize, is_wanted: impl Fn(u8) -> bool) -> 
     taken
 }
 
-/// Takes one of the names, in full or by its first three letters, and gives its place.
+/// Takes one of the names, in full or by its first three letters, and returns its place.
 fn name(text: &mut &str, names: &str) -> Option<i8> {
     (0..).zip(names.split(' ')).find_map(|(place, name)| {
         let is_there =

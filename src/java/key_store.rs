@@ -138,7 +138,7 @@ fn unseal(mut der: &[u8], password: &[u8]) -> Option<Vec<u8>> {
     (sha1(&[password, &key].concat()) == *check).then_some(key)
 }
 
-/// Takes the next DER element, and gives its content.
+/// Takes the next DER element, and returns its content.
 fn der_value<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
     let _tag = rest.try_get_u8().ok()?;
     let first = rest.try_get_u8().ok()?;

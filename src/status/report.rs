@@ -115,7 +115,7 @@ pub fn file_name(snapshot: &Snapshot, what: &str, extension: &str) -> String {
     format!("flumen-{what}-{}.{extension}", snapshot.local(snapshot.taken_at, "%Y%m%d-%H%M%S"))
 }
 
-/// Never over another file. Either way it gives a sentence for the operator.
+/// Never over another file. Either way it returns a sentence for the operator.
 pub fn save(path: &Path, report: &str) -> Result<String, String> {
     let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
     let saved = file.and_then(|mut file| file.write_all(report.as_bytes())).context("save", path.display());

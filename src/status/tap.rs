@@ -89,7 +89,7 @@ impl Tap {
         }
     }
 
-    /// Opens the tap, or keeps it open, and gives what it has caught.
+    /// Opens the tap, or keeps it open, and returns what it has caught.
     pub fn read(&self, now: Instant) -> Vec<Sample> {
         let mut open = self.open.lock();
         let new = || Open { until: now, samples: VecDeque::new(), interval_start: now, taken_in_interval: 0 };

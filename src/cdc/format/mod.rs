@@ -82,14 +82,9 @@ impl Format {
     }
 
     /// Adds the message to `out`.
-    pub fn write(
-        &self,
-        layout: &TableFormat,
-        operation: &Operation,
-        out: &mut Vec<u8>,
-    ) -> Result<(), String> {
+    pub fn write(&self, table: &TableFormat, operation: &Operation, out: &mut Vec<u8>) -> Result<(), String> {
         let start = out.len();
-        (layout.write)(operation, out)?;
+        (table.write)(operation, out)?;
         if !self.is_avro() && self.common.encoding != Charset::UTF_8 {
             let text = out.split_off(start);
             out.extend_from_slice(&self.common.encoding.encode(&String::from_utf8_lossy(&text)));

@@ -99,8 +99,8 @@ impl OutputBuffer {
         self.open.close_into(&mut self.gathered);
     }
 
-    /// Adds the open piece to the group, after closing the group if both would exceed `max_bytes`. Gives the number
-    /// of messages in the group.
+    /// Adds the open piece to the group, after closing the group if both would exceed `max_bytes`.
+    /// Returns the number of messages in the group.
     pub fn end_transaction(&mut self, end: Position, max_bytes: usize) -> u64 {
         if self.group.body.len() + self.open.body.len() > max_bytes {
             self.close_group();
@@ -144,7 +144,7 @@ impl OutputBuffer {
     }
 }
 
-/// Gives the bytes that it added.
+/// Returns the bytes that it added.
 fn emit(piece: &mut Piece, batch: &mut BatchBuilder) -> usize {
     for schema in piece.schemas.drain(..) {
         batch.push(&schema.headers, &schema.body);

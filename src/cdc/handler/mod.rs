@@ -117,11 +117,8 @@ impl Formatting {
         let before = before.map(decode).transpose()?;
         let after = images.after.map(decode).transpose()?;
         let (before, after) = (before.as_deref(), after.as_deref());
-        let key_updates = if kind == Kind::Update && images.changes_key {
-            plan.format.key_updates()
-        } else {
-            KeyUpdates::Update
-        };
+        let is_key_update = kind == Kind::Update && images.changes_key;
+        let key_updates = if is_key_update { plan.format.key_updates() } else { KeyUpdates::Update };
         let messages: &[_] = match key_updates {
             KeyUpdates::Stop => {
                 return Err(format!(

@@ -40,7 +40,7 @@ impl Definitions {
         Self { given, ..Self::default() }
     }
 
-    /// Takes in a definition record. Gives the table, if it defines one.
+    /// Takes in a definition record. Returns the table, if it defines one.
     pub fn learn(&mut self, record: &Record) -> Result<Option<Arc<Table>>, String> {
         let name = TableName::parse(&record.table_name());
         let mut index = record.header.at(26).u16().unwrap_or(0);

@@ -9,7 +9,7 @@ use crate::java::{Charset, OnBadBytes};
 pub const NULL: u16 = 0xffff;
 
 impl Record<'_> {
-    /// Gives a cell for each column of the table. `charset` overrides the table's.
+    /// Returns a cell for each column of the table. `charset` overrides the table's.
     pub fn decode<'a>(
         &self,
         image: &'a [u8],

@@ -71,7 +71,7 @@ impl Records {
         self.position
     }
 
-    /// After `next` has given nothing: the bytes of a record that is not yet whole.
+    /// After `next` has returned `None`: the bytes of a record that is not yet whole.
     pub fn unread(&self) -> usize {
         self.buffer.len() - self.consumed
     }
@@ -116,7 +116,7 @@ impl Records {
         Ok(Some(record))
     }
 
-    /// After `next` has given nothing: fails if waiting cannot bring more.
+    /// After `next` has returned `None`: fails if waiting cannot bring more.
     pub fn check_end(&self) -> Result<(), Fault> {
         let TrailOffset { file, offset } = self.position.place;
         let open = self.file.metadata().context("read", self.path.display())?;

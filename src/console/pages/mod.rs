@@ -21,7 +21,7 @@ use ratatui::layout::Rect;
 use super::view::Page;
 use super::widgets::Scene;
 
-/// Tells how far the page can be scrolled.
+/// Returns how far the page can be scrolled.
 pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) -> usize {
     match (scene.view.page, scene.view.selected_row(scene.snapshot)) {
         (Page::Flows, _) => flows::draw(buffer, area, scene),

@@ -111,7 +111,7 @@ pub fn paint(buffer: &mut Buffer, area: Rect, lines: impl IntoIterator<Item = Te
     }
 }
 
-/// Paints the lines from `scroll` on, with a bar in the border to the right. Tells how far they can scroll.
+/// Paints the lines from `scroll` on, with a bar in the border to the right. Returns how far they can scroll.
 pub fn paint_scrolled(
     buffer: &mut Buffer,
     area: Rect,
@@ -147,7 +147,7 @@ pub fn scroll_bar(buffer: &mut Buffer, area: Rect, scroll: usize, limit: usize, 
     }
 }
 
-/// Draws a box with a title and a note in its top border, and gives the room within its margins.
+/// Draws a box with a title and a note in its top border, and returns the room within its margins.
 pub fn panel(buffer: &mut Buffer, area: Rect, title: &str, note: Text, theme: &Theme) -> Rect {
     Block::bordered().border_type(BorderType::Rounded).border_style(theme.border).render(area, buffer);
     let top = Rect::new(area.x + 1, area.y, area.width.saturating_sub(2), area.height.min(1));

@@ -48,7 +48,7 @@ pub fn table<const N: usize>(
             let cell = clip(cell, width);
             let slack = width.saturating_sub(cell.width());
             let (before, after) = if column.is_figure { (slack, 0) } else { (0, slack) };
-            // Blanks are written only before something, lest they count as a cut at the edge.
+            // Blanks are written only before something, so that they do not count as a cut at the edge.
             blanks += before;
             if cell.width() > 0 {
                 joined.push_span(plain(" ".repeat(std::mem::take(&mut blanks))));

@@ -39,7 +39,7 @@ impl Replacement {
         Ok(Self { regex, parts })
     }
 
-    /// Nothing if there is no match.
+    /// Returns `None` if there is no match.
     pub fn apply(&self, text: &str) -> Result<Option<String>, GaveUp> {
         let (mut out, mut copied, mut from) = (None::<String>, 0, 0);
         while from <= text.len()

@@ -35,6 +35,11 @@ impl Diagnosis {
         Self { remedy: Some(remedy), ..self }
     }
 
+    /// Suggests a look at the component that it names.
+    fn inspect(self, kind: Kind) -> Self {
+        Self { remedy: Some(Remedy::Inspect(Subject::new(kind, &self.component))), ..self }
+    }
+
     fn of_fault(health: Health, kind: Kind, name: &str, record: &FaultRecord) -> Self {
         let fault = &record.fault;
         let (lead, next_step) = match fault.kind {
@@ -47,8 +52,7 @@ impl Diagnosis {
             FaultKind::Other => ("", "It is tried again by itself once the cause is gone."),
         };
         let found = Self::new(health, name, format!("{name} {lead}{fault}"), next_step);
-        Self { is_symptom: fault.kind == FaultKind::PeerFull, ..found }
-            .with(Remedy::Inspect(Subject::new(kind, name)))
+        Self { is_symptom: fault.kind == FaultKind::PeerFull, ..found }.inspect(kind)
     }
 
     fn of_pause(snapshot: &Snapshot, kind: Kind, reading: &Reading, next_step: String) -> Self {
@@ -77,11 +81,10 @@ fn diagnose(snapshot: &Snapshot, unsaved: &Unsaved) -> Vec<Diagnosis> {
     let mut diagnoses = plan(snapshot);
     diagnoses.extend(snapshot.sinks.iter().filter_map(|sink| sink_trouble(snapshot, sink)));
     diagnoses.extend(snapshot.channels.iter().flat_map(|channel| channel_trouble(snapshot, channel)));
-    diagnoses.extend(snapshot.sources.iter().filter_map(|source| source_trouble(snapshot, &source.reading)));
+    let sources = || snapshot.sources.iter().map(|source| &source.reading);
+    diagnoses.extend(sources().filter_map(|source| source_trouble(snapshot, source)));
     diagnoses.extend(snapshot.readings().filter_map(|reading| dirty(snapshot, reading)));
-    diagnoses.extend(
-        snapshot.sources.iter().filter_map(|source| far_behind(snapshot, &source.reading.name, unsaved)),
-    );
+    diagnoses.extend(sources().filter_map(|source| far_behind(snapshot, &source.name, unsaved)));
     diagnoses
 }
 
@@ -110,7 +113,6 @@ fn plan(snapshot: &Snapshot) -> Vec<Diagnosis> {
 fn sink_problem(snapshot: &Snapshot, status: &SinkStatus) -> Option<Diagnosis> {
     let SinkStatus { reading: sink, channel, .. } = status;
     let (name, lasted) = (&sink.name, snapshot.age(sink.phase_since));
-    let subject = || Subject::new(Kind::Sink, name);
     if sink.phase == Phase::Paused {
         let next_step = format!("Resume it to drain {channel}.");
         return Some(Diagnosis::of_pause(snapshot, Kind::Sink, sink, next_step));
@@ -118,13 +120,11 @@ fn sink_problem(snapshot: &Snapshot, status: &SinkStatus) -> Option<Diagnosis> {
     if matches!(sink.phase, Phase::Connecting | Phase::Writing) && lasted >= LONG_WAIT {
         let cause = format!("{name} has had no reply from {} for {}", sink.target, text::duration(lasted));
         let next_step = "Check whether the peer is hung, full or cut off.";
-        return Some(
-            Diagnosis::new(Health::Stalled, name, cause, next_step).with(Remedy::Inspect(subject())),
-        );
+        return Some(Diagnosis::new(Health::Stalled, name, cause, next_step).inspect(Kind::Sink));
     }
     let record = sink.faults.last()?;
-    let mut found =
-        Diagnosis::of_fault(Health::Stalled, Kind::Sink, name, record).with(Remedy::Retry(subject()));
+    let retry = Remedy::Retry(Subject::new(Kind::Sink, name));
+    let mut found = Diagnosis::of_fault(Health::Stalled, Kind::Sink, name, record).with(retry);
     let tries = if record.count == 1 { "1 try".to_owned() } else { format!("{} tries", record.count) };
     found.cause += &match sink.phase {
         Phase::BackingOff { until } => format!(" ({tries}, next {})", text::duration(snapshot.until(until))),
@@ -192,7 +192,7 @@ fn hung_sync(snapshot: &Snapshot, channel: &Reading) -> Option<Diagnosis> {
     (channel.phase == Phase::Syncing && lasted >= LONG_WAIT).then(|| {
         let cause = format!("{name} has waited {} for its disk to finish a write", text::duration(lasted));
         Diagnosis::new(Health::Stalled, name, cause, "Check whether the disk is hung or overloaded.")
-            .with(Remedy::Inspect(Subject::new(Kind::Channel, name)))
+            .inspect(Kind::Channel)
     })
 }
 
@@ -206,9 +206,8 @@ fn slow(snapshot: &Snapshot, channel: &ChannelStatus, sink: &str, backed_up: boo
     let rate_in = text::rate(channel.reading.rate);
     let rate_out = text::rate(channel.out_rate);
     let cause = format!("{sink} is slow: {name} takes in {rate_in} and gives out {rate_out}, {outlook}");
-    let found =
-        Diagnosis::new(Health::Slow, sink, cause, "Raise its batch size, add a sink, or look at its peer.");
-    Some(found.with(Remedy::Inspect(Subject::new(Kind::Sink, sink))))
+    let next_step = "Raise its batch size, add a sink, or look at its peer.";
+    Some(Diagnosis::new(Health::Slow, sink, cause, next_step).inspect(Kind::Sink))
 }
 
 fn source_trouble(snapshot: &Snapshot, source: &Reading) -> Option<Diagnosis> {
@@ -239,8 +238,7 @@ fn far_behind(snapshot: &Snapshot, source: &str, unsaved: &Unsaved) -> Option<Di
     let behind = text::duration(snapshot.age(read_at));
     let cause = format!("{source}'s saved position in {input} is {behind} behind what it has read");
     let next_step = "A restart reads that again, so keep the input. Look at its sinks.";
-    let found = Diagnosis::new(Health::Degraded, source, cause, next_step);
-    Some(found.with(Remedy::Inspect(Subject::new(Kind::Source, source))))
+    Some(Diagnosis::new(Health::Degraded, source, cause, next_step).inspect(Kind::Source))
 }
 
 fn dirty(snapshot: &Snapshot, reading: &Reading) -> Option<Diagnosis> {
