@@ -16,6 +16,7 @@ use crate::dirty::{DirtyEvent, DirtyLog, Selected};
 use crate::event::{Batch, Event};
 use crate::fault::FaultContext;
 use crate::status::{DirtySelection, Head, Reply, Sample};
+use crate::task::blocking;
 use crate::text::counted;
 
 const HEAD_BYTES: usize = 64 << 10;
@@ -142,8 +143,7 @@ impl CommandRouter {
         work: impl FnOnce(&DirtyLog) -> io::Result<T> + Send + 'static,
     ) -> Result<T, String> {
         let log = self.dirty.clone();
-        let done =
-            tokio::task::spawn_blocking(move || work(&log)).await.unwrap_or_else(|error| Err(error.into()));
+        let done = blocking(move || work(&log)).await;
         done.context(operation, "the dirty log").map_err(|fault| fault.to_string())
     }
 }

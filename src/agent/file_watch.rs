@@ -33,14 +33,25 @@ pub async fn watch(configuration: Configuration, interval: Duration, changed: mp
     }
 }
 
-async fn stamps(configuration: &Configuration) -> Vec<Option<[i64; 4]>> {
+/// What changes when a file does.
+#[derive(PartialEq)]
+enum Stamp {
+    File { inode: u64, length: u64, changed: (i64, i64) },
+    Web { checksum: u32 },
+}
+
+async fn stamps(configuration: &Configuration) -> Vec<Option<Stamp>> {
     let Configuration { files, system, .. } = configuration.clone();
     let stamp = move |location: Location| match &location {
-        Location::File(path) => path
-            .metadata()
-            .ok()
-            .map(|file| [file.ino() as i64, file.len() as i64, file.ctime(), file.ctime_nsec()]),
-        Location::Web(_) => location.read(&system).ok().map(|bytes| [crc32c::crc32c(&bytes).into(), 0, 0, 0]),
+        Location::File(path) => {
+            let file = path.metadata().ok()?;
+            Some(Stamp::File {
+                inode: file.ino(),
+                length: file.len(),
+                changed: (file.ctime(), file.ctime_nsec()),
+            })
+        }
+        Location::Web(_) => Some(Stamp::Web { checksum: crc32c::crc32c(&location.read(&system).ok()?) }),
     };
-    tokio::task::spawn_blocking(|| files.into_iter().map(stamp).collect()).await.unwrap_or_default()
+    crate::task::blocking(|| files.into_iter().map(stamp).collect()).await
 }

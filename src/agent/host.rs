@@ -1,14 +1,15 @@
 //! Figures whose reading can block: the process's own, the free space on its disks, the dirty log's size.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sysinfo::{DiskRefreshKind, Disks, ProcessRefreshKind, ProcessesToUpdate, System};
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::dirty::DirtyLog;
 use crate::status::ProcessStatus;
+use crate::task::blocking;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
@@ -27,8 +28,8 @@ pub struct HostFigures {
 pub async fn keep_counting(log: Arc<DirtyLog>, figures: Arc<Mutex<HostFigures>>) {
     loop {
         let log = log.clone();
-        let size = tokio::task::spawn_blocking(move || log.size().ok()).await;
-        figures.lock().dirty_size = size.ok().flatten();
+        let size = blocking(move || log.size().ok()).await;
+        figures.lock().dirty_size = size;
         tokio::time::sleep(INTERVAL).await;
     }
 }
@@ -37,13 +38,13 @@ pub async fn keep_sampling(figures: Arc<Mutex<HostFigures>>) {
     let mut system = None;
     loop {
         let figures = figures.clone();
-        let sampled = tokio::task::spawn_blocking(move || {
+        system = blocking(move || {
             let is_first = system.is_none();
             let mut system = system.or_else(|| System::new().ok());
             sample(system.as_mut(), is_first, &figures);
             system
-        });
-        system = sampled.await.ok().flatten();
+        })
+        .await;
         tokio::time::sleep(INTERVAL).await;
     }
 }
@@ -68,21 +69,9 @@ fn sample(system: Option<&mut System>, is_first: bool, figures: &Mutex<HostFigur
         handle_limit: rustix::process::getrlimit(rustix::process::Resource::Nofile).current,
     };
 
-    let paths: Vec<PathBuf> = figures.lock().free_space.iter().map(|(path, _)| path.clone()).collect();
-    if !paths.is_empty() {
-        let mut disks = Disks::new_with_refreshed_list_specifics(DiskRefreshKind::nothing()).ok();
-        let free = |path: PathBuf| {
-            let bytes = disks.as_mut().and_then(|disks| free_bytes(disks, &path));
-            (path, bytes)
-        };
-        let measured = paths.into_iter().map(free).collect();
-        figures.lock().free_space = measured;
+    let mut free_space = figures.lock().free_space.clone();
+    for (path, free) in &mut free_space {
+        *free = rustix::fs::statvfs(&*path).ok().map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize));
     }
-}
-
-fn free_bytes(disks: &mut Disks, path: &Path) -> Option<u64> {
-    let path = path.canonicalize().ok()?;
-    let holding = disks.iter_mut().filter(|disk| path.starts_with(disk.mount_point()));
-    let disk = holding.max_by_key(|disk| disk.mount_point().as_os_str().len())?;
-    disk.refresh_specifics(DiskRefreshKind::nothing().with_storage()).then(|| disk.available_space())
+    figures.lock().free_space = free_space;
 }

@@ -6,6 +6,7 @@ mod group;
 mod handle;
 mod host;
 mod monitor;
+mod options;
 pub mod plan;
 mod preview;
 mod recorder;
@@ -17,9 +18,10 @@ mod source_runner;
 mod supervisor;
 mod topology;
 
-use std::path::PathBuf;
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use tokio::sync::{mpsc, watch};
@@ -27,45 +29,28 @@ use tokio::task::JoinHandle;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::monitor::{Monitor, Watched};
-use self::plan::{Configuration, Plan};
+pub use self::options::{ConsoleOptions, Options};
+use self::plan::Plan;
 use self::router::CommandRouter;
 use self::supervisor::Supervisor;
 use self::topology::Topology;
-use crate::dirty::DirtyLog;
-use crate::status::{Drills, Link, RecentLog, Snapshot};
-
-pub struct Options {
-    /// Without it there is nothing to reload from.
-    pub configuration: Option<Configuration>,
-    /// How often the files are looked at for a change, if at all.
-    pub poll_interval: Option<Duration>,
-    /// The deadline of a drain, and of a reload.
-    pub drain_timeout: Duration,
-    pub dirty: Arc<DirtyLog>,
-    pub state_dir: PathBuf,
-    pub console: ConsoleOptions,
-}
-
-#[derive(Clone, Default)]
-pub struct ConsoleOptions {
-    pub recent_log: Arc<RecentLog>,
-    /// How far back the history goes.
-    pub history: Duration,
-    pub drills: Option<Arc<dyn Drills>>,
-}
+use crate::status::{Link, Snapshot};
 
 /// Starts the agent. It runs until it is sent `Command::Stop`, and ends with its last snapshot.
 pub fn start(plan: Plan, options: Options) -> (Link, JoinHandle<Arc<Snapshot>>) {
     let mut topology = Topology::new(options.dirty.clone(), options.state_dir.clone());
+    let plan = Arc::new(plan);
     topology.start(&plan);
     let watched = watch::Sender::new(Watched::new(&topology, &plan));
     let zone = options.configuration.as_ref().map_or(TimeZone::UTC, |files| files.system.time_zone());
     let mut monitor = Monitor::new(&plan.agent, &topology, watched.subscribe(), &options, zone);
     let (link, end) = Link::new(monitor.observe());
-    let (to_supervisor, orders) = mpsc::channel(router::MAX_REQUESTS);
+    let (to_supervisor, requests) = mpsc::channel(router::MAX_REQUESTS);
     let router = CommandRouter {
         watched: watched.subscribe(),
         supervisor: to_supervisor,
+        shutdown: topology.shutdown.clone(),
+        configuration: options.configuration.clone(),
         link: link.clone(),
         timeline: topology.timeline.clone(),
         trackers: topology.trackers.clone(),
@@ -78,7 +63,7 @@ pub fn start(plan: Plan, options: Options) -> (Link, JoinHandle<Arc<Snapshot>>) 
         Supervisor { topology, plan, options, watched, operators: end.operators, last_checksum: None };
     let agent = tokio::spawn(async move {
         let _router = AbortOnDropHandle::new(tokio::spawn(router.serve(end.requests)));
-        let supervising = tokio::spawn(supervisor.run(orders));
+        let supervising = tokio::spawn(supervisor.run(requests));
         monitor.publish_until(supervising, end.snapshots, &end.refresh).await
     });
     (link, agent)

@@ -12,6 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Options;
 use super::host::{self, HostFigures};
+use super::plan::Plan;
 use super::recorder::Recorder;
 use super::roster::Roster;
 use super::topology::Topology;
@@ -35,7 +36,19 @@ type Samples = VecDeque<(Instant, [u64; 2])>;
 /// What the supervisor tells the monitor.
 pub struct Watched {
     pub roster: Arc<Roster>,
+    pub running: Arc<Plan>,
     pub plan: PlanStatus,
+}
+
+impl Watched {
+    pub fn new(topology: &Topology, running: &Arc<Plan>) -> Self {
+        let plan = PlanStatus {
+            errors: running.findings.errors().cloned().collect(),
+            stopping: topology.shutdown.begun.is_cancelled(),
+            ..PlanStatus::default()
+        };
+        Self { roster: Arc::new(topology.roster()), running: running.clone(), plan }
+    }
 }
 
 pub struct Monitor {

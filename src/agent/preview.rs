@@ -1,14 +1,69 @@
-//! What a reload would change, and what it would restart for that.
+//! What a reload would change, and whether it would be refused. The reload itself acts on this.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
 
 use super::plan::{Component, GroupPlan, Member, Plan};
-use super::topology::keeps_its_events;
-use crate::status::{Change, Effect, Kind};
-use crate::text::excerpt;
+use super::roster::Roster;
+use crate::channel::file::layout_of;
+use crate::channel::{Channel, ChannelPlan};
+use crate::config::{Finding, Level};
+use crate::status::{Change, Effect, Kind, Phase, ReloadPreview};
+use crate::text::counted;
 
-/// `failed` names the sources that have ended for good, which any reload starts again.
-pub fn changes(old: &Plan, new: &Plan, failed: &[String]) -> Vec<Change> {
+pub fn preview(old: &Plan, new: &Plan, roster: &Roster) -> ReloadPreview {
+    // By their words alone, since an edit moves the lines.
+    let known: HashSet<_> = old.findings.iter().map(|finding| &finding.message).collect();
+    let (errors, warnings): (Vec<_>, Vec<_>) = (new.findings.iter())
+        .filter(|finding| !known.contains(&finding.message))
+        .partition(|finding| finding.level == Level::Error);
+    let error = errors.first().copied().or(new.findings.errors().find(|_| new.has_nothing_to_run()));
+    let describe = |finding: &Finding| format!("{}: {}", finding.origin, finding.message);
+    let changes = changes(old, new, roster);
+    let mut dropped = roster.channels.iter().filter(|channel| stops(&changes, Kind::Channel, channel.name()));
+    ReloadPreview {
+        checksum: new.findings.checksum,
+        warnings: warnings.into_iter().map(describe).collect(),
+        refusal: error.map(describe).or_else(|| dropped.find_map(refusal_to_drop)),
+        changes,
+    }
+}
+
+/// Whether the changes end a running component, for good or to start it anew.
+pub fn stops(changes: &[Change], kind: Kind, name: &str) -> bool {
+    let change = changes.iter().find(|change| change.kind == kind && change.name == name);
+    change.is_some_and(|change| matches!(change.effect, Effect::Stops | Effect::Restarts))
+}
+
+/// Why a channel cannot go right now, if it cannot.
+pub fn refusal_to_drop(channel: &Arc<Channel>) -> Option<String> {
+    let (is_empty, status) = (channel.emptied().now_or_never().is_some(), channel.status());
+    let cause = match status.accounts.held() {
+        0 if !is_empty => "has taken events that it has not stored yet".into(),
+        // One that fails to open may go, or a wrong directory could never be put right.
+        0 if !status.accepting && status.reading.faults.is_empty() => {
+            "is still opening, and may hold events".into()
+        }
+        0 => return None,
+        held => format!("holds {}", counted(held, "event")),
+    };
+    Some(format!("it would drop the channel {}, which {cause}", channel.name()))
+}
+
+/// Whether a channel that goes from one plan to the other is changed in place.
+fn keeps_its_events(old: &Component<dyn ChannelPlan>, new: &Component<dyn ChannelPlan>) -> bool {
+    // The claims do not tell what each directory is for, nor whether a spillable channel has a log at all.
+    new.type_name == old.type_name
+        && new.resources == old.resources
+        && layout_of(&*new.plan) == layout_of(&*old.plan)
+}
+
+fn changes(old: &Plan, new: &Plan, roster: &Roster) -> Vec<Change> {
+    let has_failed = |name: &str| {
+        roster.sources.iter().any(|(probe, _)| probe.name() == name && probe.read().phase == Phase::Failed)
+    };
     let is_replaced = |name: &String| {
         old.channel(name).zip(new.channel(name)).is_some_and(|(old, new)| !keeps_its_events(old, new))
     };
@@ -33,7 +88,7 @@ pub fn changes(old: &Plan, new: &Plan, failed: &[String]) -> Vec<Change> {
             let reasons = match &old.component {
                 component if *component != new.component => differences(component, &new.component),
                 _ if old != new || old.channels.iter().any(is_replaced) => vec!["its channels change".into()],
-                component if failed.contains(&component.name) => vec!["it had failed".into()],
+                component if has_failed(&component.name) => vec!["it had failed".into()],
                 _ => return None,
             };
             Some((Effect::Restarts, reasons))
@@ -83,12 +138,9 @@ fn compare<T>(
 }
 
 fn differences<P: ?Sized>(old: &Component<P>, new: &Component<P>) -> Vec<String> {
-    let keys: BTreeSet<_> = old.shown.keys().chain(new.shown.keys()).collect();
-    let differing = keys.into_iter().filter(|key| old.shown.get(*key) != new.shown.get(*key)).map(|key| {
-        let [old, new] =
-            [old, new].map(|side| side.shown.get(key).map_or("(not set)".into(), |text| excerpt(text)));
-        format!("{key}: {old} -> {new}")
-    });
-    let differing: Vec<_> = differing.collect();
-    if differing.is_empty() { vec!["a masked or ignored key differs".into()] } else { differing }
+    if old.type_name != new.type_name {
+        return vec![format!("type: {} -> {}", old.type_name, new.type_name)];
+    }
+    let lines = old.resolved.differences(&new.resolved);
+    if lines.is_empty() { vec!["a system property or a path that it claims changes".into()] } else { lines }
 }

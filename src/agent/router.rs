@@ -5,23 +5,34 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc::error::TrySendError;
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
-use super::ConsoleOptions;
 use super::monitor::Watched;
+use super::plan::Configuration;
 use super::recorder::Recorder;
 use super::roster::Roster;
+use super::topology::Shutdown;
+use super::{ConsoleOptions, preview};
 use crate::dirty::DirtyLog;
 use crate::source::Trackers;
-use crate::status::{Answer, Command, Kind, Link, Reply, Request, ResetTarget, Subject, Timeline};
+use crate::status::{
+    Answer, Command, DataCommand, Kind, Link, Query, Reply, Request, ResetTarget, Subject, Timeline,
+    TopologyCommand,
+};
 
-/// More than so many at once are refused, or if they are for the supervisor, wait.
+/// More than so many at once are refused.
 pub const MAX_REQUESTS: usize = 64;
+const BUSY: &str = "the agent is busy with other commands";
+
+pub type TopologyRequest = (TopologyCommand, oneshot::Sender<Reply>);
 
 pub struct CommandRouter {
     pub watched: watch::Receiver<Watched>,
-    pub supervisor: mpsc::Sender<Request>,
+    pub supervisor: mpsc::Sender<TopologyRequest>,
+    pub shutdown: Shutdown,
+    pub configuration: Option<Configuration>,
     /// For the lab, whose drills are made of commands.
     pub link: Link,
     pub timeline: Arc<Timeline>,
@@ -34,19 +45,43 @@ pub struct CommandRouter {
 }
 
 impl CommandRouter {
+    /// It waits for nothing but the next request, so a stop is always heard. Whoever asked may have
+    /// stopped waiting for the reply.
     pub async fn serve(self, mut requests: mpsc::Receiver<Request>) {
         let (router, mut answering) = (Arc::new(self), JoinSet::new());
         while let Some(Request { command, reply }) = requests.recv().await {
             while answering.try_join_next().is_some() {}
-            if is_for_supervisor(&command) {
-                // It answers directly, since after a stop this task may not run again.
-                let _ = router.supervisor.send(Request { command, reply }).await;
-            } else if answering.len() >= MAX_REQUESTS {
-                let _ = reply.send(Err("the agent is busy with other commands".into()));
-            } else {
-                let router = router.clone();
-                // Whoever asked may have stopped waiting.
-                answering.spawn(async move { drop(reply.send(router.answer(command).await)) });
+            let router = router.clone();
+            let Shutdown { begun, hurried } = &router.shutdown;
+            // A stop is answered before it is acted on, since after that this task may not run again.
+            match command {
+                // The link reports a dropped request as "the agent is stopping".
+                Command::Stop if begun.is_cancelled() => {}
+                Command::Stop => {
+                    let agent = router.watched.borrow().running.agent.clone();
+                    let _ = reply.send(Ok(note(&router.timeline, &agent, "is stopping")));
+                    begun.cancel();
+                }
+                Command::StopNow if begun.is_cancelled() => {
+                    let _ = reply.send(Ok(Answer::Done("stopping without a drain".into())));
+                    hurried.cancel();
+                }
+                Command::StopNow => _ = reply.send(Err("the agent is not stopping".into())),
+                Command::Topology(command) => {
+                    if let Err(TrySendError::Full((_, reply))) = router.supervisor.try_send((command, reply))
+                    {
+                        let _ = reply.send(Err(BUSY.into()));
+                    }
+                }
+                Command::Data(_) | Command::Query(_) if answering.len() >= MAX_REQUESTS => {
+                    let _ = reply.send(Err(BUSY.into()));
+                }
+                Command::Data(command) => {
+                    _ = answering.spawn(async move { drop(reply.send(router.act(command).await)) })
+                }
+                Command::Query(query) => {
+                    _ = answering.spawn(async move { drop(reply.send(router.look(query).await)) })
+                }
             }
         }
     }
@@ -55,35 +90,42 @@ impl CommandRouter {
         self.watched.borrow().roster.clone()
     }
 
-    async fn answer(&self, command: Command) -> Reply {
-        match command {
-            Command::History(subject) => {
+    async fn look(&self, query: Query) -> Reply {
+        match query {
+            Query::PreviewReload => {
+                let plan = Configuration::load_again(self.configuration.clone()).await?;
+                let watched = self.watched.borrow();
+                Ok(Answer::ReloadPreview(preview::preview(&watched.running, &plan, &watched.roster)))
+            }
+            Query::PreviewReset(source, target) => self.reset(source, target, false).await,
+            Query::History(subject) => {
                 let roster = self.roster();
                 let probe = subject.map(|subject| roster.find(&subject)).transpose()?;
                 let subject = probe.map(|probe| Subject::new(probe.kind(), probe.name()));
                 Ok(Answer::History(self.recorder.lock().history(subject)))
             }
-            Command::Log => Ok(Answer::Log(self.console.recent_log.lines())),
-            Command::Tap(subject) => {
-                Ok(Answer::Tap(self.roster().find(&subject)?.tap().read(Instant::now())))
-            }
-            Command::Head { channel } => self.head(&channel).map(Answer::Head),
-            Command::Dirty { group, back } => self
+            Query::Log => Ok(Answer::Log(self.console.recent_log.lines())),
+            Query::Tap(subject) => Ok(Answer::Tap(self.roster().find(&subject)?.tap().read(Instant::now()))),
+            Query::Head { channel } => self.head(&channel).map(Answer::Head),
+            Query::Dirty { group, back } => self
                 .on_dirty_log("read", move |log| log.page(group.as_deref(), back))
                 .await
                 .map(Answer::Dirty),
-            Command::Skip { channel, checksum } => self.skip(&channel, checksum).await,
-            Command::Replay(selection) => self.replay(selection).await,
-            Command::Discard(selection) => self.discard(selection).await,
-            Command::Export(selection, path) => self.export(selection, path).await,
-            Command::PreviewReset(source, target) => self.reset(source, target, false).await,
-            Command::Reset(source, target) => self.reset(source, target, true).await,
-            Command::Drill { name, inject } => {
+        }
+    }
+
+    async fn act(&self, command: DataCommand) -> Reply {
+        match command {
+            DataCommand::Skip { channel, checksum } => self.skip(&channel, checksum).await,
+            DataCommand::Replay(selection) => self.replay(selection).await,
+            DataCommand::Discard(selection) => self.discard(selection).await,
+            DataCommand::Export(selection, path) => self.export(selection, path).await,
+            DataCommand::Reset(source, target) => self.reset(source, target, true).await,
+            DataCommand::Drill { name, inject } => {
                 let drills = self.console.drills.as_ref().ok_or("only `flumen demo` has a lab")?;
                 let done = drills.set(&name, inject, &self.link).await?;
                 Ok(note(&self.timeline, "lab", &done))
             }
-            _ => Err("that command is the supervisor's".into()),
         }
     }
 
@@ -108,11 +150,6 @@ impl CommandRouter {
             .sum();
         Ok(Answer::ResetPreview { preview, queued })
     }
-}
-
-fn is_for_supervisor(command: &Command) -> bool {
-    use Command::*;
-    matches!(command, Pause(_) | Resume(_) | Retry(_) | Reload { .. } | PreviewReload | Stop | StopNow)
 }
 
 /// Logs what an operator did, and puts it on the timeline. Returns it as a sentence.

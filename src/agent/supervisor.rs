@@ -1,6 +1,5 @@
-//! Carries out the commands that change the topology, one at a time.
+//! Carries out the commands that change the topology, one at a time, and at last the stop.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use tokio::sync::{mpsc, watch};
@@ -8,16 +7,15 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::monitor::Watched;
-use super::plan::Plan;
-use super::router::note;
+use super::plan::{Configuration, Plan};
+use super::router::{TopologyRequest, note};
 use super::topology::Topology;
 use super::{Options, file_watch, preview};
-use crate::config::{Finding, Level};
-use crate::status::{Answer, Command, Phase, PlanStatus, ReloadPreview, Reply, Request, Subject};
+use crate::status::{Reply, Subject, TopologyCommand};
 
 pub struct Supervisor {
     pub topology: Topology,
-    pub plan: Plan,
+    pub plan: Arc<Plan>,
     pub options: Options,
     pub watched: watch::Sender<Watched>,
     pub operators: watch::Sender<()>,
@@ -26,7 +24,20 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    pub async fn run(mut self, mut requests: mpsc::Receiver<Request>) {
+    pub async fn run(mut self, requests: mpsc::Receiver<TopologyRequest>) {
+        let (stop, watched) = (self.topology.shutdown.begun.clone(), self.watched.clone());
+        let drain_timeout = self.options.drain_timeout;
+        // The time for the drain runs from the stop, even if a reload has yet to wind up.
+        let deadline = async {
+            stop.cancelled().await;
+            watched.send_modify(|watched| watched.plan.stopping = true);
+            Instant::now() + drain_timeout
+        };
+        let (deadline, ()) = tokio::join!(deadline, self.serve_until_stop(requests));
+        self.topology.shut_down(deadline).await;
+    }
+
+    async fn serve_until_stop(&mut self, mut requests: mpsc::Receiver<TopologyRequest>) {
         let (notify, mut changes) = mpsc::channel(1);
         let watching = self.options.configuration.as_ref().zip(self.options.poll_interval);
         let _watching = watching.map(|(configuration, interval)| {
@@ -35,147 +46,87 @@ impl Supervisor {
         loop {
             let is_pending = self.watched.borrow().plan.change_pending;
             tokio::select! {
-                request = requests.recv() => {
-                    let Some(Request { command, reply }) = request else { break };
-                    let is_stop = command == Command::Stop;
-                    // Whoever asked may have stopped waiting.
-                    let _ = reply.send(self.answer(command).await);
-                    if is_stop {
-                        break;
-                    }
-                }
+                biased;
+                () = self.topology.shutdown.begun.cancelled() => return,
+                // Whoever asked may have stopped waiting.
+                Some((command, reply)) = requests.recv() => drop(reply.send(self.answer(command).await)),
                 Some(()) = changes.recv() => self.notice_change().await,
                 () = self.operators.closed(), if is_pending => drop(self.reload(None).await),
             }
         }
-        self.set_status(|status| status.stopping = true);
-        let deadline = Instant::now() + self.options.drain_timeout;
-        self.topology.shut_down(deadline, stop_now(requests)).await;
     }
 
-    async fn answer(&mut self, command: Command) -> Reply {
+    async fn answer(&mut self, command: TopologyCommand) -> Reply {
         match command {
-            Command::Pause(subject) => self.order(&subject, Some(true), "was paused"),
-            Command::Resume(subject) => self.order(&subject, Some(false), "was resumed"),
-            Command::Retry(subject) => self.order(&subject, None, "was told to retry now"),
-            Command::Reload { previewed } => self.reload(previewed).await,
-            Command::PreviewReload => self.preview().await.map(Answer::ReloadPreview),
-            Command::Stop => Ok(self.note("is stopping")),
-            _ => Err("the agent is not stopping".into()),
+            TopologyCommand::Pause(subject) => self.steer(&subject, Some(true), "was paused"),
+            TopologyCommand::Resume(subject) => self.steer(&subject, Some(false), "was resumed"),
+            TopologyCommand::Retry(subject) => self.steer(&subject, None, "was told to retry now"),
+            TopologyCommand::Reload { previewed } => self.reload(previewed).await,
         }
     }
 
-    fn order(&self, subject: &Subject, paused: Option<bool>, done: &str) -> Reply {
-        self.topology.order(subject, paused)?;
+    fn steer(&self, subject: &Subject, paused: Option<bool>, done: &str) -> Reply {
+        self.topology.steer(subject, paused)?;
         Ok(note(&self.topology.timeline, &subject.name, done))
     }
 
     /// An operator can reload before the watch has seen the change, which then is no longer pending.
     async fn notice_change(&mut self) {
         let is_known = !self.operators.is_closed()
-            && self.load().await.is_ok_and(|(_, checksum)| Some(checksum) == self.last_checksum);
-        self.set_status(|status| status.change_pending = !is_known);
-    }
-
-    async fn preview(&self) -> Result<ReloadPreview, String> {
-        let (plan, checksum) = self.load().await?;
-        let roster = self.topology.roster();
-        let failed =
-            roster.sources.iter().map(|(probe, _)| probe.read()).filter(|one| one.phase == Phase::Failed);
-        let changes = preview::changes(&self.plan, &plan, &failed.map(|one| one.name).collect::<Vec<_>>());
-        let (warnings, refusal) = match self.new_warnings(&plan) {
-            Ok(warnings) => (warnings, self.topology.refusal(&plan)),
-            Err(error) => (Vec::new(), Some(error)),
-        };
-        Ok(ReloadPreview { checksum, changes, warnings, refusal })
+            && self.load().await.is_ok_and(|plan| Some(plan.findings.checksum) == self.last_checksum);
+        self.watched.send_modify(|watched| watched.plan.change_pending = !is_known);
     }
 
     async fn reload(&mut self, previewed: Option<u32>) -> Reply {
         let reloaded = match self.load().await {
-            Ok((_, checksum)) if previewed.is_some_and(|previewed| previewed != checksum) => {
+            Ok(plan) if previewed.is_some_and(|previewed| previewed != plan.findings.checksum) => {
                 return Err("the files have changed since the preview, and nothing was reloaded".into());
             }
-            Ok((plan, checksum)) => {
-                self.last_checksum = Some(checksum);
-                self.apply(plan).await
-            }
+            Ok(plan) => self.apply(plan).await,
             Err(why) => Err(why),
         };
-        self.watched.send_modify(|watched| {
-            *watched = Watched::new(&self.topology, &self.plan);
-            watched.plan.reload_refused = reloaded.as_ref().err().cloned();
-        });
+        let mut watched = Watched::new(&self.topology, &self.plan);
+        watched.plan.reload_refused = reloaded.as_ref().err().cloned();
+        self.watched.send_replace(watched);
+        let (timeline, agent) = (&self.topology.timeline, &self.plan.agent);
         match reloaded {
-            Ok(started) if started.is_empty() => Ok(self.note("reloaded; nothing had to start")),
-            Ok(started) => {
-                Ok(self.note(&format!("reloaded, and applied the change to {}", started.join(", "))))
-            }
+            Ok(started) if started.is_empty() => Ok(note(timeline, agent, "reloaded; nothing had to start")),
+            Ok(started) => Ok(note(
+                timeline,
+                agent,
+                &format!("reloaded, and applied the change to {}", started.join(", ")),
+            )),
             Err(why) => {
                 let refusal = format!("reload refused: {why}");
-                tracing::error!("{} {refusal}", self.plan.agent);
-                self.topology.timeline.record(&self.plan.agent, &refusal);
+                tracing::error!("{agent} {refusal}");
+                timeline.record(agent, &refusal);
                 Err(refusal)
             }
         }
     }
 
-    /// The plan that the files hold now, and their checksum.
-    async fn load(&self) -> Result<(Plan, u32), String> {
-        let configuration =
-            self.options.configuration.clone().ok_or("this agent has no configuration file")?;
-        let load = move || configuration.load_with_checksum();
-        tokio::task::spawn_blocking(load).await.map_err(|error| error.to_string())
+    /// The plan that the files hold now. A stop does not wait for a config filter or a server that hangs.
+    async fn load(&self) -> Result<Plan, String> {
+        let loading = Configuration::load_again(self.options.configuration.clone());
+        self.topology.shutdown.begun.run_until_cancelled(loading).await.ok_or("the agent is stopping")?
     }
 
-    /// Fails with the first error that the running plan does not have.
-    fn new_warnings(&self, plan: &Plan) -> Result<Vec<String>, String> {
-        // By their words alone, since an edit moves the lines.
-        let known: HashSet<_> = self.plan.findings.iter().map(|finding| &finding.message).collect();
-        let (errors, warnings): (Vec<_>, Vec<_>) = plan
-            .findings
-            .iter()
-            .filter(|finding| !known.contains(&finding.message))
-            .partition(|finding| finding.level == Level::Error);
-        let describe = |finding: &Finding| format!("{}: {}", finding.origin, finding.message);
-        match errors.first().copied().or(plan.findings.errors().find(|_| plan.has_nothing_to_run())) {
-            Some(error) => Err(describe(error)),
-            None => Ok(warnings.into_iter().map(describe).collect()),
-        }
-    }
-
+    /// Does what a preview would show. Tells what was started.
     async fn apply(&mut self, plan: Plan) -> Result<Vec<String>, String> {
-        for warning in self.new_warnings(&plan)?.iter() {
+        self.last_checksum = Some(plan.findings.checksum);
+        let preview = preview::preview(&self.plan, &plan, &self.topology.roster());
+        if let Some(refusal) = preview.refusal {
+            return Err(refusal);
+        }
+        for warning in &preview.warnings {
             tracing::warn!("{warning}");
         }
         let deadline = Instant::now() + self.options.drain_timeout;
-        let started = self.topology.change(&self.plan, &plan, deadline).await?;
-        self.plan = plan;
-        Ok(started)
-    }
-
-    fn note(&self, text: &str) -> Answer {
-        note(&self.topology.timeline, &self.plan.agent, text)
-    }
-
-    fn set_status(&self, change: impl FnOnce(&mut PlanStatus)) {
-        self.watched.send_modify(|watched| change(&mut watched.plan));
-    }
-}
-
-impl Watched {
-    pub fn new(topology: &Topology, plan: &Plan) -> Self {
-        let plan = PlanStatus { errors: plan.findings.errors().cloned().collect(), ..PlanStatus::default() };
-        Self { roster: Arc::new(topology.roster()), plan }
-    }
-}
-
-/// Resolves if someone cuts the drain short. Other commands are dropped unanswered.
-async fn stop_now(mut requests: mpsc::Receiver<Request>) {
-    while let Some(Request { command, reply }) = requests.recv().await {
-        if command == Command::StopNow {
-            let _ = reply.send(Ok(Answer::Done("stopping without a drain".into())));
-            return;
+        if let Err(refusal) = self.topology.stop_changed(&preview.changes, deadline).await {
+            self.topology.start(&self.plan);
+            return Err(refusal);
         }
+        self.plan = Arc::new(plan);
+        Ok(self.topology.start(&self.plan))
     }
-    std::future::pending().await
 }

@@ -3,16 +3,19 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::group::GroupMember;
 use super::handle::SinkHandle;
-use super::plan::{Component, GroupPlan, Plan, SourcePlan};
+use super::plan::{Component, GroupPlan, Member, Plan, SourcePlan};
+use super::preview::{refusal_to_drop, stops};
 use super::roster::{Roster, WatchedSink, ambiguous};
 use super::selector::ChannelRouter;
 use super::sink_runner::{RunnerCommand, SinkRunner};
@@ -20,10 +23,22 @@ use super::source_runner;
 use crate::channel::{Channel, ChannelContext, ChannelPlan};
 use crate::dirty::DirtyLog;
 use crate::source::{Context, Outlet, Trackers};
-use crate::status::{Kind, Phase, Probe, Subject, Timeline};
-use crate::text::counted;
+use crate::status::{Change, Kind, Probe, Subject, Timeline};
+use crate::task::blocking;
+
+/// Even with no time to drain, a component gets this long to hand over what it has.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// How far a stop has come.
+#[derive(Clone, Default)]
+pub struct Shutdown {
+    pub begun: CancellationToken,
+    /// The drain is to be cut short.
+    pub hurried: CancellationToken,
+}
 
 pub struct Topology {
+    pub shutdown: Shutdown,
     pub timeline: Arc<Timeline>,
     pub trackers: Arc<Trackers>,
     channel_context: ChannelContext,
@@ -61,6 +76,7 @@ struct RunningSink {
 impl Topology {
     pub fn new(dirty: Arc<DirtyLog>, state_dir: PathBuf) -> Self {
         Self {
+            shutdown: Shutdown::default(),
             timeline: Arc::default(),
             trackers: Arc::new(Trackers::new(state_dir.clone())),
             channel_context: ChannelContext { dirty, state_dir },
@@ -85,7 +101,7 @@ impl Topology {
 
     /// Pauses or resumes a source, a sink or every member of a group. Without `paused`, it only ends
     /// the back-off of sinks.
-    pub fn order(&self, subject: &Subject, paused: Option<bool>) -> Result<(), String> {
+    pub fn steer(&self, subject: &Subject, paused: Option<bool>) -> Result<(), String> {
         let named = self.groups.iter().flat_map(|group| {
             let is_named = |sink: &&RunningSink| {
                 [&group.plan.name, sink.watched.probe.name()].iter().any(|name| subject.is(Kind::Sink, name))
@@ -112,59 +128,39 @@ impl Topology {
         Ok(())
     }
 
-    /// Why a change to `plan` would be refused right now, if it would.
-    pub fn refusal(&self, plan: &Plan) -> Option<String> {
-        refuse_to_drop_events(&self.dropped_by(plan)).err()
-    }
-
-    fn dropped_by(&self, plan: &Plan) -> Vec<Arc<Channel>> {
-        let is_dropped = |running: &&RunningChannel| {
-            plan.channel(&running.component.name).is_none_or(|new| !keeps_its_events(&running.component, new))
-        };
-        self.channels.iter().filter(is_dropped).map(|running| running.channel.clone()).collect()
-    }
-
-    /// Stops what differs from `plan` and starts what is missing. Fails, with everything still as
-    /// `current` has it, if that would drop a channel that holds events. Tells what was started.
-    pub async fn change(
-        &mut self,
-        current: &Plan,
-        plan: &Plan,
-        deadline: Instant,
-    ) -> Result<Vec<String>, String> {
-        let dropped = self.dropped_by(plan);
-        let is_dropped = |name: &String| dropped.iter().any(|channel| channel.name() == name);
-        refuse_to_drop_events(&dropped)?;
-
-        let is_stale = |source: &mut RunningSource| {
-            let has_failed = source.probe.read().phase == Phase::Failed;
-            has_failed || !plan.sources.contains(&source.plan) || source.plan.channels.iter().any(is_dropped)
-        };
+    /// Stops what the changes stop or restart. If that would drop a channel that holds events, it
+    /// fails, having stopped only sources.
+    pub async fn stop_changed(&mut self, changes: &[Change], deadline: Instant) -> Result<(), String> {
+        let is_stale = |source: &mut RunningSource| stops(changes, Kind::Source, source.probe.name());
         join_all(self.sources.extract_if(.., is_stale).map(|source| source.stop(deadline))).await;
-        // Those sources may have put more since the look above.
-        let _ = timeout_at(deadline, join_all(dropped.iter().map(|channel| channel.emptied()))).await;
-        if let Err(refusal) = refuse_to_drop_events(&dropped) {
-            self.start(current);
+
+        // Those sources may have put more since the changes were accepted.
+        let is_dropped = |channel: &Channel| stops(changes, Kind::Channel, channel.name());
+        let mut dropped = self.roster().channels;
+        dropped.retain(|channel| is_dropped(channel));
+        let stop = &self.shutdown.begun;
+        let emptied = join_all(dropped.iter().map(|channel| channel.emptied()));
+        stop.run_until_cancelled(timeout_at(deadline, emptied)).await;
+        if let Some(refusal) = dropped.iter().find_map(refusal_to_drop) {
             return Err(refusal);
         }
 
-        let is_stale = |group: &mut RunningGroup| {
-            !plan.groups.contains(&group.plan)
-                || group.plan.members.iter().any(|member| is_dropped(&member.channel))
+        // At a stop, a sink that hangs must leave the time for the drain to its successor.
+        let out_of_time = || async {
+            let _ = timeout_at(deadline, stop.cancelled().then(|()| sleep(GRACE))).await;
         };
-        join_all(
-            self.groups
-                .extract_if(.., is_stale)
-                .flat_map(|group| group.sinks)
-                .map(|sink| sink.stop(deadline)),
-        )
-        .await;
-        self.channels.retain(|running| !is_dropped(&running.component.name));
-        join_all(dropped.iter().cloned().map(close)).await;
-        Ok(self.start(plan))
+        let is_stale = |group: &mut RunningGroup| {
+            group.sinks.iter().any(|sink| stops(changes, Kind::Sink, sink.watched.probe.name()))
+        };
+        let sinks = self.groups.extract_if(.., is_stale).flat_map(|group| group.sinks);
+        join_all(sinks.map(|sink| sink.stop(out_of_time()))).await;
+        self.channels.retain(|running| !is_dropped(&running.channel));
+        join_all(dropped.into_iter().map(close)).await;
+        Ok(())
     }
 
-    /// Starts the parts of the plan that are not running, from the sinks' end, and names them.
+    /// Starts the parts of the plan that are not running, from the sinks' end, and names them. Once a
+    /// stop has begun, no source starts.
     pub fn start(&mut self, plan: &Plan) -> Vec<String> {
         let mut started = Vec::new();
         for component in &plan.channels {
@@ -185,6 +181,10 @@ impl Topology {
         for RunningChannel { channel, .. } in &self.channels {
             channel.serve(plan.members().any(|sink| sink.channel == channel.name()));
         }
+        // What runs on is shown as it is written now.
+        for Member { component, .. } in plan.members() {
+            self.probe(Kind::Sink, component, component.plan.target());
+        }
         for group in &plan.groups {
             if self.groups.iter().all(|running| running.plan != *group) {
                 self.start_group(group);
@@ -192,7 +192,10 @@ impl Topology {
             }
         }
         for source in &plan.sources {
-            if self.sources.iter().all(|running| running.plan != *source) {
+            self.probe(Kind::Source, &source.component, source.component.plan.target());
+            if !self.shutdown.begun.is_cancelled()
+                && self.sources.iter().all(|running| running.plan != *source)
+            {
                 self.start_source(source);
                 started.push(source.component.name.clone());
             }
@@ -207,8 +210,8 @@ impl Topology {
         started
     }
 
-    /// Stops the sources, drains until the deadline or until `hurry`, and closes everything.
-    pub async fn shut_down(&mut self, deadline: Instant, hurry: impl Future<Output = ()>) {
+    /// Stops the sources, drains until the deadline or until it is hurried, and closes everything.
+    pub async fn shut_down(&mut self, deadline: Instant) {
         join_all(self.sources.drain(..).map(|source| source.stop(deadline))).await;
         for running in self.channels.iter() {
             running.channel.serve(false);
@@ -217,13 +220,16 @@ impl Topology {
         let drained = join_all(draining.map(|sink| sink.watched.channel.drained()));
         tokio::select! {
             _ = timeout_at(deadline, drained) => {}
-            () = hurry => {
+            () = self.shutdown.hurried.cancelled() => {
                 for sink in self.sinks() {
                     sink.abandon.cancel();
                 }
             }
         }
-        join_all(self.groups.drain(..).flat_map(|group| group.sinks).map(|sink| sink.stop(deadline))).await;
+        join_all(
+            self.groups.drain(..).flat_map(|group| group.sinks).map(|sink| sink.stop(sleep_until(deadline))),
+        )
+        .await;
         join_all(self.channels.drain(..).map(|running| close(running.channel))).await;
         self.trackers.close().await;
     }
@@ -300,50 +306,28 @@ impl Topology {
 impl RunningSource {
     async fn stop(mut self, deadline: Instant) {
         self.stop.cancel();
-        // Even with no time to drain, a source gets a moment to hand over what it has read.
-        if timeout_at(deadline.max(Instant::now() + std::time::Duration::from_secs(1)), &mut self.task)
-            .await
-            .is_err()
-        {
+        if timeout_at(deadline.max(Instant::now() + GRACE), &mut self.task).await.is_err() {
             self.task.abort();
         }
     }
 }
 
 impl RunningSink {
-    async fn stop(mut self, deadline: Instant) {
+    async fn stop(mut self, out_of_time: impl Future<Output = ()>) {
         self.commands.send_replace(RunnerCommand::Stop);
-        if timeout_at(deadline, &mut self.task).await.is_err() {
-            self.abandon.cancel();
-            let _ = self.task.await;
+        tokio::select! {
+            biased;
+            _ = &mut self.task => return,
+            () = out_of_time => self.abandon.cancel(),
         }
+        let _ = self.task.await;
     }
-}
-
-/// Whether a channel that goes from one plan to the other is changed in place.
-pub fn keeps_its_events(old: &Component<dyn ChannelPlan>, new: &Component<dyn ChannelPlan>) -> bool {
-    new.type_name == old.type_name && new.plan.directories() == old.plan.directories()
 }
 
 fn command_for(sink: &Probe) -> RunnerCommand {
     if sink.is_paused() { RunnerCommand::Pause } else { RunnerCommand::Run }
 }
 
-fn refuse_to_drop_events(dropped: &[Arc<Channel>]) -> Result<(), String> {
-    match dropped
-        .iter()
-        .map(|channel| (channel.name(), channel.status().accounts.held()))
-        .find(|(_, held)| *held > 0)
-    {
-        Some((name, held)) => {
-            Err(format!("it would drop the channel {name}, which holds {}", counted(held, "event")))
-        }
-        None => Ok(()),
-    }
-}
-
 async fn close(channel: Arc<Channel>) {
-    if let Err(error) = tokio::task::spawn_blocking(move || channel.close()).await {
-        tracing::error!("a channel failed to close: {error}");
-    }
+    blocking(move || channel.close()).await;
 }

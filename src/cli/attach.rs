@@ -1,10 +1,10 @@
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::launch::is_foreground_job;
 use super::locate::{self, AgentSelection};
 use crate::console::{self, Keymap, Role, Theme};
 
@@ -71,4 +71,10 @@ pub fn run(Arguments { which, read_only, appearance }: Arguments) -> anyhow::Res
         }
         Ok(ExitCode::SUCCESS)
     })
+}
+
+pub fn is_foreground_job() -> bool {
+    io::stdin().is_terminal()
+        && io::stdout().is_terminal()
+        && rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group == rustix::process::getpgrp())
 }

@@ -14,7 +14,6 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::{launch, print_error};
 use crate::agent::plan::{Component, GroupPlan, Member, Plan, SourcePlan};
-use crate::agent::selector::Selector;
 use crate::agent::{self, Options};
 use crate::channel::{self, Receipt, Stage};
 use crate::config::{Checker, Findings, Properties, SystemProperties};
@@ -112,12 +111,7 @@ fn plan(input: Arc<Input>, sink: Arc<dyn SinkPlan>) -> Plan {
     Plan {
         agent: "avro-client".into(),
         channels: vec![Component::built_in("queue", "memory", channel::in_memory(10_000))],
-        sources: vec![SourcePlan {
-            component: source,
-            interceptors: Default::default(),
-            channels: vec!["queue".into()],
-            selector: Selector::single(),
-        }],
+        sources: vec![SourcePlan::plain(source, "queue")],
         groups: vec![GroupPlan::of(sink)],
         findings: Findings::default(),
     }

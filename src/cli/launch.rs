@@ -1,6 +1,6 @@
 //! Everything around a running agent: its state directory, log, signals, metrics and console.
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -13,9 +13,8 @@ use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::attach::Appearance;
-use super::logging::{self, Destination, RootLogger};
-use super::print_error;
+use super::attach::{Appearance, is_foreground_job};
+use super::logging::{self, Destination, RootLogger, print_error};
 use super::state_dir::StateDir;
 use super::until_end::{self, Outcome};
 use crate::agent::plan::{Configuration, Plan};
@@ -25,7 +24,7 @@ use crate::console::Role;
 use crate::control::socket::Socket;
 use crate::dirty::DirtyLog;
 use crate::fault::Fault;
-use crate::status::{Command, Drills, Link, RecentLog, Snapshot};
+use crate::status::{Command, Drills, Link, RecentLog, Snapshot, TopologyCommand};
 use crate::text::counted;
 use crate::{console, control};
 
@@ -116,7 +115,7 @@ pub fn run(
     let runtime = runtime()?;
     let ended = runtime.block_on(async {
         // Before anything starts, so that no signal can end the process without a drain.
-        let signals = Signals::listen(has_console)?;
+        let signals = listen_for_signals(has_console)?;
         let socket = Socket::bind(state.path());
         let (link, agent) = agent::start(plan, agent_options);
         let has_ended = CancellationToken::new();
@@ -134,7 +133,9 @@ pub fn run(
                 None
             }
         };
-        tokio::spawn(signals.forward_to(link.clone()));
+        for (signal, command) in signals {
+            tokio::spawn(forward(signal, command, link.clone()));
+        }
         let watching =
             options.ends_with_sources.then(|| tokio::spawn(until_end::stop_after_sources(link.clone())));
         if let Some(address) = metrics_address {
@@ -179,12 +180,6 @@ pub fn runtime() -> anyhow::Result<Runtime> {
     let Rlimit { maximum, .. } = rustix::process::getrlimit(Resource::Nofile);
     let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     tokio::runtime::Builder::new_multi_thread().enable_all().build().context("cannot start threads")
-}
-
-pub fn is_foreground_job() -> bool {
-    io::stdin().is_terminal()
-        && io::stdout().is_terminal()
-        && rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group == rustix::process::getpgrp())
 }
 
 fn metrics_address(system: &SystemProperties) -> anyhow::Result<Option<SocketAddr>> {
@@ -255,35 +250,23 @@ fn shutdown_summary(last: &Snapshot) -> Vec<String> {
     lines
 }
 
-struct Signals {
-    terminate: Signal,
-    interrupt: Signal,
-    hangup: Signal,
-    /// With a console, a hang-up means that its terminal has gone.
-    on_hangup: Command,
+/// Each signal, with the command that it stands for.
+fn listen_for_signals(has_console: bool) -> io::Result<[(Signal, Command); 3]> {
+    // A write past `ulimit -f` should fail like one to a full disk, and not kill the process.
+    drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
+    // With a console, a hang-up means that its terminal has gone.
+    let reload = Command::Topology(TopologyCommand::Reload { previewed: None });
+    Ok([
+        (signal(SignalKind::terminate())?, Command::Stop),
+        (signal(SignalKind::interrupt())?, Command::Stop),
+        (signal(SignalKind::hangup())?, if has_console { Command::Stop } else { reload }),
+    ])
 }
 
-impl Signals {
-    fn listen(has_console: bool) -> io::Result<Self> {
-        // A write past `ulimit -f` should fail like one to a full disk, and not kill the process.
-        drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
-        Ok(Self {
-            terminate: signal(SignalKind::terminate())?,
-            interrupt: signal(SignalKind::interrupt())?,
-            hangup: signal(SignalKind::hangup())?,
-            on_hangup: if has_console { Command::Stop } else { Command::Reload { previewed: None } },
-        })
-    }
-
-    async fn forward_to(mut self, link: Link) {
-        loop {
-            let command = tokio::select! {
-                _ = self.terminate.recv() => Command::Stop,
-                _ = self.interrupt.recv() => Command::Stop,
-                _ = self.hangup.recv() => self.on_hangup.clone(),
-            };
-            // The agent logs its own answer.
-            let _ = link.send(command).await;
-        }
+/// Each signal has a task of its own, so that a stop does not wait for the answer to a reload.
+async fn forward(mut signal: Signal, command: Command, link: Link) {
+    while signal.recv().await.is_some() {
+        // The agent logs its own answer.
+        let _ = link.send(command.clone()).await;
     }
 }

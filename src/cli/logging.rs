@@ -137,3 +137,8 @@ fn severity(level: Level) -> Severity {
         _ => Severity::Debug,
     }
 }
+
+/// Writes a line to standard error, which may have been closed.
+pub fn print_error(line: impl fmt::Display) {
+    let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
+}

@@ -29,7 +29,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::java_args::JavaArguments;
-use crate::text::printable;
+use self::logging::print_error;
 
 /// Runs Apache Flume configurations without a JVM, and shows where data is stuck and why.
 #[derive(Parser)]
@@ -162,9 +162,4 @@ pub fn run() -> ExitCode {
 fn print_version() -> anyhow::Result<ExitCode> {
     writeln!(io::stdout(), "flumen {}, in place of Flume 1.11.0", env!("CARGO_PKG_VERSION"))?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// Writes a line to standard error, which may have been closed.
-fn print_error(line: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
 }

@@ -1,7 +1,6 @@
 //! Config filters fill `${NAME[KEY]}` in, usually with passwords. What they give is never shown.
 
 use std::collections::HashMap;
-use std::process::Command;
 use std::sync::{Arc, LazyLock};
 
 use regex::{Captures, Regex};
@@ -43,7 +42,7 @@ impl Filter for Environment {
 settings! {
     struct External {
         /// Split at blanks, and run without a shell, with KEY as its last argument.
-        command: String = key("command"),
+        command: String = key("command").command_line(),
         /// The charset of what it prints.
         charset: Charset = key("charset").default("UTF-8"),
     }
@@ -53,10 +52,8 @@ impl Filter for External {
     fn look_up(&self, key: &str) -> Result<String, String> {
         let mut words = self.command.split_whitespace();
         let program = words.next().unwrap_or_default();
-        let mut command = Command::new(program);
-        command.args(words).arg(key);
-        let output =
-            crate::program::output_of(command).map_err(|error| format!("{program} failed: {error}"))?;
+        let output = crate::program::output_of(program, words.chain([key]))
+            .map_err(|error| format!("{program} failed: {error}"))?;
         let text = self.charset.decode_lossy(&output);
         text.lines().next().map(String::from).ok_or_else(|| format!("{program} printed nothing"))
     }

@@ -61,9 +61,15 @@ impl fmt::Display for Finding {
     }
 }
 
-/// Findings in file order, each once.
+/// What came of reading some files: the findings in file order, each once.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Findings(std::collections::BTreeSet<Finding>);
+#[serde(transparent)]
+pub struct Findings {
+    found: std::collections::BTreeSet<Finding>,
+    /// Of the content of every file that was read.
+    #[serde(skip)]
+    pub checksum: u32,
+}
 
 impl Findings {
     pub fn error(&mut self, origin: &Origin, message: impl fmt::Display) -> Invalid {
@@ -77,11 +83,11 @@ impl Findings {
 
     fn add(&mut self, level: Level, origin: &Origin, message: impl fmt::Display) {
         let message = printable(&message.to_string()).into_owned();
-        self.0.insert(Finding { origin: origin.clone(), level, message });
+        self.found.insert(Finding { origin: origin.clone(), level, message });
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Finding> {
-        self.0.iter()
+        self.found.iter()
     }
 
     pub fn errors(&self) -> impl Iterator<Item = &Finding> {
@@ -89,7 +95,12 @@ impl Findings {
     }
 
     pub fn absorb(&mut self, other: Self) {
-        self.0.extend(other.0);
+        self.found.extend(other.found);
+        self.note_file(&other.checksum.to_le_bytes());
+    }
+
+    pub(super) fn note_file(&mut self, content: &[u8]) {
+        self.checksum = crc32c::crc32c_append(self.checksum, content);
     }
 }
 

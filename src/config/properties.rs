@@ -1,70 +1,17 @@
-//! The merged and substituted entries of the configuration files, and the `-D` properties.
+//! The merged and substituted entries of the configuration files.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Bound;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::substitute::Resolver;
 use super::syntax::{self, Entry};
-use super::{Checked, Findings, Invalid, Origin, Spec};
+use super::{Checked, Findings, Invalid, Origin, Spec, SystemProperties};
 use crate::fault::FaultContext;
-use crate::java::Charset;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
-
-/// What `-Dkey=value` set, over the few properties that a JVM always has.
-#[derive(Clone, Debug, Default)]
-pub struct SystemProperties(BTreeMap<String, String>);
-
-impl SystemProperties {
-    pub fn new<'a>(defines: impl IntoIterator<Item = &'a str>) -> Self {
-        let pairs = defines.into_iter().map(|define| define.split_once('=').unwrap_or((define, "")));
-        Self(pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect())
-    }
-
-    pub fn get(&self, key: &str) -> Option<String> {
-        let path = |path: PathBuf| path.display().to_string();
-        self.0.get(key).cloned().or_else(|| match key {
-            "user.home" => std::env::home_dir().map(path),
-            "user.dir" => std::env::current_dir().ok().map(path),
-            "user.name" => std::env::var("USER").ok(),
-            "java.io.tmpdir" => Some(path(std::env::temp_dir())),
-            _ => None,
-        })
-    }
-
-    /// Sets a property that `-D` has not.
-    pub fn set_default(&mut self, key: &str, value: String) {
-        self.0.entry(key.to_owned()).or_insert(value);
-    }
-
-    pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
-    }
-
-    /// The zone of `user.timezone`, else the host's.
-    pub fn time_zone(&self) -> jiff::tz::TimeZone {
-        let named = self.0.get("user.timezone").and_then(|name| crate::java::time_zone(name));
-        named.unwrap_or_else(jiff::tz::TimeZone::system)
-    }
-
-    /// What Java calls the platform charset.
-    pub fn charset(&self) -> Charset {
-        self.0.get("file.encoding").and_then(|name| Charset::named(name)).unwrap_or(Charset::UTF_8)
-    }
-
-    pub(super) fn load_time(&self) -> jiff::ZonedDateTime {
-        jiff::Timestamp::now().to_zoned_datetime(self.time_zone())
-    }
-
-    pub(super) fn bare_names_read_environment(&self) -> bool {
-        self.0
-            .get("propertiesImplementation")
-            .is_some_and(|class| class.ends_with("EnvVarResolverProperties"))
-    }
-}
 
 #[derive(Debug, Default)]
 pub struct Properties {
@@ -218,7 +165,10 @@ pub fn read_file(path: &Path, findings: &mut Findings) -> Option<Vec<u8>> {
 
 fn accept(read: io::Result<Vec<u8>>, origin: &Origin, findings: &mut Findings) -> Option<Vec<u8>> {
     match read.context("read", "the file") {
-        Ok(bytes) if bytes.len() as u64 <= MAX_FILE_BYTES => return Some(bytes),
+        Ok(bytes) if bytes.len() as u64 <= MAX_FILE_BYTES => {
+            findings.note_file(&bytes);
+            return Some(bytes);
+        }
         Ok(_) => findings.error(origin, "a configuration file can hold at most 16 MiB"),
         Err(fault) => findings.error(origin, fault),
     };

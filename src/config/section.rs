@@ -7,10 +7,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::resolved::MASK;
 use super::syntax::{Entry, Filtering};
 use super::{
-    Checked, Findings, Invalid, Origin, Properties, Resource, Settings, Spec, SystemProperties, Value,
-    nearest, nested,
+    Checked, Findings, Invalid, Origin, Properties, Resolved, Resource, Spec, SystemProperties, Value,
+    nearest,
 };
 use crate::text::excerpt;
 
@@ -44,6 +45,7 @@ impl<'a> Checker<'a> {
             shown_parts: BTreeMap::new(),
             batch_limit: None,
             resources: Vec::new(),
+            resolved: Resolved { system: self.system.clone(), ..Resolved::default() },
         }
     }
 }
@@ -57,11 +59,12 @@ pub struct Section<'a> {
     system: &'a SystemProperties,
     findings: &'a mut Findings,
     claims: &'a mut HashMap<Resource, String>,
-    declared: Vec<&'static Spec>,
+    pub(super) declared: Vec<&'static Spec>,
     /// The masked entries of the parts that have been checked.
     shown_parts: BTreeMap<String, String>,
     batch_limit: Option<(usize, String)>,
     resources: Vec<Resource>,
+    resolved: Resolved,
 }
 
 impl<'a> Section<'a> {
@@ -78,11 +81,6 @@ impl<'a> Section<'a> {
         [&self.system.get("user.home").unwrap_or_default(), ".flume", path].iter().collect()
     }
 
-    pub fn read<S: Settings>(&mut self) -> Checked<S> {
-        self.declared.extend(Spec::flatten(S::SPECS));
-        S::read(self, &nested())
-    }
-
     /// Checks a part that has settings of its own, such as an interceptor, whose keys begin with `name` and a dot.
     pub fn part<T>(&mut self, name: &str, check: impl FnOnce(&mut Section) -> T) -> T {
         let mut part = Section {
@@ -97,10 +95,16 @@ impl<'a> Section<'a> {
             shown_parts: BTreeMap::new(),
             batch_limit: None,
             resources: Vec::new(),
+            resolved: Resolved { files_checksum: self.resolved.files_checksum, ..Resolved::default() },
         };
         let checked = check(&mut part);
         let shown = part.masked_entries().into_iter().map(|(key, value)| (format!("{name}.{key}"), value));
         self.shown_parts.extend(shown);
+        self.resources.extend(part.resources);
+        self.resolved.files_checksum = part.resolved.files_checksum;
+        for (key, value) in part.resolved.settings {
+            self.resolved.settings.insert(format!("{name}.{key}"), value);
+        }
         checked
     }
 
@@ -149,7 +153,9 @@ impl<'a> Section<'a> {
     /// Reads a further configuration file that a setting names. Fails if that has an error.
     pub fn read_other<T>(&mut self, read: impl FnOnce(&mut Findings) -> T) -> Checked<T> {
         let mut findings = Findings::default();
+        findings.checksum = self.resolved.files_checksum;
         let content = Some(read(&mut findings)).filter(|_| findings.errors().next().is_none());
+        self.resolved.files_checksum = findings.checksum;
         self.findings.absorb(findings);
         content.ok_or(Invalid)
     }
@@ -204,6 +210,11 @@ impl<'a> Section<'a> {
         &self.resources
     }
 
+    /// What the settings that were read so far come to.
+    pub fn resolved(&self) -> &Resolved {
+        &self.resolved
+    }
+
     /// Sets what batch sizes are cut to, and the key that says so.
     pub fn limit_batches(&mut self, limit: usize, key: String) {
         if self.batch_limit.as_ref().is_none_or(|(lowest, _)| limit < *lowest) {
@@ -226,7 +237,7 @@ impl<'a> Section<'a> {
         }
     }
 
-    /// The keys and values as written. Equal maps make equal components.
+    /// The keys and values as written.
     pub fn entries(&self) -> BTreeMap<String, String> {
         self.properties
             .under(&self.prefix)
@@ -237,9 +248,9 @@ impl<'a> Section<'a> {
     /// The keys and values for showing. An unknown key may be a misspelt secret, so it is left out.
     pub fn masked_entries(&self) -> BTreeMap<String, String> {
         let shown = |(key, value): (String, String)| {
-            // A command's arguments can hold a password.
-            let secret = self.spec_of(&key)?.secret || key == "command" || self.entry(&key)?.is_filtered();
-            Some((key, if secret { "********".to_owned() } else { value }))
+            self.spec_of(&key)?;
+            let value = if self.is_secret(&key) { MASK.to_owned() } else { value };
+            Some((key, value))
         };
         self.entries().into_iter().filter_map(shown).chain(self.shown_parts.clone()).collect()
     }
@@ -253,6 +264,7 @@ impl<'a> Section<'a> {
         match (self.written_name(spec), spec.default) {
             (Some(key), _) => self.parse(key, spec).map(Some),
             (None, Some(default)) => {
+                self.record(spec, spec.name, T::CANONICAL(default));
                 T::parse(default).map(Some).map_err(|cause| self.error(spec.name, cause))
             }
             (None, None) => Ok(None),
@@ -274,8 +286,7 @@ impl<'a> Section<'a> {
         }
         let is_secret = T::SECRET || entry.is_filtered();
         let shown = if is_secret { "a value".to_owned() } else { format!("`{}`", excerpt(&entry.value)) };
-        // A command's `$name` and `${name}` are its shell's to fill in.
-        let placeholder = key != "command" && !T::TEMPLATE && is_placeholder(&entry.value);
+        let placeholder = !spec.is_command_line() && !T::TEMPLATE && is_placeholder(&entry.value);
         if let (true, Some(c)) = (T::PATTERN, entry.unescaped) {
             self.warn(key, format!(r"loses the backslash of `\{c}` to the properties syntax; write `\\{c}`"));
         }
@@ -288,6 +299,7 @@ impl<'a> Section<'a> {
                         format!("is {shown}, which looks like a placeholder that was left unfilled{hint}"),
                     );
                 }
+                self.record(spec, key, T::CANONICAL(&entry.value));
                 return Ok(value);
             }
             Err(_) if placeholder => {
@@ -300,6 +312,7 @@ impl<'a> Section<'a> {
         match fallback.and_then(|text| Some((text, T::parse(text).ok()?))) {
             Some((text, value)) => {
                 self.warn(key, format!("is {shown}, which {cause}; {text} is used"));
+                self.record(spec, key, T::CANONICAL(text));
                 Ok(value)
             }
             None => Err(self.error(key, format!("is {shown}, which {cause}"))),
@@ -312,7 +325,20 @@ impl<'a> Section<'a> {
         };
         let key = self.written_name(spec).unwrap_or(spec.name);
         self.warn(key, format!("is {size}, but `{limit_key}` is {limit}; batches are cut to {limit}"));
+        self.record(spec, key, limit.to_string());
         limit
+    }
+
+    /// Notes the effective value of a setting that is written as `key`.
+    pub(super) fn record(&mut self, spec: &Spec, key: &str, text: String) {
+        let name = if spec.old_names.contains(&key) { spec.name } else { key };
+        let is_secret = self.is_secret(key);
+        self.resolved.set(name, text, is_secret);
+    }
+
+    fn is_secret(&self, key: &str) -> bool {
+        self.spec_of(key).is_none_or(|spec| spec.secret || spec.is_command_line())
+            || self.entry(key).is_some_and(Entry::is_filtered)
     }
 
     /// A wide family of keys without effect may enclose one that works.

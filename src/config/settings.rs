@@ -3,81 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Checked, Count, Section, Value};
-
-/// What is known of one setting before any file is read.
-#[derive(Clone, Copy, Debug)]
-pub struct Spec {
-    /// Ends in `*` for a family of keys, and is empty for a nested group.
-    pub name: &'static str,
-    pub old_names: &'static [&'static str],
-    pub default: Option<&'static str>,
-    /// A bad value warns and gives the default, as it does in Flume.
-    pub lenient: bool,
-    pub about: &'static str,
-    pub required: bool,
-    pub secret: bool,
-    pub no_effect: bool,
-    pub nested: &'static [Spec],
-}
-
-pub const fn key(name: &'static str) -> Spec {
-    Spec {
-        name,
-        old_names: &[],
-        default: None,
-        lenient: false,
-        about: "",
-        required: false,
-        secret: false,
-        no_effect: false,
-        nested: &[],
-    }
-}
-
-/// Stands for another settings struct, whose keys lie beside those of this one.
-pub const fn nested() -> Spec {
-    key("")
-}
-
-impl Spec {
-    pub const fn default(self, text: &'static str) -> Self {
-        Self { default: Some(text), ..self }
-    }
-
-    pub const fn also(self, old_names: &'static [&'static str]) -> Self {
-        Self { old_names, ..self }
-    }
-
-    pub const fn lenient(self) -> Self {
-        Self { lenient: true, ..self }
-    }
-
-    /// Adds what the field's type and doc comment say. Only `settings!` calls this.
-    pub const fn of<T: Setting>(self, about: &'static str) -> Self {
-        Self {
-            about: about.trim_ascii(),
-            required: T::NEEDS_VALUE && self.default.is_none(),
-            secret: T::SECRET,
-            no_effect: T::NO_EFFECT,
-            nested: T::NESTED,
-            ..self
-        }
-    }
-
-    pub fn covers(&self, key: &str) -> bool {
-        let covers =
-            |name: &&str| name.strip_suffix('*').map_or(*name == key, |prefix| key.starts_with(prefix));
-        covers(&self.name) || self.old_names.iter().any(covers)
-    }
-
-    /// The settings of a declaration, with nested groups spread out in place.
-    pub fn flatten(specs: &'static [Self]) -> Vec<&'static Self> {
-        let spread =
-            |spec: &'static Self| if spec.name.is_empty() { Self::flatten(spec.nested) } else { vec![spec] };
-        specs.iter().flat_map(spread).collect()
-    }
-}
+use super::{Checked, Count, Section, Spec, Value, nested};
 
 /// The type of a field in a settings struct.
 pub trait Setting: Sized {
@@ -92,6 +18,27 @@ pub trait Setting: Sized {
 /// A struct declared with `settings!`.
 pub trait Settings: Setting {
     const SPECS: &'static [Spec] = Self::NESTED;
+}
+
+impl Spec {
+    /// Adds what the field's type and doc comment say. Only `settings!` calls this.
+    pub const fn of<T: Setting>(self, about: &'static str) -> Self {
+        Self {
+            about: about.trim_ascii(),
+            required: T::NEEDS_VALUE && self.default.is_none(),
+            secret: T::SECRET,
+            no_effect: T::NO_EFFECT,
+            nested: T::NESTED,
+            ..self
+        }
+    }
+}
+
+impl Section<'_> {
+    pub fn read<S: Settings>(&mut self) -> Checked<S> {
+        self.declared.extend(Spec::flatten(S::SPECS));
+        S::read(self, &nested())
+    }
 }
 
 /// Declares a settings struct. Each field's doc comment is its sentence in the reference page.

@@ -86,6 +86,7 @@ impl<P: ?Sized> Type<P> {
     ) -> Checked<(&'static Self, Arc<P>)> {
         let Typed { name } = section.read()?;
         let row = Self::find(table, kind, &name, section)?;
+        section.record(&key("type"), "type", row.name.to_owned());
         let plan = (row.check)(section);
         section.warn_of_unknown_keys();
         Ok((row, plan?))

@@ -15,6 +15,8 @@ pub trait Value: Sized {
     const PATTERN: bool = false;
     /// Its `${...}` are its own, and not placeholders that were left unfilled.
     const TEMPLATE: bool = false;
+    /// Gives all spellings of one value the same text, so that a reload sees no change between them.
+    const CANONICAL: fn(&str) -> String = str::to_owned;
 
     /// The error completes the sentence "the value ...", as in "is not a whole number".
     fn parse(text: &str) -> Result<Self, String>;
@@ -38,6 +40,8 @@ impl Value for PathBuf {
 }
 
 impl Value for bool {
+    const CANONICAL: fn(&str) -> String = str::to_lowercase;
+
     fn parse(text: &str) -> Result<Self, String> {
         text.to_ascii_lowercase().parse().map_err(|_| "is neither true nor false".into())
     }
@@ -54,9 +58,15 @@ fn whole_number<T: TryFrom<i128>>(text: &str, least: i128, most: i128) -> Result
         .ok_or_else(|| if number < least { format!("is below {least}") } else { format!("is above {most}") })
 }
 
+fn plain_number(text: &str) -> String {
+    text.parse().map_or_else(|_| text.to_owned(), |number: i128| number.to_string())
+}
+
 macro_rules! integers {
     ($($type:ty),*) => {$(
         impl Value for $type {
+            const CANONICAL: fn(&str) -> String = plain_number;
+
             fn parse(text: &str) -> Result<Self, String> {
                 whole_number(text, <$type>::MIN.into(), <$type>::MAX.into())
             }
@@ -70,6 +80,8 @@ integers!(u16, u32, u64, i64);
 pub struct Count<const MAX: usize = { i64::MAX as usize }>(pub usize);
 
 impl<const MAX: usize> Value for Count<MAX> {
+    const CANONICAL: fn(&str) -> String = plain_number;
+
     fn parse(text: &str) -> Result<Self, String> {
         whole_number(text, 1, MAX as i128).map(Self)
     }
@@ -82,6 +94,8 @@ const FOR_EVER: Duration = Duration::from_secs(100 * 365 * 86_400);
 pub struct Millis(pub Duration);
 
 impl Value for Millis {
+    const CANONICAL: fn(&str) -> String = plain_number;
+
     fn parse(text: &str) -> Result<Self, String> {
         u64::parse(text).map(|millis| Self(Duration::from_millis(millis).min(FOR_EVER)))
     }
@@ -98,6 +112,8 @@ impl Seconds {
 }
 
 impl Value for Seconds {
+    const CANONICAL: fn(&str) -> String = plain_number;
+
     fn parse(text: &str) -> Result<Self, String> {
         i64::parse(text).map(|seconds| Self(Duration::from_secs(seconds.max(0) as u64).min(FOR_EVER)))
     }
@@ -108,6 +124,8 @@ impl Value for Seconds {
 pub struct Names(pub Vec<String>);
 
 impl Value for Names {
+    const CANONICAL: fn(&str) -> String = |text| Self::parse(text).unwrap_or_default().0.join(" ");
+
     fn parse(text: &str) -> Result<Self, String> {
         let mut seen = std::collections::HashSet::new();
         Ok(Self(text.split_whitespace().filter(|name| seen.insert(*name)).map(String::from).collect()))
@@ -155,6 +173,8 @@ impl Value for Regex {
 }
 
 impl Value for Charset {
+    const CANONICAL: fn(&str) -> String = |text| Self::named(text).map_or(text, |known| known.name()).into();
+
     fn parse(text: &str) -> Result<Self, String> {
         Self::named(text).ok_or_else(|| "is not a supported charset".into())
     }
@@ -177,6 +197,11 @@ impl Value for DateParser {
 macro_rules! choice {
     ($type:ty { $($word:literal $(| $other:literal)* => $variant:expr),+ $(,)? }) => {
         impl $crate::config::Value for $type {
+            const CANONICAL: fn(&str) -> String = |text| {
+                let is_meant = |words: &&[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+                [$(&[$word $(, $other)*][..]),+].into_iter().find(is_meant).map_or(text, |words| words[0]).into()
+            };
+
             fn parse(text: &str) -> Result<Self, String> {
                 $(if [$word $(, $other)*].iter().any(|word| word.eq_ignore_ascii_case(text)) {
                     return Ok($variant);

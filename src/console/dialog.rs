@@ -2,11 +2,11 @@
 
 use crossterm::event::KeyCode;
 
+use super::input::{Effect, moved, type_into};
 use super::keymap::{Action, Key};
-use super::update::{Effect, moved, type_into};
-use super::view::Role;
 use crate::status::{
-    Command, DirtyGroup, DirtySelection, Head, ReloadPreview, ResetPreview, Snapshot, Subject, reset_lines,
+    Command, DataCommand, DirtyGroup, DirtySelection, Head, Query, ReloadPreview, ResetPreview, Snapshot,
+    Subject, TopologyCommand, reset_lines,
 };
 use crate::text::{self, counted};
 
@@ -60,12 +60,13 @@ impl Dialog {
         Self { field: Some((label.to_owned(), text)), ..self }
     }
 
-    pub fn quit(snapshot: &Snapshot, role: Role) -> Self {
+    pub fn detach(agent: &str) -> Self {
+        let lines = vec![format!("This only closes the console. The agent {agent} keeps running.")];
+        Self::new("Detach?".into(), lines, "Detach", Purpose::Quit(Effect::Detach))
+    }
+
+    pub fn stop(snapshot: &Snapshot) -> Self {
         let agent = &snapshot.agent;
-        if role != Role::Owner {
-            let lines = vec![format!("This only closes the console. The agent {agent} keeps running.")];
-            return Self::new("Detach?".into(), lines, "Detach", Purpose::Quit(Effect::Detach));
-        }
         let (what, verb, command) = match snapshot.plan.stopping {
             false => (
                 format!("Quitting stops the agent {agent}: its sources stop and its channels drain."),
@@ -91,7 +92,7 @@ impl Dialog {
     }
 
     pub fn reload(preview: &ReloadPreview) -> Self {
-        let command = Command::Reload { previewed: Some(preview.checksum) };
+        let command = Command::Topology(TopologyCommand::Reload { previewed: Some(preview.checksum) });
         let dialog = Self::confirm("Reload?".into(), preview.lines(), "Reload", command);
         if preview.refusal.is_some() {
             Self { title: "Cannot reload".into(), verb: None, ..dialog }
@@ -113,7 +114,8 @@ impl Dialog {
 
     pub fn reset(source: Subject, preview: &ResetPreview, queued: u64) -> Self {
         let (title, label) = (format!("Reset {source}?"), format!("Type {source} to confirm"));
-        let purpose = Purpose::TypeName(source.name.clone(), Command::Reset(source, preview.target));
+        let purpose =
+            Purpose::TypeName(source.name.clone(), Command::Data(DataCommand::Reset(source, preview.target)));
         Self::new(title, reset_lines(preview, queued), "Reset", purpose).with_field(&label, String::new())
     }
 
@@ -125,20 +127,25 @@ impl Dialog {
             "It goes to the dirty log whole, and can be replayed from there.".into(),
         ];
         let title = format!("Move the first event of {channel}?");
-        Self::confirm(title, lines, "Move", Command::Skip { channel, checksum: head.checksum })
+        Self::confirm(
+            title,
+            lines,
+            "Move",
+            Command::Data(DataCommand::Skip { channel, checksum: head.checksum }),
+        )
     }
 
     pub fn replay(group: &DirtyGroup, selection: DirtySelection) -> Self {
         let what =
             format!("They go into {} again. Any that it rejects again stay in the log.", group.component);
         let (title, lines) = about(group, "Replay", &what);
-        Self::confirm(title, lines, "Replay", Command::Replay(selection))
+        Self::confirm(title, lines, "Replay", Command::Data(DataCommand::Replay(selection)))
     }
 
     pub fn discard(group: &DirtyGroup, selection: DirtySelection) -> Self {
         let (title, lines) =
             about(group, "Discard", "They are deleted for good. Export them first to keep a copy.");
-        Self::confirm(title, lines, "Discard", Command::Discard(selection))
+        Self::confirm(title, lines, "Discard", Command::Data(DataCommand::Discard(selection)))
     }
 
     pub fn export(group: &DirtyGroup, selection: DirtySelection, file: String) -> Self {
@@ -183,13 +190,13 @@ impl Dialog {
         let typed = self.field.as_ref().map_or("", |(_, text)| text.trim());
         let command = match &self.purpose {
             Purpose::Confirm(effect) | Purpose::Quit(effect) => return Decision::Confirmed(effect.clone()),
-            Purpose::ChooseResetTarget(source) => {
-                snapshot.reset_target(typed).map(|target| Command::PreviewReset(source.clone(), target))
-            }
+            Purpose::ChooseResetTarget(source) => snapshot
+                .reset_target(typed)
+                .map(|target| Command::Query(Query::PreviewReset(source.clone(), target))),
             Purpose::TypeName(name, command) if typed == name => Ok(command.clone()),
             Purpose::TypeName(name, _) => Err(format!("That is not {name}.")),
             Purpose::Export(selection) => match std::path::absolute(typed) {
-                Ok(path) => Ok(Command::Export(selection.clone(), path)),
+                Ok(path) => Ok(Command::Data(DataCommand::Export(selection.clone(), path))),
                 Err(error) => Err(error.to_string()),
             },
         };

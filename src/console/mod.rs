@@ -6,6 +6,7 @@
 
 mod dialog;
 mod header;
+mod input;
 mod keymap;
 mod pages;
 mod screen;
@@ -21,16 +22,16 @@ mod tests;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crossterm::event::{Event, EventStream, KeyEventKind};
+use crossterm::event::{Event, EventStream, KeyEvent, KeyEventKind};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
+use self::input::Effect;
 pub use self::keymap::Keymap;
 pub use self::theme::Theme;
-use self::update::Effect;
 pub use self::view::Role;
 use self::view::View;
-use crate::status::{Answer, Command, Link, Reply, report};
+use crate::status::{Answer, Command, Link, Query, Reply, report};
 
 /// After a panic on any thread the terminal has been given back, and must not be drawn on again.
 static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
@@ -69,49 +70,50 @@ pub async fn run(link: Link, role: Role, (theme, keymap): (Theme, Keymap)) -> io
         // What the page shows besides the snapshot is fetched anew with each snapshot, one round at a time.
         let wanted = view.wanted(&snapshot);
         if looks.is_empty() && (std::mem::take(&mut should_look) || wanted != asked) {
-            looks.extend(wanted.iter().cloned().map(|command| ask(&link, command)));
+            looks.extend(wanted.iter().cloned().map(|query| look(&link, query)));
             asked = wanted;
         }
         terminal.draw(|frame| view.scroll_limit = screen::draw(frame, &view, &snapshot, &theme))?;
         tokio::select! {
-                    next = snapshots.next() => {
-                        let Some(next) = next else { return Ok(()) };
-        snapshot = next;should_look = true;
-                    }
-                    event = events.next() => {
-                        let event = event.unwrap_or_else(|| Err(io::ErrorKind::UnexpectedEof.into()))?;
-                        let Event::Key(key) = event else { continue };
-                        match (key.kind == KeyEventKind::Press).then(|| view.press(&snapshot, key.into())).flatten() {
-                            Some(Effect::Detach) => return Ok(()),
-                            Some(effect) => replies.push(execute(&link, effect)),
-                            None => {}
-                        }
-                    }
-                    Some((command, reply)) = looks.next() => view.absorb(&snapshot, &command, reply),
-                    Some((command, reply)) = replies.next() => {
-                        view.receive(&snapshot, command, reply);
-                        should_look = true;
-                    }
+            next = snapshots.next() => {
+                let Some(next) = next else { return Ok(()) };
+                snapshot = next;
+                should_look = true;
+            }
+            event = events.next() => {
+                let event = event.unwrap_or_else(|| Err(io::ErrorKind::UnexpectedEof.into()))?;
+                let Event::Key(key @ KeyEvent { kind: KeyEventKind::Press, .. }) = event else { continue };
+                match view.press(&snapshot, key.into()) {
+                    Some(Effect::Detach) => return Ok(()),
+                    Some(effect) => replies.push(execute(&link, effect)),
+                    None => {}
                 }
+            }
+            Some((query, reply)) = looks.next() => view.absorb(&snapshot, &query, reply),
+            Some((command, reply)) = replies.next() => {
+                view.receive(&snapshot, command, reply);
+                should_look = true;
+            }
+        }
     }
     Err(io::Error::other("the console was closed after a panic"))
 }
 
-async fn ask(link: &Link, command: Command) -> (Command, Reply) {
-    (command.clone(), link.send(command).await)
+async fn look(link: &Link, query: Query) -> (Query, Reply) {
+    (query.clone(), link.send(Command::Query(query)).await)
 }
 
 async fn execute(link: &Link, effect: Effect) -> (Command, Reply) {
     if let Effect::Send(command) = effect {
-        return ask(link, command).await;
+        return (command.clone(), link.send(command).await);
     }
     // A report is worth most when the agent no longer answers, so it does without the log if it must.
     let snapshot = link.clone().fresh().await;
-    let log = match snapshot.stale.is_none().then(|| link.send(Command::Log)) {
-        Some(asking) => asking.await.ok(),
-        None => None,
-    };
+    let log = if snapshot.stale.is_none() { look(link, Query::Log).await.1.ok() } else { None };
     let log = if let Some(Answer::Log(lines)) = log { lines } else { Vec::new() };
     let name = report::file_name(&snapshot, "report", "txt");
-    (Command::Log, report::save(name.as_ref(), &report::incident(&snapshot, &log)).map(Answer::Done))
+    (
+        Command::Query(Query::Log),
+        report::save(name.as_ref(), &report::incident(&snapshot, &log)).map(Answer::Done),
+    )
 }

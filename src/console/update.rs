@@ -3,33 +3,15 @@
 use crossterm::event::KeyCode;
 
 use super::dialog::{Decision, Dialog};
+use super::input::{Effect, moved, type_into};
 use super::keymap::{Action, Key, Topic};
-use super::view::{Fetched, Page, Row, View, all_rows};
-use crate::status::{Answer, Command, DirtySelection, Grade, Kind, Remedy, Reply, Snapshot, Subject, report};
+use super::view::{Fetched, Page, Role, Row, View, all_rows};
+use crate::status::{
+    Answer, Command, DataCommand, DirtySelection, Grade, Kind, Query, Remedy, Reply, Snapshot, Subject,
+    TopologyCommand, report,
+};
 
 const PAGE_ROWS: isize = 10;
-const MAX_TYPED_CHARS: usize = 200;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Effect {
-    Send(Command),
-    SaveReport,
-    Detach,
-}
-
-/// Edits a line of text, and tells whether the key was one for that.
-pub fn type_into(text: &mut String, key: Key) -> bool {
-    match key.code {
-        KeyCode::Char(c) if key.modifiers.is_empty() => {
-            if text.chars().count() < MAX_TYPED_CHARS {
-                text.push(c);
-            }
-        }
-        KeyCode::Backspace => drop(text.pop()),
-        _ => return false,
-    }
-    true
-}
 
 impl View {
     pub fn press(&mut self, snapshot: &Snapshot, key: Key) -> Option<Effect> {
@@ -69,13 +51,14 @@ impl View {
             }
             (_, Err(why)) => return self.notice = Some((snapshot.taken_at, Grade::Bad, why)),
             (_, Ok(Answer::ReloadPreview(preview))) => Dialog::reload(&preview),
-            (Command::PreviewReset(source, _), Ok(Answer::ResetPreview { preview, queued })) => {
-                Dialog::reset(source, &preview, queued)
-            }
-            (Command::Head { channel }, Ok(Answer::Head(Some(head)))) => {
+            (
+                Command::Query(Query::PreviewReset(source, _)),
+                Ok(Answer::ResetPreview { preview, queued }),
+            ) => Dialog::reset(source, &preview, queued),
+            (Command::Query(Query::Head { channel }), Ok(Answer::Head(Some(head)))) => {
                 Dialog::skip(snapshot, channel, &head)
             }
-            (Command::Head { channel }, _) => {
+            (Command::Query(Query::Head { channel }), _) => {
                 return drop(self.refuse(snapshot, &format!("{channel} is empty.")));
             }
             _ => return,
@@ -111,10 +94,10 @@ impl View {
                 if !self.offers(Action::Fix) {
                     return self.refuse(snapshot, "This console is read-only.");
                 }
-                return Some(Effect::Send(Command::Drill {
+                return Some(Effect::Send(Command::Data(DataCommand::Drill {
                     name: drill.name.clone(),
                     inject: !drill.injected,
-                }));
+                })));
             }
             Action::Open => self.open(self.subject_row(snapshot)?, Page::Detail),
             Action::Tap => self.open(self.subject_row(snapshot)?, Page::Tap),
@@ -142,9 +125,13 @@ impl View {
             Action::FaultsOnly => self.faults_only ^= matches!(self.page, Page::Flows | Page::Log),
             Action::Counts => self.counts_since_opening ^= true,
             Action::Zoom => self.is_zoomed ^= true,
-            Action::Freeze if self.page == Page::Tap => (self.is_frozen, self.cursor) = (!self.is_frozen, 0),
+            Action::Freeze if self.page == Page::Tap => {
+                self.is_frozen ^= true;
+                self.cursor = 0;
+            }
             Action::Report => return Some(Effect::SaveReport),
-            Action::Quit => self.dialog = Some(Dialog::quit(snapshot, self.role)),
+            Action::Quit if self.role == Role::Owner => self.dialog = Some(Dialog::stop(snapshot)),
+            Action::Quit => self.dialog = Some(Dialog::detach(&snapshot.agent)),
             _ => self.switch_to(tabs.iter().find(|(_, key, _)| *key == action)?.0),
         }
         None
@@ -154,7 +141,7 @@ impl View {
     fn send_action(&mut self, snapshot: &Snapshot, action: Action) -> Option<Effect> {
         let command = match (action, self.subject_row(snapshot)) {
             (Action::Fix, _) => return self.take_next_step(snapshot),
-            (Action::Reload, _) => Command::PreviewReload,
+            (Action::Reload, _) => Command::Query(Query::PreviewReload),
             (Action::Replay | Action::Export | Action::Discard, _) => {
                 return self.work_on_dirty(snapshot, action);
             }
@@ -162,11 +149,17 @@ impl View {
             (Action::Pause, Some(Row { kind: Kind::Channel, .. })) => {
                 return self.refuse(snapshot, "A channel cannot be paused; pause its source or its sink.");
             }
-            (Action::Pause, Some(row)) if row.reading.paused_at.is_some() => Command::Resume(row.subject()),
-            (Action::Pause, Some(row)) => Command::Pause(row.subject()),
-            (Action::Retry, Some(row)) if row.kind == Kind::Sink => Command::Retry(row.subject()),
+            (Action::Pause, Some(row)) if row.reading.paused_at.is_some() => {
+                Command::Topology(TopologyCommand::Resume(row.subject()))
+            }
+            (Action::Pause, Some(row)) => Command::Topology(TopologyCommand::Pause(row.subject())),
+            (Action::Retry, Some(row)) if row.kind == Kind::Sink => {
+                Command::Topology(TopologyCommand::Retry(row.subject()))
+            }
             (Action::Retry, _) => return self.refuse(snapshot, "Only a sink can be told to retry."),
-            (Action::Skip, Some(row)) => Command::Head { channel: row.channel.reading.name.clone() },
+            (Action::Skip, Some(row)) => {
+                Command::Query(Query::Head { channel: row.channel.reading.name.clone() })
+            }
             (_, Some(row)) if row.can_be_reset(snapshot) => {
                 self.dialog = Some(Dialog::reset_target(row.subject()));
                 return None;
@@ -178,9 +171,13 @@ impl View {
 
     fn take_next_step(&mut self, snapshot: &Snapshot) -> Option<Effect> {
         match self.remedy(snapshot) {
-            Some(Remedy::Resume(subject)) => return Some(Effect::Send(Command::Resume(subject.clone()))),
-            Some(Remedy::Retry(subject)) => return Some(Effect::Send(Command::Retry(subject.clone()))),
-            Some(Remedy::Reload) => return Some(Effect::Send(Command::PreviewReload)),
+            Some(Remedy::Resume(subject)) => {
+                return Some(Effect::Send(Command::Topology(TopologyCommand::Resume(subject.clone()))));
+            }
+            Some(Remedy::Retry(subject)) => {
+                return Some(Effect::Send(Command::Topology(TopologyCommand::Retry(subject.clone()))));
+            }
+            Some(Remedy::Reload) => return Some(Effect::Send(Command::Query(Query::PreviewReload))),
             Some(Remedy::ReviewDirty) => self.switch_to(Page::Dirty),
             Some(Remedy::Inspect(subject)) => self.inspect(snapshot, subject),
             None => return self.refuse(snapshot, "There is nothing that a key could fix."),
@@ -288,10 +285,4 @@ impl Row<'_> {
                 .iter()
                 .any(|source| source.resettable && std::ptr::eq(&source.reading, self.reading))
     }
-}
-
-/// A place among `count`, after a step that stops at the ends.
-pub fn moved(at: usize, by: isize, count: usize) -> usize {
-    let last = count.saturating_sub(1);
-    at.min(last).saturating_add_signed(by).min(last)
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::dialog::Dialog;
 use super::keymap::{Action, Key, Keymap, Topic};
 use crate::status::{
-    Answer, ChannelStatus, Command, DirtyGroup, DirtyPage, Grade, Head, History, Kind, LogLine, Reading,
+    Answer, ChannelStatus, DirtyGroup, DirtyPage, Grade, Head, History, Kind, LogLine, Query, Reading,
     Remedy, Reply, Sample, Snapshot, Subject,
 };
 
@@ -217,23 +217,23 @@ impl View {
     }
 
     /// What to ask the agent for the present page.
-    pub fn wanted(&self, snapshot: &Snapshot) -> Vec<Command> {
+    pub fn wanted(&self, snapshot: &Snapshot) -> Vec<Query> {
         match (self.page, self.selected_row(snapshot)) {
             _ if snapshot.stale.is_some() => Vec::new(),
-            (Page::Flows | Page::System, _) => vec![Command::History(None)],
-            (Page::Log, _) if self.scroll == 0 => vec![Command::Log],
-            (Page::Dirty, _) => vec![Command::Dirty { group: self.dirty_group.clone(), back: self.cursor }],
-            (Page::Detail, Some(row)) => vec![Command::History(Some(row.subject()))],
+            (Page::Flows | Page::System, _) => vec![Query::History(None)],
+            (Page::Log, _) if self.scroll == 0 => vec![Query::Log],
+            (Page::Dirty, _) => vec![Query::Dirty { group: self.dirty_group.clone(), back: self.cursor }],
+            (Page::Detail, Some(row)) => vec![Query::History(Some(row.subject()))],
             (Page::Tap, Some(row)) if !self.is_frozen => {
-                vec![Command::Tap(row.subject()), Command::Head { channel: row.channel.reading.name.clone() }]
+                vec![Query::Tap(row.subject()), Query::Head { channel: row.channel.reading.name.clone() }]
             }
             _ => Vec::new(),
         }
     }
 
     /// Takes in the answer to something that was [`Self::wanted`], unless the operator has moved on.
-    pub fn absorb(&mut self, snapshot: &Snapshot, command: &Command, reply: Reply) {
-        if !self.wanted(snapshot).contains(command) {
+    pub fn absorb(&mut self, snapshot: &Snapshot, query: &Query, reply: Reply) {
+        if !self.wanted(snapshot).contains(query) {
             return;
         }
         self.fetched.error = reply.as_ref().err().cloned();

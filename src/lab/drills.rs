@@ -9,7 +9,7 @@ use tokio::sync::{Mutex, watch};
 use super::datahub::{self, Emulator};
 use super::relay::Condition;
 use crate::fault::FaultContext;
-use crate::status::{Command, Drill, Drills, Kind, Link, Snapshot, Subject};
+use crate::status::{Command, Drill, Drills, Kind, Link, Snapshot, Subject, TopologyCommand};
 
 pub const CONFIGURATION: &str = include_str!("../../conf/demo.conf");
 
@@ -157,16 +157,17 @@ impl Lab {
                     .await
                     .context("write", file.display())
                     .map_err(|fault| fault.to_string())?;
-                let reloaded = agent.send(Command::Reload { previewed: None }).await;
+                let reloaded =
+                    agent.send(Command::Topology(TopologyCommand::Reload { previewed: None })).await;
                 if !has(DrillKind::Reload) {
                     reloaded?;
                 }
             }
             DrillKind::Pause => {
                 let hub = Subject::new(Kind::Sink, "hub");
-                agent
-                    .send(if has(DrillKind::Pause) { Command::Pause(hub) } else { Command::Resume(hub) })
-                    .await?;
+                let command =
+                    if has(DrillKind::Pause) { TopologyCommand::Pause } else { TopologyCommand::Resume };
+                agent.send(Command::Topology(command(hub))).await?;
             }
             DrillKind::Source
                 if has(DrillKind::Source) != self.injected.borrow().contains(&DrillKind::Source) =>

@@ -9,9 +9,26 @@ use serde::{Deserialize, Serialize};
 
 use super::{Kind, ResetTarget, Snapshot};
 
+/// The grouping does not show in JSON, where each command goes by its own name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", expecting = "it is not a command that this version has")]
+pub enum Command {
+    /// Stops the sources, drains up to the deadline and ends the agent.
+    Stop,
+    /// Cuts short the drain of an agent that is stopping.
+    StopNow,
+    #[serde(untagged)]
+    Topology(TopologyCommand),
+    #[serde(untagged)]
+    Data(DataCommand),
+    #[serde(untagged)]
+    Query(Query),
+}
+
+/// Changes what runs. These are carried out one at a time.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Command {
+pub enum TopologyCommand {
     /// A source, a sink or a whole sink group. Takes effect at the next batch boundary.
     Pause(Subject),
     Resume(Subject),
@@ -21,6 +38,12 @@ pub enum Command {
     Reload {
         previewed: Option<u32>,
     },
+}
+
+/// Acts on events, or on where they are read from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DataCommand {
     /// Moves the event at the head of a channel to the dirty log, if it still is the one that was seen.
     Skip {
         channel: String,
@@ -36,11 +59,12 @@ pub enum Command {
         name: String,
         inject: bool,
     },
-    /// Stops the sources, drains up to the deadline and ends the agent.
-    Stop,
-    /// Cuts short the drain of an agent that is stopping.
-    StopNow,
+}
 
+/// Only looks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Query {
     PreviewReload,
     PreviewReset(Subject, ResetTarget),
     /// Of a component, or of the whole agent.
@@ -61,16 +85,7 @@ pub enum Command {
 impl Command {
     /// Whether it changes anything, rather than only looking.
     pub fn is_action(&self) -> bool {
-        !matches!(
-            self,
-            Self::PreviewReload
-                | Self::PreviewReset(..)
-                | Self::History(_)
-                | Self::Log
-                | Self::Dirty { .. }
-                | Self::Tap(_)
-                | Self::Head { .. }
-        )
+        !matches!(self, Self::Query(_))
     }
 }
 
@@ -139,6 +154,33 @@ impl Snapshot {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn json_names_a_command_without_its_group() {
+        let everything = DirtySelection { group: None, count: u64::MAX };
+        let source = Subject::new(Kind::Source, "r1");
+        let cases = [
+            (Command::StopNow, r#""stop_now""#),
+            (
+                Command::Topology(TopologyCommand::Reload { previewed: Some(7) }),
+                r#"{"reload":{"previewed":7}}"#,
+            ),
+            (
+                Command::Data(DataCommand::Replay(everything)),
+                r#"{"replay":{"group":null,"count":18446744073709551615}}"#,
+            ),
+            (
+                Command::Data(DataCommand::Reset(source, ResetTarget::Undo)),
+                r#"{"reset":[{"kind":"source","name":"r1"},"undo"]}"#,
+            ),
+            (Command::Query(Query::Log), r#""log""#),
+            (Command::Query(Query::History(None)), r#"{"history":null}"#),
+        ];
+        for (command, json) in cases {
+            assert_eq!(serde_json::to_string(&command).unwrap(), json);
+            assert_eq!(serde_json::from_str::<Command>(json).unwrap(), command);
+        }
+    }
 
     #[test]
     fn a_reset_goes_to_a_word_or_to_a_time_on_the_agents_clock() {

@@ -21,7 +21,7 @@ mod timeline;
 pub mod verdict;
 
 pub use answer::*;
-pub use command::{Command, DirtySelection, Subject};
+pub use command::*;
 pub use drill::Drills;
 pub use history::{History, Metric, Series};
 pub use latency::Latency;

@@ -1,13 +1,12 @@
 //! The agent of `exec-sink`: one sink as NiFi's ExecuteFlumeSink describes it, behind a memory channel.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use regex::Regex;
 
 use super::{Component, Plan, SourcePlan};
-use crate::agent::selector::Selector;
-use crate::config::{Findings, Properties, SystemProperties, Value};
+use crate::config::{Findings, Properties, Resolved, SystemProperties, Value};
 use crate::format::Template;
 use crate::source::Source;
 use crate::source::flowfile::{FlowFileOptions, Posts};
@@ -74,13 +73,14 @@ impl LoneSink {
         let plan = Plan::check(agent, &properties, system, findings);
         match self.listen.clone().filter(|_| !plan.has_nothing_to_run()) {
             Some(endpoint) => {
-                let written = spellings.iter().map(|name| (name.clone(), String::new())).collect();
+                let mut resolved = Resolved::default();
+                resolved.set("headers", format!("{spellings:?}"), false);
                 let posts = Posts {
                     endpoint,
                     intake: self.intake.clone(),
                     spellings: spellings.into_iter().collect(),
                 };
-                plan.with_source(Arc::new(posts), written)
+                plan.with_source(Arc::new(posts), resolved)
             }
             None => plan,
         }
@@ -117,20 +117,13 @@ fn headers_named_by(key: &str, value: &str) -> Vec<String> {
 impl Plan {
     /// Gives the plan of a [`LoneSink`] its source.
     pub fn fed_by(self, source: Arc<dyn Source>) -> Self {
-        self.with_source(source, BTreeMap::new())
+        self.with_source(source, Resolved::default())
     }
 
-    /// A reload restarts the source only if `written` differs.
-    fn with_source(mut self, source: Arc<dyn Source>, written: BTreeMap<String, String>) -> Self {
-        self.sources.push(SourcePlan {
-            component: Component {
-                written: written.into(),
-                ..Component::built_in(SOURCE, "flowfile", source)
-            },
-            interceptors: Default::default(),
-            channels: vec![CHANNEL.into()],
-            selector: Selector::single(),
-        });
+    fn with_source(mut self, source: Arc<dyn Source>, resolved: Resolved) -> Self {
+        let source =
+            Component { resolved: resolved.into(), ..Component::built_in(SOURCE, "flowfile", source) };
+        self.sources.push(SourcePlan::plain(source, CHANNEL));
         self
     }
 }

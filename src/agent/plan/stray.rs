@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::agent_names;
-use super::planner::listed;
+use super::planner::{agent_names, listed};
 use crate::config::{Findings, Properties, nearest};
 
 const LISTS: [&str; 5] = ["sources", "channels", "sinks", "sinkgroups", "configfilters"];

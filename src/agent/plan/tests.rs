@@ -1,4 +1,6 @@
 use super::*;
+use crate::config::{Properties, SystemProperties};
+use crate::status::Change;
 use crate::{channel, sink, source};
 
 const FLOW: &str = "\
@@ -132,5 +134,93 @@ fn every_default_parses_and_every_setting_is_described() {
                 );
             }
         }
+    }
+}
+
+/// What a reload from one second file to the other would do, as its preview says.
+fn reload(from: &str, to: &str) -> String {
+    let [old, new] = [from, to].map(|more| {
+        let plan = plan_with(
+            &more.replace(';', "\n").replace("r1.", "a1.sources.r1.").replace("k1.", "a1.sinks.k1."),
+        );
+        assert_eq!(plan.findings.errors().next(), None);
+        plan
+    });
+    let changes = crate::agent::preview::preview(&old, &new, &Default::default()).changes;
+    let describe =
+        |change: &Change| format!("{} {:?}: {}", change.name, change.effect, change.reasons.join(", "));
+    Vec::from_iter(changes.iter().map(describe)).join("; ")
+}
+
+#[test]
+fn another_spelling_is_no_change() {
+    let exec = "r1.type=exec;r1.command=date";
+    let stamp = "r1.interceptors=i j;r1.interceptors.i.type=timestamp;r1.interceptors.j.type=host";
+    let kafka = "k1.type=kafka;k1.kafka.bootstrap.servers=b:1";
+    let cases = [
+        ("", "k1.type=org.apache.flume.sink.NullSink;r1.type=SEQ"),
+        ("", "k1.batchSize=0100;a1.channels.c1.capacity=lots"),
+        ("", "k1.nonesuch=1;r1.maxBackoffSleep=1"),
+        ("", "r1.selector.type=org.apache.flume.channel.ReplicatingChannelSelector"),
+        ("k1.batchSize=500", "k1.batchSize=600"),
+        (&format!("{exec};r1.restart=true"), &format!("{exec};r1.restart=TRUE;r1.charset=utf8")),
+        (stamp, &format!("{stamp};r1.interceptors=i   j;r1.interceptors.j.useIP=True")),
+        (&format!("{kafka};k1.topic=t"), &format!("{kafka};k1.kafka.topic=t")),
+    ];
+    for (from, to) in cases {
+        assert_eq!(reload(from, to), "", "{to}");
+    }
+}
+
+#[test]
+fn a_change_restarts_what_it_bears_on_and_shows_no_secret() {
+    let stamp = "r1.interceptors=i;r1.interceptors.i.type=static";
+    let kafka = "k1.type=kafka;k1.kafka.bootstrap.servers=b:1;k1.kafka.producer.client.id";
+    let cases = [
+        (
+            "k1.batchSize=500;a1.channels.c1.capacity=900",
+            "k1.batchSize=500;a1.channels.c1.capacity=900;a1.channels.c1.transactionCapacity=300",
+            "c1 ChangesInPlace: transactionCapacity: 100 -> 300; k1 Restarts: batchSize: 100 -> 300",
+        ),
+        (
+            stamp,
+            &format!("{stamp};r1.interceptors.i.value=x"),
+            "r1 Restarts: interceptors.i.value: value -> x",
+        ),
+        ("", "r1.selector.optional=c1", "r1 Restarts: selector.optional: (not set) -> c1"),
+        (
+            "r1.type=exec;r1.command=a",
+            "r1.type=exec;r1.command=b",
+            "r1 Restarts: command: ******** -> ********",
+        ),
+        (
+            &format!("{kafka}=a"),
+            &format!("{kafka}=b"),
+            "k1 Restarts: kafka.producer.client.id: ******** -> ********",
+        ),
+    ];
+    for (from, to, expected) in cases {
+        assert_eq!(reload(from, to), expected);
+    }
+}
+
+#[test]
+fn a_channel_whose_log_moves_or_begins_is_replaced() {
+    let channel = |settings: &str| {
+        settings.split(' ').map(|line| format!("a1.channels.c1.{line};")).collect::<String>()
+    };
+    let cases = [
+        ("type=file dataDirs=/a,/b", "dataDirs=/a/,/b capacity=50000", "c1 ChangesInPlace"),
+        ("type=file dataDirs=/a,/b", "dataDirs=/a", "c1 Restarts"),
+        (
+            "type=file dataDirs=/a,/b",
+            "useDualCheckpoints=true backupCheckpointDir=/a dataDirs=/b",
+            "c1 Restarts",
+        ),
+        ("type=SPILLABLEMEMORY overflowCapacity=0", "overflowCapacity=9", "c1 Restarts"),
+    ];
+    for (from, edit, expected) in cases {
+        let changes = reload(&channel(from), &(channel(from) + &channel(edit)));
+        assert!(changes.starts_with(expected), "{edit}: {changes}");
     }
 }

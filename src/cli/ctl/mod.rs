@@ -1,18 +1,17 @@
 //! Each action of the console, for scripts.
 
 mod session;
+mod verbs;
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Subcommand;
 use serde_json::json;
 
 use self::session::{Failure, Output, Session};
+use self::verbs::Verb;
 use super::locate::{self, AgentSelection};
 use super::print_error;
-use crate::status::Subject;
 use crate::text::printable;
 
 #[derive(clap::Args)]
@@ -28,91 +27,6 @@ pub struct Arguments {
     /// Prints one JSON object, also on failure.
     #[arg(long, global = true)]
     json: bool,
-}
-
-#[derive(Subcommand)]
-enum Verb {
-    /// Prints the verdict and each component
-    Status,
-    /// Pauses a source, a sink or a sink group, at the next batch boundary
-    Pause { component: Subject },
-    /// Resumes one
-    Resume { component: Subject },
-    /// Ends a sink's back-off or penalty now
-    Retry { sink: Subject },
-    /// Applies the configuration files
-    Reload {
-        /// Only shows what would change and what would restart.
-        #[arg(long)]
-        preview: bool,
-    },
-    /// Previews a reset of a subscription, a Kafka channel or a trail, and with --confirm makes it
-    Reset {
-        source: Subject,
-        /// oldest, latest, undo, a time such as "2026-03-05 02:40" on the agent's clock, or in a trail FILE/OFFSET.
-        #[arg(long, value_name = "WHERE")]
-        to: String,
-        /// The source's name again.
-        #[arg(long, value_name = "SOURCE")]
-        confirm: Option<String>,
-    },
-    /// Prints the oldest event of a channel
-    Head { channel: String },
-    /// Moves the oldest event of a channel to the dirty log
-    Skip {
-        channel: String,
-        #[arg(long)]
-        yes: bool,
-    },
-    /// Prints a sample of what passes a component
-    Tap {
-        component: Subject,
-        /// Ends after so many events.
-        #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u8).range(1..=100))]
-        count: u8,
-        /// Or after so long.
-        #[arg(long, default_value_t = 5)]
-        seconds: u16,
-    },
-    /// Lists the dirty log by reason, or works on it
-    Dirty {
-        #[command(subcommand)]
-        verb: Option<DirtyVerb>,
-        /// One of the listed groups, rather than all.
-        #[arg(long, global = true, value_name = "ID")]
-        group: Option<String>,
-    },
-    /// Prints the last 500 lines of the log
-    Log,
-    /// Prints an incident report, or saves it to a new file
-    Report { file: Option<PathBuf> },
-    /// Lists the faults of `flumen demo`, or injects one
-    Lab {
-        fault: Option<String>,
-        #[arg(long, requires = "fault")]
-        heal: bool,
-    },
-    /// Drains and stops the agent
-    Stop {
-        /// Cuts short a drain that is under way.
-        #[arg(long)]
-        now: bool,
-    },
-}
-
-#[derive(Subcommand)]
-enum DirtyVerb {
-    /// Prints the newest event of a group
-    Show,
-    /// Sends the events again, each into the sink that rejected it
-    Replay,
-    /// Copies the events to a new file, which the agent writes
-    Export { file: PathBuf },
-    /// Deletes the events for good
-    Discard {
-        #[arg(long)]
-        yes: bool,
-    },
 }
 
 pub fn run(Arguments { verb, which, json }: Arguments) -> anyhow::Result<ExitCode> {

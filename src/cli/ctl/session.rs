@@ -5,10 +5,13 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{DirtyVerb, Verb};
+use super::verbs::{DirtyVerb, Verb};
 use crate::control::client::Remote;
 use crate::fault::{Fault, FaultContext};
-use crate::status::{Answer, Command, DirtySelection, Grade, Sample, Snapshot, Subject, report, reset_lines};
+use crate::status::{
+    Answer, Command, DataCommand, DirtySelection, Grade, Query, Sample, Snapshot, Subject, TopologyCommand,
+    report, reset_lines,
+};
 use crate::text::counted;
 
 const TAP_POLL: Duration = Duration::from_millis(250);
@@ -39,31 +42,33 @@ impl Session {
         let snapshot = self.0.snapshot().await?;
         let command = match verb {
             Verb::Status => return Ok(status(&snapshot)),
-            Verb::Pause { component } => Command::Pause(component),
-            Verb::Resume { component } => Command::Resume(component),
-            Verb::Retry { sink } => Command::Retry(sink),
-            Verb::Reload { preview: true } => Command::PreviewReload,
-            Verb::Reload { preview: false } => Command::Reload { previewed: None },
+            Verb::Pause { component } => Command::Topology(TopologyCommand::Pause(component)),
+            Verb::Resume { component } => Command::Topology(TopologyCommand::Resume(component)),
+            Verb::Retry { sink } => Command::Topology(TopologyCommand::Retry(sink)),
+            Verb::Reload { preview: true } => Command::Query(Query::PreviewReload),
+            Verb::Reload { preview: false } => Command::Topology(TopologyCommand::Reload { previewed: None }),
             Verb::Reset { source, to, confirm } => {
                 let target = snapshot.reset_target(&to).map_err(Failure::Refused)?;
                 match confirm {
-                    None => Command::PreviewReset(source, target),
-                    Some(name) if name == source.name => Command::Reset(source, target),
+                    None => Command::Query(Query::PreviewReset(source, target)),
+                    Some(name) if name == source.name => Command::Data(DataCommand::Reset(source, target)),
                     Some(name) => {
                         return Err(Failure::Refused(format!("--confirm names {name}, not {source}")));
                     }
                 }
             }
-            Verb::Head { channel } => Command::Head { channel },
+            Verb::Head { channel } => Command::Query(Query::Head { channel }),
             Verb::Skip { channel, yes } => self.skip(channel, yes).await?,
             Verb::Tap { component, count, seconds } => {
                 let samples = self.tap(component, count.into(), Duration::from_secs(seconds.into())).await?;
                 return Ok(describe(&snapshot, Answer::Tap(samples)));
             }
             Verb::Dirty { verb, group } => return self.dirty(&snapshot, verb, group).await,
-            Verb::Log => Command::Log,
+            Verb::Log => Command::Query(Query::Log),
             Verb::Report { file } => return self.report(&snapshot, file).await,
-            Verb::Lab { fault: Some(name), heal } => Command::Drill { name, inject: !heal },
+            Verb::Lab { fault: Some(name), heal } => {
+                Command::Data(DataCommand::Drill { name, inject: !heal })
+            }
             Verb::Lab { fault: None, .. } => return drills(&snapshot),
             Verb::Stop { now: true } if snapshot.plan.stopping => Command::StopNow,
             Verb::Stop { now: true } => {
@@ -79,8 +84,10 @@ impl Session {
     }
 
     async fn skip(&self, channel: String, yes: bool) -> Result<Command, Failure> {
-        match self.ask(Command::Head { channel: channel.clone() }).await? {
-            Answer::Head(Some(head)) if yes => Ok(Command::Skip { channel, checksum: head.checksum }),
+        match self.ask(Command::Query(Query::Head { channel: channel.clone() })).await? {
+            Answer::Head(Some(head)) if yes => {
+                Ok(Command::Data(DataCommand::Skip { channel, checksum: head.checksum }))
+            }
             Answer::Head(Some(_)) => {
                 Err(Failure::Refused(format!("`ctl head {channel}` shows the event; add --yes to move it")))
             }
@@ -91,7 +98,7 @@ impl Session {
     async fn tap(&self, component: Subject, count: usize, most: Duration) -> Result<Vec<Sample>, Failure> {
         let deadline = Instant::now() + most;
         loop {
-            if let Answer::Tap(mut samples) = self.ask(Command::Tap(component.clone())).await?
+            if let Answer::Tap(mut samples) = self.ask(Command::Query(Query::Tap(component.clone()))).await?
                 && (samples.len() >= count || Instant::now() >= deadline)
             {
                 return Ok(samples.split_off(samples.len().saturating_sub(count)));
@@ -101,7 +108,8 @@ impl Session {
     }
 
     async fn dirty(&self, snapshot: &Snapshot, verb: Option<DirtyVerb>, group: Option<String>) -> Outcome {
-        let Answer::Dirty(mut page) = self.ask(Command::Dirty { group: group.clone(), back: 0 }).await?
+        let Answer::Dirty(mut page) =
+            self.ask(Command::Query(Query::Dirty { group: group.clone(), back: 0 })).await?
         else {
             return Err(Failure::Refused("the agent did not list its dirty log".into()));
         };
@@ -118,12 +126,15 @@ impl Session {
                 page.event = page.event.filter(|_| verb.is_some());
                 return Ok(describe(snapshot, Answer::Dirty(page)));
             }
-            Some(DirtyVerb::Replay) => Command::Replay(selection),
+            Some(DirtyVerb::Replay) => Command::Data(DataCommand::Replay(selection)),
             Some(DirtyVerb::Export { file }) => {
                 let path = std::path::absolute(&file).context("export to", file.display());
-                Command::Export(selection, path.map_err(|fault| Failure::Refused(fault.to_string()))?)
+                Command::Data(DataCommand::Export(
+                    selection,
+                    path.map_err(|fault| Failure::Refused(fault.to_string()))?,
+                ))
             }
-            Some(DirtyVerb::Discard { yes: true }) => Command::Discard(selection),
+            Some(DirtyVerb::Discard { yes: true }) => Command::Data(DataCommand::Discard(selection)),
             Some(DirtyVerb::Discard { yes: false }) => {
                 let events = counted(listed, "event");
                 return Err(Failure::Refused(format!("this would delete {events} for good; add --yes")));
@@ -133,7 +144,7 @@ impl Session {
     }
 
     async fn report(&self, snapshot: &Snapshot, file: Option<PathBuf>) -> Outcome {
-        let log = match self.ask(Command::Log).await? {
+        let log = match self.ask(Command::Query(Query::Log)).await? {
             Answer::Log(lines) => lines,
             _ => Vec::new(),
         };

@@ -92,9 +92,9 @@ async fn deliver(
     read: impl FnOnce() -> anyhow::Result<Batch> + Send + 'static,
 ) -> anyhow::Result<()> {
     let (limit, deadline) = (intake.timeout, Instant::now() + intake.timeout);
-    let batch = timeout_at(deadline, tokio::task::spawn_blocking(read)).await.ok();
+    let batch = timeout_at(deadline, crate::task::blocking(read)).await.ok();
     let batch = batch
-        .with_context(|| format!("the input did not end within {} (--timeout)", text::duration(limit)))???;
+        .with_context(|| format!("the input did not end within {} (--timeout)", text::duration(limit)))??;
     let (source, answer) = Once::new(intake, batch, deadline);
     let (link, agent) = agent::start(plan.fed_by(source), options);
     let answer = answer.await?;

@@ -113,7 +113,7 @@ pub fn crowded() -> Snapshot {
     snapshot
 }
 
-pub fn answer(look: &Command) -> Answer {
+pub fn answer(look: &Query) -> Answer {
     let sample = |age, body: &str| Sample {
         at: ago(age),
         headers: vec![("host".into(), "web1".into())],
@@ -123,14 +123,14 @@ pub fn answer(look: &Command) -> Answer {
     };
     let (reason, field) = ("`teapot` is no BIGINT", Some("status".to_owned()));
     match look {
-        Command::History(_) => Answer::History(history()),
-        Command::Log => {
+        Query::History(_) => Answer::History(history()),
+        Query::Log => {
             let lines = [(Severity::Info, "sink k1 started, draining c1"), (Severity::Error, BAD_ROW)];
             Answer::Log(
                 lines.map(|(severity, text)| LogLine { at: ago(9), severity, text: text.into() }).into(),
             )
         }
-        Command::Dirty { .. } => {
+        Query::Dirty { .. } => {
             let groups =
                 [("first", 35, reason, field.clone()), ("second", 2, "it is past the frame limit", None)];
             let groups = groups.map(|(id, count, reason, field)| {
@@ -154,19 +154,17 @@ pub fn answer(look: &Command) -> Answer {
             };
             Answer::Dirty(DirtyPage { groups: groups.into(), event: Some(event) })
         }
-        Command::Tap(_) => {
-            Answer::Tap(vec![sample(260, "192.0.2.9,/cart,GET,200,1300"), sample(259, BAD_ROW)])
-        }
-        Command::Head { .. } => {
+        Query::Tap(_) => Answer::Tap(vec![sample(260, "192.0.2.9,/cart,GET,200,1300"), sample(259, BAD_ROW)]),
+        Query::Head { .. } => {
             Answer::Head(Some(Head { event: sample(252, BAD_ROW), out_with: None, checksum: 1 }))
         }
-        Command::PreviewReset(_, target) => {
+        Query::PreviewReset(_, target) => {
             let inputs = vec![InputReset { input: "shard 0".into(), from: 9000, to: 1200 }];
             let preview =
                 ResetPreview { target: *target, subject: "subscription 17 of shop/orders".into(), inputs };
             Answer::ResetPreview { preview, queued: 41_000 }
         }
-        _ => {
+        Query::PreviewReload => {
             let reasons = vec!["port: 4141 -> 4545".into()];
             let changes =
                 vec![Change { kind: Kind::Sink, name: "k1".into(), effect: Effect::Restarts, reasons }];

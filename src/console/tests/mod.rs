@@ -15,7 +15,7 @@ use self::fixtures::{answer, crowded, stalled};
 use super::keymap::{BINDINGS, Key, Topic};
 use super::user_file::UserFile;
 use super::*;
-use crate::status::{DirtySelection, Kind, ResetTarget, Snapshot, Subject};
+use crate::status::{DataCommand, DirtySelection, Kind, ResetTarget, Snapshot, Subject, TopologyCommand};
 
 /// Each view and dialog, with the keys that open it.
 const TOUR: [(&str, &str); 17] = [
@@ -58,8 +58,8 @@ impl Console {
                 self.view.absorb(&self.snapshot, &command, Ok(answer(&command)));
             }
             match key.and_then(|key| self.view.press(&self.snapshot, key)) {
-                Some(Effect::Send(look)) if !look.is_action() => {
-                    self.view.receive(&self.snapshot, look.clone(), Ok(answer(&look)));
+                Some(Effect::Send(Command::Query(look))) => {
+                    self.view.receive(&self.snapshot, Command::Query(look.clone()), Ok(answer(&look)));
                 }
                 action => actions.extend(action),
             }
@@ -152,16 +152,22 @@ fn two_hundred_components_scroll_and_narrow() {
     assert_eq!(names(&console), ["r42", "c42"]);
     console.press("esc !");
     assert_eq!(names(&console), ["c50", "k50"]);
-    assert_eq!(console.press("n"), sent(Command::Retry(Subject::new(Kind::Sink, "k50"))));
+    assert_eq!(
+        console.press("n"),
+        sent(Command::Topology(TopologyCommand::Retry(Subject::new(Kind::Sink, "k50"))))
+    );
 }
 
 #[test]
 fn keys_act_on_what_is_selected_and_the_fix_on_what_the_verdict_names() {
     let sink = |name| Subject::new(Kind::Sink, name);
-    assert_eq!(opened("").press("p"), sent(Command::Pause(sink("k1"))));
-    assert_eq!(opened("j").press("p"), sent(Command::Resume(sink("k2"))));
-    assert_eq!(opened("g").press("p"), sent(Command::Pause(Subject::new(Kind::Source, "r1"))));
-    assert_eq!(opened("4").press("p f"), sent(Command::Resume(sink("k2"))));
+    assert_eq!(opened("").press("p"), sent(Command::Topology(TopologyCommand::Pause(sink("k1")))));
+    assert_eq!(opened("j").press("p"), sent(Command::Topology(TopologyCommand::Resume(sink("k2")))));
+    assert_eq!(
+        opened("g").press("p"),
+        sent(Command::Topology(TopologyCommand::Pause(Subject::new(Kind::Source, "r1"))))
+    );
+    assert_eq!(opened("4").press("p f"), sent(Command::Topology(TopologyCommand::Resume(sink("k2")))));
 }
 
 #[test]
@@ -172,8 +178,11 @@ fn dialogs_open_on_cancel() {
         assert_eq!((console.press("enter"), console.view.dialog.is_none()), (Vec::new(), true), "{keys}");
     }
     let selection = DirtySelection { group: Some("second".into()), count: 2 };
-    assert_eq!(opened("d j x").press("tab enter"), sent(Command::Discard(selection)));
-    assert_eq!(opened("R").press("y"), sent(Command::Reload { previewed: Some(7) }));
+    assert_eq!(opened("d j x").press("tab enter"), sent(Command::Data(DataCommand::Discard(selection))));
+    assert_eq!(
+        opened("R").press("y"),
+        sent(Command::Topology(TopologyCommand::Reload { previewed: Some(7) }))
+    );
 }
 
 #[test]
@@ -181,7 +190,7 @@ fn a_reset_wants_the_name_typed() {
     let mut console = opened("g r u n d o enter");
     assert_eq!(console.press("y enter"), []);
     assert!(console.screen(80, 24).contains("That is not r1."));
-    let reset = Command::Reset(Subject::new(Kind::Source, "r1"), ResetTarget::Undo);
+    let reset = Command::Data(DataCommand::Reset(Subject::new(Kind::Source, "r1"), ResetTarget::Undo));
     assert_eq!(console.press("backspace r 1 enter"), sent(reset));
 }
 

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::TrailOptions;
 use super::other_keys::is_security_key;
 use crate::agent::plan::Component;
+use crate::cdc::TrailOffset;
 use crate::cdc::handler::{self, HandlerContext, HandlerPlan, HandlerType, Style};
 use crate::cdc::params::Replicat;
 use crate::cdc::trail::Trail;
 use crate::config::{
-    Checked, Checker, Entry, Findings, NoEffect, Origin, Properties, Section, Spec, SystemProperties, Type,
-    key, nested, settings,
+    Checked, Checker, Entry, Findings, NoEffect, Origin, Properties, Resolved, Section, Spec,
+    SystemProperties, Type, key, nested, settings,
 };
 use crate::sink::{self, SinkPlan};
 use crate::source::{Source, TrailSource};
@@ -59,6 +59,14 @@ pub const HANDLER_SPECS: &[Spec] = &[
     Spec { nested: handler::SPECS, ..nested() },
 ];
 
+/// What the command line adds to a Replicat's files.
+#[derive(Clone, Debug, Default)]
+pub struct TrailOptions {
+    pub prefix: PathBuf,
+    pub start: Option<TrailOffset>,
+    pub until_end: bool,
+}
+
 /// What the handlers of one file share.
 pub struct Files<'a> {
     pub replicat: Arc<Replicat>,
@@ -67,6 +75,7 @@ pub struct Files<'a> {
     pub directories: Vec<PathBuf>,
     pub style: Style,
     pub shown: BTreeMap<String, String>,
+    pub resolved: Resolved,
     pub options: &'a TrailOptions,
     pub system: &'a SystemProperties,
 }
@@ -100,6 +109,15 @@ impl Files<'_> {
         let shown =
             Arc::new(BTreeMap::from_iter(section.masked_entries().into_iter().chain(self.shown.clone())));
 
+        // Of its client's file the source depends on this alone.
+        let mut resolved = self.resolved.clone();
+        resolved.set(
+            "max.request.size",
+            max_request_bytes.map_or(String::new(), |bytes| format!("{bytes}")),
+            false,
+        );
+        resolved.settings.extend(section.resolved().settings.clone());
+
         let sink = match kind {
             HandlerType::Flume => self.sink(name, &client?, findings, |section| {
                 let plan = sink::check_client(section);
@@ -125,17 +143,8 @@ impl Files<'_> {
             until_end: *until_end,
             batch_size: BATCH_EVENTS,
         };
-        Ok((
-            Component {
-                name: source_name,
-                type_name: "trail",
-                plan: Arc::new(source),
-                resources: Arc::default(),
-                written: shown.clone(),
-                shown,
-            },
-            sink?,
-        ))
+        let source = Component::built_in(&source_name, "trail", Arc::new(source) as Arc<dyn Source>);
+        Ok((Component { shown, resolved: resolved.into(), ..source }, sink?))
     }
 
     fn find(&self, section: &mut Section, key: &str, file: &Path) -> Checked<Properties> {
@@ -232,14 +241,7 @@ impl Files<'_> {
         let mut checker = Checker::new(settings, self.system, findings);
         let section = &mut checker.section(name, String::new());
         let (type_name, plan) = check(section)?;
-        Ok(Component {
-            name: name.to_owned(),
-            type_name,
-            plan,
-            shown: section.masked_entries().into(),
-            resources: section.resources().into(),
-            written: section.entries().into(),
-        })
+        Ok(Component::checked(section, type_name, plan))
     }
 }
 

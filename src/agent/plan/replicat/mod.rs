@@ -6,36 +6,16 @@ mod other_keys;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use self::handlers::TrailOptions;
 use self::handlers::{Files, HANDLER_SPECS};
-use self::other_keys::{check_other_keys, with_boot_properties};
+use self::other_keys::{Adapter, check_other_keys, with_boot_properties};
 use super::{Component, GroupPlan, Member, Plan, SourcePlan};
-use crate::agent::selector::Selector;
-use crate::cdc::TrailOffset;
 use crate::cdc::handler::{Style, StyleSettings};
 use crate::cdc::params::Replicat;
 use crate::channel;
-use crate::config::{
-    Checked, Checker, Findings, Origin, Properties, Settings, SystemProperties, key, settings,
-};
+use crate::config::{Checked, Checker, Findings, Origin, Properties, Resolved, Settings, SystemProperties};
 
 const CHANNEL_EVENTS: usize = 20_000;
-
-/// What the command line adds to a Replicat's files.
-#[derive(Clone, Debug, Default)]
-pub struct TrailOptions {
-    pub prefix: PathBuf,
-    pub start: Option<TrailOffset>,
-    pub until_end: bool,
-}
-
-settings! {
-    struct Adapter {
-        /// The names of the handlers, separated by commas.
-        handlers: String = key("gg.handlerlist"),
-        /// Its directories are searched for the files that handlers name.
-        class_path: Option<String> = key("gg.classpath"),
-    }
-}
 
 impl Plan {
     /// Blocks while it reads the files. With any error there is nothing to run.
@@ -91,6 +71,7 @@ impl Plan {
         if let Some(name) = names.iter().find(|name| names.iter().filter(|other| other == name).count() > 1) {
             return Err(section.error("gg.handlerlist", format!("names `{name}` twice")));
         }
+        let resolved = Resolved { files_checksum: replicat.checksum, ..section.resolved().clone() };
         let mut shown = section.masked_entries();
         shown.insert(
             "parameters".into(),
@@ -104,18 +85,14 @@ impl Plan {
         );
         directories.extend([crate::files::parent(&path).to_owned(), "dirprm".into()]);
 
-        let files = Files { replicat, properties: &properties, directories, style, shown, options, system };
+        let files =
+            Files { replicat, properties: &properties, directories, style, shown, resolved, options, system };
         for name in &names {
             let suffix = if names.len() > 1 { format!("-{name}") } else { String::new() };
             let queue = format!("queue{suffix}");
             if let Ok((source, sink)) = files.check_handler(name, format!("trail{suffix}"), findings) {
                 self.channels.push(Component::built_in(&queue, "memory", channel::in_memory(CHANNEL_EVENTS)));
-                self.sources.push(SourcePlan {
-                    component: source,
-                    interceptors: Default::default(),
-                    channels: vec![queue.clone()],
-                    selector: Selector::single(),
-                });
+                self.sources.push(SourcePlan::plain(source, &queue));
                 self.groups.push(GroupPlan::of(Member { component: sink, channel: queue, priority: None }));
             }
         }

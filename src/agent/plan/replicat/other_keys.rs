@@ -1,8 +1,7 @@
 //! The keys in the handlers' file that belong to no handler.
 
-use super::Adapter;
 use crate::cdc::handler::StyleSettings;
-use crate::config::{Entry, Findings, Properties, Settings, Spec, SystemProperties};
+use crate::config::{Entry, Findings, Properties, Settings, Spec, SystemProperties, key, settings};
 
 /// Keys that only steer the JVM or its logging. Nearly every file has them, so they share one warning.
 const JAVA_KEYS: [&str; 6] =
@@ -10,6 +9,15 @@ const JAVA_KEYS: [&str; 6] =
 /// The `-D` options in `bootoptions` that change messages or connections, by how their names begin.
 const BOOT_PROPERTIES: [&str; 3] = ["user.timezone", "javax.net.ssl.", "java.security.auth.login.config"];
 const SECURITY_KEYS: [&str; 3] = ["security.protocol", "sasl.", "ssl."];
+
+settings! {
+    pub struct Adapter {
+        /// The names of the handlers, separated by commas.
+        pub handlers: String = key("gg.handlerlist"),
+        /// Its directories are searched for the files that handlers name.
+        pub class_path: Option<String> = key("gg.classpath"),
+    }
+}
 
 pub fn is_security_key(key: &str) -> bool {
     SECURITY_KEYS.iter().any(|prefix| key.starts_with(prefix))

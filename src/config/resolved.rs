@@ -1,0 +1,50 @@
+//! What a component's settings come to, however they were written.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::SystemProperties;
+use crate::text::excerpt;
+
+pub(super) const MASK: &str = "********";
+
+/// All that a component's plan was made from. Components that resolve alike behave alike.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Resolved {
+    /// By the name under which each is declared. It has the defaults, and no key that is without effect.
+    pub settings: BTreeMap<String, EffectiveValue>,
+    /// Of the further files that its settings name, as far as checking reads them.
+    pub files_checksum: u32,
+    pub system: SystemProperties,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct EffectiveValue {
+    text: String,
+    is_secret: bool,
+}
+
+impl Resolved {
+    pub fn set(&mut self, key: &str, text: String, is_secret: bool) {
+        self.settings.insert(key.to_owned(), EffectiveValue { text, is_secret });
+    }
+
+    /// A line for each setting that differs, with secrets masked.
+    pub fn differences(&self, new: &Self) -> Vec<String> {
+        let show = |value: Option<&EffectiveValue>| match value {
+            None => "(not set)".into(),
+            Some(value) if value.is_secret => MASK.into(),
+            Some(value) => excerpt(&value.text),
+        };
+        let mut lines = Vec::new();
+        for key in self.settings.keys().chain(new.settings.keys()).collect::<BTreeSet<_>>() {
+            let (before, after) = (self.settings.get(key), new.settings.get(key));
+            if before != after {
+                lines.push(format!("{key}: {} -> {}", show(before), show(after)));
+            }
+        }
+        if self.files_checksum != new.files_checksum {
+            lines.push("a file that it names has changed".into());
+        }
+        lines
+    }
+}

@@ -1,0 +1,35 @@
+//! What the view and its dialogs share in taking keys.
+
+use crossterm::event::KeyCode;
+
+use super::keymap::Key;
+use crate::status::Command;
+
+const MAX_TYPED_CHARS: usize = 200;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Send(Command),
+    SaveReport,
+    Detach,
+}
+
+/// Edits a line of text, and tells whether the key was one for that.
+pub fn type_into(text: &mut String, key: Key) -> bool {
+    match key.code {
+        KeyCode::Char(c) if key.modifiers.is_empty() => {
+            if text.chars().count() < MAX_TYPED_CHARS {
+                text.push(c);
+            }
+        }
+        KeyCode::Backspace => drop(text.pop()),
+        _ => return false,
+    }
+    true
+}
+
+/// A place among `count`, after a step that stops at the ends.
+pub fn moved(at: usize, by: isize, count: usize) -> usize {
+    let last = count.saturating_sub(1);
+    at.min(last).saturating_add_signed(by).min(last)
+}
