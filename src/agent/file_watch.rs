@@ -13,22 +13,29 @@ use super::plan::{Configuration, Location};
 /// A file that is unchanged for this long is taken to be written whole.
 const SETTLE_TIME: Duration = Duration::from_secs(1);
 
-pub async fn watch(configuration: Configuration, interval: Duration, changed: mpsc::Sender<()>) {
-    let mut known = stamps(&configuration).await;
-    loop {
-        tokio::time::sleep(interval).await;
-        let mut has_changed = false;
+pub struct FileWatch {
+    configuration: Configuration,
+    interval: Duration,
+    known: Vec<Option<Stamp>>,
+}
+
+impl FileWatch {
+    /// Blocks. It must be made before the files are first read, or an edit in between would be missed.
+    pub fn new(configuration: &Configuration, interval: Duration) -> Self {
+        Self { configuration: configuration.clone(), interval, known: stamps(configuration) }
+    }
+
+    pub async fn run(mut self, changed: mpsc::Sender<()>) {
+        let mut is_settling = false;
         loop {
-            let now = stamps(&configuration).await;
-            if now == known {
-                break;
+            tokio::time::sleep(if is_settling { SETTLE_TIME } else { self.interval }).await;
+            let configuration = self.configuration.clone();
+            let now = crate::task::blocking(move || stamps(&configuration)).await;
+            if is_settling && now == self.known && changed.send(()).await.is_err() {
+                return;
             }
-            known = now;
-            has_changed = true;
-            tokio::time::sleep(SETTLE_TIME).await;
-        }
-        if has_changed && changed.send(()).await.is_err() {
-            return;
+            is_settling = now != self.known;
+            self.known = now;
         }
     }
 }
@@ -40,9 +47,8 @@ enum Stamp {
     Web { checksum: u32 },
 }
 
-async fn stamps(configuration: &Configuration) -> Vec<Option<Stamp>> {
-    let Configuration { files, system, .. } = configuration.clone();
-    let stamp = move |location: Location| match &location {
+fn stamps(configuration: &Configuration) -> Vec<Option<Stamp>> {
+    let stamp = |location: &Location| match location {
         Location::File(path) => {
             let file = path.metadata().ok()?;
             Some(Stamp::File {
@@ -51,7 +57,9 @@ async fn stamps(configuration: &Configuration) -> Vec<Option<Stamp>> {
                 changed: (file.ctime(), file.ctime_nsec()),
             })
         }
-        Location::Web(_) => Some(Stamp::Web { checksum: crc32c::crc32c(&location.read(&system).ok()?) }),
+        Location::Web(_) => {
+            Some(Stamp::Web { checksum: crc32c::crc32c(&location.read(&configuration.system).ok()?) })
+        }
     };
-    crate::task::blocking(|| files.into_iter().map(stamp).collect()).await
+    configuration.files.iter().map(stamp).collect()
 }

@@ -28,6 +28,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio_util::task::AbortOnDropHandle;
 
+pub use self::file_watch::FileWatch;
 use self::monitor::{Monitor, Watched};
 pub use self::options::{ConsoleOptions, Options};
 use self::plan::Plan;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::file_watch::FileWatch;
 use super::plan::Configuration;
 use crate::dirty::DirtyLog;
 use crate::status::{Drills, RecentLog};
@@ -11,13 +12,27 @@ use crate::status::{Drills, RecentLog};
 pub struct Options {
     /// Without it there is nothing to reload from.
     pub configuration: Option<Configuration>,
-    /// How often the files are looked at for a change, if at all.
-    pub poll_interval: Option<Duration>,
+    pub file_watch: Option<FileWatch>,
     /// The deadline of a drain, and of a reload.
     pub drain_timeout: Duration,
     pub dirty: Arc<DirtyLog>,
     pub state_dir: PathBuf,
     pub console: ConsoleOptions,
+}
+
+impl Options {
+    /// For a run that lasts as long as one input: it has no reload, no drain and no console.
+    pub fn for_one_run(dirty: Arc<DirtyLog>, state_dir: PathBuf) -> Self {
+        let console = ConsoleOptions::default();
+        Self {
+            configuration: None,
+            file_watch: None,
+            drain_timeout: Duration::ZERO,
+            dirty,
+            state_dir,
+            console,
+        }
+    }
 }
 
 #[derive(Clone, Default)]

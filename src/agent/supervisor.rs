@@ -10,7 +10,7 @@ use super::monitor::Watched;
 use super::plan::{Configuration, Plan};
 use super::router::{TopologyRequest, note};
 use super::topology::Topology;
-use super::{Options, file_watch, preview};
+use super::{Options, preview};
 use crate::status::{Reply, Subject, TopologyCommand};
 
 pub struct Supervisor {
@@ -39,10 +39,11 @@ impl Supervisor {
 
     async fn serve_until_stop(&mut self, mut requests: mpsc::Receiver<TopologyRequest>) {
         let (notify, mut changes) = mpsc::channel(1);
-        let watching = self.options.configuration.as_ref().zip(self.options.poll_interval);
-        let _watching = watching.map(|(configuration, interval)| {
-            AbortOnDropHandle::new(tokio::spawn(file_watch::watch(configuration.clone(), interval, notify)))
-        });
+        let _watching = self
+            .options
+            .file_watch
+            .take()
+            .map(|watch| AbortOnDropHandle::new(tokio::spawn(watch.run(notify))));
         loop {
             let is_pending = self.watched.borrow().plan.change_pending;
             tokio::select! {

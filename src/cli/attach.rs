@@ -57,11 +57,9 @@ pub fn run(Arguments { which, read_only, appearance }: Arguments) -> anyhow::Res
     let role = if read_only { Role::Observer } else { Role::Operator };
     locate::runtime()?.block_on(async {
         let link = which.locate().await?.attach(!read_only).await?;
-        let [terminate, interrupt, hangup] =
-            [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal);
-        let mut terminate = terminate?;
-        let mut interrupt = interrupt?;
-        let mut hangup = hangup?;
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut hangup = signal(SignalKind::hangup())?;
         // Dropping the console gives the terminal back.
         tokio::select! {
             shown = console::run(link, role, appearance) => shown.context("the console failed")?,

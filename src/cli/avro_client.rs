@@ -5,14 +5,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::bail;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::{launch, print_error};
+use super::launch;
+use super::logging::print_errors;
 use crate::agent::plan::{Component, GroupPlan, Member, Plan, SourcePlan};
 use crate::agent::{self, Options};
 use crate::channel::{self, Receipt, Stage};
@@ -65,9 +65,7 @@ pub fn run(arguments: Arguments, system: &SystemProperties) -> anyhow::Result<Ex
     let mut section = checker.section("client", String::new());
     let sink = sink::check_client(&mut section);
     section.warn_of_unknown_keys();
-    for finding in findings.iter() {
-        print_error(finding);
-    }
+    print_errors(findings.iter());
     let (Ok(sink), None) = (sink, findings.errors().next()) else { return Ok(ExitCode::FAILURE) };
 
     let input = Arc::new(Input {
@@ -80,14 +78,7 @@ pub fn run(arguments: Arguments, system: &SystemProperties) -> anyhow::Result<Ex
     let max_attempts = max_attempts.unwrap_or(plan.members().count() as u64);
     // With a cap of nothing, an event that no frame can hold is a fault like any other.
     let dirty = DirtyLog::new(std::env::temp_dir().join("flumen-avro-client-dirty.jsonl"), 0);
-    let options = Options {
-        configuration: None,
-        poll_interval: None,
-        drain_timeout: Duration::ZERO,
-        dirty,
-        state_dir: std::env::temp_dir(),
-        console: Default::default(),
-    };
+    let options = Options::for_one_run(dirty, std::env::temp_dir());
     let runtime = launch::runtime()?;
     let sent = runtime.block_on(async {
         let (link, agent) = agent::start(plan, options);

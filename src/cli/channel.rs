@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::print_error;
+use super::logging::print_errors;
 use crate::agent::plan::{Plan, agent_names};
 use crate::channel::file::offline::{self, LogContents, Report};
 use crate::channel::file::{LogDirectories, layout_of};
@@ -105,18 +105,14 @@ pub fn run(Arguments { action }: Arguments, system: &SystemProperties) -> anyhow
     bar.finish_and_clear();
     written?;
     if report.flumen.is_none() && report.flume.is_none() {
-        for finding in report.notes.iter() {
-            print_error(finding);
-        }
+        print_errors(report.notes.iter());
         if !layout.data.iter().any(|directory| directory.join("flumen.progress").exists()) {
             bail!("there is no file channel in {}", layout.data[0].display());
         }
     }
     match action {
         Action::Dump(_) => {
-            for finding in report.damage.iter() {
-                print_error(finding);
-            }
+            print_errors(report.damage.iter());
         }
         _ if target.json => writeln!(out, "{}", serde_json::json!(report))?,
         _ => describe(&mut out, &report, matches!(action, Action::Verify(_)))?,
@@ -160,9 +156,7 @@ impl Target {
         }
         let mut findings = Findings::default();
         let properties = Properties::load(&self.files, system, &mut findings);
-        for finding in findings.errors() {
-            print_error(finding);
-        }
+        print_errors(findings.errors());
         let mut found = Vec::new();
         for agent in self.name.clone().map_or_else(|| agent_names(&properties), |name| vec![name]) {
             let layouts = Plan::channels_of(&agent, &properties, system)

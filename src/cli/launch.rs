@@ -14,11 +14,11 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::attach::{Appearance, is_foreground_job};
-use super::logging::{self, Destination, RootLogger, print_error};
+use super::logging::{self, Destination, RootLogger, print_error, print_errors};
 use super::state_dir::StateDir;
 use super::until_end::{self, Outcome};
 use crate::agent::plan::{Configuration, Plan};
-use crate::agent::{self, ConsoleOptions, Options};
+use crate::agent::{self, ConsoleOptions, FileWatch, Options};
 use crate::config::{Level, SystemProperties};
 use crate::console::Role;
 use crate::control::socket::Socket;
@@ -67,11 +67,10 @@ pub fn run(
     poll_interval: Option<Duration>,
     options: &RunOptions,
 ) -> anyhow::Result<ExitCode> {
+    let file_watch = poll_interval.map(|interval| FileWatch::new(&configuration, interval));
     let (plan, system) = (configuration.load(), configuration.system.clone());
     if plan.has_nothing_to_run() {
-        for finding in plan.findings.iter() {
-            print_error(finding);
-        }
+        print_errors(plan.findings.iter());
         bail!("the agent {} has nothing to run", plan.agent);
     }
     let metrics_address = metrics_address(&system)?;
@@ -102,7 +101,7 @@ pub fn run(
 
     let agent_options = Options {
         configuration: Some(configuration),
-        poll_interval,
+        file_watch,
         drain_timeout: Duration::from_secs(options.drain_timeout.into()),
         dirty: DirtyLog::new(state.dirty_log(), u64::from(options.dirty_limit) << 20),
         state_dir: state.path().to_owned(),

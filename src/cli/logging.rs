@@ -142,3 +142,9 @@ fn severity(level: Level) -> Severity {
 pub fn print_error(line: impl fmt::Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
 }
+
+pub fn print_errors(lines: impl IntoIterator<Item = impl fmt::Display>) {
+    for line in lines {
+        print_error(line);
+    }
+}

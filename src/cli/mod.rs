@@ -103,15 +103,26 @@ pub fn run() -> ExitCode {
             return if error.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
         }
     };
+    match execute(cli, java) {
+        Ok(status) => status,
+        // Whoever was reading, such as `head`, has seen enough.
+        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            print_error(format_args!("flumen: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute(cli: Cli, java: JavaArguments) -> anyhow::Result<ExitCode> {
     let runs_for_real = matches!(
         &cli.command,
         Command::AvroClient(_) | Command::Agent(agent::Arguments { dryrun: false, .. })
     );
-    if let Some(Err(error)) =
-        cli.conf.as_ref().map(Path::new).filter(|_| runs_for_real).map(environment_file::restart_through)
-    {
-        print_error(format_args!("flumen: {error:#}"));
-        return ExitCode::FAILURE;
+    if runs_for_real && let Some(directory) = &cli.conf {
+        environment_file::restart_through(directory.as_ref())?;
     }
     let class_path = cli.classpath.iter().flat_map(|list| list.split(':'));
     let (directories, jars): (Vec<_>, Vec<_>) = class_path.partition(|entry| Path::new(entry).is_dir());
@@ -124,7 +135,7 @@ pub fn run() -> ExitCode {
     if let Some(path) = system.get("java.security.krb5.conf") {
         crate::sys::gssapi::use_configuration(&path);
     }
-    let result = match cli.command {
+    match cli.command {
         Command::Demo(arguments) => demo::run(arguments),
         Command::Agent(arguments) => agent::run(arguments, system),
         Command::Attach(arguments) => attach::run(arguments),
@@ -141,21 +152,6 @@ pub fn run() -> ExitCode {
         Command::Completions { shell } => manuals::print_completions(shell, Cli::command()),
         Command::Manual { directory } => manuals::write_man_pages(&directory, Cli::command()),
         Command::Version => print_version(),
-    };
-    match result {
-        Ok(status) => status,
-        // Whoever was reading, such as `head`, has seen enough.
-        Err(error)
-            if error
-                .downcast_ref::<io::Error>()
-                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
-        Err(error) => {
-            print_error(format_args!("flumen: {error:#}"));
-            ExitCode::FAILURE
-        }
     }
 }
 

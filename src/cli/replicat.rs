@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use anyhow::bail;
 
 use super::launch::{self, RunOptions};
-use super::print_error;
+use super::logging::print_errors;
 use crate::agent::plan::{Configuration, Dialect, Location, Plan, TrailOptions};
 use crate::cdc::TrailOffset;
 use crate::config::{SystemProperties, Value};
@@ -32,9 +32,7 @@ pub fn run(arguments: Arguments, system: SystemProperties) -> anyhow::Result<Exi
     let trail = TrailOptions { prefix: exttrail, start: start_at, until_end };
     let Plan { agent, findings, .. } = Plan::of_replicat(&parameters, &trail, &system);
     if findings.errors().next().is_some() {
-        for finding in findings.iter() {
-            print_error(finding);
-        }
+        print_errors(findings.iter());
         bail!("the replicat cannot start");
     }
     let configuration = Configuration {

@@ -8,7 +8,7 @@ use anyhow::bail;
 use base64::Engine;
 use serde_json::{Value, json};
 
-use super::print_error;
+use super::logging::print_errors;
 use crate::cdc::trail::{Content, Definitions, FileHeader, Record, Records, SourceDefinitions, Trail};
 use crate::cdc::{Cell, Table, TrailOffset, defgen};
 use crate::config::{self, Findings};
@@ -66,9 +66,7 @@ pub fn run(Command::Dump(dump): Command) -> anyhow::Result<ExitCode> {
             given.add(table, false);
         }
     }
-    for finding in findings.iter() {
-        print_error(finding);
-    }
+    print_errors(findings.iter());
     if findings.errors().next().is_some() {
         return Ok(ExitCode::FAILURE);
     }

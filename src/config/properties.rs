@@ -115,7 +115,9 @@ impl Properties {
         for name in names.map(|name| format!("{prefix}{name}")) {
             let spellings = self.entries.extract_if(.., |key, _| key.eq_ignore_ascii_case(&name));
             let last = spellings.map(|(_, entry)| entry).max_by_key(|entry| entry.origin.line);
-            self.entries.extend(last.filter(|entry| !entry.value.is_empty()).map(|entry| (name, entry)));
+            if let Some(entry) = last.filter(|entry| !entry.value.is_empty()) {
+                self.entries.insert(name, entry);
+            }
         }
     }
 

@@ -11,16 +11,18 @@ use crate::status::{
     Remedy, Reply, Sample, Snapshot, Subject,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
     /// In the agent's own process, so that quitting stops the agent.
     Owner,
     Operator,
+    #[default]
     Observer,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Page {
+    #[default]
     Flows,
     Hosts,
     Timeline,
@@ -44,6 +46,7 @@ const TABS: [(Page, Action, &str); 7] = [
     (Page::Lab, Action::Lab, "Lab"),
 ];
 
+#[derive(Default)]
 pub struct View {
     pub role: Role,
     pub keymap: Keymap,
@@ -128,28 +131,7 @@ pub fn host_rows(snapshot: &Snapshot) -> Vec<Row<'_>> {
 
 impl View {
     pub fn new(role: Role, keymap: Keymap, at_opening: Arc<Snapshot>) -> Self {
-        Self {
-            role,
-            keymap,
-            page: Page::Flows,
-            tab: Page::Flows,
-            selected: None,
-            cursor: 0,
-            dirty_group: None,
-            scroll: 0,
-            scroll_limit: 0,
-            filter: String::new(),
-            is_typing_filter: false,
-            faults_only: false,
-            counts_since_opening: false,
-            is_zoomed: false,
-            is_frozen: false,
-            at_opening,
-            dialog: None,
-            notice: None,
-            is_waiting: false,
-            fetched: Fetched::default(),
-        }
+        Self { role, keymap, at_opening, ..Self::default() }
     }
 
     pub fn tabs(snapshot: &Snapshot) -> &'static [(Page, Action, &'static str)] {

@@ -109,7 +109,7 @@ impl Remote {
             }
             heard_at = Instant::now();
             if let Ok(snapshot) = next {
-                drop(snapshots.send_replace(Arc::new(snapshot)));
+                snapshots.send_replace(Arc::new(snapshot));
             }
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use anyhow::{Error, bail};
 use async_trait::async_trait;
 use tokio::sync::{Mutex, watch};
 
@@ -123,7 +124,7 @@ impl Lab {
         self.root.join("demo.conf")
     }
 
-    async fn inject(&self, trouble: DrillKind, injected: &Injected, agent: &Link) -> Result<(), String> {
+    async fn inject(&self, trouble: DrillKind, injected: &Injected, agent: &Link) -> anyhow::Result<()> {
         let has = |trouble| injected.contains(&trouble);
         match trouble {
             DrillKind::Failover | DrillKind::Refuse | DrillKind::Hang | DrillKind::Slow => {
@@ -138,9 +139,7 @@ impl Lab {
                     });
                 }
             }
-            DrillKind::Disk if has(DrillKind::Reload) => {
-                return Err("this takes a reload, so heal `reload` first".into());
-            }
+            DrillKind::Disk if has(DrillKind::Reload) => bail!("this takes a reload, so heal `reload` first"),
             DrillKind::Disk | DrillKind::Reload => {
                 let edits = [
                     (
@@ -153,31 +152,25 @@ impl Lab {
                 let edits = edits.iter().filter(|(trouble, ..)| has(*trouble));
                 let text = edits.fold(CONFIGURATION.to_owned(), |text, (_, from, to)| text.replace(from, to));
                 let file = self.configuration_file();
-                tokio::fs::write(&file, text)
-                    .await
-                    .context("write", file.display())
-                    .map_err(|fault| fault.to_string())?;
+                tokio::fs::write(&file, text).await.context("write", file.display())?;
                 let reloaded =
                     agent.send(Command::Topology(TopologyCommand::Reload { previewed: None })).await;
                 if !has(DrillKind::Reload) {
-                    reloaded?;
+                    reloaded.map_err(Error::msg)?;
                 }
             }
             DrillKind::Pause => {
                 let hub = Subject::new(Kind::Sink, "hub");
                 let command =
                     if has(DrillKind::Pause) { TopologyCommand::Pause } else { TopologyCommand::Resume };
-                agent.send(Command::Topology(command(hub))).await?;
+                agent.send(Command::Topology(command(hub))).await.map_err(Error::msg)?;
             }
             DrillKind::Source
                 if has(DrillKind::Source) != self.injected.borrow().contains(&DrillKind::Source) =>
             {
                 let (here, away) = (self.root.join("logs"), self.root.join("logs-moved"));
                 let (from, to) = if has(DrillKind::Source) { (here, away) } else { (away, here) };
-                tokio::fs::rename(&from, to)
-                    .await
-                    .context("move", from.display())
-                    .map_err(|fault| fault.to_string())?;
+                tokio::fs::rename(&from, to).await.context("move", from.display())?;
             }
             DrillKind::Throttle if has(DrillKind::Throttle) => {
                 self.hub.inject(datahub::InjectedFault::Throttle)
@@ -220,7 +213,7 @@ impl Drills for Lab {
         if inject {
             injected.insert(trouble);
         }
-        self.inject(trouble, &injected, agent).await?;
+        self.inject(trouble, &injected, agent).await.map_err(|error| error.to_string())?;
         self.injected.send_replace(injected);
         Ok(format!("{}: {title}", if inject { "injected" } else { "healed" }))
     }

@@ -163,7 +163,7 @@ fn keep_only(prefix: &str, properties: &mut Properties, findings: &mut Findings)
     }
     let keys: Vec<String> = others.iter().map(|(key, _)| (*key).to_owned()).collect();
     for key in keys.iter() {
-        drop(properties.remove(key));
+        properties.remove(key);
     }
 }
 

@@ -237,7 +237,7 @@ impl Agent {
                 system: Default::default(),
                 dialect,
             }),
-            poll_interval: None,
+            file_watch: None,
             drain_timeout: DRAIN_TIMEOUT,
             dirty: dirty.clone(),
             state_dir: state.path().to_owned(),

@@ -7,6 +7,8 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use self::fakes::{Agent, DRAIN_TIMEOUT, FLOW, Flow, SinkMode, SourceMode, assert_balanced};
+use super::FileWatch;
+use super::plan::{Configuration, Dialect, Location};
 use crate::status::{Command, Effect, Kind, TopologyCommand};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -209,4 +211,18 @@ async fn every_acknowledged_event_has_one_fate_under_random_reloads_pauses_fault
         assert!(began.elapsed() <= DRAIN_TIMEOUT + SECOND);
     }
     assert!(accepted > 100 && refused > 10, "{accepted} reloads were accepted, and {refused} refused");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_file_watch_sees_an_edit_made_before_it_first_runs_and_reports_it_once() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let files = vec![Location::File(file.path().to_owned())];
+    let configuration =
+        Configuration { agent: "a1".into(), files, system: Default::default(), dialect: Dialect::Agent };
+    let watch = FileWatch::new(&configuration, SECOND);
+    std::fs::write(file.path(), "edited").unwrap();
+    let (notify, changes) = tokio::sync::mpsc::channel(9);
+    tokio::spawn(watch.run(notify));
+    sleep(10 * SECOND).await;
+    assert_eq!(changes.len(), 1);
 }

@@ -9,10 +9,10 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tracing::level_filters::LevelFilter;
 
 use crate::agent::plan::{Configuration, Plan};
-use crate::agent::{self, ConsoleOptions, Options};
+use crate::agent::{self, Options};
 use crate::cli::launch::{self, RunOptions};
-use crate::cli::logging::{self, Destination, RootLogger};
-use crate::cli::{print_error, state_dir};
+use crate::cli::logging::{self, Destination, RootLogger, print_error, print_errors};
+use crate::cli::state_dir;
 use crate::config::SystemProperties;
 use crate::dirty::DirtyLog;
 use crate::event::Batch;
@@ -30,9 +30,7 @@ pub fn run(
     read: impl FnOnce() -> anyhow::Result<Batch> + Send + 'static,
 ) -> anyhow::Result<ExitCode> {
     let (plan, system) = (configuration.load(), &configuration.system);
-    for finding in plan.findings.iter() {
-        print_error(finding);
-    }
+    print_errors(plan.findings.iter());
     warn_of_idle(options, system);
     if plan.has_nothing_to_run() {
         bail!("the sink cannot run, and nothing was delivered");
@@ -48,14 +46,7 @@ pub fn run(
     let state_dir = state_dir::path_for(options.state_dir.as_deref(), configuration)?;
     // The sender keeps what is rejected, so this run's dirty log goes when it ends.
     let dirty_log = state_dir.join(format!("rejected-{}.jsonl", uuid::Uuid::new_v4()));
-    let options = Options {
-        configuration: None,
-        poll_interval: None,
-        drain_timeout: Duration::ZERO,
-        dirty: DirtyLog::new(dirty_log.clone(), u64::MAX),
-        state_dir,
-        console: ConsoleOptions { history: Duration::from_secs(120), ..ConsoleOptions::default() },
-    };
+    let options = Options::for_one_run(DirtyLog::new(dirty_log.clone(), u64::MAX), state_dir);
     let runtime = launch::runtime()?;
     let delivered = runtime.block_on(deliver(plan, options, intake, read));
     // Standard input may never end.
