@@ -38,6 +38,7 @@ mod files;
 mod frontier;
 mod program;
 mod retry;
+mod server;
 mod sys;
 mod task;
 mod text;

@@ -77,14 +77,10 @@ enum Action {
 }
 
 pub fn run(Lab::Datahub(mut arguments): Lab) -> anyhow::Result<ExitCode> {
-    let key = (arguments
-        .access_key
-        .take()
-        .or_else(|| std::env::var(KEY_VARIABLE).ok())
-        .filter(|key| !key.is_empty()))
-    .with_context(|| {
-        format!("give --access-key, or set {KEY_VARIABLE}; any word will do for a new emulator")
-    })?;
+    let key = arguments.access_key.take().or_else(|| std::env::var(KEY_VARIABLE).ok());
+    let Some(key) = key.filter(|key| !key.is_empty()) else {
+        bail!("give --access-key, or set {KEY_VARIABLE}; any word will do for a new emulator");
+    };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let Some(action) = arguments.action.take() else {
         let _emulator = start(arguments, &key)?;
@@ -152,21 +148,14 @@ fn start(arguments: Datahub, key: &str) -> anyhow::Result<Emulator> {
         for (component, own) in
             [("sinks.k1", names), ("sources.r1", Some(("datahub.subId", subscription.to_string())))]
         {
-            lines.extend(
-                common
-                    .iter()
-                    .cloned()
-                    .chain(own)
-                    .map(|(key, value)| format!("a1.{component}.{key} = {value}\n")),
-            );
+            for (key, value) in common.iter().chain(&own) {
+                lines += &format!("a1.{component}.{key} = {value}\n");
+            }
             lines.push('\n');
         }
     }
-    writeln!(
-        io::stdout(),
-        "{lines}# The DataHub emulator listens at {} until it is interrupted.",
-        emulator.url()
-    )?;
+    let url = emulator.url();
+    writeln!(io::stdout(), "{lines}# The DataHub emulator listens at {url} until it is interrupted.")?;
     Ok(emulator)
 }
 
@@ -196,8 +185,8 @@ fn act(runtime: &tokio::runtime::Runtime, remote: &Remote, action: Action) -> an
         }
         Action::Split { shard } => runtime.block_on(remote.split(shard))?,
         Action::Merge { shard, adjacent } => runtime.block_on(remote.merge(shard, adjacent))?,
-        Action::Inject { fault } => runtime.block_on(remote.set_trouble(Some(fault)))?,
-        Action::Heal => runtime.block_on(remote.set_trouble(None))?,
+        Action::Inject { fault } => runtime.block_on(remote.set_fault(Some(fault)))?,
+        Action::Heal => runtime.block_on(remote.set_fault(None))?,
     }
     Ok(out.flush()?)
 }

@@ -1,5 +1,6 @@
 //! The network between two of the demo's tiers: a TCP relay on loopback that can be made to fail.
 
+use std::future::pending;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
@@ -7,11 +8,13 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
-use tokio::task::JoinSet;
+
+use crate::retry::Backoff;
+use crate::server::{self, Limit};
 
 /// About half of what the demo's traffic needs.
 const SLOW_BYTES_PER_SECOND: f64 = 28_000.0;
-const BIND_PAUSE: Duration = Duration::from_millis(200);
+const CONNECTIONS: Limit = Limit::Queue(64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Condition {
@@ -34,25 +37,25 @@ pub async fn run(
     listener.set_nonblocking(true)?;
     let mut listener = TcpListener::from_std(listener)?;
     loop {
-        let (mut connections, for_connections) = (JoinSet::new(), condition.clone());
-        loop {
-            tokio::select! {
-                accepted = listener.accept() => {
-                    connections.spawn(pass_on(accepted?.0, target, for_connections.clone()));
-                }
-                Some(_) = connections.join_next() => {}
-                _ = condition.wait_for(|now| *now == Condition::Down) => break,
-            }
+        let for_connections = condition.clone();
+        let serve = |client, _| pass_on(client, target, for_connections.clone());
+        tokio::select! {
+            () = server::accept(listener, CONNECTIONS, pending(), drop, serve) => {}
+            _ = condition.wait_for(|now| *now == Condition::Down) => {}
         }
-        drop((listener, connections));
         condition.wait_for(|now| *now != Condition::Down).await.map_err(io::Error::other)?;
-        listener = loop {
-            // An outgoing connection may have been given the port for a moment.
-            match TcpListener::bind(own).await {
-                Ok(listener) => break listener,
-                Err(_) => tokio::time::sleep(BIND_PAUSE).await,
-            }
-        };
+        // An outgoing connection may have been given the port for a moment.
+        listener = until_ok(|| TcpListener::bind(own)).await;
+    }
+}
+
+async fn until_ok<T, F: Future<Output = io::Result<T>>>(attempt: impl Fn() -> F) -> T {
+    let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_millis(500));
+    loop {
+        if let Ok(value) = attempt().await {
+            return value;
+        }
+        tokio::time::sleep(backoff.next_delay()).await;
     }
 }
 
@@ -62,12 +65,7 @@ async fn pass_on(
     mut condition: watch::Receiver<Condition>,
 ) -> io::Result<()> {
     // The agent starts its sinks a moment before its collectors listen.
-    let mut server = loop {
-        match TcpStream::connect(target).await {
-            Ok(server) => break server,
-            Err(_) => tokio::time::sleep(BIND_PAUSE).await,
-        }
-    };
+    let mut server = until_ok(|| TcpStream::connect(target)).await;
     client.set_nodelay(true).and_then(|()| server.set_nodelay(true))?;
     let (mut from_client, mut to_client) = client.split();
     let (mut from_server, mut to_server) = server.split();

@@ -6,17 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::Context;
 use crate::config::{Checked, Count, Resource, Section, key, nested, settings};
 use crate::fault::{Fault, FaultContext};
+use crate::server::{self, Limit};
 use crate::wire::stream::{self, Endpoint, Stream};
 use crate::wire::tls::Tls;
-
-/// Accepting fails when handles run out, and trying again at once would only spin.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 settings! {
     pub struct Listener {
@@ -36,14 +33,12 @@ settings! {
 }
 
 pub fn claim_port(protocol: &str, endpoint: &Endpoint, key: &str, section: &mut Section) -> Checked<()> {
-    match section
-        .claim(Resource::Port { protocol: protocol.to_string(), address: endpoint.to_string() })
-        .filter(|_| endpoint.port != 0)
-    {
-        Some(owner) => {
+    let port = Resource::Port { protocol: protocol.to_string(), address: endpoint.to_string() };
+    match section.claim(port) {
+        Some(owner) if endpoint.port != 0 => {
             Err(section.error(key, format!("is {}, which `{owner}` listens on too", endpoint.port)))
         }
-        None => Ok(()),
+        _ => Ok(()),
     }
 }
 
@@ -61,10 +56,21 @@ pub async fn open(
             _ => Ok(None),
         }
     };
+    Ok(handshake(shake_hands, limit, stop).await?.flatten())
+}
+
+/// Returns `None` at a stop.
+pub async fn handshake<T>(
+    exchange: impl Future<Output = io::Result<T>>,
+    limit: Duration,
+    stop: &CancellationToken,
+) -> io::Result<Option<T>> {
     // Boxed, so that a connection does not carry the memory of its handshake for life.
-    let opened = stop.run_until_cancelled(Box::pin(tokio::time::timeout(limit, shake_hands))).await;
-    let stalled = |_| io::Error::new(io::ErrorKind::TimedOut, "the peer stalled in the handshake");
-    opened.map_or(Ok(None), |opened| opened.map_err(stalled)?)
+    match stop.run_until_cancelled(Box::pin(tokio::time::timeout(limit, exchange))).await {
+        Some(Ok(opened)) => opened.map(Some),
+        Some(Err(_)) => Err(io::Error::new(io::ErrorKind::TimedOut, "the peer stalled in the handshake")),
+        None => Ok(None),
+    }
 }
 
 impl Listener {
@@ -81,14 +87,11 @@ impl Listener {
     }
 
     /// Serves each connection on a task of its own. Those must end soon after `context.stop`.
-    pub async fn run<F>(
+    pub async fn run<F: Future<Output = io::Result<()>> + Send + 'static>(
         &self,
         context: &Context,
         serve: impl Fn(TcpStream, SocketAddr) -> F,
-    ) -> Result<(), Fault>
-    where
-        F: Future<Output = io::Result<()>> + Send + 'static,
-    {
+    ) -> Result<(), Fault> {
         self.accept(self.bind().await?, context, serve).await
     }
 
@@ -97,54 +100,30 @@ impl Listener {
     }
 
     /// As [`Self::run`], once the port is bound.
-    pub async fn accept<F>(
+    pub async fn accept<F: Future<Output = io::Result<()>> + Send + 'static>(
         &self,
         listener: TcpListener,
         context: &Context,
         serve: impl Fn(TcpStream, SocketAddr) -> F,
-    ) -> Result<(), Fault>
-    where
-        F: Future<Output = io::Result<()>> + Send + 'static,
-    {
-        let (endpoint, probe) = (self.endpoint(), &context.probe);
-        context
-            .started(format_args!("listening on {}", listener.local_addr().context("listen on", &endpoint)?));
-        let mut connections = JoinSet::new();
-        loop {
-            let accepted = tokio::select! {
-                biased;
-                () = context.stop.cancelled() => break,
-                Some(_) = connections.join_next() => continue,
-                accepted = listener.accept() => accepted,
-            };
-            let (socket, peer) = match accepted.context("accept on", &endpoint) {
-                Ok(accepted) => accepted,
-                Err(fault) => {
-                    probe.incident(fault);
-                    tokio::time::sleep(ACCEPT_PAUSE).await;
-                    continue;
-                }
-            };
-            if connections.len() >= self.connections.limit.0 {
-                let cause = format!(
-                    "{} connections are open, which is the limit (maxConnections)",
-                    connections.len()
-                );
-                probe.incident(Fault::new("serve", peer, cause));
-                continue;
-            }
+    ) -> Result<(), Fault> {
+        let address = listener.local_addr().context("listen on", self.endpoint())?;
+        context.started(format_args!("listening on {address}"));
+        let serve_and_count = |socket, peer: SocketAddr| {
+            let probe = context.probe.clone();
             probe.count(|counters| counters.connections_opened += 1);
             probe.inform(&format!("has a connection from {}", peer.ip().to_canonical()));
-            let (tuned, served, probe) = (stream::tune(&socket), serve(socket, peer), probe.clone());
-            connections.spawn(async move {
+            let tuned = stream::tune(&socket);
+            let served = serve(socket, peer);
+            async move {
                 if let Err(fault) = tuned.and(served.await).context("serve", peer) {
                     probe.incident(fault);
                 }
                 probe.count(|counters| counters.connections_closed += 1);
-            });
-        }
-        drop(listener);
-        while connections.join_next().await.is_some() {}
+            }
+        };
+        let limit = Limit::Close(self.connections.limit.0);
+        let report = |fault| context.probe.incident(fault);
+        server::accept(listener, limit, context.stop.cancelled(), report, serve_and_count).await;
         Ok(())
     }
 }

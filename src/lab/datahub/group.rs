@@ -37,7 +37,7 @@ struct Member {
 
 impl Group {
     pub fn join(&mut self, subscription: &str, asked_millis: u64) -> Result<Value, Refusal> {
-        self.drop_the_silent();
+        self.expire_members();
         if self.members.len() >= MAX_MEMBERS {
             return Err(Refusal::new(code::LIMIT_EXCEEDED, "The group has too many members."));
         }
@@ -105,7 +105,7 @@ impl Group {
         if version < self.version {
             return Err(Refusal::new(code::OFFSET_RESET, "The offsets were reset; join again."));
         }
-        self.drop_the_silent();
+        self.expire_members();
         let member = self.members.get_mut(id).ok_or_else(no_such_consumer)?;
         member.heard_at = Instant::now();
         let is_closed = |ShardId(place): &&ShardId| {
@@ -115,7 +115,7 @@ impl Group {
         Ok(member)
     }
 
-    fn drop_the_silent(&mut self) {
+    fn expire_members(&mut self) {
         self.members.retain(|_, member| member.heard_at.elapsed() < member.timeout);
     }
 

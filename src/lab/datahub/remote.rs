@@ -75,9 +75,9 @@ impl Remote {
         self.post("/shards", json!({"Action": "merge", "ShardId": shard, "AdjacentShardId": adjacent})).await
     }
 
-    /// Without a trouble, it heals all.
-    pub async fn set_trouble(&self, trouble: Option<InjectedFault>) -> anyhow::Result<()> {
-        self.post(LAB_PATH, json!({"Trouble": trouble})).await
+    /// Without a fault, it heals all.
+    pub async fn set_fault(&self, fault: Option<InjectedFault>) -> anyhow::Result<()> {
+        self.post(LAB_PATH, json!({"Fault": fault})).await
     }
 
     async fn post(&self, path: &str, request: Value) -> anyhow::Result<()> {

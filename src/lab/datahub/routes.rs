@@ -1,15 +1,14 @@
 //! The calls: from a method, a path and an action to the state, and back.
 
-use std::fmt::Display;
-
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::resource::invalid;
+use super::service::{InjectedFault, Service};
 use super::store::Store;
 use super::subscription::Subscription;
 use super::topic::{Topic, hash_key};
-use super::{InjectedFault, Service};
 use crate::wire::datahub::records::{
     FailedRecord, JsonPage, JsonRecord, PutReply, PutRequest, ReadRequest, frame, unframe,
 };
@@ -17,8 +16,8 @@ use crate::wire::datahub::{
     Column, ColumnType, MAX_PUT_RECORDS, Offsets, Record, Refusal, Schema, Seek, ShardId, code,
 };
 
-/// Below any topic's path, the emulator's own call that injects and heals troubles.
-pub const LAB_PATH: &str = "/lab/trouble";
+/// Below any topic's path, the emulator's own call that injects and heals faults.
+pub const LAB_PATH: &str = "/lab/fault";
 
 pub struct Call<'a> {
     pub method: &'a str,
@@ -32,6 +31,12 @@ pub enum Reply {
     Empty,
     Json(Value),
     Frame(Bytes),
+}
+
+impl From<()> for Reply {
+    fn from((): ()) -> Self {
+        Self::Empty
+    }
 }
 
 /// The members of every JSON request.
@@ -68,11 +73,7 @@ struct Members {
     hold_shard_list: Option<Vec<ShardId>>,
     release_shard_list: Option<Vec<ShardId>>,
     read_end_shard_list: Option<Vec<ShardId>>,
-    trouble: Option<InjectedFault>,
-}
-
-pub fn invalid(cause: impl Display) -> Refusal {
-    Refusal::new(code::INVALID_PARAMETER, cause)
+    fault: Option<InjectedFault>,
 }
 
 fn unknown_call() -> Refusal {
@@ -94,7 +95,10 @@ pub fn answer(service: &Service, call: Call) -> Result<Reply, Refusal> {
         return Err(invalid("The comment is longer than 1024 characters."));
     }
     if call.path.ends_with(LAB_PATH) && call.method == "POST" {
-        members.trouble.map_or_else(|| service.heal(), |trouble| service.inject(trouble));
+        match members.fault {
+            Some(fault) => service.inject(fault),
+            None => service.heal(),
+        }
         return Ok(Reply::Empty);
     }
     if matches!(members.action.as_str(), "pub" | "sub") && service.has(InjectedFault::Throttle) {
@@ -107,9 +111,9 @@ pub fn answer(service: &Service, call: Call) -> Result<Reply, Refusal> {
     };
     let reply = match (call.method, below, members.action.as_str()) {
         ("POST", [], "" | "create") => {
-            store.create_topic(project, topic, new_topic(members)?).map(|()| Reply::Empty)
+            store.create_topic(project, topic, new_topic(members)?).map(Reply::from)
         }
-        ("DELETE", [], _) => store.delete_topic(project, topic).map(|()| Reply::Empty),
+        ("DELETE", [], _) => store.delete_topic(project, topic).map(Reply::from),
         ("POST", ["shards", shard @ ..], "pub") => {
             put(store.topic(project, topic)?, &call, shard, members, service)
         }
@@ -126,10 +130,10 @@ fn of_projects(store: &mut Store, method: &str, parts: &[&str], members: Members
     Ok(match (method, parts) {
         ("GET", ["projects"]) => Reply::Json(json!({"ProjectNames": store.project_names()})),
         ("POST", ["projects", name]) => {
-            store.create_project(name, members.comment.unwrap_or_default()).map(|()| Reply::Empty)?
+            store.create_project(name, members.comment.unwrap_or_default())?.into()
         }
         ("GET", ["projects", name]) => Reply::Json(store.project(name)?.about.describe(json!({}))),
-        ("DELETE", ["projects", name]) => store.delete_project(name).map(|()| Reply::Empty)?,
+        ("DELETE", ["projects", name]) => store.delete_project(name)?.into(),
         ("GET", ["projects", name, "topics"]) => {
             Reply::Json(json!({"TopicNames": Vec::from_iter(store.project(name)?.topics.keys())}))
         }
@@ -139,12 +143,9 @@ fn of_projects(store: &mut Store, method: &str, parts: &[&str], members: Members
 
 fn new_topic(members: Members) -> Result<Topic, Refusal> {
     let schema = Schema::read(&members.record_type, &members.record_schema.unwrap_or_default());
+    let schema = schema.map_err(|cause| Refusal::new("InvalidSchema", cause))?;
     let extends = members.expand_mode.is_some_and(|mode| mode.eq_ignore_ascii_case("extend"));
-    let mut topic = Topic::new(
-        schema.map_err(|cause| Refusal::new("InvalidSchema", cause))?,
-        members.shard_count,
-        extends,
-    )?;
+    let mut topic = Topic::new(schema, members.shard_count, extends)?;
     topic.about.comment = members.comment.unwrap_or_default();
     topic.lifecycle = members.lifecycle;
     Ok(topic)
@@ -155,11 +156,8 @@ fn of_topic(topic: &mut Topic, call: &Call, below: &[&str], members: Members) ->
     Ok(match (call.method, below, members.action.as_str()) {
         ("GET", [], _) => Reply::Json(topic.describe()),
         ("POST", [], "appendfield") => {
-            topic.add_column(Column {
-                kind: needed(members.field_type, "FieldType")?,
-                name: members.field_name,
-                required: false,
-            })?;
+            let kind = needed(members.field_type, "FieldType")?;
+            topic.add_column(Column { kind, name: members.field_name, required: false })?;
             Reply::Empty
         }
         ("GET", ["shards"], _) => Reply::Json(topic.list_shards()),
@@ -170,7 +168,7 @@ fn of_topic(topic: &mut Topic, call: &Call, below: &[&str], members: Members) ->
         ("POST", ["shards"], "merge") => {
             Reply::Json(topic.merge(shard_id()?, needed(members.adjacent_shard_id, "AdjacentShardId")?)?)
         }
-        ("POST", ["shards"], "extend") => topic.extend(members.shard_number).map(|()| Reply::Empty)?,
+        ("POST", ["shards"], "extend") => topic.extend(members.shard_number)?.into(),
         ("POST", ["shards", shard], "cursor") => {
             let seek = match members.r#type.to_ascii_uppercase().as_str() {
                 "OLDEST" => Seek::Oldest,
@@ -221,11 +219,9 @@ fn put(
                 true => Err(Refusal::new("InternalServerError", "The record was not stored; try again.")),
                 false => topic.put(record, spare),
             };
-            failed.extend(stored.err().map(|refusal| FailedRecord {
-                index,
-                error_code: refusal.code,
-                error_message: refusal.message,
-            }));
+            if let Err(Refusal { code, message, .. }) = stored {
+                failed.push(FailedRecord { index, error_code: code, error_message: message });
+            }
         }
     }
     let reply = PutReply { failed_count: Some(failed.len() as i32), failed };
@@ -246,11 +242,9 @@ fn of_subscriptions(
             return Ok(Reply::Json(json!({"SubId": id})));
         }
         ("POST", [], "list") => {
-            let page = topic
-                .subscriptions
-                .iter()
-                .skip(members.page_index.saturating_sub(1).saturating_mul(members.page_size));
-            let page: Vec<_> = page.take(members.page_size).map(|(id, one)| one.describe(id, name)).collect();
+            let before = members.page_index.saturating_sub(1).saturating_mul(members.page_size);
+            let page = topic.subscriptions.iter().skip(before).take(members.page_size);
+            let page: Vec<_> = page.map(|(id, one)| one.describe(id, name)).collect();
             return Ok(Reply::Json(json!({"TotalCount": topic.subscriptions.len(), "Subscriptions": page})));
         }
         (_, [id, below @ ..], _) => (*id, below),
@@ -260,6 +254,8 @@ fn of_subscriptions(
     let subscription = (subscriptions.get_mut(id))
         .ok_or_else(|| Refusal::new(code::NO_SUCH_SUBSCRIPTION, "There is no such subscription."))?;
     let consumer = (members.consumer_id.as_str(), members.version_id);
+    let held = members.hold_shard_list.unwrap_or_default();
+    let released = members.release_shard_list.unwrap_or_default();
     let ended = members.read_end_shard_list.unwrap_or_default();
     Ok(match (method, below, members.action.as_str()) {
         ("GET", [], _) => Reply::Json(subscription.describe(id, name)),
@@ -274,27 +270,14 @@ fn of_subscriptions(
         ("POST", ["offsets"], action @ ("open" | "get")) => Reply::Json(
             json!({"Offsets": subscription.offsets(shards, members.shard_ids, action == "open")?}),
         ),
-        ("PUT", ["offsets"], "commit") => subscription.commit(&members.offsets).map(|()| Reply::Empty)?,
-        ("PUT", ["offsets"], "reset") => {
-            subscription.reset(shards, &members.offsets).map(|()| Reply::Empty)?
-        }
+        ("PUT", ["offsets"], "commit") => subscription.commit(&members.offsets)?.into(),
+        ("PUT", ["offsets"], "reset") => subscription.reset(shards, &members.offsets)?.into(),
         ("POST", [], "joingroup") => Reply::Json(subscription.group()?.join(id, members.session_timeout)?),
-        ("POST", [], "heartbeat") => Reply::Json(subscription.group()?.heartbeat(
-            shards,
-            consumer,
-            &members.hold_shard_list.unwrap_or_default(),
-            &ended,
-        )?),
-        ("POST", [], "syncgroup") => {
-            subscription.group()?.sync(
-                shards,
-                consumer,
-                &members.release_shard_list.unwrap_or_default(),
-                &ended,
-            )?;
-            Reply::Empty
+        ("POST", [], "heartbeat") => {
+            Reply::Json(subscription.group()?.heartbeat(shards, consumer, &held, &ended)?)
         }
-        ("POST", [], "leavegroup") => subscription.group()?.leave(consumer.0).map(|()| Reply::Empty)?,
+        ("POST", [], "syncgroup") => subscription.group()?.sync(shards, consumer, &released, &ended)?.into(),
+        ("POST", [], "leavegroup") => subscription.group()?.leave(consumer.0)?.into(),
         _ => return Err(unknown_call()),
     })
 }

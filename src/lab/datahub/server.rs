@@ -1,28 +1,27 @@
 //! HTTP for the emulator: signatures, compression and the form of errors.
 
+use std::future::pending;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
-use hyper::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, DATE, HeaderValue};
+use hyper::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, DATE};
 use hyper::http::request::Parts;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper::{Request, Response, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper::{HeaderMap, Request, StatusCode};
 use jiff::{SignedDuration, Timestamp};
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 
+use super::resource::invalid;
 use super::routes::{self, Call, LAB_PATH, Reply};
-use super::{InjectedFault, Service};
+use super::service::{InjectedFault, Service};
+use crate::server::{self, HttpOptions, Limit, Response};
 use crate::wire::datahub::signature::{authorization, date_of, header, http_date};
 use crate::wire::datahub::{ACTION_HEADER, Compression, JSON, PROTOBUF, REQUEST_ID_HEADER, Refusal, code};
 
-const MAX_CONNECTIONS: usize = 256;
+const CONNECTIONS: Limit = Limit::Queue(256);
 /// The lenient reading of the service's "4 MB".
 const MAX_BODY_BYTES: usize = 4 << 20;
 const MAX_SKEW: SignedDuration = SignedDuration::from_mins(15);
@@ -30,49 +29,36 @@ const MAX_SKEW: SignedDuration = SignedDuration::from_mins(15);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub async fn serve(listener: TcpListener, service: Arc<Service>) {
-    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(permit) = room.clone().acquire_owned().await {
-        let Ok((socket, _)) = listener.accept().await else {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
+    server::accept(listener, CONNECTIONS, pending(), drop, |socket, _| {
         let service = service.clone();
-        tokio::spawn(async move {
-            let _ = socket.set_nodelay(true);
-            let mut connection = http1::Builder::new();
-            connection.timer(TokioTimer::new()).header_read_timeout(REQUEST_TIMEOUT);
-            let _ = connection
-                .serve_connection(TokioIo::new(socket), service_fn(|request| respond(&service, request)))
-                .await;
-            drop(permit);
-        });
-    }
+        let _ = socket.set_nodelay(true);
+        let options = HttpOptions { head_timeout: REQUEST_TIMEOUT, keep_alive: true };
+        server::serve_http(socket, options, pending(), move |request| respond(service.clone(), request))
+    })
+    .await;
 }
 
 /// An error closes the connection.
-async fn respond(service: &Service, request: Request<Incoming>) -> io::Result<Response<Full<Bytes>>> {
+async fn respond(service: Arc<Service>, request: Request<Incoming>) -> io::Result<Response> {
     let (head, body) = request.into_parts();
     // The way to heal must stay open.
-    let has = |trouble| service.has(trouble) && !head.uri.path().ends_with(LAB_PATH);
+    let has = |fault| service.has(fault) && !head.uri.path().ends_with(LAB_PATH);
     let body = tokio::time::timeout(REQUEST_TIMEOUT, Limited::new(body, MAX_BODY_BYTES).collect()).await?;
     if has(InjectedFault::Outage) {
         return Err(io::ErrorKind::ConnectionAborted.into());
     }
     let now = Timestamp::now() + SignedDuration::from_hours(has(InjectedFault::SkewedClock).into());
     let answer = async {
-        authenticate(service, &head, now)?;
+        authenticate(&service, &head, now)?;
         let body =
             body.map_err(|_| Refusal::new(code::LIMIT_EXCEEDED, "The request body is larger than 4 MB."))?;
-        let body = Compression::unpack(body.to_bytes(), &head.headers, MAX_BODY_BYTES)
-            .await
-            .map_err(routes::invalid)?;
+        let body =
+            Compression::unpack(body.to_bytes(), &head.headers, MAX_BODY_BYTES).await.map_err(invalid)?;
         let is_protobuf =
             header(&head.headers, CONTENT_TYPE.as_str()).is_some_and(|kind| kind.starts_with(PROTOBUF));
         let protobuf_action = header(&head.headers, ACTION_HEADER).filter(|_| is_protobuf);
-        routes::answer(
-            service,
-            Call { method: head.method.as_str(), path: head.uri.path(), protobuf_action, body },
-        )
+        let call = Call { method: head.method.as_str(), path: head.uri.path(), protobuf_action, body };
+        routes::answer(&service, call)
     };
     let (status, content_type, body) = match answer.await {
         Ok(Reply::Empty) => (StatusCode::OK, JSON, Bytes::new()),
@@ -80,15 +66,13 @@ async fn respond(service: &Service, request: Request<Incoming>) -> io::Result<Re
         Ok(Reply::Frame(frame)) => (StatusCode::OK, PROTOBUF, frame),
         Err(refusal) => (status_of(&refusal), JSON, serde_json::to_vec(&refusal)?.into()),
     };
-    let mut response = Response::new(Full::default());
     let wanted = header(&head.headers, ACCEPT_ENCODING.as_str()).and_then(Compression::of_encoding);
     let compression = wanted.filter(|_| status.is_success()).unwrap_or(Compression::None);
-    *response.body_mut() = compression.pack(body, response.headers_mut()).await?.into();
-    *response.status_mut() = status;
-    let headers = response.headers_mut();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    let mut headers = HeaderMap::new();
+    let mut response = server::response(status, content_type, compression.pack(body, &mut headers).await?);
     headers.insert(REQUEST_ID_HEADER, fastrand::u64(..).into());
     headers.insert(DATE, http_date(now).try_into().map_err(io::Error::other)?);
+    response.headers_mut().extend(headers);
     Ok(response)
 }
 

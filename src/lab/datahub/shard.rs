@@ -73,8 +73,8 @@ impl Shard {
     /// Tells how many bytes that freed.
     pub fn drop_oldest(&mut self) -> usize {
         let Some(freed) = self.records.pop_front().map(|record| record.weight()) else { return 0 };
-        self.first = self.first + 1;
-        self.bytes = self.bytes - freed;
+        self.first += 1;
+        self.bytes -= freed;
         if self.records.len() < self.records.capacity() / 4 {
             self.records.shrink_to_fit();
         }

@@ -1,37 +1,13 @@
 //! The projects and their topics, within a budget of memory.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 
-use jiff::Timestamp;
-use serde_json::{Value, json};
-
-use super::routes::invalid;
+use super::resource::{About, add, checked_name, denied};
 use super::topic::Topic;
 use crate::wire::datahub::{Refusal, code};
 
 const MAX_PROJECTS: usize = 50;
 const MAX_TOPICS: usize = 500;
-
-/// What projects, topics and subscriptions all have.
-pub struct About {
-    pub comment: String,
-    created: Timestamp,
-}
-
-impl About {
-    pub fn new(comment: String) -> Self {
-        Self { comment, created: Timestamp::now() }
-    }
-
-    /// Adds its members to a reply.
-    pub fn describe(&self, mut reply: Value) -> Value {
-        reply["Comment"] = json!(self.comment);
-        reply["CreateTime"] = json!(self.created.as_second());
-        reply["LastModifyTime"] = json!(self.created.as_second());
-        reply
-    }
-}
 
 pub struct Project {
     pub about: About,
@@ -78,7 +54,7 @@ impl Store {
 
     pub fn delete_project(&mut self, name: &str) -> Result<(), Refusal> {
         if !self.project(name)?.topics.is_empty() {
-            return Err(Refusal::new("OperationDenied", "The project still has topics."));
+            return Err(denied("The project still has topics."));
         }
         self.projects.remove(&name.to_ascii_lowercase());
         Ok(())
@@ -101,40 +77,6 @@ impl Store {
                 shards.iter_mut().filter(|shard| shard.bytes() > 0).min_by_key(|shard| shard.oldest_time())
         {
             bytes -= shard.drop_oldest();
-        }
-    }
-}
-
-/// In lower case.
-pub fn checked_name(name: &str, lengths: std::ops::RangeInclusive<usize>) -> Result<String, Refusal> {
-    let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if is_word && lengths.contains(&name.len()) {
-        return Ok(name.to_ascii_lowercase());
-    }
-    let (name, least, most) = (crate::text::excerpt(name), lengths.start(), lengths.end());
-    Err(invalid(format!(
-        "`{name}` is not {least} to {most} letters, digits and underscores, with a letter first."
-    )))
-}
-
-/// `kind` is as in the code `TopicAlreadyExist`.
-pub fn add<T>(
-    all: &mut BTreeMap<String, T>,
-    name: String,
-    new: T,
-    most: usize,
-    kind: &str,
-) -> Result<(), Refusal> {
-    let is_full = all.len() >= most;
-    match all.entry(name) {
-        Entry::Occupied(_) => Err(Refusal::new(&format!("{kind}AlreadyExist"), "The name is taken.")),
-        Entry::Vacant(_) if is_full => {
-            Err(Refusal::new("ResourceLimit", format!("There are {most} already.")))
-        }
-        Entry::Vacant(place) => {
-            place.insert(new);
-            Ok(())
         }
     }
 }

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::group::Group;
+use super::resource::About;
 use super::shard::Shard;
-use super::store::About;
 use crate::wire::datahub::{Offset, Offsets, Refusal, ShardId, code};
 
 const UNREAD: Offset = Offset { sequence: -1, timestamp: -1, version: Some(0), session_id: None };

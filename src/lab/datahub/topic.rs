@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use openssl::hash::{MessageDigest, hash};
 use serde_json::{Value, json};
 
-use super::routes::invalid;
+use super::resource::{About, add, checked_name, denied, invalid};
 use super::shard::Shard;
-use super::store::{About, add, checked_name};
 use super::subscription::Subscription;
 use crate::wire::datahub::{Column, ColumnType, Record, Refusal, Schema, ShardId, code};
 
@@ -122,15 +121,11 @@ impl Topic {
     /// To `count` shards in all.
     pub fn extend(&mut self, count: u32) -> Result<(), Refusal> {
         let more = (count as usize).checked_sub(self.shards.len()).filter(|_| self.extends);
-        let more = more.ok_or_else(|| {
-            Refusal::new(
-                "OperationDenied",
-                "Only a topic in extend mode is extended, and only to more shards.",
-            )
-        })?;
+        let more =
+            more.ok_or_else(|| denied("Only a topic in extend mode is extended, and only to more shards."))?;
         self.make_room(more, more)?;
         for _ in 0..more {
-            drop(self.add_shard(0..u128::MAX, Vec::new()));
+            self.add_shard(0..u128::MAX, Vec::new());
         }
         Ok(())
     }
@@ -138,7 +133,11 @@ impl Topic {
     /// Splits the first active shard that can be.
     pub fn seal_one(&mut self) {
         let active: Vec<_> = self.active().map(|shard| shard.id).collect();
-        let _ = active.into_iter().find(|id| self.split(*id, None).is_ok());
+        for id in active {
+            if self.split(id, None).is_ok() {
+                break;
+            }
+        }
     }
 
     /// Where the records of one request go that name no shard and no key.
@@ -166,7 +165,7 @@ impl Topic {
         let shard = self.shard(id)?;
         shard.require_active()?;
         fitting?;
-        for record in records.as_ref().iter() {
+        for record in records.as_ref() {
             shard.append(record);
         }
         Ok(())
@@ -181,12 +180,9 @@ impl Topic {
 
     fn fit(&self, record: &Record) -> Result<(), String> {
         let values = record.values().map_err(|error| error.to_string())?;
-        if values.len() != self.schema.width() {
-            return Err(format!(
-                "The record has {} values, and the topic {}.",
-                values.len(),
-                self.schema.width()
-            ));
+        let width = self.schema.width();
+        if values.len() != width {
+            return Err(format!("The record has {} values, and the topic {width}.", values.len()));
         }
         let Schema::Tuple(columns) = &self.schema else { return Ok(()) };
         columns.iter().zip(values).try_for_each(|(column, value)| {
@@ -219,10 +215,7 @@ impl Topic {
 
     fn divisible(&mut self, id: ShardId) -> Result<std::ops::Range<u128>, Refusal> {
         if self.extends {
-            return Err(Refusal::new(
-                "OperationDenied",
-                "A topic in extend mode is neither split nor merged.",
-            ));
+            return Err(denied("A topic in extend mode is neither split nor merged."));
         }
         let shard = self.shard(&id.to_string())?;
         shard.require_active().map(|()| shard.keys.clone())
@@ -254,10 +247,8 @@ fn check_columns(schema: &Schema) -> Result<(), Refusal> {
     let names: BTreeSet<_> =
         columns.iter().map(|column| checked_name(&column.name, 1..=128)).collect::<Result<_, _>>()?;
     if names.len() != columns.len() || !(1..=MAX_COLUMNS).contains(&names.len()) {
-        return Err(Refusal::new(
-            "InvalidSchema",
-            format!("A topic has 1 to {MAX_COLUMNS} columns, each with a name of its own."),
-        ));
+        let cause = format!("A topic has 1 to {MAX_COLUMNS} columns, each with a name of its own.");
+        return Err(Refusal::new("InvalidSchema", cause));
     }
     Ok(())
 }

@@ -75,18 +75,23 @@ impl<'a> Reader<'a> {
         self.rest.trim_ascii_start().strip_prefix(c).map(|rest| self.rest = rest).is_some()
     }
 
+    fn expect(&mut self, c: char, what: &'static str) -> Parsed<()> {
+        if self.eat(c) { Ok(()) } else { Err(what) }
+    }
+
     fn list(
         &mut self,
         [open, close]: [char; 2],
         what: &'static str,
         mut item: impl FnMut(&mut Self) -> Parsed<()>,
     ) -> Parsed<()> {
-        self.eat(open).then_some(()).ok_or(what)?;
+        self.expect(open, what)?;
         let mut is_first = true;
         while !self.eat(close) {
-            (std::mem::take(&mut is_first) || self.eat(','))
-                .then_some(())
-                .ok_or("a comma or a closing bracket")?;
+            if !is_first {
+                self.expect(',', "a comma or a closing bracket")?;
+            }
+            is_first = false;
             item(self)?;
         }
         Ok(())
@@ -99,7 +104,9 @@ impl<'a> Reader<'a> {
     ) -> Parsed<()> {
         self.list(['{', '}'], what, |reader| {
             let name = reader.scalar().map_err(|_| "a name")?.unwrap_or("null".into());
-            (reader.eat(':') || reader.eat('=')).then_some(()).ok_or("a colon")?;
+            if !reader.eat('=') {
+                reader.expect(':', "a colon")?;
+            }
             member(reader, name)
         })
     }

@@ -130,16 +130,13 @@ impl Handler for Plan {
 
 impl Plan {
     fn blob(&self, request: Request<Vec<u8>>, keeps_content_type: bool) -> Result<Batch, Refusal> {
-        let mut pairs: Vec<_> =
-            form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()).collect();
+        let query = request.uri().query().unwrap_or_default();
+        let mut pairs: Vec<_> = form_urlencoded::parse(query.as_bytes()).collect();
+        if keeps_content_type && let Some(value) = content_type(&request) {
+            pairs.push(("Content-Type".into(), value.into()));
+        }
         // Of several values the first counts.
-        pairs.reverse();
-        let content_type = content_type(&request).filter(|_| keeps_content_type);
-        let headers: Headers = content_type
-            .map(|value| ("Content-Type".into(), value.into()))
-            .into_iter()
-            .chain(pairs)
-            .collect();
+        let headers: Headers = pairs.into_iter().rev().collect();
         let mut mandatory = self.settings.mandatory.split(',').map(str::trim).filter(|name| !name.is_empty());
         if let Some(name) = mandatory.find(|name| headers.get(name).is_none()) {
             return Err(Refusal(StatusCode::BAD_REQUEST, format!("the parameter `{name}` is missing")));
@@ -159,13 +156,10 @@ fn json_events(request: &Request<Vec<u8>>, context: &Context) -> Result<Batch, R
     let named = content_type.split(';').find_map(|part| part.trim().strip_prefix("charset="));
     let (read_as, stored_as) = match named.map(|name| name.trim_matches('"')) {
         Some(name) => {
-            let unknown = || {
-                Refusal(
-                    StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                    format!("the charset `{}` is not supported", excerpt(name)),
-                )
+            let Some(charset) = Charset::named(name) else {
+                let cause = format!("the charset `{}` is not supported", excerpt(name));
+                return Err(Refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, cause));
             };
-            let charset = Charset::named(name).ok_or_else(unknown)?;
             (charset, if charset == Charset::Utf16 { charset } else { Charset::UTF_8 })
         }
         None if content_type.starts_with("application/json") || request.body().is_ascii() => {

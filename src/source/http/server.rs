@@ -1,31 +1,23 @@
 //! Serves HTTP for a source, within limits. A [`Handler`] gets each request whole.
 
-use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
+use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use hyper::header::{CONTENT_TYPE, HeaderValue};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper::{HeaderMap, Request, Response, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper::{HeaderMap, Request, StatusCode};
 use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::config::{Count, Millis, key, settings};
 use crate::fault::Fault;
+use crate::server::{self, HttpOptions, Response};
 use crate::source::Context;
 use crate::source::listener::{self, Listener};
 use crate::text;
 use crate::wire::tls::Tls;
-
-/// The request line and the headers together.
-const MAX_HEAD_BYTES: usize = 64 << 10;
 
 settings! {
     pub struct HttpLimits {
@@ -82,16 +74,13 @@ impl Server {
         let Some(stream) = listener::open(socket, self.tls.as_ref(), stall, stop).await? else {
             return Ok(());
         };
-        let service = service_fn(|request| self.respond(request, peer));
-        let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(stall).max_buf_size(MAX_HEAD_BYTES);
-        // A client may shut its sending side and still wait for the answer.
-        let connection = builder.half_close(true).serve_connection(TokioIo::new(stream), service);
-        let mut connection = std::pin::pin!(connection);
-        let Some(served) = stop.run_until_cancelled(connection.as_mut()).await else {
-            connection.as_mut().graceful_shutdown();
+        let options = HttpOptions { head_timeout: stall, keep_alive: true };
+        let serving =
+            server::serve_http(stream, options, stop.cancelled(), |request| self.respond(request, peer));
+        let mut serving = std::pin::pin!(serving);
+        let Some(served) = stop.run_until_cancelled(serving.as_mut()).await else {
             // A request that is being stored gets its answer.
-            let _ = tokio::time::timeout(self.context.outlet.keep_alive(), connection).await;
+            let _ = tokio::time::timeout(self.context.outlet.keep_alive(), serving).await;
             return Ok(());
         };
         match served {
@@ -103,11 +92,7 @@ impl Server {
         }
     }
 
-    async fn respond(
-        &self,
-        request: Request<Incoming>,
-        peer: SocketAddr,
-    ) -> Result<Response<Full<Bytes>>, Infallible> {
+    async fn respond(&self, request: Request<Incoming>, peer: SocketAddr) -> io::Result<Response> {
         let (head, body) = request.into_parts();
         let handled = async {
             let (body, _room) = self.read(body, self.handler.max_bytes(&head.headers)).await?;
@@ -116,16 +101,10 @@ impl Server {
         let Err(Refusal(status, cause)) = handled.await else { return Ok(Response::default()) };
         // A full channel is already in the verdict.
         if status != StatusCode::SERVICE_UNAVAILABLE {
-            self.context.probe.incident(Fault::new(
-                "accept a request from",
-                peer.ip().to_canonical(),
-                &cause,
-            ));
+            let fault = Fault::new("accept a request from", peer.ip().to_canonical(), &cause);
+            self.context.probe.incident(fault);
         }
-        let mut response = Response::new(Full::from(cause + "\n"));
-        *response.status_mut() = status;
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
-        Ok(response)
+        Ok(server::response(status, "text/plain; charset=utf-8", cause + "\n"))
     }
 
     /// Room is taken as bytes arrive, so a client cannot hold more than it has sent.
