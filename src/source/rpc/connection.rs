@@ -5,7 +5,6 @@ use std::io;
 use std::net::SocketAddr;
 
 use tokio::io::{AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -25,24 +24,13 @@ enum Reply {
     OnceStored { stored: oneshot::Receiver<Rejections>, ok: Vec<u8>, failed: Vec<u8> },
 }
 
-/// `open` sets up the layers, such as TLS, that lie between the socket and the frames. It is given
-/// the first byte, which is still unread.
-pub async fn serve<F: Future<Output = io::Result<Stream>>>(
-    socket: TcpStream,
-    open: impl FnOnce(TcpStream, u8) -> F,
+pub async fn serve(
+    stream: Stream,
+    peer: SocketAddr,
     responder: Box<dyn Responder>,
     limits: FrameLimits,
     context: &Context,
 ) -> io::Result<()> {
-    // A peer may connect long before it has anything to send, or only to see that the port is open.
-    let mut first = [0];
-    let peeked = context.stop.run_until_cancelled(socket.peek(&mut first)).await;
-    let (Some(Ok(1)), Ok(peer)) = (peeked, socket.peer_addr()) else { return Ok(()) };
-    // Boxed, so that a connection does not carry the memory of its handshakes for life.
-    let open = Box::pin(tokio::time::timeout(limits.stall, open(socket, first[0])));
-    let Some(opened) = context.stop.run_until_cancelled(open).await else { return Ok(()) };
-    let stream = opened
-        .map_err(|_| io::Error::new(io::ErrorKind::TimedOut, "the peer stalled in the handshake"))??;
     let (reader, writer) = tokio::io::split(stream);
     let mut reader = FrameReader::new(reader, responder.framing(), limits);
     let (frames, to_put) = mpsc::channel(1);

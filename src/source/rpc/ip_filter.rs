@@ -50,7 +50,7 @@ impl Value for IpRules {
 impl IpRules {
     pub async fn allow(&self, peer: IpAddr) -> bool {
         let rules = self.clone();
-        tokio::task::spawn_blocking(move || rules.decide(peer.to_canonical())).await.unwrap_or(false)
+        crate::task::blocking(move || rules.decide(peer.to_canonical())).await
     }
 
     /// Blocks on name look-ups.

@@ -24,7 +24,7 @@ impl Multiport {
     fn message<'a>(&self, piece: Piece<'a>, now: Timestamp) -> Option<Message<'a>> {
         let mut rest = piece.bytes.strip_prefix(b"<")?;
         let priority = take_until(&mut rest, b'>').filter(|priority| priority.len() <= 5)?;
-        let version = rest.strip_prefix(b"1 ").map(|after| rest = after).map_or("", |()| "1");
+        let version = if rest.starts_with(b"1 ") { take_until(&mut rest, b' ')? } else { "" };
         let (written_time, time) = if rest.first()?.is_ascii_uppercase() {
             let text = str::from_utf8(rest.get(..YEARLESS_LENGTH)?).ok()?;
             rest = rest.get(YEARLESS_LENGTH + 1..)?;

@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
-use super::Common;
 use super::classic::{Classic, CustomFormat};
+use super::common::Common;
 use super::message::{Parser, Piece};
 use super::multiport::Multiport;
 use crate::config::{
@@ -119,10 +119,8 @@ fn check_many_ports(section: &mut Section) -> Checked<Arc<dyn Source>> {
         ports.push(Arc::new(Port { listener, parser, headers }));
     }
     for name in charsets.keys() {
-        section.warn(
-            &format!("charset.port.{name}"),
-            "is for a port that `ports` does not list, and is ignored",
-        );
+        let key = format!("charset.port.{name}");
+        section.warn(&key, "is for a port that `ports` does not list, and is ignored");
     }
     Ok(Arc::new(Plan { tls: stream.tls.check(section)?, stream, ports }))
 }
@@ -165,7 +163,7 @@ impl Plan {
         loop {
             buffer.reserve(read_size);
             let read = context.stop.run_until_cancelled(stream.read_buf(&mut buffer)).await;
-            let length = *read.iter().flatten().next().unwrap_or(&0);
+            let length = if let Some(Ok(length)) = read { length } else { 0 };
             if length >= read_size {
                 read_size = (read_size * 2).min(READ_SIZES[1]);
             }

@@ -4,8 +4,8 @@ use super::classic::Classic;
 use super::message::{KeepFields, Parser, Piece};
 use super::multiport::Multiport;
 use super::tcp::next_piece;
-use super::*;
 use crate::config::Value;
+use crate::event::Headers;
 use crate::java::Charset;
 use crate::testing::{damaged, seeded, with_section};
 

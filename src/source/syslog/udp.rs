@@ -7,8 +7,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use super::Common;
 use super::classic::{Classic, CustomFormat};
+use super::common::Common;
 use super::message::Parser;
 use super::tcp::next_piece;
 use crate::config::{Checked, Section, Settings, Type, nested, settings};
