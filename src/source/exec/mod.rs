@@ -61,10 +61,8 @@ fn check(section: &mut Section) -> Checked<Arc<dyn Source>> {
     let exec: Exec = section.read()?;
     super::require_single_byte_newline(section, "charset", exec.charset)?;
     if let (None, Some(c)) = (&exec.shell, exec.command.chars().find(|c| "*|'\"`<>;&".contains(*c))) {
-        section.warn(
-            "command",
-            format!("holds `{c}`, which means nothing without a shell; set `shell = /bin/sh -c`"),
-        );
+        let advice = "set `shell = /bin/sh -c`";
+        section.warn("command", format!("holds `{c}`, which means nothing without a shell; {advice}"));
     }
     Ok(Arc::new(exec))
 }
@@ -83,10 +81,8 @@ impl Source for Exec {
             if context.stop.is_cancelled() {
                 return Ok(());
             }
-            match failure {
-                Some(fault) => context.probe.raise(fault),
-                None => context.probe.clear(|_| true),
-            }
+            // If the command is not restarted, this is what tells a failed source from a finished one.
+            context.probe.run_fault().set(failure.map_or(Ok(()), Err));
             if !self.restart {
                 return Ok(());
             }
@@ -111,7 +107,7 @@ impl Exec {
         context.probe.inform(&format!("started, running {}", self.target()));
         let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
 
-        let mut last_complaint = String::new();
+        let mut last_error = String::new();
         let work = async {
             let ended = async {
                 self.read_output(stdout, context).await?;
@@ -120,11 +116,11 @@ impl Exec {
                 group.kill();
                 status
             };
-            tokio::try_join!(ended, self.read_errors(stderr, context, &mut last_complaint))
+            tokio::try_join!(ended, self.read_errors(stderr, context, &mut last_error))
         };
         let supervise = async {
             if tokio::time::timeout(STEADY, context.stop.cancelled()).await.is_err() {
-                context.probe.clear(|fault| fault.target == self.target());
+                context.probe.run_fault().clear();
                 context.stop.cancelled().await;
             }
             group.terminate();
@@ -137,8 +133,10 @@ impl Exec {
             ended = work => ended.context("read the output of", self.target())?,
             () = supervise => return Ok(None),
         };
-        Ok((!status.success())
-            .then(|| Fault::new("run", self.target(), describe_failure(status, &last_complaint))))
+        if status.success() {
+            return Ok(None);
+        }
+        Ok(Some(Fault::new("run", self.target(), describe_failure(status, &last_error))))
     }
 
     async fn read_output(&self, mut stdout: impl AsyncRead + Unpin, context: &Context) -> io::Result<()> {
@@ -175,17 +173,14 @@ impl Exec {
         let reason =
             format!("part of a line from {} that is past the limit of {limit} (maxLineBytes)", self.target());
         let event = Event { headers: &Headers::default(), body: piece };
-        while let Err(fault) = context
-            .dirty
-            .keep(&context.probe, vec![DirtyEvent::new(&context.probe, event, reason.clone())])
-            .await
+        let Context { probe, dirty, stop, .. } = context;
+        let events = || vec![DirtyEvent::new(probe, event, reason.clone())];
+        // At a stop there is one last try, so that the lines behind the piece are still read.
+        if stop.run_until_cancelled(dirty.keep_until_stored(probe, events())).await.is_none()
+            && let Err(fault) = dirty.keep(probe, events()).await
         {
-            context.probe.raise(fault);
-            if context.stop.run_until_cancelled(tokio::time::sleep(Duration::from_secs(1))).await.is_none() {
-                return;
-            }
+            probe.incident(fault);
         }
-        context.probe.clear(|_| true);
     }
 
     async fn read_errors(
@@ -215,10 +210,10 @@ impl Exec {
     }
 }
 
-fn describe_failure(status: ExitStatus, last_complaint: &str) -> String {
+fn describe_failure(status: ExitStatus, last_error: &str) -> String {
     let ending = match status.code() {
         Some(code) => format!("it exited with status {code}"),
         None => format!("it was ended by {status}"),
     };
-    if last_complaint.is_empty() { ending } else { format!("{ending}: {}", excerpt(last_complaint)) }
+    if last_error.is_empty() { ending } else { format!("{ending}: {}", excerpt(last_error)) }
 }
