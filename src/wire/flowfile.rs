@@ -3,6 +3,8 @@
 use std::io;
 use std::ops::Range;
 
+use bytes::Buf;
+
 use super::malformed;
 use super::rpc::check_counts;
 use crate::event::Headers;
@@ -15,64 +17,47 @@ pub fn is_stream(bytes: &[u8]) -> bool {
 
 /// Gives each FlowFile's attributes, and where in the stream its content lies.
 pub fn unpack(stream: &[u8]) -> io::Result<Vec<(Headers, Range<usize>)>> {
-    let (mut reader, mut flowfiles) = (Reader { stream, at: 0, attributes: 0 }, Vec::new());
-    while reader.at < stream.len() {
-        let (number, start) = (flowfiles.len() + 1, reader.at);
-        let flowfile = check_counts(number, 0).and_then(|()| reader.flowfile());
-        flowfiles.push(
-            flowfile.map_err(|cause| malformed(format!("FlowFile {number}, from byte {start}: {cause}")))?,
-        );
+    let mut rest = stream;
+    let mut flowfiles = Vec::new();
+    let mut attributes = 0;
+    while !rest.is_empty() {
+        let (number, start) = (flowfiles.len() + 1, stream.len() - rest.len());
+        let head = check_counts(number, 0).and_then(|()| read_head(&mut rest, &mut attributes));
+        let (headers, size) =
+            head.map_err(|cause| malformed(format!("FlowFile {number}, from byte {start}: {cause}")))?;
+        let content = stream.len() - rest.len();
+        flowfiles.push((headers, content..content + size));
+        rest.advance(size);
     }
     Ok(flowfiles)
 }
 
-struct Reader<'a> {
-    stream: &'a [u8],
-    at: usize,
-    /// Of all FlowFiles so far.
-    attributes: usize,
+/// `attributes` counts those of all FlowFiles so far. Returns this one's, and the size of its content.
+fn read_head(rest: &mut &[u8], attributes: &mut usize) -> io::Result<(Headers, usize)> {
+    *rest = rest.strip_prefix(MARK).ok_or_else(|| malformed("it does not begin with NiFiFF3"))?;
+    let count = read_length(rest)?;
+    *attributes += count;
+    check_counts(0, *attributes)?;
+    let headers = (0..count).map(|_| Ok((read_text(rest)?, read_text(rest)?))).collect::<io::Result<_>>()?;
+    let size = rest.try_get_u64().ok().filter(|size| *size <= rest.len() as u64);
+    Ok((headers, size.ok_or_else(cut_short)? as usize))
 }
 
-impl Reader<'_> {
-    fn flowfile(&mut self) -> io::Result<(Headers, Range<usize>)> {
-        if !is_stream(&self.stream[self.at..]) {
-            return Err(malformed("it does not begin with NiFiFF3"));
-        }
-        self.at += MARK.len();
-        let count = self.length()? as usize;
-        self.attributes += count;
-        check_counts(0, self.attributes)?;
-        let attributes = (0..count).map(|_| Ok((self.text()?, self.text()?))).collect::<io::Result<_>>()?;
-        let size = self.number(8)?;
-        Ok((attributes, self.span(size)?))
-    }
+fn read_text(rest: &mut &[u8]) -> io::Result<String> {
+    let length = read_length(rest)?;
+    Ok(String::from_utf8_lossy(rest.split_off(..length).ok_or_else(cut_short)?).into_owned())
+}
 
-    fn text(&mut self) -> io::Result<String> {
-        let span = self.length().and_then(|length| self.span(length))?;
-        Ok(String::from_utf8_lossy(&self.stream[span]).into_owned())
+/// Two bytes, or four after two of 0xff.
+fn read_length(rest: &mut &[u8]) -> io::Result<usize> {
+    match rest.try_get_u16().map_err(|_| cut_short())? {
+        0xffff => Ok(rest.try_get_u32().map_err(|_| cut_short())? as usize),
+        short => Ok(short.into()),
     }
+}
 
-    /// Two bytes, or four after two of 0xff.
-    fn length(&mut self) -> io::Result<u64> {
-        match self.number(2)? {
-            0xffff => self.number(4),
-            short => Ok(short),
-        }
-    }
-
-    fn number(&mut self, width: u64) -> io::Result<u64> {
-        let span = self.span(width)?;
-        Ok(self.stream[span].iter().fold(0, |number, byte| number << 8 | u64::from(*byte)))
-    }
-
-    fn span(&mut self, length: u64) -> io::Result<Range<usize>> {
-        if length > (self.stream.len() - self.at) as u64 {
-            return Err(malformed("the stream ends within it"));
-        }
-        let start = self.at;
-        self.at += length as usize;
-        Ok(start..self.at)
-    }
+fn cut_short() -> io::Error {
+    malformed("the stream ends within it")
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ use super::malformed;
 use super::stream::Stream;
 use crate::config::{Checked, Section};
 use crate::sys::gssapi::SecurityContext;
+use crate::task::blocking;
 use crate::text::excerpt;
 
 const START: u8 = 1;
@@ -53,8 +54,8 @@ impl Login {
     pub async fn as_server(&self) -> io::Result<SecurityContext> {
         let Self { principal, keytab } = self.clone();
         blocking(move || {
-            std::fs::File::open(&keytab)
-                .and_then(|_| SecurityContext::server(&on_this_host(&principal)?, &keytab))
+            std::fs::File::open(&keytab)?;
+            SecurityContext::server(&on_this_host(&principal)?, &keytab)
         })
         .await
     }
@@ -82,10 +83,6 @@ pub fn on_this_host(principal: &str) -> io::Result<String> {
         .ok()
         .and_then(|mut addresses| dns_lookup::lookup_addr(&addresses.next()?).ok());
     Ok(principal.replace("_HOST", &canonical.unwrap_or(name).to_lowercase()))
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
-    tokio::task::spawn_blocking(work).await?
 }
 
 /// The client's side, with what [`Login::as_client`] gave. The server must prove itself too.
@@ -157,10 +154,10 @@ async fn receive(stream: &mut Stream) -> io::Result<Vec<u8>> {
         let mut payload = vec![0; length as usize];
         stream.read_exact(&mut payload).await?;
         match status {
-            BAD | ERROR => Err(io::Error::other(format!(
-                "the peer refused our login: {}",
-                excerpt(&String::from_utf8_lossy(&payload))
-            ))),
+            BAD | ERROR => {
+                let cause = excerpt(&String::from_utf8_lossy(&payload));
+                Err(io::Error::other(format!("the peer refused our login: {cause}")))
+            }
             _ => Ok(payload),
         }
     };

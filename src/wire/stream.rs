@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use async_compression::Level;
 use async_compression::tokio::bufread::ZlibDecoder;
@@ -11,6 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use crate::config::{Value, choice};
+use crate::text;
 
 pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
@@ -54,6 +56,13 @@ impl Endpoint {
 pub fn tune(socket: &TcpStream) -> io::Result<()> {
     socket.set_nodelay(true)?;
     socket2::SockRef::from(socket).set_keepalive(true)
+}
+
+/// Fails if a peer's reply takes longer than `limit`.
+pub async fn within<T>(limit: Duration, reply: impl Future<Output = T>) -> io::Result<T> {
+    let late =
+        |_| io::Error::new(io::ErrorKind::TimedOut, format!("no reply within {}", text::duration(limit)));
+    tokio::time::timeout(limit, reply).await.map_err(late)
 }
 
 impl fmt::Display for Endpoint {

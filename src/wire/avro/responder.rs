@@ -19,7 +19,9 @@ impl AvroResponder {
     /// Reads the client's handshake and returns ours.
     fn shake_hands(&mut self, cursor: &mut Cursor) -> io::Result<Vec<u8>> {
         let request = Request::read(cursor)?;
-        request.client_protocol.map(handshake::check_client_protocol).transpose()?;
+        if let Some(text) = request.client_protocol {
+            handshake::check_client_protocol(text)?;
+        }
         let is_ours = |hash| hash == FLUME_HASH || hash == OWN_HASH;
         self.established = is_ours(request.client_hash) || request.client_protocol.is_some();
         self.in_order = request.in_order;

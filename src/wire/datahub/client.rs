@@ -22,7 +22,6 @@ const RECORD_OVERHEAD: usize = 40;
 
 pub struct Client {
     transport: Transport,
-    topic_path: String,
 }
 
 #[derive(Deserialize)]
@@ -36,8 +35,7 @@ pub struct ShardList {
 impl Client {
     /// Connects only when it is first used.
     pub fn new(access: Access) -> Self {
-        let topic_path = format!("/projects/{}/topics/{}", access.project, access.topic);
-        Self { transport: Transport::new(access), topic_path }
+        Self { transport: Transport::new(access) }
     }
 
     pub fn access(&self) -> &Access {
@@ -51,13 +49,12 @@ impl Client {
             record_type: String,
             record_schema: Option<String>,
         }
-        let topic: Topic = parse(&self.transport.call(Method::GET, &self.topic_path, Body::None).await?)?;
+        let topic: Topic = parse(&self.transport.call(Method::GET, "", Body::None).await?)?;
         Ok(Schema::read(&topic.record_type, &topic.record_schema.unwrap_or_default()).map_err(malformed)?)
     }
 
     pub async fn shards(&self) -> Result<ShardList, Error> {
-        let path = format!("{}/shards", self.topic_path);
-        parse(&self.transport.call(Method::GET, &path, Body::None).await?)
+        parse(&self.transport.call(Method::GET, "/shards", Body::None).await?)
     }
 
     /// The most bytes that a record without attributes adds to a put.
@@ -102,12 +99,8 @@ impl Client {
     pub async fn read(&self, shard: ShardId, cursor: &str, limit: usize) -> Result<Option<Page>, Error> {
         let (path, limit) = (format!("/shards/{shard}"), limit.min(super::MAX_READ_RECORDS) as i32);
         let reply = if self.access().protobuf {
-            self.post_frame(
-                &path,
-                "sub",
-                frame(&ReadRequest { cursor: cursor.to_owned(), limit: Some(limit) }),
-            )
-            .await
+            let request = ReadRequest { cursor: cursor.to_owned(), limit: Some(limit) };
+            self.post_frame(&path, "sub", frame(&request)).await
         } else {
             self.post(&path, json!({"Action": "sub", "Cursor": cursor, "Limit": limit})).await
         };
@@ -224,14 +217,12 @@ impl Client {
     }
 
     async fn post_frame(&self, path: &str, action: &'static str, frame: Bytes) -> Result<Bytes, Error> {
-        self.transport
-            .call(Method::POST, &format!("{}{path}", self.topic_path), Body::Protobuf { action, frame })
-            .await
+        self.transport.call(Method::POST, path, Body::Protobuf { action, frame }).await
     }
 
     async fn send(&self, method: Method, path: &str, request: Value) -> Result<Bytes, Error> {
         let body = Body::Json(serde_json::to_vec(&request).map_err(io::Error::from)?.into());
-        self.transport.call(method, &format!("{}{path}", self.topic_path), body).await
+        self.transport.call(method, path, body).await
     }
 }
 

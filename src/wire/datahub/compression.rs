@@ -1,17 +1,16 @@
 //! Compression of whole HTTP bodies.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 
-use bytes::Bytes;
-use flate2::read::ZlibDecoder;
-use flate2::write::ZlibEncoder;
+use bytes::{Buf, Bytes};
+use flate2::bufread::{ZlibDecoder, ZlibEncoder};
 use hyper::HeaderMap;
 use hyper::header::{CONTENT_ENCODING, HeaderValue};
 
 use super::signature::header;
 use crate::config::choice;
-use crate::text;
 use crate::wire::malformed;
+use crate::{task, text};
 
 const RAW_SIZE_HEADER: &str = "x-datahub-content-raw-size";
 
@@ -48,10 +47,11 @@ impl Compression {
     /// Compresses a body if that makes it smaller, and then says so in `headers`.
     pub async fn pack(self, body: Bytes, headers: &mut HeaderMap) -> io::Result<Bytes> {
         let Some(encoding) = self.encoding().filter(|_| !body.is_empty()) else { return Ok(body) };
-        let plain = body.clone();
         let packed = match self {
-            Self::Deflate => tokio::task::spawn_blocking(move || deflate(&plain)).await??,
-            _ => lz4_flex::block::compress(&plain),
+            Self::Deflate => {
+                read_all(ZlibEncoder::new(body.clone().reader(), flate2::Compression::fast())).await?
+            }
+            _ => lz4_flex::block::compress(&body),
         };
         if packed.len() >= body.len() {
             return Ok(body);
@@ -73,10 +73,13 @@ impl Compression {
         let size: usize = (header(headers, RAW_SIZE_HEADER).and_then(|size| size.parse().ok()))
             .ok_or_else(|| malformed(format!("the body is compressed, and has no {RAW_SIZE_HEADER}")))?;
         if size > limit {
-            return Err(too_large(limit));
+            let cause = format!("the body is past the limit of {}", text::bytes(limit as u64));
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
         }
         let plain = match compression {
-            Compression::Deflate => tokio::task::spawn_blocking(move || inflate(&body, size)).await?.ok(),
+            Compression::Deflate => {
+                read_all(ZlibDecoder::new(body.reader()).take(size as u64 + 1)).await.ok()
+            }
             _ => lz4_flex::block::decompress(&body, size).ok(),
         };
         (plain.filter(|plain| plain.len() == size).map(Bytes::from))
@@ -84,23 +87,10 @@ impl Compression {
     }
 }
 
-pub fn too_large(limit: usize) -> io::Error {
-    io::Error::new(
-        io::ErrorKind::FileTooLarge,
-        format!("the body is past the limit of {}", text::bytes(limit as u64)),
-    )
-}
-
-fn deflate(plain: &[u8]) -> io::Result<Vec<u8>> {
-    let mut encoder = ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(plain)?;
-    encoder.finish()
-}
-
-fn inflate(packed: &[u8], size: usize) -> io::Result<Vec<u8>> {
-    let mut plain = Vec::with_capacity(size);
-    ZlibDecoder::new(packed).take(size as u64 + 1).read_to_end(&mut plain)?;
-    Ok(plain)
+/// Compressing is too slow for an async thread.
+async fn read_all(mut reader: impl Read + Send + 'static) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    task::blocking(move || reader.read_to_end(&mut bytes).map(|_| bytes)).await
 }
 
 #[cfg(test)]

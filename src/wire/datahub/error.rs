@@ -121,10 +121,8 @@ impl Error {
         };
         // The id differs every time, so in the fault it would keep repeats from folding in the log.
         if let Some(id) = &refusal.request_id {
-            tracing::debug!(
-                "DataHub's id for the request that ended in `{refusal}` is {}",
-                text::excerpt(id)
-            );
+            let id = text::excerpt(id);
+            tracing::debug!("DataHub's id for the request that ended in `{refusal}` is {id}");
         }
         let kind = if refusal.code == code::LIMIT_EXCEEDED { FaultKind::PeerFull } else { FaultKind::Other };
         Fault::new(operation, target, refusal).of_kind(kind)

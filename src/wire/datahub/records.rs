@@ -16,33 +16,57 @@ const FRAME_HEAD: usize = 12;
 /// Field 1, with a length.
 const FIRST_FIELD: u8 = 0x0a;
 
-#[derive(Clone, PartialEq, Message)]
+/// Its JSON lacks the values, which [`JsonRecord`] adds.
+#[derive(Clone, PartialEq, Message, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
 pub struct Record {
     #[prost(string, optional, tag = "1")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub shard_id: Option<String>,
     #[prost(string, optional, tag = "2")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub hash_key: Option<String>,
     #[prost(string, optional, tag = "3")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub partition_key: Option<String>,
     #[prost(string, optional, tag = "4")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cursor: Option<String>,
     #[prost(string, optional, tag = "5")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub next_cursor: Option<String>,
     #[prost(int64, optional, tag = "6")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub sequence: Option<i64>,
     #[prost(int64, optional, tag = "7")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub system_time: Option<i64>,
     #[prost(message, optional, tag = "8")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub attributes: Option<Attributes>,
     /// The values, left encoded so that writing one allocates nothing. See [`RowBuilder`].
     #[prost(bytes = "bytes", required, tag = "9")]
+    #[serde(skip)]
     pub row: Bytes,
 }
 
-#[derive(Clone, PartialEq, Message)]
+#[derive(Clone, PartialEq, Message, Deserialize)]
+#[serde(from = "BTreeMap<String, String>")]
 pub struct Attributes {
     #[prost(message, repeated, tag = "1")]
     pub pairs: Vec<Pair>,
+}
+
+impl From<BTreeMap<String, String>> for Attributes {
+    fn from(map: BTreeMap<String, String>) -> Self {
+        Self { pairs: map.into_iter().map(|(key, value)| Pair { key, value }).collect() }
+    }
+}
+
+impl Serialize for Attributes {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.pairs.iter().map(|pair| (&pair.key, &pair.value)))
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -102,18 +126,22 @@ pub struct ReadRequest {
     pub limit: Option<i32>,
 }
 
-/// The reply to a read.
-#[derive(Message)]
+/// The reply to a read. Its JSON lacks the records, which [`JsonPage`] adds.
+#[derive(Message, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
 pub struct Page {
     #[prost(string, required, tag = "1")]
     pub next_cursor: String,
     #[prost(int32, required, tag = "2")]
     pub record_count: i32,
     #[prost(int64, optional, tag = "3")]
+    #[serde(rename = "StartSeq")]
     pub start_sequence: Option<i64>,
     #[prost(message, repeated, tag = "4")]
+    #[serde(skip)]
     pub records: Vec<Record>,
     #[prost(int64, optional, tag = "5")]
+    #[serde(rename = "LatestSeq")]
     pub latest_sequence: Option<i64>,
     #[prost(int64, optional, tag = "6")]
     pub latest_time: Option<i64>,
@@ -197,24 +225,10 @@ pub fn unframe<M: Message + Default>(frame: &Bytes) -> io::Result<M> {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
 pub struct JsonRecord {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    shard_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    hash_key: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    partition_key: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    cursor: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    next_cursor: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    sequence: Option<i64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    system_time: Option<i64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    attributes: Option<BTreeMap<String, String>>,
+    #[serde(flatten)]
+    record: Record,
+    #[serde(rename = "Data")]
     data: JsonData,
 }
 
@@ -236,104 +250,37 @@ impl JsonRecord {
                 BASE64_STANDARD.encode(values.into_iter().flatten().next().unwrap_or_default()),
             ),
         };
-        let Record {
-            shard_id,
-            hash_key,
-            partition_key,
-            cursor,
-            next_cursor,
-            sequence,
-            system_time,
-            attributes,
-            ..
-        } = record.clone();
-        let attributes =
-            attributes.map(|all| all.pairs.into_iter().map(|pair| (pair.key, pair.value)).collect());
-        Ok(Self {
-            shard_id,
-            hash_key,
-            partition_key,
-            cursor,
-            next_cursor,
-            sequence,
-            system_time,
-            attributes,
-            data,
-        })
+        Ok(Self { record: record.clone(), data })
     }
 
     pub fn into_record(self) -> io::Result<Record> {
-        let Self {
-            shard_id,
-            hash_key,
-            partition_key,
-            cursor,
-            next_cursor,
-            sequence,
-            system_time,
-            attributes,
-            data,
-        } = self;
-        let Record { row, .. } = match data {
+        let Record { row, .. } = match self.data {
             JsonData::Tuple(values) => Record::of_values(values),
             JsonData::Blob(text) => Record::of_values([Some(
                 BASE64_STANDARD.decode(text).map_err(|_| malformed("a blob is not base64"))?,
             )]),
         };
-        let attributes = attributes.map(|all| Attributes {
-            pairs: all.into_iter().map(|(key, value)| Pair { key, value }).collect(),
-        });
-        Ok(Record {
-            shard_id,
-            hash_key,
-            partition_key,
-            cursor,
-            next_cursor,
-            sequence,
-            system_time,
-            attributes,
-            row,
-        })
+        Ok(Record { row, ..self.record })
     }
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
 pub struct JsonPage {
-    next_cursor: String,
-    record_count: i32,
-    start_seq: Option<i64>,
-    latest_seq: Option<i64>,
-    latest_time: Option<i64>,
-    #[serde(default)]
+    #[serde(flatten)]
+    page: Page,
+    #[serde(rename = "Records", default)]
     records: Vec<JsonRecord>,
 }
 
 impl JsonPage {
     pub fn new(page: Page, schema: &Schema) -> io::Result<Self> {
-        Ok(Self {
-            records: page
-                .records
-                .iter()
-                .map(|record| JsonRecord::new(record, schema))
-                .collect::<Result<_, _>>()?,
-            next_cursor: page.next_cursor,
-            record_count: page.record_count,
-            start_seq: page.start_sequence,
-            latest_seq: page.latest_sequence,
-            latest_time: page.latest_time,
-        })
+        let records = page.records.iter().map(|record| JsonRecord::new(record, schema));
+        Ok(Self { records: records.collect::<Result<_, _>>()?, page })
     }
 
     pub fn into_page(self) -> io::Result<Page> {
-        Ok(Page {
-            records: self.records.into_iter().map(JsonRecord::into_record).collect::<Result<_, _>>()?,
-            next_cursor: self.next_cursor,
-            record_count: self.record_count,
-            start_sequence: self.start_seq,
-            latest_sequence: self.latest_seq,
-            latest_time: self.latest_time,
-        })
+        let records = self.records.into_iter().map(JsonRecord::into_record);
+        Ok(Page { records: records.collect::<Result<_, _>>()?, ..self.page })
     }
 }
 

@@ -33,8 +33,9 @@ impl Transport {
         Self { client: http::Client::new(access.url.0.clone(), Tls::for_https(access.trust_all)), access }
     }
 
-    /// Gives the body of a successful reply.
+    /// Gives the body of a successful reply. `path` is below the topic's.
     pub async fn call(&self, method: Method, path: &str, body: Body) -> Result<Bytes, Error> {
+        let path = &format!("/projects/{}/topics/{}{path}", self.access.project, self.access.topic);
         let (headers, body) = self.signed(&method, path, body).await?;
         let (head, body) = self.client.send(method, path, headers, body, CALL_TIMEOUT).await?.into_parts();
         let body = Compression::unpack(body, &head.headers, MAX_REPLY_BYTES).await?;
@@ -71,7 +72,9 @@ impl Transport {
         };
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
         headers.insert("x-datahub-client-version", HeaderValue::from_static("1.1"));
-        headers.extend(compression.encoding().map(|name| (ACCEPT_ENCODING, name)));
+        if let Some(name) = compression.encoding() {
+            headers.insert(ACCEPT_ENCODING, name);
+        }
         if let Some(token) = security_token {
             headers.insert("x-datahub-security-token", value(token.expose())?);
         }

@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::url::Url;
 use super::malformed;
-use super::stream::Stream;
+use super::stream::{Stream, within};
 use super::tls::Tls;
 use crate::text;
 
@@ -46,7 +46,7 @@ impl Client {
 
     /// Makes sure that there is a connection for the next request.
     pub async fn connect(&self, limit: Duration) -> io::Result<()> {
-        self.keep(within(limit, self.connection()).await?);
+        self.keep(within(limit, self.connection()).await??);
         Ok(())
     }
 
@@ -61,11 +61,13 @@ impl Client {
     ) -> io::Result<Response<Bytes>> {
         headers.insert(HOST, self.url.authority.clone());
         headers.insert(USER_AGENT, HeaderValue::from_static(concat!("flumen/", env!("CARGO_PKG_VERSION"))));
-        headers.extend(self.url.authorization.clone().map(|value| (AUTHORIZATION, value)));
+        if let Some(value) = &self.url.authorization {
+            headers.insert(AUTHORIZATION, value.clone());
+        }
         let mut request =
             Request::builder().method(method).uri(path).body(body.into()).map_err(io::Error::other)?;
         *request.headers_mut() = headers;
-        within(limit, self.exchange(request)).await
+        within(limit, self.exchange(request)).await?
     }
 
     async fn exchange(&self, request: Request<Full<Bytes>>) -> io::Result<Response<Bytes>> {
@@ -108,12 +110,6 @@ impl Client {
             builder.title_case_headers(true).handshake(TokioIo::new(stream)).await.map_err(broken)?;
         Ok(Connection { sender, _driver: AbortOnDropHandle::new(tokio::spawn(driver)) })
     }
-}
-
-async fn within<T>(limit: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    let late =
-        |_| io::Error::new(io::ErrorKind::TimedOut, format!("no reply within {}", text::duration(limit)));
-    tokio::time::timeout(limit, work).await.map_err(late)?
 }
 
 fn broken(error: hyper::Error) -> io::Error {

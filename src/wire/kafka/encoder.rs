@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::BaseRecord;
 
 use crate::config::{Value, key, settings};
 use crate::event::Event;
@@ -66,22 +67,21 @@ pub struct Encoder {
     pub flume_format: bool,
 }
 
-pub(super) struct Record<'a> {
-    pub topic: Cow<'a, str>,
-    pub partition: Option<i32>,
-    pub key: Option<&'a str>,
-    pub value: &'a [u8],
-    pub timestamp: Option<i64>,
-    pub headers: Option<OwnedHeaders>,
+/// Holds the parts of a record that are not in its event.
+#[derive(Default)]
+pub(super) struct Buffers {
+    topic: String,
+    value: Vec<u8>,
 }
 
 impl Encoder {
-    /// Fails with the reason for which the event can never be sent.
+    /// Fails with the reason for which the event can never be sent. `number` comes back in its report.
     pub(super) fn encode<'a>(
         &'a self,
         event: Event<'a>,
-        buffer: &'a mut Vec<u8>,
-    ) -> Result<Record<'a>, String> {
+        number: usize,
+        buffers: &'a mut Buffers,
+    ) -> Result<BaseRecord<'a, str, [u8], usize>, String> {
         let header = |name: &Option<String>| event.headers.get(name.as_deref()?);
         let partition = match header(&self.partitioning.header) {
             Some(text) => Some(text.parse().ok().filter(|number| *number >= 0).ok_or_else(|| {
@@ -93,21 +93,23 @@ impl Encoder {
             .copied_headers
             .iter()
             .filter_map(|(name, key)| Some(Header { key, value: Some(event.headers.get(name)?) }));
-        Ok(Record {
-            topic: self.topic(event)?,
+        buffers.topic.replace_range(.., &self.topic(event)?);
+        Ok(BaseRecord {
+            topic: &buffers.topic,
+            delivery_opaque: number,
             partition,
             key: event.headers.get(KEY_HEADER),
             timestamp: header(&self.timestamp_header)
                 .and_then(|text| text.parse().ok())
                 .filter(|millis| *millis > 0),
             headers: copied.fold(None, |all, one| Some(all.unwrap_or_else(OwnedHeaders::new).insert(one))),
-            value: if self.flume_format {
-                buffer.clear();
-                put_event(buffer, event);
-                buffer
+            payload: Some(if self.flume_format {
+                buffers.value.clear();
+                put_event(&mut buffers.value, event);
+                &buffers.value
             } else {
                 event.body
-            },
+            }),
         })
     }
 

@@ -6,21 +6,22 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::producer::{BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer};
+use rdkafka::producer::{DeliveryResult, Producer as _, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext};
 use tokio::sync::{OnceCell, oneshot};
 
 use super::broker_health::{BrokerHealth, CONNECT_TIMEOUT, describe};
-use super::encoder::Record;
+use super::encoder::Buffers;
 use super::{ClientSettings, Encoder};
 use crate::event::{Batch, Event};
 use crate::fault::Fault;
 use crate::status::Probe;
-use crate::text;
+use crate::{task, text};
 
 /// The events that were not stored, by their place in their batch.
 type Failures = Vec<(usize, KafkaError)>;
@@ -53,20 +54,10 @@ impl Producer {
         encoder: Arc<Encoder>,
         probe: Arc<Probe>,
     ) -> Result<Self, Fault> {
-        let brokers = settings.brokers().to_owned();
-        let connect = move || {
-            let config = settings.load()?;
-            let client = Client::connect(&config, settings.brokers())?;
-            Ok(Self(Arc::new(Shared {
-                client,
-                one_by_one: OnceCell::new(),
-                config,
-                settings,
-                encoder,
-                probe,
-            })))
-        };
-        off_thread(&brokers, connect).await
+        let loading = settings.clone();
+        let config = task::blocking(move || loading.load()).await?;
+        let client = Client::connect(config.clone(), settings.brokers()).await?;
+        Ok(Self(Arc::new(Shared { client, one_by_one: OnceCell::new(), config, settings, encoder, probe })))
     }
 
     /// The longest that [`Self::send`] takes.
@@ -123,9 +114,9 @@ fn fails_whole_batch(error: &KafkaError) -> bool {
 impl Shared {
     /// Replaces the failures that may be a neighbour's doing with each record's own.
     async fn send_one_by_one(&self, batch: &Batch, failures: &mut Failures) -> Result<(), Fault> {
-        let (mut config, brokers) = (self.config.clone(), self.settings.brokers().to_owned());
+        let mut config = self.config.clone();
         config.set("batch.num.messages", "1");
-        let connect = || off_thread(self.settings.brokers(), move || Client::connect(&config, &brokers));
+        let connect = || Client::connect(config, self.settings.brokers());
         let client = self.one_by_one.get_or_try_init(connect).await?;
         let suspects: BTreeMap<_, _> =
             failures.extract_if(.., |(_, error)| fails_whole_batch(error)).collect();
@@ -178,27 +169,22 @@ impl Shared {
     }
 }
 
-async fn off_thread<T: Send + 'static>(
-    brokers: &str,
-    connect: impl FnOnce() -> Result<T, Fault> + Send + 'static,
-) -> Result<T, Fault> {
-    let connected = tokio::task::spawn_blocking(connect).await;
-    connected.unwrap_or_else(|error| Err(Fault::new("connect to", brokers, error)))
-}
-
 /// Holds its producer until it is dropped.
 struct Client(Option<ThreadedProducer<Reports>>);
 
 impl Client {
-    /// Blocks.
-    fn connect(config: &ClientConfig, brokers: &str) -> Result<Self, Fault> {
-        let reports = Reports { broker_health: BrokerHealth::new(brokers), in_flight: Mutex::default() };
-        let producer = config
-            .create_with_context(reports)
-            .map_err(|error| Fault::new("connect to", brokers, describe(&error)))?;
-        let client = Self(Some(producer));
-        client.producer().context().broker_health.connect(client.producer().client(), || true)?;
-        Ok(client)
+    async fn connect(config: ClientConfig, brokers: &str) -> Result<Self, Fault> {
+        let broker_health = BrokerHealth::new(brokers);
+        let reports = Reports { broker_health, next_number: 0.into(), in_flight: Mutex::default() };
+        let brokers = brokers.to_owned();
+        task::blocking(move || {
+            let producer = config.create_with_context(reports);
+            let client =
+                Self(Some(producer.map_err(|error| Fault::new("connect to", brokers, describe(&error)))?));
+            client.producer().context().broker_health.connect(client.producer().client(), || true)?;
+            Ok(client)
+        })
+        .await
     }
 
     fn producer(&self) -> &ThreadedProducer<Reports> {
@@ -219,24 +205,13 @@ impl Client {
         let mut rejected = Vec::new();
         let mut refused = Vec::new();
         let mut queued = Vec::with_capacity(count);
-        let mut buffer = Vec::new();
+        let mut buffers = Buffers::default();
         for (index, event) in events {
-            match encoder.encode(event, &mut buffer) {
-                Ok(Record { topic, partition, key, value, timestamp, headers }) => {
-                    let (payload, delivery_opaque) = (Some(value), first + index);
-                    match producer.send(BaseRecord {
-                        topic: &topic,
-                        partition,
-                        payload,
-                        key,
-                        timestamp,
-                        headers,
-                        delivery_opaque,
-                    }) {
-                        Ok(()) => queued.push(index),
-                        Err((error, _)) => refused.push((index, error)),
-                    }
-                }
+            match encoder.encode(event, first + index, &mut buffers) {
+                Ok(record) => match producer.send(record) {
+                    Ok(()) => queued.push(index),
+                    Err((error, _)) => refused.push((index, error)),
+                },
                 Err(reason) => rejected.push((index, reason)),
             }
         }
@@ -269,8 +244,9 @@ impl Drop for Client {
 /// Each record carries a running number, by which its report finds its batch.
 struct Reports {
     broker_health: BrokerHealth,
-    /// The next number, and the batches by their first.
-    in_flight: Mutex<(usize, BTreeMap<usize, PendingBatch>)>,
+    next_number: AtomicUsize,
+    /// By their first numbers.
+    in_flight: Mutex<BTreeMap<usize, PendingBatch>>,
 }
 
 struct PendingBatch {
@@ -282,14 +258,13 @@ struct PendingBatch {
 
 impl Reports {
     fn open(&self, count: usize, done: oneshot::Sender<Failures>) -> usize {
-        let (next, in_flight) = &mut *self.in_flight.lock();
-        let first = std::mem::replace(next, *next + count + 1);
-        in_flight.insert(first, PendingBatch { awaited: count + 1, failures: Vec::new(), done });
+        let first = self.next_number.fetch_add(count + 1, Ordering::Relaxed);
+        self.in_flight.lock().insert(first, PendingBatch { awaited: count + 1, failures: Vec::new(), done });
         first
     }
 
     fn report(&self, number: usize, count: usize, error: Option<&KafkaError>) {
-        let in_flight = &mut self.in_flight.lock().1;
+        let in_flight = &mut self.in_flight.lock();
         let Some((&first, pending)) = in_flight.range_mut(..=number).next_back() else { return };
         pending.failures.extend(error.map(|error| (number - first, error.clone())));
         pending.awaited -= count;

@@ -39,18 +39,18 @@ impl Brokers {
             .map(|(key, value, _)| (*key, *value))
             .chain(written)
             .chain([("bootstrap.servers", servers)]);
-        let (client, remarks) = ClientSettings::translate(role, properties, section.system());
-        for remark in remarks {
-            let full_name = format!("{prefix}{}", remark.key);
-            let names = match own.iter().find(|(key, ..)| *key == remark.key) {
-                _ if remark.key == "bootstrap.servers" => [SERVERS, "brokerList"],
+        let (client, findings) = ClientSettings::translate(role, properties, section.system());
+        for finding in findings {
+            let full_name = format!("{prefix}{}", finding.key);
+            let names = match own.iter().find(|(key, ..)| *key == finding.key) {
+                _ if finding.key == "bootstrap.servers" => [SERVERS, "brokerList"],
                 Some((.., old_name)) => [&*full_name, old_name],
                 None => [&*full_name; 2],
             };
             let name = names.into_iter().find(|name| entries.contains_key(*name)).unwrap_or(names[0]);
-            match remark.level {
-                Level::Error => _ = section.error(name, remark.message),
-                Level::Warning => section.warn(name, remark.message),
+            match finding.level {
+                Level::Error => _ = section.error(name, finding.message),
+                Level::Warning => section.warn(name, finding.message),
             }
         }
         client.ok_or(Invalid)

@@ -10,9 +10,9 @@ use openssl::stack::Stack;
 
 use super::fault;
 use crate::config::{Secret, Section, key, settings};
-use crate::fault::{Fault, FaultContext, FaultKind};
-use crate::text;
-use crate::wire::stream::Endpoint;
+use crate::fault::{Fault, FaultContext};
+use crate::task;
+use crate::wire::stream::{Endpoint, within};
 use crate::wire::tls::StoreFile;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -81,14 +81,14 @@ impl Server {
     /// A connection whose text is `utf8mb4`.
     pub async fn connect(&self) -> Result<Conn, Fault> {
         let tls = self.tls.clone();
-        let loaded = tokio::task::spawn_blocking(move || tls.map(Security::load).transpose()).await;
+        let tls = task::blocking(move || tls.map(Security::load).transpose()).await?;
         let options = OptsBuilder::default()
             .ip_or_hostname(&self.endpoint.host)
             .tcp_port(self.endpoint.port)
             .user(Some(&self.user))
             .pass(self.password.as_ref().map(Secret::expose))
             .db_name(self.database.as_ref())
-            .ssl_opts(loaded.unwrap_or_else(|error| Err(Fault::new("set up", "TLS", error)))?)
+            .ssl_opts(tls)
             .prefer_socket(false)
             .tcp_keepalive(Some(KEEPALIVE))
             .max_allowed_packet(Some(MAX_PACKET_BYTES))
@@ -98,13 +98,8 @@ impl Server {
             let mut connection = Conn::new(options).await?;
             connection.query_drop("SET NAMES utf8mb4").await.map(|()| connection)
         };
-        match tokio::time::timeout(CONNECT_TIMEOUT, connect).await {
-            Ok(connected) => connected.map_err(|error| fault("connect to", &self.endpoint, &error)),
-            Err(_) => {
-                let cause = format!("no reply within {}", text::duration(CONNECT_TIMEOUT));
-                Err(Fault::new("connect to", &self.endpoint, cause).of_kind(FaultKind::NoReply))
-            }
-        }
+        let connected = within(CONNECT_TIMEOUT, connect).await.context("connect to", &self.endpoint)?;
+        connected.map_err(|error| fault("connect to", &self.endpoint, &error))
     }
 }
 
@@ -115,21 +110,16 @@ impl Security {
             .with_danger_accept_invalid_certs(self.trusts_anyone)
             .with_danger_skip_domain_validation(self.ignores_name);
         if let Some(file) = &self.trust {
-            let encoded = file
-                .anchors()
-                .and_then(|anchors| anchors.iter().map(|one| Ok(one.to_der()?.into())).collect());
-            options = options
-                .with_root_certs(encoded.context("use the truststore", file.path.display())?)
-                .with_disable_built_in_roots(true);
+            let roots = file.with_anchors(|all| all.iter().map(|one| Ok(one.to_der()?.into())).collect())?;
+            options = options.with_root_certs(roots).with_disable_built_in_roots(true);
         }
         if let Some(file) = &self.keys {
             // The driver takes an identity only as PKCS12.
-            let archive = file.identity().and_then(|(key, chain)| {
+            let archive = file.with_identity(|key, chain| {
                 let mut issuers = Stack::new()?;
                 chain[1..].iter().try_for_each(|issuer| issuers.push(issuer.clone()))?;
                 Ok(Pkcs12::builder().pkey(&key).cert(&chain[0]).ca(issuers).build2("")?.to_der()?)
-            });
-            let archive = archive.context("use the keystore", file.path.display())?;
+            })?;
             options = options.with_client_identity(Some(ClientIdentity::new(archive.into())));
         }
         Ok(options)

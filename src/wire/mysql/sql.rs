@@ -47,13 +47,9 @@ impl Value for TableName {
         static PARTS: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"^(?:([\w$]+|`(?:[^`]|``)+`)\.)?([\w$]+|`(?:[^`]|``)+`)$").expect("a valid pattern")
         });
-        let bare = |part: regex::Match| match part
-            .as_str()
-            .strip_prefix('`')
-            .and_then(|rest| rest.strip_suffix('`'))
-        {
-            Some(quoted) => quoted.replace("``", "`"),
-            None => part.as_str().to_owned(),
+        let bare = |part: regex::Match| {
+            let quoted = part.as_str().strip_prefix('`').and_then(|rest| rest.strip_suffix('`'));
+            quoted.unwrap_or(part.as_str()).replace("``", "`")
         };
         let [database, table] =
             PARTS.captures(text).map_or([None, None], |parts| [1, 2].map(|group| parts.get(group).map(bare)));

@@ -18,14 +18,12 @@ pub fn write_arguments(output: &mut dyn TOutputProtocol, batch: &Batch) -> thrif
     for event in batch.iter() {
         output.write_struct_begin(&structure)?;
         output.write_field_begin(&field(TType::Map, 1))?;
-        output.write_map_begin(&TMapIdentifier::new(
-            TType::String,
-            TType::String,
-            event.headers.iter().len() as i32,
-        ))?;
-        event.headers.iter().try_for_each(|(name, value)| {
-            output.write_string(name).and_then(|()| output.write_string(value))
-        })?;
+        let count = event.headers.iter().len() as i32;
+        output.write_map_begin(&TMapIdentifier::new(TType::String, TType::String, count))?;
+        for (name, value) in event.headers.iter() {
+            output.write_string(name)?;
+            output.write_string(value)?;
+        }
         output.write_map_end()?;
         output.write_field_end()?;
         output.write_field_begin(&field(TType::String, 2))?;

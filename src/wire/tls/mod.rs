@@ -3,6 +3,7 @@
 //! Stores are read off the async threads, and read again when they change, so a certificate can be
 //! renewed without a restart.
 
+mod algorithms;
 mod settings;
 mod store_file;
 
@@ -14,15 +15,15 @@ use std::time::SystemTime;
 use openssl::asn1::Asn1Time;
 use openssl::error::ErrorStack;
 use openssl::ssl::{self, Ssl, SslContext, SslContextBuilder, SslMethod, SslMode, SslVerifyMode};
-use openssl::x509::X509VerifyResult;
 use openssl::x509::store::X509StoreBuilder;
 use openssl::x509::verify::{X509CheckFlags, X509VerifyFlags};
+use openssl::x509::{X509, X509VerifyResult};
 use parking_lot::Mutex;
 pub use settings::{ClientTls, ServerTls};
 pub use store_file::StoreFile;
 use tokio_openssl::SslStream;
 
-use self::settings::Algorithms;
+use self::algorithms::Algorithms;
 use super::stream::Stream;
 use crate::config::SystemProperties;
 use crate::fault::{Fault, FaultContext};
@@ -48,32 +49,30 @@ pub struct Tls {
 }
 
 impl Tls {
+    fn new(
+        identity: Option<StoreFile>,
+        trust: Trust,
+        verifies_name: bool,
+        algorithms: Algorithms,
+    ) -> Arc<Self> {
+        Arc::new(Self { identity, trust, verifies_name, algorithms, context: Mutex::default() })
+    }
+
     /// For a client that checks a server as a browser does, or else not at all.
     pub fn for_https(trusts_anyone: bool) -> Arc<Self> {
-        Arc::new(Self {
-            identity: None,
-            trust: if trusts_anyone { Trust::Anyone } else { Trust::System },
-            verifies_name: !trusts_anyone,
-            algorithms: Algorithms::default(),
-            context: Mutex::default(),
-        })
+        let trust = if trusts_anyone { Trust::Anyone } else { Trust::System };
+        Self::new(None, trust, !trusts_anyone, Algorithms::default())
     }
 
     /// As Java's own HTTPS client, which trusts `javax.net.ssl.trustStore` if that is set.
     pub fn for_java_https(system: &SystemProperties) -> Arc<Self> {
-        Arc::new(Self {
-            identity: None,
-            trust: StoreFile::trust(system, None, None).map_or(Trust::System, Trust::Store),
-            verifies_name: true,
-            algorithms: Algorithms::default(),
-            context: Mutex::default(),
-        })
+        let trust = StoreFile::trust(system, None, None).map_or(Trust::System, Trust::Store);
+        Self::new(None, trust, true, Algorithms::default())
     }
 
     pub async fn context(self: &Arc<Self>) -> Result<SslContext, Fault> {
         let tls = self.clone();
-        let loaded = tokio::task::spawn_blocking(move || tls.load()).await;
-        loaded.unwrap_or_else(|error| Err(Fault::new("set up", "TLS", error)))
+        crate::task::blocking(move || tls.load()).await
     }
 
     pub async fn accept(self: &Arc<Self>, stream: Stream) -> io::Result<Stream> {
@@ -105,22 +104,18 @@ impl Tls {
 
     fn load(&self) -> Result<SslContext, Fault> {
         let trusted = if let Trust::Store(file) = &self.trust { Some(file) } else { None };
-        let times: Vec<_> = self
-            .identity
-            .iter()
-            .chain(trusted)
-            .map(|file| file.path.metadata().and_then(|file| file.modified()).ok())
-            .collect();
+        let modified = |file: &StoreFile| file.path.metadata().and_then(|file| file.modified()).ok();
+        let times: Vec<_> = self.identity.iter().chain(trusted).map(modified).collect();
         let mut cached = self.context.lock();
         if let Some((_, context)) = cached.as_ref().filter(|(then, _)| *then == times) {
             return Ok(context.clone());
         }
         let mut builder = self.builder().context("set up", "TLS")?;
         if let Some(file) = &self.identity {
-            set_identity(&mut builder, file).context("use the keystore", file.path.display())?;
+            set_identity(&mut builder, file)?;
         }
         if let Some(file) = trusted {
-            set_trusted(&mut builder, file).context("use the truststore", file.path.display())?;
+            file.with_anchors(|anchors| set_trusted(&mut builder, anchors))?;
         }
         Ok(cached.insert((times, builder.build())).1.clone())
     }
@@ -138,11 +133,12 @@ impl Tls {
         self.algorithms.apply(&mut builder)?;
         if let Trust::System = self.trust {
             let roots = openssl_probe::probe();
-            roots.cert_file.iter().try_for_each(|file| builder.load_verify_locations(Some(file), None))?;
-            roots
-                .cert_dir
-                .iter()
-                .try_for_each(|directory| builder.load_verify_locations(None, Some(directory)))?;
+            if let Some(file) = &roots.cert_file {
+                builder.load_verify_locations(Some(file), None)?;
+            }
+            for directory in &roots.cert_dir {
+                builder.load_verify_locations(None, Some(directory))?;
+            }
         }
         if !matches!(self.trust, Trust::Anyone) {
             builder.set_verify(SslVerifyMode::PEER | SslVerifyMode::FAIL_IF_NO_PEER_CERT);
@@ -151,20 +147,22 @@ impl Tls {
     }
 }
 
-fn set_identity(builder: &mut SslContextBuilder, file: &StoreFile) -> io::Result<()> {
-    let (key, chain) = file.identity()?;
-    let own = &chain[0];
-    // Some peers never look, so this is left for them to refuse.
-    if own.not_after() < Asn1Time::days_from_now(0)? {
-        tracing::warn!("the certificate in {} expired on {}", file.path.display(), own.not_after());
-    }
-    builder.set_certificate(own)?;
-    chain[1..].iter().try_for_each(|issuer| builder.add_extra_chain_cert(issuer.clone()))?;
-    builder.set_private_key(&key).map_err(|_| io::Error::other("its key does not belong to its certificate"))
+fn set_identity(builder: &mut SslContextBuilder, file: &StoreFile) -> Result<(), Fault> {
+    file.with_identity(|key, chain| {
+        let own = &chain[0];
+        // Some peers never look, so this is left for them to refuse.
+        if own.not_after() < Asn1Time::days_from_now(0)? {
+            tracing::warn!("the certificate in {} expired on {}", file.path.display(), own.not_after());
+        }
+        builder.set_certificate(own)?;
+        chain[1..].iter().try_for_each(|issuer| builder.add_extra_chain_cert(issuer.clone()))?;
+        builder
+            .set_private_key(&key)
+            .map_err(|_| io::Error::other("its key does not belong to its certificate"))
+    })
 }
 
-fn set_trusted(builder: &mut SslContextBuilder, file: &StoreFile) -> io::Result<()> {
-    let anchors = file.anchors()?;
+fn set_trusted(builder: &mut SslContextBuilder, anchors: Vec<X509>) -> io::Result<()> {
     let mut store = X509StoreBuilder::new()?;
     anchors.into_iter().try_for_each(|anchor| store.add_cert(anchor))?;
     // As in Java, whatever is in the store is trusted, whether or not it is a root.

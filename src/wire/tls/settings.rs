@@ -3,16 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use openssl::error::ErrorStack;
-use openssl::ssl::{SslContextBuilder, SslOptions, SslVersion, cipher_name};
-use parking_lot::Mutex;
+use openssl::ssl::cipher_name;
 
+use super::algorithms::{Algorithms, Filter};
 use super::store_file::{StoreFile, global};
 use super::{Tls, Trust};
 use crate::config::{Checked, Secret, Section, choice, key, nested, settings};
-
-const TLS13_SUITES: [&str; 3] =
-    ["TLS_AES_128_GCM_SHA256", "TLS_AES_256_GCM_SHA384", "TLS_CHACHA20_POLY1305_SHA256"];
 
 settings! {
     pub struct ServerTls {
@@ -76,13 +72,7 @@ impl ServerTls {
         if !self.client_auth && self.common.truststore.is_some() {
             section.warn("truststore", "has no effect unless `client-auth` is true");
         }
-        Ok(Some(Arc::new(Tls {
-            identity: Some(identity),
-            trust,
-            verifies_name: false,
-            algorithms,
-            context: Mutex::default(),
-        })))
+        Ok(Some(Tls::new(Some(identity), trust, false, algorithms)))
     }
 }
 
@@ -100,13 +90,7 @@ impl ClientTls {
         if self.trust_all && self.verify_name {
             section.warn("verify-hostname", "has no effect while `trust-all-certs` is true");
         }
-        Ok(Some(Arc::new(Tls {
-            identity,
-            trust,
-            verifies_name: self.verify_name,
-            algorithms,
-            context: Mutex::default(),
-        })))
+        Ok(Some(Tls::new(identity, trust, self.verify_name, algorithms)))
     }
 }
 
@@ -138,90 +122,25 @@ impl Common {
             return Ok(None);
         }
         let list = |own: &Option<String>, name: &str| -> Vec<String> {
-            let text = own.clone().or_else(|| {
-                global(section.system(), &format!("flume.ssl.{name}"), &name.replace('.', "_").to_uppercase())
-            });
-            text.unwrap_or_default()
-                .split([' ', ',', '\0'])
-                .filter(|word| !word.is_empty())
-                .map(String::from)
-                .collect()
+            let variable = name.replace('.', "_").to_uppercase();
+            let text =
+                own.clone().or_else(|| global(section.system(), &format!("flume.ssl.{name}"), &variable));
+            let text = text.unwrap_or_default();
+            text.split([' ', ',', '\0']).filter(|word| !word.is_empty()).map(String::from).collect()
         };
-        let protocols = [
-            list(&self.include_protocols, "include.protocols"),
-            list(&self.exclude_protocols, "exclude.protocols"),
-        ];
-        let suites = [
-            list(&self.include_suites, "include.cipherSuites"),
-            list(&self.exclude_suites, "exclude.cipherSuites"),
-        ];
-        for unknown in suites[0].iter().filter(|name| cipher_name(name) == "(NONE)") {
+        let protocols = Filter {
+            included: list(&self.include_protocols, "include.protocols"),
+            excluded: list(&self.exclude_protocols, "exclude.protocols"),
+        };
+        let suites = Filter {
+            included: list(&self.include_suites, "include.cipherSuites"),
+            excluded: list(&self.exclude_suites, "exclude.cipherSuites"),
+        };
+        for unknown in suites.included.iter().filter(|name| cipher_name(name) == "(NONE)") {
             section
                 .warn("include-cipher-suites", format!("names `{unknown}`, which is not a supported suite"));
         }
-        let algorithms = Algorithms {
-            tls12: tls12_suites(&suites).filter(|_| allows(&protocols, "TLSv1.2")),
-            tls13: tls13_suites(&suites).filter(|_| allows(&protocols, "TLSv1.3")),
-        };
-        if algorithms.tls12.is_none() && algorithms.tls13.is_none() {
-            return Err(section.error(
-                "ssl",
-                "is true, but the allowed protocols and suites leave nothing of TLSv1.2 or TLSv1.3",
-            ));
-        }
-        Ok(Some(algorithms))
-    }
-}
-
-/// The names to include, which if there are none is all, and the names to exclude.
-type Lists = [Vec<String>; 2];
-
-fn allows([included, excluded]: &Lists, name: &str) -> bool {
-    (included.is_empty() || included.iter().any(|other| other == name))
-        && excluded.iter().all(|other| other != name)
-}
-
-fn tls12_suites([included, excluded]: &Lists) -> Option<String> {
-    let in_openssl = |names: &[String]| -> Vec<&'static str> {
-        let older = names.iter().filter(|name| !TLS13_SUITES.contains(&name.as_str()));
-        older.map(|name| cipher_name(name)).filter(|name| *name != "(NONE)").collect()
-    };
-    let mut kept = if included.is_empty() { vec!["DEFAULT"] } else { in_openssl(included) };
-    let excluded = in_openssl(excluded);
-    kept.retain(|name| !excluded.contains(name));
-    let struck: String = excluded.iter().map(|name| format!(":!{name}")).collect();
-    (!kept.is_empty()).then(|| kept.join(":") + &struck)
-}
-
-fn tls13_suites(lists: &Lists) -> Option<String> {
-    let kept: Vec<_> = TLS13_SUITES.into_iter().filter(|name| allows(lists, name)).collect();
-    (!kept.is_empty()).then(|| kept.join(":"))
-}
-
-/// The suites of each version in OpenSSL's words. A version without any is off.
-#[derive(Debug)]
-pub struct Algorithms {
-    tls12: Option<String>,
-    tls13: Option<String>,
-}
-
-impl Default for Algorithms {
-    fn default() -> Self {
-        Self { tls12: Some("DEFAULT".into()), tls13: Some(TLS13_SUITES.join(":")) }
-    }
-}
-
-impl Algorithms {
-    pub fn apply(&self, builder: &mut SslContextBuilder) -> Result<(), ErrorStack> {
-        builder.set_min_proto_version(Some(SslVersion::TLS1_2))?;
-        match &self.tls12 {
-            Some(suites) => builder.set_cipher_list(suites)?,
-            None => _ = builder.set_options(SslOptions::NO_TLSV1_2),
-        }
-        match &self.tls13 {
-            Some(suites) => builder.set_ciphersuites(suites)?,
-            None => _ = builder.set_options(SslOptions::NO_TLSV1_3),
-        }
-        Ok(())
+        let cause = "is true, but the allowed protocols and suites leave nothing of TLSv1.2 or TLSv1.3";
+        Algorithms::new(&protocols, &suites).map(Some).ok_or_else(|| section.error("ssl", cause))
     }
 }

@@ -7,6 +7,7 @@ use openssl::pkey::{PKey, Private};
 use openssl::x509::X509;
 
 use crate::config::{Secret, SystemProperties};
+use crate::fault::{Fault, FaultContext};
 use crate::java::KeyStore;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -47,23 +48,27 @@ impl StoreFile {
         })
     }
 
-    /// The key, and its certificate followed by those that vouch for it. Blocks.
-    pub fn identity(&self) -> io::Result<(PKey<Private>, Vec<X509>)> {
-        match self.load()? {
-            KeyStore { key: Some(key), chain, .. } if !chain.is_empty() => Ok((key, chain)),
+    /// Gives `apply` the key, and its certificate followed by those that vouch for it. Blocks.
+    pub fn with_identity<T>(
+        &self,
+        apply: impl FnOnce(PKey<Private>, Vec<X509>) -> io::Result<T>,
+    ) -> Result<T, Fault> {
+        let applied = self.load().and_then(|store| match store.key {
+            Some(key) if !store.chain.is_empty() => apply(key, store.chain),
             _ => Err(io::Error::other(
                 "it holds no private key with a certificate, or needs keystore-password",
             )),
-        }
+        });
+        applied.context("use the keystore", self.path.display())
     }
 
-    /// Every certificate in the store. Blocks.
-    pub fn anchors(&self) -> io::Result<Vec<X509>> {
-        let KeyStore { chain, trusted, .. } = self.load()?;
-        match [trusted, chain].concat() {
+    /// Gives `apply` every certificate in the store. Blocks.
+    pub fn with_anchors<T>(&self, apply: impl FnOnce(Vec<X509>) -> io::Result<T>) -> Result<T, Fault> {
+        let applied = self.load().and_then(|store| match [store.trusted, store.chain].concat() {
             anchors if anchors.is_empty() => Err(io::Error::other("it holds no certificate")),
-            anchors => Ok(anchors),
-        }
+            anchors => apply(anchors),
+        });
+        applied.context("use the truststore", self.path.display())
     }
 
     fn load(&self) -> io::Result<KeyStore> {

@@ -18,10 +18,7 @@ use openssl::x509::X509;
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 
-use self::rules::{COMMON, COMMON_DEFAULTS, CONSUMER, CONSUMER_DEFAULTS, PRODUCER, PRODUCER_DEFAULTS};
-use self::translation::Translation;
 use super::jaas::Login;
-use crate::config::{Level, SystemProperties, nearest};
 use crate::fault::{Fault, FaultContext};
 use crate::wire::tls::StoreFile;
 
@@ -29,14 +26,6 @@ use crate::wire::tls::StoreFile;
 pub enum Role {
     Producer,
     Consumer,
-}
-
-/// Something to say about a property. The message continues a sentence that begins with its name.
-#[derive(Debug, PartialEq)]
-pub struct PropertyFinding {
-    pub key: String,
-    pub level: Level,
-    pub message: String,
 }
 
 /// All that is needed to make a client.
@@ -57,48 +46,6 @@ impl fmt::Debug for ClientSettings {
 }
 
 impl ClientSettings {
-    /// Translates Java's properties, of which a later one replaces an earlier. There are settings unless
-    /// one of the remarks is an error. No remark quotes a secret.
-    pub fn translate<'a>(
-        role: Role,
-        properties: impl IntoIterator<Item = (&'a str, &'a str)>,
-        system: &SystemProperties,
-    ) -> (Option<Self>, Vec<PropertyFinding>) {
-        let (rules, defaults) = match role {
-            Role::Producer => (PRODUCER, PRODUCER_DEFAULTS),
-            Role::Consumer => (CONSUMER, CONSUMER_DEFAULTS),
-        };
-        let native = COMMON_DEFAULTS.iter().chain(defaults).map(|(key, value)| (*key, (*value).to_owned()));
-        let settings = Self {
-            native: native.collect(),
-            buffer_bytes: 32 << 20,
-            keys: None,
-            trust: None,
-            jaas_file: None,
-        };
-        let java = properties.into_iter().map(|(key, value)| (key, value.trim())).collect();
-        let mut translation = Translation { java, settings, remarks: Vec::new() };
-        let rules = || COMMON.iter().chain(rules);
-        for (key, value) in translation.java.clone() {
-            match rules().find(|(name, _)| *name == key) {
-                Some(&(name, rule)) => translation.translate(name, rule, value),
-                None => {
-                    let meant = nearest(key, rules().map(|(name, _)| *name))
-                        .filter(|meant| strsim::damerau_levenshtein(key, meant) <= 2);
-                    let hint = meant.map(|meant| format!("; did you mean `{meant}`?")).unwrap_or_default();
-                    translation.warn(
-                        key,
-                        format!("has no equivalent in flumen's Kafka client, and is ignored{hint}"),
-                    );
-                }
-            }
-        }
-        translation.reconcile();
-        translation.secure(system);
-        let Translation { settings, remarks, .. } = translation;
-        (remarks.iter().all(|remark| remark.level != Level::Error).then_some(settings), remarks)
-    }
-
     /// As `host:port`, separated by commas.
     pub fn brokers(&self) -> &str {
         self.get("bootstrap.servers")
@@ -123,13 +70,11 @@ impl ClientSettings {
             certificates.iter().map(|one| one.to_pem().map(text)).collect::<Result<String, _>>()
         };
         if let Some(file) = &self.trust {
-            let anchors = file.anchors().and_then(|anchors| Ok(pem(anchors)?));
-            config.set("ssl.ca.pem", anchors.context("use the truststore", file.path.display())?);
+            config.set("ssl.ca.pem", file.with_anchors(|anchors| Ok(pem(anchors)?))?);
         }
         if let Some(file) = &self.keys {
-            let identity =
-                file.identity().and_then(|(key, chain)| Ok((key.private_key_to_pem_pkcs8()?, pem(chain)?)));
-            let (key, chain) = identity.context("use the keystore", file.path.display())?;
+            let (key, chain) =
+                file.with_identity(|key, chain| Ok((key.private_key_to_pem_pkcs8()?, pem(chain)?)))?;
             config.set("ssl.key.pem", text(key)).set("ssl.certificate.pem", chain);
         }
         if let Some(path) = &self.jaas_file {

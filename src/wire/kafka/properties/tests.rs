@@ -1,11 +1,12 @@
-use super::rules::Rule;
+use super::rules::{COMMON, CONSUMER, PRODUCER, Rule};
 use super::*;
+use crate::config::SystemProperties;
 
 fn translate(role: Role, lines: &str) -> (Option<ClientSettings>, String) {
     let lines = format!("bootstrap.servers=SSL://a:1, b:2|{lines}");
     let pairs = lines.split('|').filter_map(|line| line.split_once('='));
-    let (settings, remarks) = ClientSettings::translate(role, pairs, &SystemProperties::default());
-    (settings, remarks.iter().map(|remark| format!("{} {}\n", remark.key, remark.message)).collect())
+    let (settings, findings) = ClientSettings::translate(role, pairs, &SystemProperties::default());
+    (settings, findings.iter().map(|finding| format!("{} {}\n", finding.key, finding.message)).collect())
 }
 
 #[test]
@@ -13,9 +14,9 @@ fn librdkafka_takes_every_default_and_both_ends_of_every_range() {
     for (role, rules) in [(Role::Producer, PRODUCER), (Role::Consumer, CONSUMER)] {
         for number in [-1, i64::MAX] {
             let ranged = COMMON.iter().chain(rules).filter(|(_, rule)| matches!(rule, Rule::Within(..)));
-            let (settings, remarks) =
+            let (settings, findings) =
                 translate(role, &String::from_iter(ranged.map(|(key, _)| format!("{key}={number}|"))));
-            assert_eq!(remarks, "");
+            assert_eq!(findings, "");
             settings.unwrap().load().unwrap().create_native_config().map(drop).unwrap();
         }
     }
@@ -31,14 +32,14 @@ fn what_java_allows_and_librdkafka_would_refuse_is_adjusted() {
 
 #[test]
 fn java_names_become_native_ones() {
-    let (settings, remarks) = translate(
+    let (settings, findings) = translate(
         Role::Producer,
         "max.request.size=8388608|linger.ms=10000|enable.idempotence=true|security.protocol=SASL_SSL|\
              sasl.mechanism=PLAIN|sasl.jaas.config=a.PlainLoginModule required username=\"u\" password=\"p;w\";|\
              ssl.endpoint.identification.algorithm=|value.serializer=org.apache.kafka.common.serialization.ByteArraySerializer|\
              ssl.truststore.certificates=-----BEGIN CERTIFICATE----- AA BB -----END CERTIFICATE-----",
     );
-    let settings = settings.expect(&remarks);
+    let settings = settings.expect(&findings);
     let expected = [
         ("bootstrap.servers", "a:1,b:2"),
         ("message.max.bytes", "8388608"),
@@ -48,7 +49,7 @@ fn java_names_become_native_ones() {
         ("ssl.endpoint.identification.algorithm", "none"),
         ("ssl.ca.pem", "-----BEGIN CERTIFICATE-----\nAABB\n-----END CERTIFICATE-----\n"),
     ];
-    assert_eq!((expected.map(|(key, _)| (key, settings.get(key))), &*remarks), (expected, ""));
+    assert_eq!((expected.map(|(key, _)| (key, settings.get(key))), &*findings), (expected, ""));
     assert!(!format!("{settings:?}").contains("p;w"));
 }
 
@@ -67,11 +68,11 @@ fn what_cannot_work_is_an_error_and_what_has_no_equivalent_a_warning() {
         ("security.protocol=SASL_SSL|sasl.mechanism=PLAIN", false, "sasl.jaas.config is required"),
         ("security.protocol=SASL_SSL|sasl.mechanism=PLAIN|sasl.jaas.config=hunter2", false, "names neither"),
     ];
-    for (lines, is_usable, remark) in cases {
-        let (settings, remarks) = translate(Role::Producer, lines);
+    for (lines, is_usable, finding) in cases {
+        let (settings, findings) = translate(Role::Producer, lines);
         assert!(
-            settings.is_some() == is_usable && remarks.contains(remark) && !remarks.contains("hunter2"),
-            "{lines}: {remarks}"
+            settings.is_some() == is_usable && findings.contains(finding) && !findings.contains("hunter2"),
+            "{lines}: {findings}"
         );
     }
 }

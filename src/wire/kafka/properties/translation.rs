@@ -1,36 +1,84 @@
-//! Translates one property after another, and gathers the remarks.
+//! Translates one property after another, and gathers the findings.
 
 use std::collections::BTreeMap;
 
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 
-use super::rules::Rule;
-use super::{ClientSettings, PropertyFinding};
-use crate::config::Level;
+use super::rules::{COMMON, COMMON_DEFAULTS, CONSUMER, CONSUMER_DEFAULTS, PRODUCER, PRODUCER_DEFAULTS, Rule};
+use super::{ClientSettings, Role};
+use crate::config::{Level, SystemProperties, nearest};
 use crate::text::excerpt;
+
+const NO_CLASS: &str = "is a Java class that flumen does not have";
+
+/// Something to say about a property. The message continues a sentence that begins with its name.
+#[derive(Debug, PartialEq)]
+pub struct PropertyFinding {
+    pub key: String,
+    pub level: Level,
+    pub message: String,
+}
+
+impl ClientSettings {
+    /// Translates Java's properties, of which a later one replaces an earlier. There are settings unless
+    /// one of the findings is an error. No finding quotes a secret.
+    pub fn translate<'a>(
+        role: Role,
+        properties: impl IntoIterator<Item = (&'a str, &'a str)>,
+        system: &SystemProperties,
+    ) -> (Option<Self>, Vec<PropertyFinding>) {
+        let (rules, defaults) = match role {
+            Role::Producer => (PRODUCER, PRODUCER_DEFAULTS),
+            Role::Consumer => (CONSUMER, CONSUMER_DEFAULTS),
+        };
+        let native = COMMON_DEFAULTS.iter().chain(defaults).map(|(key, value)| (*key, (*value).to_owned()));
+        let settings = Self {
+            native: native.collect(),
+            buffer_bytes: 32 << 20,
+            keys: None,
+            trust: None,
+            jaas_file: None,
+        };
+        let java = properties.into_iter().map(|(key, value)| (key, value.trim())).collect();
+        let mut translation = Translation { java, settings, findings: Vec::new() };
+        let rules = || COMMON.iter().chain(rules);
+        for (key, value) in translation.java.clone() {
+            match rules().find(|(name, _)| *name == key) {
+                Some(&(name, rule)) => translation.translate(name, rule, value),
+                None => {
+                    let meant = nearest(key, rules().map(|(name, _)| *name))
+                        .filter(|meant| strsim::damerau_levenshtein(key, meant) <= 2);
+                    let hint = meant.map(|meant| format!("; did you mean `{meant}`?")).unwrap_or_default();
+                    let message = format!("has no equivalent in flumen's Kafka client, and is ignored{hint}");
+                    translation.warn(key, message);
+                }
+            }
+        }
+        translation.reconcile();
+        translation.secure(system);
+        let Translation { settings, findings, .. } = translation;
+        (findings.iter().all(|finding| finding.level != Level::Error).then_some(settings), findings)
+    }
+}
 
 pub struct Translation<'a> {
     pub java: BTreeMap<&'a str, &'a str>,
     pub settings: ClientSettings,
-    pub remarks: Vec<PropertyFinding>,
+    pub findings: Vec<PropertyFinding>,
 }
 
 impl Translation<'_> {
+    fn report(&mut self, level: Level, key: &str, message: String) {
+        self.findings.push(PropertyFinding { key: key.to_owned(), level, message });
+    }
+
     pub fn warn(&mut self, key: &str, message: impl Into<String>) {
-        self.remarks.push(PropertyFinding {
-            key: key.to_owned(),
-            level: Level::Warning,
-            message: message.into(),
-        });
+        self.report(Level::Warning, key, message.into());
     }
 
     pub fn refuse(&mut self, key: &str, message: impl Into<String>) {
-        self.remarks.push(PropertyFinding {
-            key: key.to_owned(),
-            level: Level::Error,
-            message: message.into(),
-        });
+        self.report(Level::Error, key, message.into());
     }
 
     pub fn refuse_value(&mut self, key: &str, value: &str, cause: &str) {
@@ -52,7 +100,7 @@ impl Translation<'_> {
         }
     }
 
-    pub fn translate(&mut self, key: &'static str, rule: Rule, value: &str) {
+    fn translate(&mut self, key: &'static str, rule: Rule, value: &str) {
         match rule {
             Rule::Same => self.pass(key, key, value),
             Rule::Renamed(name) => self.pass(key, name, value),
@@ -68,12 +116,8 @@ impl Translation<'_> {
 
     fn translate_special(&mut self, key: &'static str, value: &str) {
         let kafkas_own = |class: &str| {
-            class
-                .trim()
-                .strip_prefix("org.apache.kafka.")
-                .and_then(|rest| rest.rsplit('.').next())
-                .unwrap_or_default()
-                .to_owned()
+            let path = class.trim().strip_prefix("org.apache.kafka.").unwrap_or_default();
+            path.rsplit('.').next().unwrap_or_default().to_owned()
         };
         match (key, value.to_ascii_lowercase().as_str()) {
             ("bootstrap.servers", _) => match addresses(value) {
@@ -103,7 +147,7 @@ impl Translation<'_> {
                 self.refuse_value(
                     key,
                     value,
-                    "is a Java class that flumen does not have; without it a key would change its partition",
+                    &format!("{NO_CLASS}; without it a key would change its partition"),
                 );
             }
             ("partition.assignment.strategy", _) => {
@@ -129,16 +173,12 @@ impl Translation<'_> {
             _ if ["ByteArray", "String", "Bytes"]
                 .iter()
                 .any(|plain| kafkas_own(value).starts_with(plain)) => {}
-            _ => self.refuse_value(
-                key,
-                value,
-                "is a Java class that flumen does not have; keys and values are plain bytes",
-            ),
+            _ => self.refuse_value(key, value, &format!("{NO_CLASS}; keys and values are plain bytes")),
         }
     }
 
     /// Rules between properties, which librdkafka would otherwise enforce only when a client is made.
-    pub fn reconcile(&mut self) {
+    fn reconcile(&mut self) {
         if !self.java.contains_key("bootstrap.servers") {
             self.refuse("bootstrap.servers", "is required");
         }
