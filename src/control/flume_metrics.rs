@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::fault::FaultKind;
 use crate::java::double_to_string;
 use crate::status::{ChannelStatus, Counters, Reading, Snapshot};
 
@@ -10,9 +11,10 @@ type Entry = BTreeMap<&'static str, String>;
 pub fn render(snapshot: &Snapshot) -> String {
     let mut entries = BTreeMap::new();
     for source in &snapshot.sources {
+        let reading = &source.reading;
         entries.insert(
-            format!("SOURCE.{}", source.reading.name),
-            entry("SOURCE", &source.reading, source_counts(&source.reading.counters)),
+            format!("SOURCE.{}", reading.name),
+            entry("SOURCE", reading, source_counts(&reading.counters)),
         );
     }
     for channel in &snapshot.channels {
@@ -25,10 +27,8 @@ pub fn render(snapshot: &Snapshot) -> String {
         for (key, count) in hosts.iter().flat_map(|host| sink_counts(&host.reading.counters)) {
             *totals.entry(key).or_default() += count;
         }
-        entries.insert(
-            format!("SINK.{}", sink_name(&hosts[0].reading)),
-            entry("SINK", &hosts[0].reading, totals),
-        );
+        let first = &hosts[0].reading;
+        entries.insert(format!("SINK.{}", sink_name(first)), entry("SINK", first, totals));
     }
     serde_json::json!(entries).to_string()
 }
@@ -97,29 +97,26 @@ fn channel_entry(channel: &ChannelStatus) -> Entry {
         ("EventTakeSuccessCount", accounts.delivered + accounts.dirty),
     ];
     let mut entry = entry("CHANNEL", reading, counts);
-    entry.insert(
-        "ChannelFillPercentage",
-        double_to_string(if channel.capacity == 0 {
-            f64::MAX
-        } else {
-            accounts.held() as f64 / channel.capacity as f64 * 100.0
-        }),
-    );
+    let fill = match channel.capacity {
+        0 => f64::MAX,
+        capacity => accounts.held() as f64 / capacity as f64 * 100.0,
+    };
+    entry.insert("ChannelFillPercentage", double_to_string(fill));
     if channel.synced {
-        let failures = |operation: &str| {
-            reading
-                .faults
-                .iter()
-                .filter(|record| record.fault.operation.contains(operation))
-                .map(|record| record.count)
-                .sum()
-        };
+        let (mut put_errors, mut take_errors) = (0, 0);
+        for record in &reading.faults {
+            match record.fault.kind {
+                FaultKind::DiskFull => put_errors += record.count,
+                _ if !channel.accepting => put_errors += record.count,
+                _ => take_errors += record.count,
+            }
+        }
         let counts: [(_, u64); 6] = [
             ("Closed", (!channel.accepting).into()),
             ("Unhealthy", (!reading.faults.is_empty()).into()),
-            ("EventPutErrorCount", failures("write")),
-            ("EventTakeErrorCount", failures("read")),
-            ("CheckpointWriteErrorCount", failures("checkpoint")),
+            ("EventPutErrorCount", put_errors),
+            ("EventTakeErrorCount", take_errors),
+            ("CheckpointWriteErrorCount", 0),
             ("CheckpointBackupWriteErrorCount", 0),
         ];
         entry.extend(counts.map(|(key, count)| (key, count.to_string())));

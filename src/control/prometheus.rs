@@ -4,6 +4,8 @@ use crate::status::{ChannelStatus, Counters, Health, Latency, Phase, Reading, Sn
 
 /// A name that ends in `_total` is a counter, and any other a gauge.
 type Column<T> = (&'static str, &'static str, fn(&T) -> u64);
+/// Labels, and what they stand for.
+type Row<'a, T> = (String, &'a T);
 
 const SOURCES: &[Column<Counters>] = &[
     ("source_received_events_total", "Events read or received.", |c| c.received),
@@ -43,6 +45,13 @@ const SINKS: &[Column<Counters>] = &[
     ("sink_unstamped_events_total", "Events filed by the clock, having no timestamp.", |c| c.unstamped),
 ];
 
+const COMPONENTS: &[Column<Reading>] = &[
+    ("faults_total", "Failed operations.", |c| c.counters.faults),
+    ("standing_faults", "Faults that are not over.", |c| c.faults.len() as u64),
+    ("dirty_events_total", "Events put in the dirty log.", |c| c.counters.dirty),
+    ("paused", "1 while it is paused.", |c| (c.phase == Phase::Paused).into()),
+];
+
 struct Page {
     text: String,
     agent: String,
@@ -64,13 +73,14 @@ impl Page {
         }
     }
 
-    fn single(&mut self, name: &str, help: &str, value: Option<f64>) {
-        self.family(name, help, value.map(|value| (String::new(), value)));
+    /// One sample for each row that has the figure.
+    fn column<T>(&mut self, name: &str, help: &str, rows: &[Row<T>], figure: impl Fn(&T) -> Option<f64>) {
+        self.family(name, help, rows.iter().filter_map(|(labels, row)| Some((labels.clone(), figure(row)?))));
     }
 
-    fn table<T>(&mut self, columns: &[Column<T>], rows: &[(String, &T)]) {
+    fn table<T>(&mut self, columns: &[Column<T>], rows: &[Row<T>]) {
         for (name, help, figure) in columns {
-            self.family(name, help, rows.iter().map(|(labels, row)| (labels.clone(), figure(row) as f64)));
+            self.column(name, help, rows, |row| Some(figure(row) as f64));
         }
     }
 }
@@ -98,30 +108,23 @@ pub fn render(snapshot: &Snapshot) -> String {
         counts.by_kind().map(|(kind, count)| (labels.clone() + &label("kind", kind), count as f64))
     });
     page.family("table_operations_total", "Operations read from a trail.", operations);
-    let lags =
-        tables.iter().filter_map(|(labels, counts)| Some((labels.clone(), counts.lag_millis? as f64 / 1e3)));
-    page.family("table_lag_seconds", "The age of a table's latest operation when it was read.", lags);
+    let help = "The age of a table's latest operation when it was read.";
+    page.column("table_lag_seconds", help, &tables, |counts| Some(counts.lag_millis? as f64 / 1e3));
     let channels: Vec<_> =
         snapshot.channels.iter().map(|one| (label("name", &one.reading.name), one)).collect();
     page.table(CHANNELS, &channels);
-    let fills = channels.iter().map(|(labels, channel)| (labels.clone(), channel.fill));
-    page.family("channel_fill_ratio", "Room taken, by events or by bytes.", fills);
-    let lags = channels
-        .iter()
-        .filter_map(|(labels, channel)| Some((labels.clone(), channel.shared.as_ref()?.lag? as f64)));
-    page.family("channel_lag_events", "Records behind, in the Kafka partitions that it holds.", lags);
-    let ages = channels.iter().map(|(labels, channel)| {
-        (labels.clone(), channel.oldest_event_at.map_or(0.0, |at| snapshot.age(at).as_secs_f64()))
+    page.column("channel_fill_ratio", "Room taken, by events or by bytes.", &channels, |one| Some(one.fill));
+    let help = "Records behind, in the Kafka partitions that it holds.";
+    page.column("channel_lag_events", help, &channels, |one| Some(one.shared.as_ref()?.lag? as f64));
+    page.column("channel_oldest_event_seconds", "How long its oldest event has waited.", &channels, |one| {
+        Some(one.oldest_event_at.map_or(0.0, |at| snapshot.age(at).as_secs_f64()))
     });
-    page.family("channel_oldest_event_seconds", "How long its oldest event has waited.", ages);
     let sinks: Vec<_> =
         snapshot.sinks.iter().map(|one| (label("name", &one.reading.name), &one.reading.counters)).collect();
     page.table(SINKS, &sinks);
     let closed = sinks.iter().flat_map(|(labels, counters)| {
-        counters
-            .files_closed
-            .iter()
-            .map(move |(reason, count)| (labels.clone() + &label("reason", reason), *count as f64))
+        let counts = counters.files_closed.iter();
+        counts.map(move |(reason, count)| (labels.clone() + &label("reason", reason), *count as f64))
     });
     page.family("sink_closed_files_total", "Files finished, by the reason.", closed);
     page.declare("sink_delivery_seconds", "From handing a batch to the sink until its answer.", "histogram");
@@ -129,11 +132,8 @@ pub fn render(snapshot: &Snapshot) -> String {
         let bounds = Latency::bounds().map(|bound| bound.as_secs_f64().to_string()).chain(["+Inf".into()]);
         for (index, bound) in bounds.enumerate() {
             let within: u64 = latency.buckets.iter().take(index + 1).sum();
-            page.sample(
-                "sink_delivery_seconds_bucket",
-                &(labels.clone() + &label("le", &bound)),
-                within as f64,
-            );
+            let labels = labels.clone() + &label("le", &bound);
+            page.sample("sink_delivery_seconds_bucket", &labels, within as f64);
         }
         page.sample("sink_delivery_seconds_sum", labels, latency.total_micros as f64 / 1e6);
         page.sample("sink_delivery_seconds_count", labels, latency.count() as f64);
@@ -142,33 +142,22 @@ pub fn render(snapshot: &Snapshot) -> String {
     let all = snapshot
         .components()
         .map(|(kind, one)| (label("kind", kind.word()) + &label("name", &one.name), one));
-    page.table::<Reading>(
-        &[
-            ("faults_total", "Failed operations.", |one| one.counters.faults),
-            ("standing_faults", "Faults that are not over.", |one| one.faults.len() as u64),
-            ("dirty_events_total", "Events put in the dirty log.", |one| one.counters.dirty),
-            ("paused", "1 while it is paused.", |one| (one.phase == Phase::Paused).into()),
-        ],
-        &all.collect::<Vec<_>>(),
-    );
+    page.table(COMPONENTS, &all.collect::<Vec<_>>());
     let free = snapshot.disks().filter_map(|(user, disk)| {
         Some((label("name", user) + &label("path", &disk.path.to_string_lossy()), disk.free_bytes? as f64))
     });
     page.family("disk_free_bytes", "Free space where it keeps its files.", free);
-    let (process, figure) = (&snapshot.process, |count: Option<u64>| count.map(|count| count as f64));
-    page.single("dirty_log_events", "Events that the dirty log holds.", figure(snapshot.dirty.events));
-    page.single("resident_memory_bytes", "Memory of the process.", figure(process.resident_bytes));
-    page.single("open_handles", "Open files and sockets.", figure(process.handles));
-    page.single(
-        "cpu_ratio",
-        "Use of one core.",
-        process.cpu_percent.map(|percent| f64::from(percent) / 100.0),
-    );
-    page.single(
-        "start_time_seconds",
-        "When the agent started.",
-        Some(snapshot.started_at.as_second() as f64),
-    );
+    let process = &snapshot.process;
+    let figure = |count: Option<u64>| count.map(|count| count as f64);
+    for (name, help, value) in [
+        ("dirty_log_events", "Events that the dirty log holds.", figure(snapshot.dirty.events)),
+        ("resident_memory_bytes", "Memory of the process.", figure(process.resident_bytes)),
+        ("open_handles", "Open files and sockets.", figure(process.handles)),
+        ("cpu_ratio", "Use of one core.", process.cpu_percent.map(|percent| f64::from(percent) / 100.0)),
+        ("start_time_seconds", "When the agent started.", Some(snapshot.started_at.as_second() as f64)),
+    ] {
+        page.family(name, help, value.map(|value| (String::new(), value)));
+    }
     page.text
 }
 
