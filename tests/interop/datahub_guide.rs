@@ -69,13 +69,20 @@ fn fields<'a>(rows: impl IntoIterator<Item = &'a str>) -> Vec<Value> {
     rows.into_iter().map(|row| row.split(',').collect()).collect()
 }
 
+fn ingest_delimited_rows(number: usize, file: &str, count: usize) {
+    let example = Example::new(number);
+    assert_eq!(example.rows().len(), count);
+    assert_eq!(example.ingest(file, &example.rows()), fields(example.rows()));
+}
+
 #[test]
-fn delimited_rows_from_exec_and_from_taildir() {
-    for (number, file, count) in [(1, "test.csv", 10), (3, "app.log", 1)] {
-        let example = Example::new(number);
-        assert_eq!(example.rows().len(), count);
-        assert_eq!(example.ingest(file, &example.rows()), fields(example.rows()));
-    }
+fn delimited_rows_from_exec() {
+    ingest_delimited_rows(1, "test.csv", 10);
+}
+
+#[test]
+fn delimited_rows_from_taildir() {
+    ingest_delimited_rows(3, "app.log", 1);
 }
 
 #[test]

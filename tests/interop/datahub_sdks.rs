@@ -6,11 +6,32 @@ use crate::support::*;
 
 const ROWS: &str = "1,数据 café,true,1254275.1144629316,1573206062763,12345678901234567890.123456789\n2,,false,0.5,null,1.10\n";
 
-/// Each SDK with every form on the wire that it can send. Python's `deflate` compresses only replies.
-const FORMS: [(Sdk, &[&str]); 2] = [
-    (Sdk::Java, &["pb-none", "pb-lz4", "json-deflate"]),
-    (Sdk::Python, &["json-none", "json-lz4", "pb-lz4", "pb-zlib", "json-deflate"]),
-];
+/// Every form on the wire that an SDK can send. Python's `deflate` compresses only replies.
+fn forms(sdk: Sdk) -> &'static [&'static str] {
+    match sdk {
+        Sdk::Java => &["pb-none", "pb-lz4", "json-deflate"],
+        Sdk::Python => &["json-none", "json-lz4", "pb-lz4", "pb-zlib", "json-deflate"],
+    }
+}
+
+/// Makes each scenario a test with each SDK.
+macro_rules! with_both_sdks {
+    ($($scenario:ident,)*) => {
+        mod java {
+            $(#[test] fn $scenario() { super::$scenario(super::Sdk::Java) })*
+        }
+        mod python {
+            $(#[test] fn $scenario() { super::$scenario(super::Sdk::Python) })*
+        }
+    };
+}
+
+with_both_sdks! {
+    it_manages_projects_topics_shards_and_subscriptions_in_the_emulator,
+    it_reads_what_the_sink_wrote,
+    the_source_reads_what_it_wrote_and_follows_its_reset,
+    it_shares_a_group_with_the_source,
+}
 
 fn hub(scratch: &Scratch, shards: u32) -> Hub<'_> {
     scratch.hub("lab/rows", &format!("--columns {GUIDE_COLUMNS} --shards {shards}"))
@@ -27,15 +48,11 @@ fn run(hub: &Hub, sdk: Sdk, arguments: &str) -> String {
     peer.log()
 }
 
-#[test]
-fn the_sdks_manage_projects_topics_shards_and_subscriptions_in_the_emulator() {
-    for sdk in [Sdk::Java, Sdk::Python] {
-        run(&hub(&Scratch::new(), 1), sdk, "pb-lz4 administer");
-    }
+fn it_manages_projects_topics_shards_and_subscriptions_in_the_emulator(sdk: Sdk) {
+    run(&hub(&Scratch::new(), 1), sdk, "pb-lz4 administer");
 }
 
-#[test]
-fn the_sdks_read_what_the_sink_wrote() {
+fn it_reads_what_the_sink_wrote(sdk: Sdk) {
     let scratch = Scratch::new();
     let hub = hub(&scratch, 1);
     scratch.write("in/a.log", ROWS.repeat(10));
@@ -44,32 +61,28 @@ fn the_sdks_read_what_the_sink_wrote() {
     ));
     let _agent = scratch.agent("a", &flow(TAIL, MEMORY, &sink));
     hub.expect_records(20);
-    for (sdk, forms) in FORMS {
-        for form in forms {
-            assert_eq!(rows_in(&run(&hub, sdk, &format!("{form} read"))), ROWS.repeat(10), "{sdk:?} {form}");
-        }
+    for form in forms(sdk) {
+        assert_eq!(rows_in(&run(&hub, sdk, &format!("{form} read"))), ROWS.repeat(10), "{form}");
     }
 }
 
-#[test]
-fn the_source_reads_what_the_sdks_wrote_and_follows_their_resets() {
-    for (sdk, forms) in FORMS {
-        let scratch = Scratch::new();
-        let hub = hub(&scratch, 1);
-        scratch.write("rows.csv", ROWS.repeat(10));
-        let agent = scratch.agent("a", &flow(&hub.source(""), MEMORY, ROLL));
-        for form in forms.iter() {
-            drop(run(&hub, sdk, &format!("{form} write rows.csv")));
-        }
-        scratch.expect_output(ROWS.repeat(10 * forms.len()));
-        run(&hub, sdk, "json-none rewind");
-        scratch.expect_output(ROWS.repeat(20 * forms.len()));
-        agent.expect_log("follows a reset");
+fn the_source_reads_what_it_wrote_and_follows_its_reset(sdk: Sdk) {
+    let forms = forms(sdk);
+    let scratch = Scratch::new();
+    let hub = hub(&scratch, 1);
+    scratch.write("rows.csv", ROWS.repeat(10));
+    let agent = scratch.agent("a", &flow(&hub.source(""), MEMORY, ROLL));
+    for form in forms {
+        run(&hub, sdk, &format!("{form} write rows.csv"));
     }
+    scratch.expect_output(ROWS.repeat(10 * forms.len()));
+    run(&hub, sdk, "json-none rewind");
+    scratch.expect_output(ROWS.repeat(20 * forms.len()));
+    agent.expect_log("follows a reset");
 }
 
 /// The SDK joins after the source, takes half of the shards, and leaves them to it again.
-fn share_a_group_with(sdk: Sdk) {
+fn it_shares_a_group_with_the_source(sdk: Sdk) {
     let scratch = Scratch::new();
     let hub = hub(&scratch, 4);
     let rows = |numbers: std::ops::Range<u32>| {
@@ -95,14 +108,4 @@ fn share_a_group_with(sdk: Sdk) {
     assert!(peer.wait().success());
     hub.run_on("write", &rows(80..120));
     scratch.expect_every_line(&["out"], &rows(80..120));
-}
-
-#[test]
-fn the_java_consumer_shares_a_group_with_the_source() {
-    share_a_group_with(Sdk::Java);
-}
-
-#[test]
-fn the_python_consumer_shares_a_group_with_the_source() {
-    share_a_group_with(Sdk::Python);
 }

@@ -4,6 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
+use crate::kafka::BROKER;
+use crate::shared::Shared;
 use crate::support::*;
 
 struct Guide(String);
@@ -84,13 +86,19 @@ fn extract(database: &Database, scratch: &Scratch, arguments: &str) -> (bool, St
     (output.status.success(), String::from_utf8_lossy(&output.stderr).into_owned())
 }
 
+const ORDERS: u64 = 100_000;
+
+static MARIADB: Shared<Database> = Shared::new(Database::mariadb);
+
+fn create_orders(database: &Database) {
+    database.sql(&format!(
+        "CREATE TABLE Orders (id INT PRIMARY KEY, item VARCHAR(40)); INSERT INTO Orders SELECT seq, MD5(seq) FROM seq_1_to_{ORDERS}"
+    ));
+}
+
 #[test]
-fn loads_go_from_mariadb_to_kafka() {
-    let (database, broker) = (Database::mariadb(), Broker::start());
-    the_guides_load_survives_a_kill(&database, &broker);
-    the_examples_load(&database, &broker);
-    a_load_is_one_snapshot_and_is_followed_as_it_is_written(&database);
-    every_type_is_carried_or_refused(&database);
+fn every_type_is_carried_or_refused_from_mariadb() {
+    every_type_is_carried_or_refused(&MARIADB.get());
 }
 
 #[test]
@@ -98,14 +106,14 @@ fn every_type_is_carried_or_refused_from_oceanbase() {
     every_type_is_carried_or_refused(&Database::oceanbase());
 }
 
-const ORDERS: u64 = 100_000;
-
-fn the_guides_load_survives_a_kill(database: &Database, broker: &Broker) {
+#[test]
+fn the_guides_load_survives_a_kill() {
+    // The guide loads every table of its server.
+    let database = &Database::mariadb();
+    create_orders(database);
+    let broker = &*BROKER.get();
     let (guide, scratch) = (Guide::new("initial-load-to-kafka"), Scratch::new());
-    database.sql(&format!(
-        "CREATE TABLE Orders (id INT PRIMARY KEY, item VARCHAR(40)); INSERT INTO Orders SELECT seq, MD5(seq) FROM seq_1_to_{ORDERS};
-         CREATE USER ogg IDENTIFIED BY 'p w'; GRANT SELECT ON *.* TO ogg"
-    ));
+    database.sql("CREATE USER ogg IDENTIFIED BY 'p w'; GRANT SELECT ON *.* TO ogg");
     let parameters = guide.cut("EXTRACT eil\nTCPFlushBytes", "TABLE");
     scratch.write(
         "dirprm/eil.prm",
@@ -174,7 +182,10 @@ fn the_guides_load_survives_a_kill(database: &Database, broker: &Broker) {
     assert!((1..=ORDERS).all(|id| ids.contains(&id)), "only {} rows arrived", ids.len());
 }
 
-fn the_examples_load(database: &Database, broker: &Broker) {
+#[test]
+fn the_examples_load() {
+    let database = &*MARIADB.exclusive();
+    let broker = &*BROKER.get();
     let scratch = Scratch::new();
     scratch.copy_goldengate_examples("127.0.0.1:9092", &broker.address());
     database.sql("CREATE DATABASE shop; USE shop; CREATE TABLE tmp_a (a INT); CREATE TABLE Stock (a INT, b INT, PRIMARY KEY (a, b)); INSERT INTO Stock VALUES (1, 2), (3, 4)");
@@ -222,8 +233,11 @@ fn the_examples_load(database: &Database, broker: &Broker) {
     }
 }
 
-fn a_load_is_one_snapshot_and_is_followed_as_it_is_written(database: &Database) {
+#[test]
+fn a_load_is_one_snapshot_and_is_followed_as_it_is_written() {
+    let database = &*MARIADB.get();
     let scratch = Scratch::new();
+    create_orders(database);
     database.sql("CREATE TABLE Payments (id INT PRIMARY KEY); INSERT INTO Payments VALUES (1)");
     // The load waits at the last order until the lock is let go.
     database.sql("DELIMITER //\nCREATE FUNCTION pass() RETURNS BOOL READS SQL DATA BEGIN DO GET_LOCK('gate', 90); RETURN TRUE; END//");

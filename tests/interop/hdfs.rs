@@ -1,8 +1,8 @@
-//! The HDFS sink against a real NameNode and DataNode. A cluster is slow to start, so each serves
-//! several scenarios.
+//! The HDFS sink against a real NameNode and DataNode.
 
 use std::collections::{BTreeMap, HashSet};
 
+use crate::shared::Shared;
 use crate::support::*;
 
 const KERBEROS: &str = "-Djava.security.krb5.conf=krb5.conf";
@@ -12,18 +12,22 @@ const AVRO_BODIES: &str =
     "hdfs.fileType=DataStream;serializer=org.apache.flume.sink.hdfs.AvroEventSerializer$Builder";
 const EVERY_ESCAPE: &str = "%Y-%y-%m-%n-%d-%e-%j/%H-%k-%I-%l-%M-%S-%p-%z/%a-%A-%b-%B/%D/%s-%%-%q%-%{absent}-%[localhost]-%[IP]-%[fqdn]";
 
-#[test]
-fn on_one_name_node() {
+pub static PLAIN: Shared<Hdfs> = Shared::new(|| {
+    let home = Scratch::new();
+    Hdfs { cluster: home.cluster(SMALL_JVM, &[]), home }
+});
+
+pub struct Hdfs {
+    pub cluster: Cluster,
+    home: Scratch,
+}
+
+/// A directory in which `--conf hadoop` leads to the cluster.
+pub fn client_of(cluster: &Cluster) -> Scratch {
     let scratch = Scratch::new();
-    let cluster = scratch.cluster(SMALL_JVM, &[]);
     scratch.site("hadoop/core-site.xml", &format!("fs.defaultFS={}", cluster.url("")));
     scratch.site("hadoop/hdfs-site.xml", "dfs.blocksize=1m");
-    paths_and_contents_equal_flumes(&scratch, &cluster);
-    large_files_of_every_codec_are_read_back(&scratch, &cluster);
-    crate::nifi::the_guides_example_runs(&scratch, &cluster);
-    a_torn_write_is_cut_off(&scratch, &cluster);
-    kills_lose_nothing(&scratch, &cluster);
-    a_restart_of_the_cluster_loses_nothing(&scratch, &cluster);
+    scratch
 }
 
 /// One source whose events go to each of these sinks, by its name.
@@ -51,9 +55,12 @@ fn by_rank(files: BTreeMap<String, String>) -> BTreeMap<String, String> {
     files.into_iter().map(ranked).collect()
 }
 
-fn paths_and_contents_equal_flumes(scratch: &Scratch, cluster: &Cluster) {
+#[test]
+fn paths_and_contents_equal_flumes() {
+    let cluster = &PLAIN.get().cluster;
+    let scratch = &client_of(cluster);
     scratch.write("line.avsc", r#"{"type": "fixed", "name": "Line", "size": 14}"#);
-    cluster.ask(&["put", "line.avsc", "/line.avsc"]);
+    cluster.ask(&["put", &scratch.absolute("line.avsc"), "/line.avsc"]);
     let small = "hdfs.rollCount=10;hdfs.rollSize=1024";
     let mut sinks = vec![
         ("defaults".to_owned(), "", small.to_owned()),
@@ -103,7 +110,7 @@ fn paths_and_contents_equal_flumes(scratch: &Scratch, cluster: &Cluster) {
         fan_out(&rpc_source("avro", port), &sinks.iter().map(sink).collect::<Vec<_>>())
     };
     let ports = [free_port(), free_port()];
-    scratch.write("flume.conf", configuration("flume", ports[0]));
+    scratch.write("flume.conf", configuration("theirs", ports[0]));
     let class_path =
         [scratch.path("hadoop"), peer("flume").join("*"), peer("hadoop").join("lz4-java-1.8.0.jar")];
     let mut java = scratch.java("flume", &format!("{SMALL_JVM} -Duser.language=en -Duser.country=US"));
@@ -127,13 +134,15 @@ fn paths_and_contents_equal_flumes(scratch: &Scratch, cluster: &Cluster) {
     // A sink that has begun on the second of these is done with all before the first.
     for marker in ["first", "second"] {
         send(marker, "1", 0..1);
-        wait_until("Flume has the marker", || cluster.list(&format!("/flume/{marker}")).len() == sinks.len());
+        wait_until("Flume has the marker", || {
+            cluster.list(&format!("/theirs/{marker}")).len() == sinks.len()
+        });
     }
     flume.signal(Signal::TERM);
     ours.stop();
     flume.wait();
 
-    let [expected, found] = ["/flume/web", "/ours/web"].map(|root| by_rank(cluster.read(root)));
+    let [expected, found] = ["/theirs/web", "/ours/web"].map(|root| by_rank(cluster.read(root)));
     assert_eq!(found.keys().collect::<Vec<_>>(), expected.keys().collect::<Vec<_>>());
     for (path, text) in &expected {
         assert_eq!(&found[path], text, "{path}");
@@ -144,11 +153,14 @@ fn paths_and_contents_equal_flumes(scratch: &Scratch, cluster: &Cluster) {
             cluster.ask(&["list", root]).lines().map(|line| line.split_once('\t').unwrap().1.into()),
         )
     };
-    assert_eq!(owners("/ours"), owners("/flume"));
+    assert_eq!(owners("/ours"), owners("/theirs"));
 }
 
 /// Many pieces and blocks, some of which do not shrink, and syncs at odd lengths.
-fn large_files_of_every_codec_are_read_back(scratch: &Scratch, cluster: &Cluster) {
+#[test]
+fn large_files_of_every_codec_are_read_back() {
+    let cluster = &PLAIN.get().cluster;
+    let scratch = &client_of(cluster);
     let mut random = fastrand::Rng::with_seed(1);
     let noise: String = std::iter::repeat_with(|| random.alphanumeric()).take(150_000).collect();
     let text = format!("{}{noise}\n\n{}", numbered(0..40_000), numbered(40_000..80_000));
@@ -173,7 +185,6 @@ fn large_files_of_every_codec_are_read_back(scratch: &Scratch, cluster: &Cluster
         agent.expect_metric(&format!("SINK.{name}"), "EventDrainSuccessCount", 80_002);
     }
     agent.stop();
-    std::fs::remove_file(scratch.path("in/large.log")).unwrap();
 
     let files = cluster.read("/large");
     assert_eq!(files.len(), sinks.len());
@@ -187,15 +198,18 @@ fn large_files_of_every_codec_are_read_back(scratch: &Scratch, cluster: &Cluster
         );
     }
     let lzop = files.keys().find(|name| name.ends_with(".lzo")).unwrap();
-    cluster.ask(&["get", &format!("/large/{lzop}"), "copy.lzo"]);
+    cluster.ask(&["get", &format!("/large/{lzop}"), &scratch.absolute("copy.lzo")]);
     let unpacked = scratch.command("lzop").args(["-dc", "copy.lzo"]).output().unwrap();
     assert!(unpacked.status.success() && unpacked.stdout == text.as_bytes(), "{:?}", unpacked.stderr);
 }
 
 /// No kill can be timed to tear a write, so this sets up what one would leave.
-fn a_torn_write_is_cut_off(scratch: &Scratch, cluster: &Cluster) {
+#[test]
+fn a_torn_write_is_cut_off() {
+    let cluster = &PLAIN.get().cluster;
+    let scratch = &client_of(cluster);
     scratch.write("torn", "whole\nto");
-    cluster.ask(&["put", "torn", "/torn/a.1.tmp"]);
+    cluster.ask(&["put", &scratch.absolute("torn"), "/torn/a.1.tmp"]);
     let entry = serde_json::json!({
         "version": 1, "file_system": cluster.url(""), "in_use": "/torn/a.1.tmp", "stem": "/torn/a.", "number": 1,
         "suffix": "", "trailer": [], "synced": 6, "written": 11,
@@ -257,7 +271,10 @@ impl Load<'_> {
     }
 }
 
-fn kills_lose_nothing(scratch: &Scratch, cluster: &Cluster) {
+#[test]
+fn kills_lose_nothing() {
+    let cluster = &PLAIN.get().cluster;
+    let scratch = &client_of(cluster);
     let mut load = Load { scratch, name: "kills", lines: 0 };
     let start = |load: &Load, codec| {
         let sink = format!("{NO_ROLLS};{COMPRESSED}={codec};hdfs.path={}", cluster.url("/kills"));
@@ -274,7 +291,10 @@ fn kills_lose_nothing(scratch: &Scratch, cluster: &Cluster) {
     load.finish(agent, cluster);
 }
 
-fn a_restart_of_the_cluster_loses_nothing(scratch: &Scratch, cluster: &Cluster) {
+#[test]
+fn a_restart_of_the_cluster_loses_nothing() {
+    let cluster = &PLAIN.exclusive().cluster;
+    let scratch = &client_of(cluster);
     let mut load = Load { scratch, name: "restart", lines: 0 };
     let sink = format!(
         "{NO_ROLLS};{STREAM};hdfs.callTimeout=5000;hdfs.retryInterval=2;hdfs.path={}",
@@ -293,10 +313,10 @@ fn a_restart_of_the_cluster_loses_nothing(scratch: &Scratch, cluster: &Cluster) 
     load.finish(agent, cluster);
 }
 
-#[test]
-fn with_kerberos_a_proxy_user_and_a_failover() {
+/// Two NameNodes behind Kerberos. Agents run in its `home`, which has the keytabs.
+static SECURE: Shared<(Hdfs, Process)> = Shared::new(|| {
     let scratch = Scratch::new();
-    let _kdc = crate::kerberos::kdc(&scratch, "1h");
+    let kdc = crate::kerberos::kdc(&scratch, "1h");
     let cluster = scratch.cluster(&format!("{SMALL_JVM} {KERBEROS}"), &["secure"]);
     let [one, two] = &cluster.name_nodes[..] else { panic!("two NameNodes") };
     scratch.site(
@@ -310,13 +330,24 @@ fn with_kerberos_a_proxy_user_and_a_failover() {
             dfs.namenode.rpc-address.lake.a={one};dfs.namenode.rpc-address.lake.b={two}"
         ),
     );
-    let options = format!("--conf hadoop {KERBEROS} {WITH_METRICS}");
-    let login = |name| {
-        format!("hdfs.kerberosPrincipal={name}/localhost@FLUMEN.TEST;hdfs.kerberosKeytab={name}.keytab")
-    };
-    let mut load = Load { scratch: &scratch, name: "secure", lines: 0 };
-    let sink = format!("{NO_ROLLS};{STREAM};hdfs.path=hdfs://lake/secure;hdfs.retryInterval=2");
+    (Hdfs { cluster, home: scratch }, kdc)
+});
 
+fn secure_agent(scratch: &Scratch, name: &str, configuration: &str) -> Process {
+    scratch.agent_with(name, configuration, &format!("--conf hadoop {KERBEROS} {WITH_METRICS}"))
+}
+
+fn secure_sink(settings: &str) -> String {
+    format!("{NO_ROLLS};{STREAM};hdfs.path=hdfs://lake/secure;hdfs.retryInterval=2;{settings}")
+}
+
+fn login(name: &str) -> String {
+    format!("hdfs.kerberosPrincipal={name}/localhost@FLUMEN.TEST;hdfs.kerberosKeytab={name}.keytab")
+}
+
+#[test]
+fn each_refusal_of_kerberos_is_named() {
+    let (Hdfs { home, .. }, _kdc) = &*SECURE.get();
     let refusals = [
         (String::new(), "it requires Kerberos"),
         (login("stranger"), "Kerberos: "),
@@ -325,22 +356,25 @@ fn with_kerberos_a_proxy_user_and_a_failover() {
     ];
     let start = |(settings, cause): (String, &'static str)| {
         let name = cause.replace(|c: char| !c.is_alphabetic(), "");
-        (scratch.agent_with(&name, &flow(TAIL, MEMORY, &format!("{sink};{settings}")), &options), cause)
+        let source = TAIL.replace("positions", &name);
+        (secure_agent(home, &name, &flow(&source, MEMORY, &secure_sink(&settings))), cause)
     };
     for (agent, cause) in refusals.map(start) {
         let fault = agent.expect_log("cannot write to hdfs://lake/secure");
         assert!(fault.contains(cause), "{fault}");
     }
+}
 
-    let agent = scratch.agent_with(
-        "secure",
-        &load.flow(&format!("{sink};{};hdfs.proxyUser=etl", login("client"))),
-        &options,
-    );
+#[test]
+fn a_proxy_user_writes_through_a_failover() {
+    let (Hdfs { cluster, home }, _kdc) = &*SECURE.exclusive();
+    let mut load = Load { scratch: home, name: "secure", lines: 0 };
+    let sink = secure_sink(&format!("{};hdfs.proxyUser=etl", login("client")));
+    let agent = secure_agent(home, "secure", &load.flow(&sink));
     load.until_more_is_delivered(&agent);
     cluster.ask(&["failover"]);
     load.until_more_is_delivered(&agent);
-    load.finish(agent, &cluster);
+    load.finish(agent, cluster);
     let files = cluster.ask(&["list", "/secure"]);
     assert!(files.lines().all(|line| line.ends_with("\tetl\trw-r-----")), "{files}");
 }

@@ -18,6 +18,7 @@ mod nifi;
 mod oceanbase;
 mod packages;
 mod positions;
+mod shared;
 mod soak;
 mod syslog;
 mod tls;

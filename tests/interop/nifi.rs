@@ -1,18 +1,22 @@
 //! The example of NiFi's guide to ExecuteFlumeSink, fed by NiFi's own FlowFile packager.
 
+use crate::hdfs::{PLAIN, client_of};
 use crate::support::*;
 
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/conf/nifi-hdfs.properties");
 
 /// `hadoop/core-site.xml` names the cluster, since the example's path has no scheme.
-pub fn the_guides_example_runs(scratch: &Scratch, cluster: &Cluster) {
+#[test]
+fn the_guides_example_runs() {
+    let cluster = &PLAIN.get().cluster;
+    let scratch = &client_of(cluster);
     std::fs::copy(EXAMPLE, scratch.path("guide.properties")).unwrap();
     let sink = "--sink-type HDFS --agent-name a1 --sink-name k1 --flume-configuration guide.properties \
         --conf hadoop -Duser.timezone=UTC --timeout 90";
     // An attribute of this length needs the long form of a length.
     let long = format!("note={}", "é".repeat(40_000));
-    cluster.ask(&["pack", "flowfiles", "数", "timestamp=1709615229123", &long]);
-    cluster.ask(&["pack", "flowfiles", "", "timestamp=1709615829123", "filename=empty"]);
+    cluster.ask(&["pack", &scratch.absolute("flowfiles"), "数", "timestamp=1709615229123", &long]);
+    cluster.ask(&["pack", &scratch.absolute("flowfiles"), "", "timestamp=1709615829123", "filename=empty"]);
     let stream = std::fs::read(scratch.path("flowfiles")).unwrap();
 
     assert_eq!(scratch.exec_sink(sink, &stream).0, 0);

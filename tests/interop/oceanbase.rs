@@ -4,6 +4,7 @@
 
 use std::collections::HashSet;
 
+use crate::shared::Shared;
 use crate::support::*;
 
 const PASSWORD: &str = "hunter2";
@@ -39,32 +40,38 @@ fn expect_rows(database: &Database, query: &str, expected: &str) {
     assert_eq!(rows, expected);
 }
 
-#[test]
-fn oceanbase() {
-    scenarios(&mut Database::oceanbase());
-}
+static OCEANBASE: Shared<Database> = Shared::new(|| with_user(Database::oceanbase()));
+static MARIADB: Shared<Database> = Shared::new(|| with_user(Database::mariadb()));
 
-#[test]
-fn mariadb() {
-    let database = &mut Database::mariadb();
-    scenarios(database);
-    tls_is_required_checked_and_mutual(database);
-    a_table_without_transactions_gets_each_row_once(database);
-    a_table_that_is_out_of_ids_is_a_fault(database);
-}
-
-fn scenarios(database: &mut Database) {
+fn with_user(database: Database) -> Database {
     database.sql(&format!(
         "CREATE USER app IDENTIFIED BY '{PASSWORD}'; GRANT INSERT, UPDATE, SELECT ON test.* TO app"
     ));
-    the_single_node_file_runs_as_printed(database);
-    the_two_node_layout_runs_once_its_mistakes_are_corrected(database);
-    values_and_names_stay_text_under_any_sql_mode(database);
-    a_refused_row_is_dirty_and_the_rest_land_once(database);
-    the_example_maps_json_and_upserts(database);
-    each_fault_has_its_own_message_and_is_retried(database);
-    a_dropped_connection_is_no_alarm_and_a_dead_host_is_passed_over(database);
-    a_server_that_is_killed_under_load_loses_nothing(database);
+    database
+}
+
+/// Makes each scenario a test on each engine, which it has to itself or not.
+macro_rules! on_both_engines {
+    ($($access:ident $scenario:ident,)*) => {
+        mod on_mariadb {
+            $(#[test] fn $scenario() { super::$scenario(&mut super::MARIADB.$access()) })*
+        }
+        mod on_oceanbase {
+            $(#[test] fn $scenario() { super::$scenario(&mut super::OCEANBASE.$access()) })*
+        }
+    };
+}
+
+on_both_engines! {
+    get a_refused_row_is_dirty_and_the_rest_land_once,
+    get the_example_maps_json_and_upserts,
+    get each_fault_has_its_own_message_and_is_retried,
+    get a_dropped_connection_is_no_alarm_and_a_dead_host_is_passed_over,
+    // Both of the guide's layouts write to its table.
+    exclusive the_single_node_file_runs_as_printed,
+    exclusive the_two_node_layout_runs_once_its_mistakes_are_corrected,
+    exclusive values_and_names_stay_text_under_any_sql_mode,
+    exclusive a_server_that_is_killed_under_load_loses_nothing,
 }
 
 fn filled_in(database: &Database, file: String) -> String {
@@ -106,7 +113,7 @@ fn expect_the_log_to_arrive(database: &Database, scratch: &Scratch) {
     expect_rows(database, query, &numbered(0..200));
     let from_local_time = "ABS(TIMESTAMPDIFF(MINUTE, createTime, UTC_TIMESTAMP() + INTERVAL 8 HOUR))";
     assert_eq!(
-        database.sql(&format!("SELECT MAX({from_local_time}) < 15 FROM flume_data; DELETE FROM flume_data")),
+        database.sql(&format!("SELECT MAX({from_local_time}) < 15 FROM flume_data; DROP TABLE flume_data")),
         "1\n"
     );
 }
@@ -126,6 +133,7 @@ fn the_single_node_file_runs_as_printed(database: &Database) {
 
 fn the_two_node_layout_runs_once_its_mistakes_are_corrected(database: &Database) {
     let (scratch, port) = (Scratch::new(), free_port().to_string());
+    create(database, "flume_data");
     let local = |file| filled_in(database, file).replace("0.0.0.0", "127.0.0.1").replace("4141", &port);
     let collector = local(from_the_guide("agent2.sources = avroSource", "batchSize=5"));
     scratch.write("oceanbase.conf", &collector);
@@ -315,7 +323,9 @@ fn a_server_that_is_killed_under_load_loses_nothing(database: &mut Database) {
     assert!(scratch.read("a.state/dirty.jsonl").is_empty());
 }
 
-fn tls_is_required_checked_and_mutual(database: &Database) {
+#[test]
+fn tls_is_required_checked_and_mutual() {
+    let database = &*MARIADB.get();
     let (scratch, home) = (Scratch::new(), database.home.root().display());
     scratch.certificate("stranger", 10);
     scratch.write("in/a.log", numbered(0..10));
@@ -339,7 +349,9 @@ fn tls_is_required_checked_and_mutual(database: &Database) {
     expect_rows(database, "SELECT message FROM secured ORDER BY id", &numbered(0..10));
 }
 
-fn a_table_without_transactions_gets_each_row_once(database: &Database) {
+#[test]
+fn a_table_without_transactions_gets_each_row_once() {
+    let database = &*MARIADB.get();
     let scratch = Scratch::new();
     database.sql("CREATE TABLE plain (message VARCHAR(20), createTime DATETIME) ENGINE = MyISAM");
     scratch.write("in/a.log", [numbered(0..5), "x".repeat(21) + "\n", numbered(5..10)].concat());
@@ -348,7 +360,9 @@ fn a_table_without_transactions_gets_each_row_once(database: &Database) {
     expect_rows(database, "SELECT message FROM plain", &numbered(0..10));
 }
 
-fn a_table_that_is_out_of_ids_is_a_fault(database: &Database) {
+#[test]
+fn a_table_that_is_out_of_ids_is_a_fault() {
+    let database = &*MARIADB.get();
     let scratch = Scratch::new();
     database.sql(
         "CREATE TABLE spent (id TINYINT AUTO_INCREMENT PRIMARY KEY, message TEXT, createTime DATETIME) \

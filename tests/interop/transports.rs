@@ -74,23 +74,29 @@ fn thrift_binary() {
     relay(&Scratch::new(), "thrift", "protocol=binary", "protocol=binary", "");
 }
 
+fn serve_the_java_client(protocol: &str, client_type: &str) {
+    let (scratch, port, log) = (Scratch::new(), free_port(), awkward_log());
+    scratch.write("in/a.log", &log);
+    let sink = format!("{ROLL};sink.serializer=header_and_text");
+    let agent = scratch.agent_with("a", &flow(&rpc_source(protocol, port), MEMORY, &sink), WITH_METRICS);
+    agent.expect_log("listening on");
+
+    let (succeeded, printed) =
+        java_client(&scratch, &format!("client.type={client_type};hosts=h;hosts.h=127.0.0.1:{port}"), "");
+
+    assert!(succeeded, "{printed}");
+    let lines = log.split_inclusive(|&byte| byte == b'\n');
+    scratch.expect_output(lines.flat_map(|line| [b"{from=java} ", line].concat()).collect::<Vec<_>>());
+    let calls = ["AppendAcceptedCount", "AppendBatchAcceptedCount"].map(|key| agent.metric("SOURCE.r1", key));
+    assert_eq!(calls, [1, 15]);
+}
+
 #[test]
-fn flumes_java_client_is_served() {
-    for (protocol, client_type) in [("avro", "default"), ("thrift", "thrift")] {
-        let (scratch, port, log) = (Scratch::new(), free_port(), awkward_log());
-        scratch.write("in/a.log", &log);
-        let sink = format!("{ROLL};sink.serializer=header_and_text");
-        let agent = scratch.agent_with("a", &flow(&rpc_source(protocol, port), MEMORY, &sink), WITH_METRICS);
-        agent.expect_log("listening on");
+fn flumes_java_client_over_avro() {
+    serve_the_java_client("avro", "default");
+}
 
-        let (succeeded, printed) =
-            java_client(&scratch, &format!("client.type={client_type};hosts=h;hosts.h=127.0.0.1:{port}"), "");
-
-        assert!(succeeded, "{printed}");
-        let lines = log.split_inclusive(|&byte| byte == b'\n');
-        scratch.expect_output(lines.flat_map(|line| [b"{from=java} ", line].concat()).collect::<Vec<_>>());
-        let calls =
-            ["AppendAcceptedCount", "AppendBatchAcceptedCount"].map(|key| agent.metric("SOURCE.r1", key));
-        assert_eq!(calls, [1, 15]);
-    }
+#[test]
+fn flumes_java_client_over_thrift() {
+    serve_the_java_client("thrift", "thrift");
 }

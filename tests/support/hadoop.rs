@@ -8,8 +8,7 @@ use super::{Process, Scratch, connect, interop_file, read_until_closed};
 /// Settings under which one file takes everything.
 pub const NO_ROLLS: &str = "type=hdfs;hdfs.rollCount=0;hdfs.rollSize=0;hdfs.rollInterval=0";
 
-pub struct Cluster<'a> {
-    scratch: &'a Scratch,
+pub struct Cluster {
     control: u16,
     pub name_nodes: Vec<String>,
     pub process: Process,
@@ -17,7 +16,7 @@ pub struct Cluster<'a> {
 
 impl Scratch {
     /// `arguments` are the peer's.
-    pub fn cluster(&self, jvm_options: &str, arguments: &[&str]) -> Cluster<'_> {
+    pub fn cluster(&self, jvm_options: &str, arguments: &[&str]) -> Cluster {
         let mut java = self
             .java("hadoop", &format!("{jvm_options} -Xmx512m -Dorg.slf4j.simpleLogger.defaultLogLevel=warn"));
         java.arg(interop_file("peers/HadoopPeer.java")).args(arguments);
@@ -26,7 +25,12 @@ impl Scratch {
         let mut ports = ready.split(' ').skip(1);
         let control = ports.next().unwrap().parse().unwrap();
         let name_nodes = ports.map(|port| format!("127.0.0.1:{port}")).collect();
-        Cluster { scratch: self, control, name_nodes, process }
+        Cluster { control, name_nodes, process }
+    }
+
+    /// A file's name for a cluster that runs in another directory.
+    pub fn absolute(&self, name: &str) -> String {
+        self.path(name).display().to_string()
     }
 
     /// Writes one of Hadoop's XML files. The settings are separated by `;`.
@@ -55,7 +59,7 @@ impl Scratch {
     }
 }
 
-impl Cluster<'_> {
+impl Cluster {
     pub fn url(&self, path: &str) -> String {
         format!("hdfs://{}{path}", self.name_nodes[0])
     }
@@ -79,9 +83,8 @@ impl Cluster<'_> {
     /// Each of those files, as Hadoop's own classes decode it.
     #[track_caller]
     pub fn read(&self, directory: &str) -> BTreeMap<String, String> {
-        self.ask(&["export", directory, "exported"]);
-        let files = self.scratch.tree("exported");
-        let _ = std::fs::remove_dir_all(self.scratch.path("exported"));
-        files
+        let copy = Scratch::new();
+        self.ask(&["export", directory, &copy.absolute("exported")]);
+        copy.tree("exported")
     }
 }

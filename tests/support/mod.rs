@@ -14,6 +14,7 @@ mod replicat;
 mod scratch;
 mod terminal;
 mod trail;
+mod watchdog;
 mod web;
 
 use std::net::{TcpListener, TcpStream};

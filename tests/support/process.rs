@@ -7,12 +7,12 @@ use std::thread::JoinHandle;
 pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process};
 
-use super::{connect, wait_for};
+use super::{connect, wait_for, watchdog};
 
 /// For `agent_with`. The agent picks the port, and `Process::metrics` finds it in the log.
 pub const WITH_METRICS: &str = "-Dflume.monitoring.type=http -Dflume.monitoring.port=0";
 
-/// Killed when it is dropped. If a test fails, the end of what it printed is shown.
+/// Killed when it is dropped, or when the test binary ends. If a test fails, the end of what it printed is shown.
 pub struct Process {
     name: String,
     child: Child,
@@ -22,6 +22,7 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(name: &str, mut command: Command) -> Self {
+        watchdog::kill_at_exit(&mut command);
         let (reader, writer) = std::io::pipe().unwrap();
         let child = command.stdout(writer.try_clone().unwrap()).stderr(writer).spawn();
         let child = child.unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()));

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
-use super::{FLUMEN, Process, wait_for};
+use super::{FLUMEN, Process, wait_for, watchdog};
 
 /// A working directory with an empty `in/`. Every name here is relative to it.
 pub struct Scratch(TempDir);
@@ -15,6 +15,7 @@ impl Scratch {
     pub fn new() -> Self {
         // OceanBase's engine does not start a second time under a path that holds `.tmp`.
         let scratch = Self(TempDir::with_prefix_in("scratch-", env!("CARGO_TARGET_TMPDIR")).unwrap());
+        watchdog::remove_at_exit(scratch.root());
         fs::create_dir(scratch.path("in")).unwrap();
         scratch
     }

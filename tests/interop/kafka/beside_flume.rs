@@ -4,7 +4,9 @@ use super::*;
 
 const EVENTS: u64 = 200;
 
-pub fn both_write_the_same_records_and_read_each_others(broker: &Broker) {
+#[test]
+fn both_write_the_same_records_and_read_each_others() {
+    let broker = &*BROKER.get();
     let scratch = Scratch::new();
     scratch.write("in/a.log", numbered(0..EVENTS));
     broker.create_topic("seed", 1, &[]);
@@ -38,7 +40,7 @@ pub fn both_write_the_same_records_and_read_each_others(broker: &Broker) {
                 &TAIL
                     .replace("positions", own)
                     .replace("=in/", &format!("={}/", scratch.path("in").display())),
-                &channel(broker, &format!("kafka.topic={own}-channel")),
+                &channel(broker, &format!("kafka.topic={own}-channel;kafka.consumer.group.id={own}-writer")),
                 "",
             ],
             [

@@ -44,7 +44,9 @@ fn sum(positions: &[Value], figure: &str) -> u64 {
     positions.iter().filter_map(|position| position[figure].as_u64()).sum()
 }
 
-pub fn a_kill_loses_nothing_that_came_after_the_group_began(broker: &Broker) {
+#[test]
+fn a_kill_loses_nothing_that_came_after_the_group_began() {
+    let broker = &*BROKER.get();
     let scratch = Scratch::new();
     broker.create_topic("latest", 2, &[]);
     broker.write("latest", "from before\n");
@@ -59,7 +61,9 @@ pub fn a_kill_loses_nothing_that_came_after_the_group_began(broker: &Broker) {
     assert_eq!(sorted(scratch.expect_every_line(&["out"], &numbered(0..500))), numbered(0..500));
 }
 
-pub fn each_delivery_is_committed_while_the_agent_runs(broker: &Broker) {
+#[test]
+fn each_delivery_is_committed_while_the_agent_runs() {
+    let broker = &*BROKER.get();
     for (index, topic) in ["steady-source", "steady-channel"].into_iter().enumerate() {
         let scratch = Scratch::new();
         let (name, reader) = readers(broker, topic).into_iter().nth(index).unwrap();
@@ -73,8 +77,10 @@ pub fn each_delivery_is_committed_while_the_agent_runs(broker: &Broker) {
     }
 }
 
-pub fn a_stall_a_reload_and_a_stop_repeat_nothing(broker: &Broker) {
+#[test]
+fn a_stall_a_reload_and_a_stop_repeat_nothing() {
     const EVENTS: u64 = 200_000;
+    let broker = &*BROKER.get();
     broker.create_topic("backlog", 3, &[]);
     broker.write("backlog", &numbered(0..EVENTS - 3));
     for (name, reader) in readers(broker, "backlog") {
@@ -103,7 +109,9 @@ pub fn a_stall_a_reload_and_a_stop_repeat_nothing(broker: &Broker) {
 }
 
 /// A reload makes the member leave, and the frozen broker keeps it out until the stop has begun.
-pub fn a_stop_commits_what_was_delivered_outside_the_group(broker: &Broker) {
+#[test]
+fn a_stop_commits_what_was_delivered_outside_the_group() {
+    let broker = &*BROKER.exclusive();
     broker.create_topic("between", 2, &[]);
     broker.write("between", &numbered(0..500));
     for (name, reader) in readers(broker, "between") {
@@ -127,7 +135,9 @@ pub fn a_stop_commits_what_was_delivered_outside_the_group(broker: &Broker) {
     }
 }
 
-pub fn two_agents_share_a_topic_and_one_is_killed(broker: &Broker) {
+#[test]
+fn two_agents_share_a_topic_and_one_is_killed() {
+    let broker = &*BROKER.get();
     for (index, topic) in ["shared-by-sources", "shared-by-channels"].into_iter().enumerate() {
         let scratch = Scratch::new();
         let (name, reader) = readers(broker, topic).into_iter().nth(index).unwrap();
@@ -151,7 +161,9 @@ pub fn two_agents_share_a_topic_and_one_is_killed(broker: &Broker) {
     }
 }
 
-pub fn a_reset_moves_the_group_and_can_be_undone(broker: &Broker) {
+#[test]
+fn a_reset_moves_the_group_and_can_be_undone() {
+    let broker = &*BROKER.get();
     broker.create_topic("reset", 1, &[]);
     let hour_ago = jiff::Timestamp::now().as_millisecond() - 3_600_000;
     let record = |(number, line): (i64, &str)| KafkaRecord {
@@ -189,7 +201,9 @@ pub fn a_reset_moves_the_group_and_can_be_undone(broker: &Broker) {
     }
 }
 
-pub fn an_offset_that_is_gone_is_a_fault_until_a_reset(broker: &Broker) {
+#[test]
+fn an_offset_that_is_gone_is_a_fault_until_a_reset() {
+    let broker = &*BROKER.get();
     let scratch = Scratch::new();
     broker.create_topic("gone", 2, &[]);
     broker.commit("gone", "gone", &[0, 1000]);

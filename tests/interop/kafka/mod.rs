@@ -1,6 +1,4 @@
 //! The Kafka source, sink and channel against a real broker, and beside real Flume.
-//!
-//! A broker takes long to start, so each test runs several scenarios on one.
 
 mod beside_flume;
 mod groups;
@@ -9,7 +7,10 @@ mod writing;
 
 use std::collections::HashSet;
 
+use crate::shared::Shared;
 use crate::support::*;
+
+pub static BROKER: Shared<Broker> = Shared::new(Broker::start);
 
 const EARLIEST: &str = "kafka.consumer.auto.offset.reset=earliest";
 
@@ -62,31 +63,8 @@ fn sorted(mut lines: Vec<String>) -> String {
 }
 
 #[test]
-fn writing_and_reading_alone_and_beside_flume() {
-    let broker = Broker::start();
-    security::each_mechanism_and_each_codec_works_both_ways(&broker);
-    security::a_client_certificate_and_a_jaas_file_are_used(&broker);
-    security::each_refusal_is_named_and_no_secret_is_shown(&broker);
-    writing::a_record_over_a_limit_is_dirty_and_the_rest_land_once(&broker);
-    writing::headers_direct_an_event_and_one_that_cannot_go_is_dirty(&broker);
-    writing::the_example_runs(&broker);
-    beside_flume::both_write_the_same_records_and_read_each_others(&broker);
-}
-
-#[test]
-fn groups_kills_and_resets() {
-    let mut broker = Broker::start();
-    groups::a_kill_loses_nothing_that_came_after_the_group_began(&broker);
-    groups::each_delivery_is_committed_while_the_agent_runs(&broker);
-    groups::a_stall_a_reload_and_a_stop_repeat_nothing(&broker);
-    groups::a_stop_commits_what_was_delivered_outside_the_group(&broker);
-    groups::two_agents_share_a_topic_and_one_is_killed(&broker);
-    groups::a_reset_moves_the_group_and_can_be_undone(&broker);
-    groups::an_offset_that_is_gone_is_a_fault_until_a_reset(&broker);
-    a_broker_that_is_killed_under_load_loses_nothing(&mut broker);
-}
-
-fn a_broker_that_is_killed_under_load_loses_nothing(broker: &mut Broker) {
+fn a_broker_that_is_killed_under_load_loses_nothing() {
+    let broker = &mut *BROKER.exclusive();
     let scratch = Scratch::new();
     for topic in &["sunk", "queued"] {
         broker.create_topic(topic, 3, &[]);

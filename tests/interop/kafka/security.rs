@@ -7,7 +7,9 @@ fn at(class: &str, host: &str, port: u16, settings: &str) -> String {
     format!("type={class};kafka.bootstrap.servers={host}:{port};{settings}")
 }
 
-pub fn each_mechanism_and_each_codec_works_both_ways(broker: &Broker) {
+#[test]
+fn each_mechanism_and_each_codec_works_both_ways() {
+    let broker = &*BROKER.get();
     let scratch = Scratch::new();
     scratch.write("in/a.log", numbered(0..1000));
     for (codec, mechanism) in
@@ -35,7 +37,9 @@ pub fn each_mechanism_and_each_codec_works_both_ways(broker: &Broker) {
     }
 }
 
-pub fn a_client_certificate_and_a_jaas_file_are_used(broker: &Broker) {
+#[test]
+fn a_client_certificate_and_a_jaas_file_are_used() {
+    let broker = &*BROKER.get();
     let (scratch, home) = (Scratch::new(), broker.home.root().display());
     scratch.write("in/a.log", numbered(0..10));
     scratch.write(
@@ -58,7 +62,9 @@ pub fn a_client_certificate_and_a_jaas_file_are_used(broker: &Broker) {
     assert_eq!(["ssl", "jaas"].map(|topic| text(&broker.read(topic, 10))), [(); 2].map(|()| numbered(0..10)));
 }
 
-pub fn each_refusal_is_named_and_no_secret_is_shown(broker: &Broker) {
+#[test]
+fn each_refusal_is_named_and_no_secret_is_shown() {
+    let broker = &*BROKER.get();
     let (scratch, port) = (Scratch::new(), broker.sasl_port);
     scratch.certificate("stranger", 10);
     let secured = |host| at(KAFKA_SINK, host, port, "");

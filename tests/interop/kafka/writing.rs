@@ -2,7 +2,9 @@
 
 use super::*;
 
-pub fn a_record_over_a_limit_is_dirty_and_the_rest_land_once(broker: &Broker) {
+#[test]
+fn a_record_over_a_limit_is_dirty_and_the_rest_land_once() {
+    let broker = &*BROKER.get();
     let scratch = Scratch::new();
     let [over_topic, over_client] = [30_000, 70_000].map(|length| "x".repeat(length) + "\n");
     scratch.write(
@@ -30,7 +32,9 @@ pub fn a_record_over_a_limit_is_dirty_and_the_rest_land_once(broker: &Broker) {
     assert_eq!(reasons.map(|reason| dirty.matches(reason).count()), [4, 2, 2]);
 }
 
-pub fn headers_direct_an_event_and_one_that_cannot_go_is_dirty(broker: &Broker) {
+#[test]
+fn headers_direct_an_event_and_one_that_cannot_go_is_dirty() {
+    let broker = &*BROKER.get();
     let scratch = Scratch::new();
     broker.create_topic("app-web-2024", 3, &[]);
     broker.create_topic("app-other", 1, &[]);
@@ -88,7 +92,9 @@ pub fn headers_direct_an_event_and_one_that_cannot_go_is_dirty(broker: &Broker) 
     }
 }
 
-pub fn the_example_runs(broker: &Broker) {
+#[test]
+fn the_example_runs() {
+    let broker = &*BROKER.get();
     let scratch = Scratch::new();
     broker.create_topic("logs", 1, &[]);
     scratch.write("logs/app.log", numbered(0..5000));

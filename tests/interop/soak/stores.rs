@@ -23,7 +23,7 @@ pub struct Stores<'a> {
     broker: Broker,
     database: Database,
     database_port: u16,
-    cluster: Cluster<'a>,
+    cluster: Cluster,
     hub: Hub<'a>,
 }
 
