@@ -15,5 +15,5 @@ pub use json_event::JsonEvent;
 pub use lines::{Line, LineSplitter};
 pub use multiline::{Joined, Multiline, MultilineSettings};
 pub use sequence_file::{SequenceFile, ValueClass};
-pub use serializer::{Encoder, PrefixedSerializerSettings, SchemaSource, Serializer, SerializerSettings};
+pub use serializer::{FileFormat, PrefixedSerializerSettings, SchemaSource, Serializer, SerializerSettings};
 pub use template::{Calendar, Rounding, TIMESTAMP_HEADER, Template, time_of};

@@ -52,7 +52,7 @@ impl SequenceFile {
     }
 
     /// Appends the records, which must not be none, and a marker at which a reader can split the file.
-    pub fn write<'a>(
+    pub fn put_records<'a>(
         &self,
         records: impl Iterator<Item = (i64, &'a [u8])>,
         out: &mut Vec<u8>,
@@ -134,7 +134,7 @@ mod tests {
     #[test]
     fn a_record_has_its_lengths_its_key_and_its_value() {
         let (file, mut out) = (SequenceFile::new(ValueClass::Text, None), Vec::new());
-        file.write([(258, &b"hi"[..])].into_iter(), &mut out).unwrap();
+        file.put_records([(258, &b"hi"[..])].into_iter(), &mut out).unwrap();
         let record = b"\0\0\0\x0b\0\0\0\x08\0\0\0\0\0\0\x01\x02\x02hi\xff\xff\xff\xff";
         assert_eq!(out, [record, &file.marker[..]].concat());
     }

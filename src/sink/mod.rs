@@ -1,10 +1,9 @@
 //! Sinks deliver batches and say how that went. Leases, deadlines, retries, back-off, pausing,
 //! counters and the dirty log belong to the agent's runner, and no sink repeats them.
 
-mod avro_schema;
 mod datahub;
 mod file_roll;
-mod file_system;
+mod files;
 mod hdfs;
 mod http;
 mod kafka;

@@ -2,7 +2,8 @@
 
 use apache_avro::Codec;
 
-use super::{Datum, Serializer};
+use super::Text;
+use super::file_format::{Datum, FileFormat};
 use crate::config::{Checked, Count, Secret, Section, Value, choice, key, settings};
 use crate::text::excerpt;
 
@@ -39,22 +40,20 @@ macro_rules! serializer_settings {
         }
 
         impl $name {
-            pub fn check(self, section: &mut Section) -> Checked<Serializer> {
+            pub fn check(self, section: &mut Section) -> Checked<FileFormat> {
                 let Self { name, append_newline, codec, block_bytes: Count(block_bytes), schema_url } = self;
                 let (datum, idle): (_, &[_]) = match check_name(section, $key, &name)? {
                     name @ (Name::Text | Name::HeaderAndText) => {
                         warn_of_idle(section, $key, &["compressionCodec", "syncIntervalBytes", "schemaURL"]);
-                        return Ok(Serializer::Text {
-                            with_headers: name == Name::HeaderAndText,
-                            append_newline,
-                        });
+                        let with_headers = name == Name::HeaderAndText;
+                        return Ok(FileFormat::Text(Text { with_headers, append_newline }));
                     }
                     Name::AvroEvent => (Datum::Event, &["appendNewline", "schemaURL"]),
                     Name::AvroBody => (Datum::Body { schema_url }, &["appendNewline"]),
                 };
                 warn_of_idle(section, $key, idle);
                 let codec = check_codec(section, concat!($key, ".compressionCodec"), &codec)?;
-                Ok(Serializer::Avro { datum, codec, block_bytes })
+                Ok(FileFormat::Avro { datum, codec, block_bytes })
             }
         }
     };

@@ -1,12 +1,17 @@
 use std::collections::BTreeMap;
 use std::fs;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
 
 use tempfile::TempDir;
 
-use super::*;
+use super::journal::{OpenFileJournal, OpenFileRecord};
 use crate::config::Level;
 use crate::event::{Event, Headers};
-use crate::status::Kind;
+use crate::sink::{Outcome, Sink, SinkContext, file_roll, hdfs};
+use crate::status::{Kind, Probe};
 use crate::testing::{self, numbered, with_section};
 
 const TEXT: &str =
@@ -22,10 +27,23 @@ struct Fixture {
 
 impl Fixture {
     async fn open(path: &str, settings: &str) -> Self {
-        let (directory, probe) = (tempfile::tempdir().unwrap(), testing::probe(Kind::Sink));
-        let settings =
-            format!("hdfs.path=file://{}/out/{path};{TEXT};{settings}", directory.path().display());
-        let mut sink = testing::plan(&TYPE, &settings.replace(';', "\n"))
+        Self::of_type("hdfs", &format!("hdfs.path=file://OUT/{path};{TEXT};{settings}")).await
+    }
+
+    async fn file_roll(settings: &str) -> Self {
+        Self::of_type("file_roll", &format!("sink.directory=OUT;sink.rollInterval=0;{settings}")).await
+    }
+
+    async fn both_types() -> [Self; 2] {
+        [Self::open("", "").await, Self::file_roll("").await]
+    }
+
+    async fn of_type(name: &str, settings: &str) -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        let probe = testing::probe(Kind::Sink);
+        let row = if name == "hdfs" { hdfs::TYPE } else { file_roll::TYPE };
+        let settings = settings.replace("OUT", &format!("{}/out", directory.path().display()));
+        let mut sink = testing::plan(&row, &settings.replace(';', "\n"))
             .build(SinkContext { probe: probe.clone(), state_dir: directory.path().into() });
         sink.prepare().await.unwrap();
         Self { directory, sink, probe }
@@ -65,6 +83,10 @@ impl Fixture {
             )
         };
         self.paths().into_iter().map(describe).collect()
+    }
+
+    fn contents(&self) -> Vec<String> {
+        self.paths().into_values().map(|bytes| String::from_utf8(bytes).unwrap()).collect()
     }
 
     fn closed(&self) -> Vec<(String, u64)> {
@@ -158,18 +180,20 @@ async fn leftovers_are_cut_to_their_last_sync_and_get_their_trailers_and_names()
         ("whole", Some("one two"), 4, 7, "$"),
     ] {
         let stem = format!("{}/{name}.", out.display());
-        let mut note = journal::OpenFileRecord::new(
-            "file://".into(),
-            format!("{stem}tmp"),
-            (&stem, 1, ""),
-            trailer.as_bytes(),
-        );
-        note.synced = synced;
-        note.written = written;
+        let record = OpenFileRecord {
+            file_system: "file://".into(),
+            in_use: format!("{stem}tmp"),
+            stem,
+            number: 1,
+            trailer: trailer.into(),
+            synced,
+            written,
+            ..OpenFileRecord::default()
+        };
         if let Some(content) = content {
-            fs::write(&note.in_use, content).unwrap();
+            fs::write(&record.in_use, content).unwrap();
         }
-        journal.add(note).unwrap();
+        journal.add(record).unwrap();
     }
     fixture.sink.close().await;
     assert_eq!(
@@ -190,19 +214,119 @@ async fn each_schema_has_its_own_file_and_an_event_with_a_bad_one_is_dirty() {
         .deliver(&[(long, "\x02"), (&string, "\x02a"), ("", ""), (&absent, ""), (bad, ""), (long, "\x04")])
         .await;
     assert_eq!(outcome.rejected.iter().map(|one| one.index).collect::<Vec<_>>(), [2, 3, 4]);
-    let read = |bytes: Vec<u8>| {
-        format!("{:?}", apache_avro::Reader::new(&bytes[..]).unwrap().map(Result::unwrap).collect::<Vec<_>>())
-    };
-    let mut files: Vec<_> = fixture.paths().into_values().map(read).collect();
+    let mut files: Vec<_> = fixture.paths().into_values().map(avro_values).collect();
     files.sort();
     assert_eq!(files, ["[Long(1), Long(2)]", "[String(\"a\")]"]);
+}
+
+/// How long a sync is put off if nothing hurries it.
+const SYNC_DELAY: Duration = Duration::from_secs(1);
+
+#[tokio::test]
+async fn batches_are_written_at_once_and_share_a_later_sync() {
+    for mut fixture in Fixture::both_types().await {
+        let started = Instant::now();
+        let first = fixture.sink.deliver(numbered([1])).await.durable.unwrap();
+        let mut second = fixture.sink.deliver(numbered([2])).await.durable.unwrap();
+        assert_eq!(fixture.contents(), ["1\n2\n"]);
+        assert!(second.try_recv().is_err() || started.elapsed() >= SYNC_DELAY);
+        assert_eq!(first.await, Ok(Ok(())));
+        assert!(started.elapsed() >= SYNC_DELAY);
+    }
+}
+
+/// A busy machine can make any one try as slow as the delay, so each has many.
+#[tokio::test]
+async fn a_flush_a_roll_and_a_close_do_not_wait_for_the_delay() {
+    for cause in ["flush", "roll", "close"] {
+        let mut is_hurried = false;
+        for _ in 0..20 {
+            let mut fixture = Fixture::open("", "hdfs.rollCount=1").await;
+            let started = Instant::now();
+            let outcome = fixture.sink.deliver(numbered([1]));
+            match cause {
+                // The batch need not have been written yet.
+                "flush" => fixture.sink.flush(),
+                "roll" => drop(fixture.sink.deliver(numbered([2])).await),
+                _ => fixture.sink.close().await,
+            }
+            assert_eq!(outcome.await.durable.unwrap().await, Ok(Ok(())));
+            is_hurried = started.elapsed() < SYNC_DELAY;
+            if is_hurried {
+                break;
+            }
+        }
+        assert!(is_hurried, "{cause}");
+    }
+}
+
+#[tokio::test]
+async fn a_failed_sync_fails_its_batches_and_all_later_ones_until_the_sink_is_closed() {
+    let mut failures = 0;
+    while failures < 2 {
+        for mut fixture in Fixture::both_types().await {
+            let [out, moved] = ["out", "moved"].map(|name| fixture.directory.path().join(name));
+            let started = Instant::now();
+            let durable = fixture.sink.deliver(numbered([1])).await.durable.unwrap();
+            // The new file's directory cannot be opened for its sync.
+            fs::rename(&out, &moved).unwrap();
+            std::os::unix::fs::symlink("out", &out).unwrap();
+            if started.elapsed() >= SYNC_DELAY {
+                continue;
+            }
+            fixture.sink.flush();
+            let fault = durable.await.unwrap().unwrap_err();
+            assert!(fault.operation == "sync" && fault.target.contains("/out"), "{fault}");
+            fs::remove_file(&out).unwrap();
+            fs::rename(&moved, &out).unwrap();
+            assert_eq!(fixture.sink.deliver(numbered([2])).await.retry.unwrap().1, fault);
+
+            fixture.sink.close().await;
+            fixture.sink.prepare().await.unwrap();
+            let durable = fixture.sink.deliver(numbered([1, 2])).await.durable.unwrap();
+            fixture.sink.close().await;
+            assert_eq!(durable.now_or_never(), Some(Ok(Ok(()))));
+            assert_eq!(fixture.contents(), ["1\n", "1\n2\n"]);
+            failures += 1;
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_emptied_file_gets_no_hole_and_a_deleted_one_a_successor() {
+    for mut fixture in Fixture::both_types().await {
+        fixture.sink.deliver(numbered([1])).await;
+        let path = fixture.directory.path().join("out").join(fixture.paths().pop_first().unwrap().0);
+        fs::write(&path, "").unwrap();
+        fixture.sink.deliver(numbered([2])).await;
+        assert_eq!(fixture.contents(), ["2\n"]);
+        fs::remove_file(path).unwrap();
+        assert!(fixture.sink.deliver(numbered([3])).await.retry.is_none());
+        assert_eq!(fixture.contents(), ["3\n"]);
+    }
+}
+
+#[tokio::test]
+async fn a_series_rolls_at_each_change_of_schema_but_not_for_a_bad_one() {
+    let mut fixture = Fixture::file_roll(&format!("sink.{AVRO_BODIES}")).await;
+    let [long, int, bad] =
+        ["\"long\"", "\"int\"", "{"].map(|text| format!("flume.avro.schema.literal={text}"));
+    let events = [(&*long, "\x02"), (&bad, ""), (&long, "\x04"), (&int, "\x06"), (&long, "\x08")];
+    assert_eq!(fixture.deliver(&events).await.rejected[0].index, 1);
+    let files: Vec<_> = fixture.paths().into_values().map(avro_values).collect();
+    assert_eq!(files, ["[Long(1), Long(2)]", "[Int(3)]", "[Long(4)]"]);
+    assert_eq!(fixture.closed(), [("schema".to_owned(), 2)]);
+}
+
+fn avro_values(file: Vec<u8>) -> String {
+    format!("{:?}", Vec::from_iter(apache_avro::Reader::new(&file[..]).unwrap().map(Result::unwrap)))
 }
 
 #[test]
 fn check_names_each_mistake() {
     let findings = |settings: &str| {
         let settings = format!("hdfs.path=/a;hdfs.rollCount=0;hdfs.rollSize=0;{settings}").replace(';', "\n");
-        let all = with_section(&settings, TYPE.check).1;
+        let all = with_section(&settings, hdfs::TYPE.check).1;
         let own = all.iter().filter(|finding| !finding.message.contains("is set again"));
         own.map(|finding| (finding.level, finding.message.clone())).collect::<Vec<_>>()
     };

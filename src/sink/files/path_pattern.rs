@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
+use super::file_system::{Scheme, normalized};
 use crate::event::Headers;
 use crate::format::{Calendar, SchemaSource, Template};
-use crate::sink::file_system::{Scheme, normalized};
 use crate::text::excerpt;
 
 /// Of one part of a path, in HDFS and in Linux.
@@ -28,8 +28,8 @@ pub struct PathPattern {
     pub use_local_time: bool,
 }
 
-/// Events of one place share a series of files.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// Events with the same one go to the same files.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct BucketPath {
     /// The path up to the file's number.
     pub stem: String,
@@ -59,7 +59,7 @@ impl PathPattern {
 
     /// `root` is where `directory` turned out to be. Fails with the reason if the headers make a path
     /// that leaves it, or that no file can have.
-    pub fn place(&self, root: &Root, headers: &Headers, time: Timestamp) -> Result<BucketPath, String> {
+    pub fn expand(&self, root: &Root, headers: &Headers, time: Timestamp) -> Result<BucketPath, String> {
         let [subdirectory, prefix] =
             self.templates().map(|template| template.expand(headers, time, &self.calendar));
         let stem = |in_use_prefix: &str| {
@@ -104,6 +104,7 @@ impl PathPattern {
 }
 
 /// The fixed directory, as its file system has it.
+#[derive(Default)]
 pub struct Root {
     /// Empty for the user's home in a cluster.
     pub directory: String,

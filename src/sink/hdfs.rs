@@ -1,4 +1,4 @@
-//! The HDFS sink's settings, and checking them.
+//! Writes events to files in HDFS or on the local disk, under paths that the events decide.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -6,17 +6,13 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
-use super::HdfsSink;
-use super::encoding::Format;
-use super::path_pattern::PathPattern;
-use crate::channel::BatchLimits;
+use super::files::{FilePlan, Limits, Login, MAX_WINDOW, Naming, PathPattern, Scheme, directory_of};
+use super::{Deadlines, SinkPlan};
 use crate::config::{
-    BatchSize, Checked, Count, NoEffect, Seconds, Section, Settings, SystemProperties, Type, Value, choice,
-    key, nested, settings,
+    BatchSize, Checked, Count, NoEffect, Seconds, Section, Settings, Type, Value, choice, key, nested,
+    settings,
 };
-use crate::format::{Calendar, Codec, Rounding, SerializerSettings, Template, ValueClass};
-use crate::sink::file_system::{FileSystems, Login, Scheme, directory_of};
-use crate::sink::{Deadlines, Sink, SinkContext, SinkPlan};
+use crate::format::{Calendar, Codec, FileFormat, Rounding, SerializerSettings, Template, ValueClass};
 use crate::text::excerpt;
 
 /// Stands for no limit, and can still be added to a clock.
@@ -25,7 +21,7 @@ const A_YEAR: Duration = Duration::from_secs(365 * 86_400);
 pub const TYPE: Type<dyn SinkPlan> = Type {
     name: "hdfs",
     classes: &["org.apache.flume.sink.hdfs.HDFSEventSink"],
-    about: "Writes events to files in HDFS or on the local disk. A batch is acknowledged once it would survive a kill.",
+    about: "Writes events to files in HDFS or on the local disk. An input is let go only once its events are synced.",
     settings: Hdfs::SPECS,
     check: |section| Ok(Arc::new(check(section)?)),
 };
@@ -33,7 +29,7 @@ pub const TYPE: Type<dyn SinkPlan> = Type {
 settings! {
     struct Hdfs {
         names: Names = nested(),
-        limits: Limits = nested(),
+        limits: LimitSettings = nested(),
         content: Content = nested(),
         identity: Identity = nested(),
         /// The client does not tell how many replicas a block has. It replaces a failed DataNode by itself.
@@ -73,17 +69,17 @@ settings! {
 }
 
 settings! {
-    pub struct Limits {
+    struct LimitSettings {
         /// Seconds after which a file is closed; 0 is never.
-        pub roll_interval: Seconds = key("hdfs.rollInterval").default("30"),
+        roll_interval: Seconds = key("hdfs.rollInterval").default("30"),
         /// Bytes of bodies, before compression, after which a new file begins; 0 is no limit.
         roll_size: i64 = key("hdfs.rollSize").default("1024"),
         /// Events after which a new file begins; 0 is no limit.
         roll_count: i64 = key("hdfs.rollCount").default("10"),
         /// Seconds without an event after which a file is closed; 0 is never.
-        pub idle_timeout: Seconds = key("hdfs.idleTimeout").default("0"),
+        idle_timeout: Seconds = key("hdfs.idleTimeout").default("0"),
         /// Most open files. The one that was used longest ago is closed first.
-        pub max_open_files: Count = key("hdfs.maxOpenFiles").default("5000"),
+        max_open_files: Count = key("hdfs.maxOpenFiles").default("5000"),
         /// Most events in one batch. Up to 32 batches share a sync.
         batch_size: BatchSize = key("hdfs.batchSize").default("100"),
         /// Most files that are written or closed at the same time, up to 64.
@@ -93,7 +89,7 @@ settings! {
         /// A file that cannot be closed is tried for so many `retryInterval`s, and then at the next start; 0 is for ever.
         close_tries: i64 = key("hdfs.closeTries").default("0"),
         /// Most seconds between those tries; 0 makes only one.
-        pub retry_interval: Seconds = key("hdfs.retryInterval").default("180"),
+        retry_interval: Seconds = key("hdfs.retryInterval").default("180"),
     }
 }
 
@@ -133,28 +129,28 @@ choice!(FileType {
     "CompressedStream" => Self::Compressed,
 });
 
-impl Limits {
-    pub fn roll_size(&self) -> u64 {
-        unless_off(self.roll_size).unwrap_or(u64::MAX)
-    }
-
-    pub fn roll_count(&self) -> u64 {
-        unless_off(self.roll_count).unwrap_or(u64::MAX)
-    }
-
-    pub fn files_at_once(&self) -> usize {
-        self.threads.0.min(self.max_open_files.0).min(64)
-    }
-
-    /// For how long after its first failure a close is tried again.
-    pub fn close_patience(&self) -> Duration {
-        let retries =
-            unless_off(self.close_tries).map_or(u32::MAX, |tries| (tries - 1).try_into().unwrap_or(u32::MAX));
-        self.retry_interval.0.saturating_mul(retries)
-    }
-
-    fn call_timeout(&self) -> Duration {
-        unless_off(self.call_timeout).map_or(A_YEAR, Duration::from_millis).min(A_YEAR)
+impl LimitSettings {
+    fn limits(self) -> Limits {
+        let call_timeout = unless_off(self.call_timeout).map_or(A_YEAR, Duration::from_millis).min(A_YEAR);
+        let slow_call = call_timeout.max(Duration::from_secs(30));
+        let retries = unless_off(self.close_tries).and_then(|tries| (tries - 1).try_into().ok());
+        Limits {
+            batch_size: self.batch_size.0,
+            window: MAX_WINDOW,
+            piece_bytes: 1 << 20,
+            roll_interval: self.roll_interval.unless_zero(),
+            idle_timeout: self.idle_timeout.unless_zero(),
+            roll_size: unless_off(self.roll_size).unwrap_or(u64::MAX),
+            roll_count: unless_off(self.roll_count).unwrap_or(u64::MAX),
+            max_open_files: self.max_open_files.0,
+            files_at_once: self.threads.0.min(self.max_open_files.0).min(64),
+            call_timeout,
+            // Each call has its own limit, and one batch can make thousands of files.
+            deadlines: Deadlines { prepare: slow_call * 2, deliver: slow_call * 60 },
+            close_deadline: Duration::from_secs(60),
+            retry_interval: self.retry_interval.unless_zero().unwrap_or(Duration::from_secs(60)),
+            retry_for: self.retry_interval.0.saturating_mul(retries.unwrap_or(u32::MAX)),
+        }
     }
 }
 
@@ -162,58 +158,18 @@ fn unless_off(number: i64) -> Option<u64> {
     (number > 0).then_some(number as u64)
 }
 
-#[derive(Clone)]
-pub struct Plan {
-    path: String,
-    pub path_pattern: PathPattern,
-    pub format: Format,
-    pub limits: Limits,
-    login: Login,
-    system: SystemProperties,
-}
-
-impl Plan {
-    pub fn file_systems(&self) -> FileSystems {
-        FileSystems::new(self.system.clone(), self.login.clone(), self.limits.call_timeout())
-    }
-}
-
-impl SinkPlan for Plan {
-    fn target(&self) -> String {
-        self.path.clone()
-    }
-
-    fn batch_limits(&self) -> BatchLimits {
-        BatchLimits::up_to(self.limits.batch_size.0)
-    }
-
-    /// Each call has its own limit, and one batch can make thousands of files.
-    fn deadlines(&self) -> Deadlines {
-        let call = self.limits.call_timeout().max(Duration::from_secs(30));
-        Deadlines { prepare: call * 2, deliver: call * 60 }
-    }
-
-    fn close_deadline(&self) -> Duration {
-        Duration::from_secs(60)
-    }
-
-    fn build(&self, context: SinkContext) -> Box<dyn Sink> {
-        Box::new(HdfsSink::new(self.clone(), context))
-    }
-}
-
-fn check(section: &mut Section) -> Checked<Plan> {
+fn check(section: &mut Section) -> Checked<FilePlan> {
     let Hdfs { names, limits, content, identity, .. } = section.read()?;
     warn_of_small_files(section);
-    let (path, extension) = (names.path.clone(), content.codec.map_or("", Codec::extension));
-    let path_pattern = names.check(section, extension);
+    let target = names.path.clone();
+    let pattern = names.check(section, content.codec.map_or("", Codec::extension));
     let format = content.check(section);
     let login = identity.check(section);
-    Ok(Plan {
-        path,
-        path_pattern: path_pattern?,
+    Ok(FilePlan {
+        target,
+        naming: Naming::Pattern(pattern?),
         format: format?,
-        limits,
+        limits: limits.limits(),
         login: login?,
         system: section.system().clone(),
     })
@@ -308,13 +264,14 @@ impl Names {
 }
 
 impl Content {
-    fn check(self, section: &mut Section) -> Checked<Format> {
+    fn check(self, section: &mut Section) -> Checked<FileFormat> {
         match (self.file_type, self.codec) {
             (FileType::Data, Some(_)) => Err(section
                 .error("hdfs.codeC", "is set, but a DataStream is not compressed; use CompressedStream")),
             (FileType::Compressed, None) => Err(section.missing("hdfs.codeC")),
-            (FileType::Data | FileType::Compressed, codec) => {
-                Ok(Format::Stream(self.serializer.check(section)?, codec))
+            (FileType::Data, None) => self.serializer.check(section),
+            (FileType::Compressed, Some(codec)) => {
+                Ok(FileFormat::Compressed(Box::new(self.serializer.check(section)?), codec))
             }
             (FileType::Sequence, Some(Codec::Lzop)) => Err(section.error(
                 "hdfs.codeC",
@@ -330,7 +287,7 @@ impl Content {
                         format!("is `{}`, which {cause}", excerpt(&self.write_format)),
                     )
                 })?;
-                Ok(Format::Sequence(values, codec))
+                Ok(FileFormat::Sequence(values, codec))
             }
         }
     }

@@ -1,20 +1,4 @@
-//! Writes events to files in HDFS or on the local disk, under paths that the events decide.
-//!
-//! `plan` has the settings, `path_pattern` says where an event goes and `encoding` as which bytes. The
-//! `writer` thread keeps one `bucket` for each place in use. Every open file has an entry in the
-//! `journal`, from which the `recovery` thread finishes those that a fault or a kill left behind.
-
-mod bucket;
-mod encoding;
-mod journal;
-mod path_pattern;
-mod plan;
-mod recovery;
-mod sorting;
-mod writer;
-
-#[cfg(test)]
-mod tests;
+//! The async side of the writer: it starts the threads, and passes the runner's calls on to them.
 
 use std::io;
 use std::path::PathBuf;
@@ -25,63 +9,76 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
-pub use plan::TYPE;
 use tokio::sync::oneshot;
 
-use self::journal::OpenFileJournal;
-use self::plan::Plan;
-use self::recovery::Recovery;
-use self::writer::{Job, MAX_WINDOW, Writer};
 use super::file_system::FileSystems;
-use super::{Outcome, Sink, SinkContext, SinkPlan};
+use super::journal::OpenFileJournal;
+use super::plan::{FilePlan, MAX_WINDOW, Shared};
+use super::recovery::Recovery;
+use super::writer::{Job, Writer};
+use crate::channel::BatchLimits;
 use crate::event::Batch;
 use crate::fault::{Fault, FaultContext};
+use crate::sink::{Deadlines, Outcome, Sink, SinkContext, SinkPlan};
 use crate::status::Probe;
 
 /// How long a stop waits for leases that are being recovered.
 const RECOVERY_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// What the writer and the recovery thread share.
-struct Shared {
-    plan: Plan,
-    probe: Arc<Probe>,
-    file_systems: FileSystems,
-    journal: OpenFileJournal,
+impl SinkPlan for FilePlan {
+    fn target(&self) -> String {
+        self.target.clone()
+    }
+
+    fn batch_limits(&self) -> BatchLimits {
+        BatchLimits::up_to(self.limits.batch_size)
+    }
+
+    fn deadlines(&self) -> Deadlines {
+        self.limits.deadlines
+    }
+
+    fn close_deadline(&self) -> Duration {
+        self.limits.close_deadline
+    }
+
+    fn build(&self, SinkContext { probe, state_dir }: SinkContext) -> Box<dyn Sink> {
+        let window = Arc::new(1.into());
+        Box::new(FileSink { plan: self.clone(), probe, state_dir, window, is_flushed: true, threads: None })
+    }
 }
 
-struct HdfsSink {
-    plan: Plan,
+struct FileSink {
+    plan: FilePlan,
     probe: Arc<Probe>,
     state_dir: PathBuf,
     window: Arc<AtomicUsize>,
+    /// No batch has come since the last flush. Repeated flushes must not fill the queue of a slow writer.
+    is_flushed: bool,
     /// They end once these are dropped.
     threads: Option<(SyncSender<Job>, Recovery)>,
 }
 
-impl HdfsSink {
-    fn new(plan: Plan, SinkContext { probe, state_dir }: SinkContext) -> Self {
-        Self { plan, probe, state_dir, window: Arc::new(1.into()), threads: None }
-    }
-
+impl FileSink {
     fn start_threads(&self) -> io::Result<(SyncSender<Job>, Recovery)> {
+        let FilePlan { system, login, limits, .. } = &self.plan;
         let shared = Arc::new(Shared {
             plan: self.plan.clone(),
             probe: self.probe.clone(),
-            file_systems: self.plan.file_systems(),
+            file_systems: FileSystems::new(system.clone(), login.clone(), limits.call_timeout),
             journal: OpenFileJournal::new(&self.state_dir, self.probe.name()),
         });
         let recovery = Recovery::start(shared.clone())?;
-        let (jobs, inbox) = mpsc::sync_channel(2 * MAX_WINDOW);
-        let writer = Writer::new(shared, recovery.clone(), self.window.clone());
-        std::thread::Builder::new().name("hdfs-writer".into()).spawn(|| writer.run(inbox))?;
+        let (jobs, inbox) = mpsc::sync_channel(4 * MAX_WINDOW);
+        Writer::start(shared, recovery.clone(), self.window.clone(), inbox)?;
         Ok((jobs, recovery))
     }
 
     /// Queues a job at once, so that jobs keep the order of these calls.
-    fn ask<T: Send + 'static>(
+    fn ask<T: Send + 'static, F: FnOnce(oneshot::Sender<T>) -> Job>(
         &mut self,
-        job: impl FnOnce(oneshot::Sender<T>) -> Job,
-    ) -> BoxFuture<'static, Result<T, Fault>> {
+        job: F,
+    ) -> impl Future<Output = Result<T, Fault>> + use<T, F> {
         let (reply, answer) = oneshot::channel();
         let cause = match self.threads.as_ref().map(|(jobs, _)| jobs.try_send(job(reply))) {
             Some(Err(TrySendError::Full(_))) => "an earlier call has still not returned",
@@ -91,27 +88,34 @@ impl HdfsSink {
                 "the sink is not open"
             }
         };
-        let fault = Fault::new("write to", self.plan.target(), cause);
-        Box::pin(async { answer.await.map_err(|_| fault) })
+        let target = self.plan.target();
+        async move { answer.await.map_err(|_| Fault::new("write to", target, cause)) }
     }
 }
 
 #[async_trait]
-impl Sink for HdfsSink {
+impl Sink for FileSink {
     async fn prepare(&mut self) -> Result<(), Fault> {
         if self.threads.is_none() {
-            self.threads = Some(self.start_threads().context("write to", self.plan.target())?);
+            self.threads = Some(self.start_threads().context("write to", &self.plan.target)?);
         }
         self.ask(Job::Open).await?
     }
 
     fn deliver(&mut self, batch: Batch) -> BoxFuture<'static, Outcome> {
+        self.is_flushed = false;
         let outcome = self.ask(|reply| Job::Write(batch, reply));
         Box::pin(async { outcome.await.unwrap_or_else(|fault| Err(fault).into()) })
     }
 
     fn window(&self) -> usize {
         self.window.load(Ordering::Relaxed)
+    }
+
+    fn flush(&mut self) {
+        if let Some((jobs, _)) = self.threads.as_ref().filter(|_| !self.is_flushed) {
+            self.is_flushed = jobs.try_send(Job::Flush).is_ok();
+        }
     }
 
     async fn close(&mut self) {

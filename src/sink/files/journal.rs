@@ -11,14 +11,14 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::files::if_present;
-use crate::sink::file_system::FileSystem;
 
 const VERSION: u32 = 1;
 const EXTENSION: &str = "json";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct OpenFileRecord {
-    version: u32,
+    /// The journal sets it.
+    pub version: u32,
     /// `file://`, or `hdfs://` with a host.
     pub file_system: String,
     pub in_use: String,
@@ -28,52 +28,22 @@ pub struct OpenFileRecord {
     pub suffix: String,
     /// What must follow the last piece.
     pub trailer: Vec<u8>,
-    /// The length at the last sync.
+    /// The length at the last commit.
     pub synced: u64,
     /// The length once the latest write is whole. It is noted before that write begins.
     pub written: u64,
 }
 
 impl OpenFileRecord {
-    pub fn new(file_system: String, in_use: String, name: (&str, u64, &str), trailer: &[u8]) -> Self {
-        let (stem, number, suffix) = (name.0.to_owned(), name.1, name.2.to_owned());
-        Self {
-            version: VERSION,
-            file_system,
-            in_use,
-            stem,
-            number,
-            suffix,
-            trailer: trailer.into(),
-            synced: 0,
-            written: 0,
-        }
-    }
-
-    /// How much to keep of a file that was left at this length. Nothing if the file is longer than
-    /// the note knows, as after a power cut here.
+    /// How much to keep of a file that was left at this length. `None` if the file is longer than
+    /// the record knows, as after a power cut here.
     ///
-    /// A file that is shorter than `written` never had that write synced, so nothing past `synced`
-    /// was acknowledged. That holds for a note which is out of date, too.
+    /// A file that is shorter than `written` never had that write committed, so nothing past `synced`
+    /// was acknowledged. That holds for a record which is out of date, too.
     pub fn whole_length(&self, length: u64) -> Option<u64> {
         match length.checked_sub(self.written) {
             None => Some(length.min(self.synced)),
             Some(beyond) => (beyond <= self.trailer.len() as u64).then_some(self.written),
-        }
-    }
-
-    /// Gives the closed file its final name, under a higher number if another writer has taken that.
-    pub fn publish(&self, file_system: &dyn FileSystem) -> io::Result<String> {
-        let mut number = self.number;
-        loop {
-            let name = format!("{}{number}{}", self.stem, self.suffix);
-            if name == self.in_use {
-                return Ok(name);
-            }
-            match file_system.rename(&self.in_use, &name) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
-                renamed => return renamed.map(|()| name),
-            }
         }
     }
 }
@@ -84,7 +54,7 @@ pub struct OpenFileJournal {
 
 /// Dropping it leaves it to the recovery thread.
 pub struct Entry {
-    pub note: OpenFileRecord,
+    pub record: OpenFileRecord,
     path: PathBuf,
     file: File,
 }
@@ -95,17 +65,18 @@ impl OpenFileJournal {
         Self { directory: state_dir.join("open-files").join(name) }
     }
 
-    pub fn add(&self, note: OpenFileRecord) -> io::Result<Entry> {
+    pub fn add(&self, record: OpenFileRecord) -> io::Result<Entry> {
+        let record = OpenFileRecord { version: VERSION, ..record };
         let add = || {
             DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
             // It gets the name that others look for once it is locked and whole.
             let draft = tempfile::NamedTempFile::new_in(&self.directory)?;
             draft.as_file().lock()?;
-            draft.as_file().write_all_at(&serde_json::to_vec(&note)?, 0)?;
+            draft.as_file().write_all_at(&serde_json::to_vec(&record)?, 0)?;
             let path = self.directory.join(uuid::Uuid::new_v4().to_string()).with_extension(EXTENSION);
             let file = draft.persist(&path)?;
             file.sync_all()?;
-            Ok(Entry { note, path, file })
+            Ok(Entry { record, path, file })
         };
         add().map_err(|error| in_state(&self.directory, &error))
     }
@@ -120,7 +91,7 @@ impl OpenFileJournal {
 }
 
 impl Entry {
-    /// Nothing if someone is working on it, or has finished it.
+    /// Returns `None` if someone is working on it, or has finished it.
     pub fn adopt(path: &Path) -> io::Result<Option<Self>> {
         let Some(mut file) = if_present(File::open(path))? else { return Ok(None) };
         match file.try_lock() {
@@ -132,18 +103,18 @@ impl Entry {
         }
         let mut text = String::new();
         file.read_to_string(&mut text)?;
-        let note = crate::files::parse_versioned(text.as_bytes(), VERSION)??;
-        Ok(Some(Self { note, path: path.to_owned(), file }))
+        let record = crate::files::parse_versioned(text.as_bytes(), VERSION)??;
+        Ok(Some(Self { record, path: path.to_owned(), file }))
     }
 
     /// In place, in one write that a kill cannot tear. Lengths only grow, and so does the text.
     pub fn save(&self) -> io::Result<()> {
         self.file
-            .write_all_at(&serde_json::to_vec(&self.note)?, 0)
+            .write_all_at(&serde_json::to_vec(&self.record)?, 0)
             .map_err(|error| in_state(&self.path, &error))
     }
 
-    pub fn remove(self) -> io::Result<()> {
+    pub fn remove(&self) -> io::Result<()> {
         if_present(fs::remove_file(&self.path)).map(drop).map_err(|error| in_state(&self.path, &error))
     }
 }
@@ -164,23 +135,26 @@ fn in_state(path: &Path, error: &io::Error) -> io::Error {
 mod tests {
     use super::*;
 
-    fn note() -> OpenFileRecord {
-        let name = ("/logs/web.", 1_709_615_229_124, ".lzo");
-        let note = OpenFileRecord::new(
-            "hdfs://nn:8020".into(),
-            "/logs/web.1709615229124.lzo.tmp".into(),
-            name,
-            &[0; 4],
-        );
-        OpenFileRecord { synced: 100, written: 250, ..note }
+    fn record() -> OpenFileRecord {
+        OpenFileRecord {
+            version: VERSION,
+            file_system: "hdfs://nn:8020".into(),
+            in_use: "/logs/web.1709615229124.lzo.tmp".into(),
+            stem: "/logs/web.".into(),
+            number: 1_709_615_229_124,
+            suffix: ".lzo".into(),
+            trailer: vec![0; 4],
+            synced: 100,
+            written: 250,
+        }
     }
 
     #[test]
     fn an_entry_is_the_frozen_sample_and_is_adopted_only_once_it_is_left() {
         let directory = tempfile::tempdir().unwrap();
         let journal = OpenFileJournal::new(directory.path(), "../k1");
-        let mut entry = journal.add(OpenFileRecord { synced: 0, written: 0, ..note() }).unwrap();
-        entry.note = note();
+        let mut entry = journal.add(OpenFileRecord { synced: 0, written: 0, ..record() }).unwrap();
+        entry.record = record();
         entry.save().unwrap();
         let [path] = &journal.list().unwrap()[..] else { panic!("one entry") };
         let frozen = include_str!("../../../tests/frozen/open-file-v1.json").trim_end();
@@ -191,7 +165,7 @@ mod tests {
         drop(entry);
         let copy = directory.path().join("copy");
         fs::write(&copy, frozen).unwrap();
-        assert_eq!(Entry::adopt(&copy).unwrap().unwrap().note, note());
+        assert_eq!(Entry::adopt(&copy).unwrap().unwrap().record, record());
         let newer = directory.path().join("newer");
         fs::write(&newer, frozen.replace(":1,", ":2,")).unwrap();
         assert!(Entry::adopt(&newer).err().unwrap().to_string().contains("version 2"));
@@ -199,7 +173,7 @@ mod tests {
 
     #[test]
     fn only_a_torn_write_is_cut_off() {
-        let kept = [0, 60, 100, 104, 249, 250, 254, 255].map(|length| note().whole_length(length));
+        let kept = [0, 60, 100, 104, 249, 250, 254, 255].map(|length| record().whole_length(length));
         assert_eq!(kept, [Some(0), Some(60), Some(100), Some(100), Some(100), Some(250), Some(250), None]);
     }
 }

@@ -9,7 +9,8 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use roxmltree::{Document, Node, ParsingOptions};
 
-use super::{FileSystem, LocalDisk, Scheme};
+use super::local::LocalDisk;
+use super::{FileSystem, Scheme};
 use crate::config::SystemProperties;
 use crate::files::parent;
 
@@ -95,7 +96,9 @@ impl Site {
         else {
             return;
         };
-        self.finals.extend(field("final").filter(|text| text == "true").map(|_| name.clone()));
+        if field("final").is_some_and(|text| text == "true") {
+            self.finals.push(name.clone());
+        }
         self.values.insert(name, value);
     }
 

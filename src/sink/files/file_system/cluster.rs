@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
 use tokio::runtime::{Handle, Runtime};
 
 use super::site::Site;
-use super::{FileSystem, Login, Output, Scheme, directory_of, normalized};
+use super::{FileSystem, Output, Scheme, directory_of, normalized};
 use crate::files::if_present;
 use crate::text;
 use crate::wire::sasl::on_this_host;
@@ -19,6 +20,13 @@ use crate::wire::sasl::on_this_host;
 const DEFAULT_PORT: u16 = 8020;
 const COPY_BYTES: usize = 4 << 20;
 const AUTHENTICATION: &str = "hadoop.security.authentication";
+
+/// Who we are to a cluster.
+#[derive(Clone, Debug, Default)]
+pub struct Login {
+    pub kerberos: Option<(String, PathBuf)>,
+    pub proxy_user: Option<String>,
+}
 
 pub struct Cluster {
     authority: String,
@@ -103,7 +111,7 @@ impl Cluster {
 
     fn open(&self, path: &str, overwrite: bool) -> io::Result<Box<dyn Output>> {
         let writer = self.engine.call(self.client.create(path, self.options.clone().overwrite(overwrite)))?;
-        Ok(Box::new(ClusterFile { writer, engine: self.engine.clone() }))
+        Ok(Box::new(ClusterFile { writer, is_empty: true, engine: self.engine.clone() }))
     }
 }
 
@@ -157,9 +165,9 @@ impl FileSystem for Cluster {
         let mut copy = self.open(&copy_path, true)?;
         for offset in (0..length as usize).step_by(COPY_BYTES) {
             let count = COPY_BYTES.min(length as usize - offset);
-            copy.write(self.engine.call(reader.read_range(offset, count))?.into())?;
+            copy.write(&mut self.engine.call(reader.read_range(offset, count))?.into())?;
         }
-        copy.write(tail.to_vec())?;
+        copy.write(&mut tail.to_vec())?;
         copy.close()?;
         self.engine.call(self.client.rename(&copy_path, path, true))
     }
@@ -167,15 +175,21 @@ impl FileSystem for Cluster {
 
 struct ClusterFile {
     writer: FileWriter,
+    is_empty: bool,
     engine: Arc<Engine>,
 }
 
 impl Output for ClusterFile {
-    fn write(&mut self, bytes: Vec<u8>) -> io::Result<()> {
-        self.engine.call(self.writer.write_bytes(bytes.into())).map(drop)
+    fn is_empty(&mut self) -> io::Result<bool> {
+        Ok(self.is_empty)
     }
 
-    fn sync(&mut self) -> io::Result<()> {
+    fn write(&mut self, bytes: &mut Vec<u8>) -> io::Result<()> {
+        self.is_empty = false;
+        self.engine.call(self.writer.write_bytes(std::mem::take(bytes).into())).map(drop)
+    }
+
+    fn commit(&mut self) -> io::Result<()> {
         self.engine.call(self.writer.hsync())
     }
 

@@ -1,4 +1,4 @@
-//! Gets the schema that Avro bodies are written under, for the sinks that write files.
+//! Gets the schema that Avro bodies are written under.
 
 use std::io::{self, ErrorKind};
 use std::time::Duration;
@@ -12,7 +12,7 @@ use crate::text::excerpt;
 use crate::wire::http::{Client, Url};
 use crate::wire::tls::Tls;
 
-pub const FETCH_TIMEOUT: Duration = Duration::from_secs(30);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_SCHEMA_BYTES: usize = 4 << 20;
 
 pub enum Failure {

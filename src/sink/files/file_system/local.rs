@@ -4,12 +4,14 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
+use std::sync::Arc;
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
-use super::{FileSystem, Output, Scheme, normalized};
+use super::{DELETED, FileSystem, Output, Scheme, normalized};
 use crate::files::parent;
+use crate::sink::files::syncer::{SharedFile, sync_directory};
 
 pub struct LocalDisk;
 
@@ -26,7 +28,9 @@ impl FileSystem for LocalDisk {
 
     fn create(&self, path: &str) -> io::Result<Box<dyn Output>> {
         make_directory(parent(Path::new(path)))?;
-        Ok(Box::new(File::create_new(path)?))
+        // It appends, because if someone empties the file, a write at the old offset would leave a hole.
+        let file = OpenOptions::new().append(true).create_new(true).open(path)?;
+        Ok(Box::new(LocalFile { shared: SharedFile::new(file), committed: 0 }))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -65,28 +69,50 @@ impl FileSystem for LocalDisk {
     }
 }
 
-impl Output for File {
-    fn write(&mut self, bytes: Vec<u8>) -> io::Result<()> {
-        self.write_all(&bytes)
+struct LocalFile {
+    shared: Arc<SharedFile>,
+    /// The length to which a failed write is cut back.
+    committed: u64,
+}
+
+impl Output for LocalFile {
+    fn is_empty(&mut self) -> io::Result<bool> {
+        let length = self.shared.file.metadata()?.len();
+        self.committed = self.committed.min(length);
+        Ok(length == 0)
     }
 
-    fn sync(&mut self) -> io::Result<()> {
-        match self.metadata()?.nlink() {
-            0 => Err(io::Error::other("the file was deleted as it was written")),
+    fn write(&mut self, bytes: &mut Vec<u8>) -> io::Result<()> {
+        let mut file = &self.shared.file;
+        file.write_all(bytes).or_else(|error| file.set_len(self.committed).and(Err(error)))
+    }
+
+    fn commit(&mut self) -> io::Result<()> {
+        let metadata = self.shared.file.metadata()?;
+        self.committed = metadata.len();
+        match metadata.nlink() {
+            0 => Err(io::Error::new(DELETED, "the file was deleted as it was written")),
             _ => Ok(()),
         }
     }
 
+    fn local(&self) -> Option<&Arc<SharedFile>> {
+        Some(&self.shared)
+    }
+
     fn close(mut self: Box<Self>) -> io::Result<()> {
-        self.sync_data()?;
-        self.sync()
+        self.shared.sync()?;
+        self.commit()
     }
 }
 
-/// A file in the way must not read as a name that is taken, for which callers try the next.
-fn make_directory(path: &Path) -> io::Result<()> {
+/// Makes the parents too, and syncs the name of each that is new.
+pub fn make_directory(path: &Path) -> io::Result<()> {
+    let missing: Vec<_> = path.ancestors().take_while(|ancestor| !ancestor.exists()).collect();
+    // A file in the way must not read as a name that is taken, for which callers try the next.
     fs::create_dir_all(path).map_err(|error| match error.kind() {
         io::ErrorKind::AlreadyExists => Errno::NOTDIR.into(),
         _ => error,
-    })
+    })?;
+    missing.into_iter().try_for_each(|directory| sync_directory(parent(directory)))
 }

@@ -10,25 +10,30 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
-use super::Shared;
+use super::file_system::{FileSystem, Scheme};
 use super::journal::{Entry, OpenFileRecord};
+use super::plan::{Naming, Shared};
+use super::syncer::sync_directory;
 use crate::fault::Fault;
-use crate::files::if_present;
-use crate::sink::file_system::Scheme;
+use crate::files::{if_present, parent};
+use crate::retry::Backoff;
 use crate::text;
 
-/// Asking again too soon makes an older NameNode begin the recovery anew, so the pause doubles.
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
+/// Asking again too soon makes an older NameNode begin the recovery anew, so the delay doubles.
+const FIRST_DELAY: Duration = Duration::from_millis(500);
 
 /// The thread ends once every clone is dropped.
 #[derive(Clone)]
 pub struct Recovery(SyncSender<Option<oneshot::Sender<()>>>);
 
 impl Recovery {
+    /// A series leaves nothing to recover, so it gets no thread, and calls do nothing.
     pub fn start(shared: Arc<Shared>) -> io::Result<Self> {
         let (calls, inbox) = mpsc::sync_channel(8);
-        let rounds = RecoveryWorker { shared, unfinished: HashMap::new() };
-        std::thread::Builder::new().name("hdfs-recovery".into()).spawn(|| rounds.run(inbox))?;
+        if let Naming::Pattern(_) = shared.plan.naming {
+            let worker = RecoveryWorker { shared, unfinished: HashMap::new() };
+            std::thread::Builder::new().name("file-recovery".into()).spawn(|| worker.run(inbox))?;
+        }
         Ok(Self(calls))
     }
 
@@ -52,10 +57,10 @@ struct RecoveryWorker {
 }
 
 struct RetryState {
-    pause: Duration,
-    /// Nothing once it is given up.
+    backoff: Backoff,
+    /// `None` once it is given up.
     next: Option<Instant>,
-    /// Nothing while the NameNode recovers the lease.
+    /// `None` while the NameNode recovers the lease.
     failing_since: Option<Instant>,
 }
 
@@ -96,35 +101,37 @@ impl RecoveryWorker {
                 Some(tries) if tries.next.is_none_or(|at| at > Instant::now()) => Some(tries),
                 tries => self.try_once(&path, tries),
             };
-            self.unfinished.extend(tries.map(|tries| (path, tries)));
+            if let Some(tries) = tries {
+                self.unfinished.insert(path, tries);
+            }
         }
     }
 
     /// Returns `None` if there is no more to do.
     fn try_once(&self, path: &Path, earlier: Option<RetryState>) -> Option<RetryState> {
-        let (probe, limits) = (&self.shared.probe, &self.shared.plan.limits);
-        let pause = earlier.as_ref().map_or(FIRST_PAUSE, |tries| tries.pause * 2);
-        let pause = pause.min(limits.retry_interval.unless_zero().unwrap_or(Duration::from_secs(60)));
-        let mut tries = RetryState { pause, next: Some(Instant::now() + pause), failing_since: None };
+        let Shared { probe, plan, .. } = &*self.shared;
+        let failing_since =
+            earlier.as_ref().and_then(|tries| tries.failing_since).unwrap_or_else(Instant::now);
+        let mut backoff =
+            earlier.map_or(Backoff::new(FIRST_DELAY, plan.limits.retry_interval), |tries| tries.backoff);
+        let next = Some(Instant::now() + backoff.next_delay());
+        let mut tries = RetryState { backoff, next, failing_since: Some(failing_since) };
         let entry = match Entry::adopt(path) {
             Ok(entry) => entry?,
             Err(error) => {
                 probe.incident(Fault::io("read", path.display(), &error));
-                return Some(RetryState { next: None, failing_since: Some(Instant::now()), ..tries });
+                return Some(RetryState { next: None, ..tries });
             }
         };
-        let url = format!("{}{}", entry.note.file_system, entry.note.in_use);
+        let url = format!("{}{}", entry.record.file_system, entry.record.in_use);
         // A file that is not there was renamed just before a kill, or never made.
-        let error = match if_present(self.finish(&entry.note)) {
-            Ok(Some(false)) => return Some(tries),
+        let error = match if_present(self.finish(&entry.record)) {
+            Ok(Some(false)) => return Some(RetryState { failing_since: None, ..tries }),
             Ok(_) => entry.remove().err()?,
             Err(error) => error,
         };
         probe.incident(Fault::io("finish", &url, &error));
-        let since = *tries
-            .failing_since
-            .insert(earlier.and_then(|tries| tries.failing_since).unwrap_or_else(Instant::now));
-        if since.elapsed() >= limits.close_patience() {
+        if failing_since.elapsed() >= plan.limits.retry_for {
             probe.warn(&format!("leaves {url} to its next start (hdfs.closeTries, hdfs.retryInterval)"));
             tries.next = None;
         }
@@ -132,26 +139,44 @@ impl RecoveryWorker {
     }
 
     /// Tells whether the file is finished, and not still waiting for its lease.
-    fn finish(&self, note: &OpenFileRecord) -> io::Result<bool> {
-        let (scheme, _) = Scheme::split(&note.file_system).map_err(io::Error::other)?;
+    fn finish(&self, record: &OpenFileRecord) -> io::Result<bool> {
+        let (scheme, _) = Scheme::split(&record.file_system).map_err(io::Error::other)?;
         let file_system = self.shared.file_systems.get(&scheme)?;
-        let Some(length) = file_system.take_over(&note.in_use)? else { return Ok(false) };
-        let remark = match note.whole_length(length) {
-            Some(0) => return file_system.delete(&note.in_use).map(|()| true),
+        let Some(length) = file_system.take_over(&record.in_use)? else { return Ok(false) };
+        let remark = match record.whole_length(length) {
+            Some(0) => return file_system.delete(&record.in_use).map(|()| true),
             Some(whole)
-                if length == note.written + note.trailer.len() as u64
-                    || (whole == length && note.trailer.is_empty()) =>
+                if length == record.written + record.trailer.len() as u64
+                    || (whole == length && record.trailer.is_empty()) =>
             {
                 String::new()
             }
             Some(whole) => {
-                file_system.cut(&note.in_use, whole, &note.trailer)?;
+                file_system.cut(&record.in_use, whole, &record.trailer)?;
                 format!(", less {} that had not been acknowledged", text::bytes(length - whole))
             }
             None => ", whose last write may be torn".into(),
         };
-        let name = note.publish(&*file_system)?;
+        let name = publish(record, &*file_system)?;
+        if scheme == Scheme::Local {
+            sync_directory(parent(Path::new(&name)))?;
+        }
         self.shared.probe.closed_file(format_args!("{scheme}{name}{remark}"), "recovery");
         Ok(true)
+    }
+}
+
+/// Gives a closed file its final name, under a higher number if another writer has taken that.
+pub fn publish(record: &OpenFileRecord, file_system: &dyn FileSystem) -> io::Result<String> {
+    let mut number = record.number;
+    loop {
+        let name = format!("{}{number}{}", record.stem, record.suffix);
+        if name == record.in_use {
+            return Ok(name);
+        }
+        match file_system.rename(&record.in_use, &name) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
+            renamed => return renamed.map(|()| name),
+        }
     }
 }

@@ -1,0 +1,330 @@
+//! The files of one path, one after another: opening, writing, rolling and closing them.
+
+use std::cell::Cell;
+use std::io::{self, ErrorKind};
+use std::time::Instant;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use super::file_system::{DELETED, FileSystem, Output};
+use super::journal::{Entry, OpenFileRecord};
+use super::partition::Partition;
+use super::path_pattern::{BucketPath, PathPattern};
+use super::plan::{Limits, Naming, Shared};
+use super::recovery::{Recovery, publish};
+use super::schema::{self, Failure};
+use super::series::{Series, SeriesCursor};
+use super::syncer::Syncer;
+use crate::event::Event;
+use crate::fault::Fault;
+use crate::files::if_present;
+use crate::format::{SchemaSource, Serializer};
+use crate::text::{self, counted};
+
+thread_local! {
+    /// For encoding. There is one to a thread and not to a bucket, since thousands of those can be open.
+    static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+/// What a bucket works with.
+#[derive(Clone, Copy)]
+pub struct BucketContext<'a> {
+    pub shared: &'a Shared,
+    pub file_system: &'a dyn FileSystem,
+    pub recovery: &'a Recovery,
+    pub syncer: &'a Syncer,
+    pub cursor: &'a Mutex<SeriesCursor>,
+}
+
+/// The open file of one path.
+pub struct Bucket {
+    file: OpenFile,
+    schema: Option<SchemaSource>,
+    serializer: Box<dyn Serializer>,
+    events: u64,
+    has_commit: bool,
+    body_bytes: u64,
+    length: u64,
+    opened_at: Instant,
+    pub used_at: Instant,
+}
+
+struct OpenFile {
+    path: String,
+    output: Box<dyn Output>,
+    /// Present if the path is temporary. Dropping it leaves the file to the recovery thread.
+    entry: Option<Entry>,
+}
+
+/// Not every event was written. Those before `delivered` were.
+pub struct PartialWrite {
+    pub delivered: usize,
+    pub failure: Failure,
+}
+
+/// Writes and commits the events, rolling on the way. After a fault no bucket is open.
+pub fn write(
+    context: BucketContext,
+    open: &mut Option<Bucket>,
+    partition: &Partition,
+    is_cancelled: &dyn Fn() -> bool,
+) -> Result<(), PartialWrite> {
+    let mut delivered = 0;
+    let mut result = write_from(context, open, partition, &mut delivered, is_cancelled);
+    if matches!(&result, Err(Failure::Fault(error)) if error.kind() == DELETED) {
+        context.shared.probe.announce("found its file deleted, and begins a new one");
+        if let Some(bucket) = open.take() {
+            // Nothing is left to recover, and the next file may get the same name.
+            let _ = bucket.file.entry.as_ref().map(Entry::remove);
+            bucket.abandon(context, "deletion");
+        }
+        result = write_from(context, open, partition, &mut delivered, is_cancelled);
+    }
+    if matches!(result, Err(Failure::Fault(_)))
+        && let Some(bucket) = open.take()
+    {
+        bucket.abandon(context, "fault");
+    }
+    result.map_err(|failure| PartialWrite { delivered, failure })
+}
+
+/// Begins at the event `delivered`, and moves that past each file that it closes.
+fn write_from(
+    context: BucketContext,
+    open: &mut Option<Bucket>,
+    partition: &Partition,
+    delivered: &mut usize,
+    is_cancelled: &dyn Fn() -> bool,
+) -> Result<(), Failure> {
+    let Shared { plan, file_systems, .. } = context.shared;
+    let mut written = *delivered;
+    while written < partition.events.len() && !is_cancelled() {
+        // As in Flume, a full file stays open until there is an event for the next.
+        let roll = open.as_ref().and_then(|bucket| {
+            if bucket.schema == partition.schema { bucket.fullness(&plan.limits) } else { Some("schema") }
+        });
+        let bucket = match open {
+            Some(bucket) if roll.is_none() => bucket,
+            _ => {
+                // First, so that events with a bad schema cost no roll.
+                let schema = partition.schema.as_ref().map(|source| schema::load(source, file_systems));
+                let serializer = plan.format.serializer(schema.transpose()?);
+                let mut number = None;
+                if let Some((full, reason)) = open.take().zip(roll) {
+                    number = full.file.entry.as_ref().map(|entry| entry.record.number + 1);
+                    full.close(context, reason)?;
+                    *delivered = written;
+                }
+                open.insert(Bucket::open(context, partition, serializer, number)?)
+            }
+        };
+        written += bucket.append(&plan.limits, &partition.events[written..])?;
+    }
+    if let Some(bucket) = open {
+        bucket.commit(context)?;
+    }
+    Ok(())
+}
+
+impl OpenFile {
+    /// Takes the next name that no other sink has.
+    fn next_of_series(context: BucketContext, series: &Series) -> io::Result<Self> {
+        let mut cursor = context.cursor.lock();
+        loop {
+            let path = cursor.next_path(series);
+            match context.file_system.create(&path) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                created => return Ok(Self { path, output: created?, entry: None }),
+            }
+        }
+    }
+
+    /// Takes the first number from this one on that no other writer has open.
+    fn in_use(
+        context: BucketContext,
+        pattern: &PathPattern,
+        at: &BucketPath,
+        mut number: u64,
+    ) -> io::Result<Self> {
+        loop {
+            let path = format!("{}{number}{}{}", at.in_use_stem, pattern.suffix, pattern.in_use_suffix);
+            let entry = context.shared.journal.add(OpenFileRecord {
+                file_system: context.file_system.scheme().to_string(),
+                in_use: path.clone(),
+                stem: at.stem.clone(),
+                number,
+                suffix: pattern.suffix.clone(),
+                trailer: context.shared.plan.format.trailer().into(),
+                ..OpenFileRecord::default()
+            })?;
+            let error = match context.file_system.create(&path) {
+                Ok(output) => return Ok(Self { path, output, entry: Some(entry) }),
+                Err(error) => error,
+            };
+            match error.kind() {
+                ErrorKind::AlreadyExists => entry.remove()?,
+                // Only these leave it open whether the file was made.
+                ErrorKind::TimedOut | ErrorKind::ConnectionAborted => return Err(error),
+                _ => return entry.remove().and(Err(error)),
+            }
+            number += 1;
+        }
+    }
+}
+
+impl Bucket {
+    fn open(
+        context: BucketContext,
+        partition: &Partition,
+        serializer: Box<dyn Serializer>,
+        number: Option<u64>,
+    ) -> io::Result<Self> {
+        let created = match &context.shared.plan.naming {
+            Naming::Series(series) => OpenFile::next_of_series(context, series),
+            Naming::Pattern(pattern) => {
+                let number = number.unwrap_or(Timestamp::now().as_millisecond() as u64 + 1);
+                OpenFile::in_use(context, pattern, &partition.path, number)
+            }
+        };
+        context.shared.probe.count(|counters| match created {
+            Ok(_) => counters.connections_opened += 1,
+            Err(_) => counters.connections_failed += 1,
+        });
+        let file = created?;
+        if file.output.local().is_some() {
+            context.syncer.named(&file.path);
+        }
+        Ok(Self {
+            file,
+            schema: partition.schema.clone(),
+            serializer,
+            events: 0,
+            has_commit: false,
+            body_bytes: 0,
+            length: 0,
+            opened_at: Instant::now(),
+            used_at: Instant::now(),
+        })
+    }
+
+    /// The setting by which the file is full, if it is.
+    fn fullness(&self, limits: &Limits) -> Option<&'static str> {
+        if self.events >= limits.roll_count {
+            return Some("rollCount");
+        }
+        (self.body_bytes >= limits.roll_size).then_some("rollSize")
+    }
+
+    /// When the file is to be closed, and by which setting.
+    pub fn deadline(&self, limits: &Limits) -> Option<(Instant, &'static str)> {
+        let by_age = limits.roll_interval.map(|age| (self.opened_at + age, "rollInterval"));
+        let by_rest = limits.idle_timeout.map(|rest| (self.used_at + rest, "idleTimeout"));
+        by_age.into_iter().chain(by_rest).min()
+    }
+
+    /// Writes one piece from the first of the events, and tells how many it took. The file must not be full.
+    fn append(&mut self, limits: &Limits, events: &[Event]) -> io::Result<usize> {
+        let most_events = (events.len() as u64).min(limits.roll_count - self.events) as usize;
+        let most_bytes = limits.roll_size.min(self.body_bytes + limits.piece_bytes);
+        let mut count = 0;
+        while count < most_events && self.body_bytes < most_bytes {
+            self.body_bytes += events[count].body.len() as u64;
+            count += 1;
+        }
+        self.events += count as u64;
+
+        let mut piece = BUFFER.take();
+        // It is asked each time, since someone may have emptied the file.
+        if self.file.output.is_empty()? {
+            self.serializer.begin(&mut piece)?;
+        }
+        self.serializer.write(&events[..count], &mut piece)?;
+        self.length += piece.len() as u64;
+        if let Some(entry) = &mut self.file.entry {
+            entry.record.written = self.length;
+            entry.save()?;
+        }
+        self.file.output.write(&mut piece)?;
+        piece.clear();
+        piece.shrink_to(2 * limits.piece_bytes as usize);
+        BUFFER.set(piece);
+        Ok(count)
+    }
+
+    fn commit(&mut self, context: BucketContext) -> io::Result<()> {
+        self.file.output.commit()?;
+        if let Some(file) = self.file.output.local() {
+            context.syncer.wrote(file);
+        }
+        if let Some(entry) = &mut self.file.entry {
+            // It is saved with the next write. Until then the file has just this length.
+            entry.record.synced = self.length;
+        }
+        self.has_commit = true;
+        self.used_at = Instant::now();
+        Ok(())
+    }
+
+    /// Once this succeeds the events are committed, even if the recovery thread has to do the renaming.
+    pub fn close(mut self, context: BucketContext, reason: &'static str) -> io::Result<()> {
+        let BucketContext { shared: Shared { probe, .. }, file_system, syncer, .. } = context;
+        let OpenFile { path, mut output, entry } = self.file;
+        probe.count(|counters| counters.connections_closed += 1);
+        let mut ending = Vec::new();
+        self.serializer.end(&mut ending)?;
+
+        let Some(entry) = entry else {
+            if !self.has_commit {
+                // Retries on a full disk must not leave a trail of empty files.
+                context.cursor.lock().step_back();
+                return if_present(file_system.delete(&path)).map(drop);
+            }
+            output.write(&mut ending)?;
+            if let Some(file) = output.local() {
+                syncer.wrote(file);
+            }
+            syncer.closed(None);
+            probe.closed_file(path, reason);
+            return Ok(());
+        };
+
+        // A final name promises a whole file, so this sync comes before the renaming, and is waited for.
+        let is_local = output.local().is_some();
+        output.write(&mut ending)?;
+        output.close()?;
+        let scheme = file_system.scheme();
+        let renamed = publish(&entry.record, file_system).and_then(move |name| {
+            if is_local {
+                syncer.named(&name);
+                syncer.closed(Some(entry));
+            } else {
+                entry.remove()?;
+            }
+            Ok(name)
+        });
+        match renamed {
+            Ok(name) => {
+                let (events, size) = (counted(self.events, "event"), text::bytes(self.length));
+                probe.closed_file(format_args!("{scheme}{name} with {events} in {size}"), reason);
+            }
+            Err(error) => {
+                probe.incident(Fault::io("rename", format_args!("{scheme}{path}"), &error));
+                context.recovery.wake();
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the file up after a failure, which has been reported.
+    pub fn abandon(self, context: BucketContext, reason: &'static str) {
+        if self.file.entry.is_none() {
+            // It has been cut back to its last commit, and nobody else would finish it.
+            let _ = self.close(context, reason);
+        } else {
+            drop(self);
+            context.shared.probe.count(|counters| counters.connections_closed += 1);
+            context.recovery.wake();
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The file systems that a Hadoop path can name: HDFS and the local disk. Every call here blocks.
+
+mod cluster;
+mod local;
+mod registry;
+mod site;
+mod url;
+
+use std::io;
+use std::sync::Arc;
+
+pub use self::cluster::Login;
+pub use self::local::make_directory;
+pub use self::registry::FileSystems;
+pub use self::site::NO_DEFAULT;
+pub use self::url::Scheme;
+use super::syncer::SharedFile;
+
+/// The kind of error for a local file that was deleted while it was open. NFS reports that in the same way.
+pub const DELETED: io::ErrorKind = io::ErrorKind::StaleNetworkFileHandle;
+
+/// Paths have no scheme and no host.
+pub trait FileSystem: Send + Sync {
+    /// Names it, with a host if it has one.
+    fn scheme(&self) -> Scheme;
+
+    /// Makes sure that it answers, and gives the directory as a path with no `.` or `..`.
+    fn reach(&self, directory: &str) -> io::Result<String>;
+
+    /// Makes the parents too. Fails with `AlreadyExists` if the name is taken.
+    fn create(&self, path: &str) -> io::Result<Box<dyn Output>>;
+
+    /// Makes the new parents too. Fails with `AlreadyExists` if the name is taken.
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+
+    fn delete(&self, path: &str) -> io::Result<()>;
+
+    /// At most `limit` bytes from the start of a file.
+    fn read(&self, path: &str, limit: usize) -> io::Result<Vec<u8>>;
+
+    /// Takes a file from a writer that is gone. Gives its final length, or `None` if that takes a
+    /// while and the call is to be made again.
+    fn take_over(&self, path: &str) -> io::Result<Option<u64>>;
+
+    /// Leaves the first `length` bytes of a closed file, and then `tail`.
+    fn cut(&self, path: &str, length: u64, tail: &[u8]) -> io::Result<()>;
+}
+
+/// A file that is open for writing. An error may undo what was written since the last commit.
+pub trait Output: Send {
+    fn is_empty(&mut self) -> io::Result<bool>;
+
+    /// It may take the bytes out of the buffer.
+    fn write(&mut self, bytes: &mut Vec<u8>) -> io::Result<()>;
+
+    /// Makes what was written survive the death of this process, and in a cluster a power cut.
+    fn commit(&mut self) -> io::Result<()>;
+
+    /// A local file is not durable until this is synced.
+    fn local(&self) -> Option<&Arc<SharedFile>> {
+        None
+    }
+
+    /// Commits, and waits until the content is durable.
+    fn close(self: Box<Self>) -> io::Result<()>;
+}
+
+/// Drops empty and `.` parts and resolves `..`, by the text alone, as Hadoop does.
+pub fn normalized(path: &str) -> String {
+    let mut parts = Vec::new();
+    for part in path.split('/') {
+        match part {
+            "" | "." => {}
+            ".." if parts.last().is_some_and(|last| *last != "..") => drop(parts.pop()),
+            _ => parts.push(part),
+        }
+    }
+    format!("{}{}", if path.starts_with('/') { "/" } else { "" }, parts.join("/"))
+}
+
+/// With its last slash, and empty for a bare name.
+pub fn directory_of(path: &str) -> &str {
+    &path[..path.rfind('/').map_or(0, |slash| slash + 1)]
+}

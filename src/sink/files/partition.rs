@@ -1,0 +1,143 @@
+//! Splits the events of a round by their files, and picks out those that can have none.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use jiff::Timestamp;
+
+use super::path_pattern::{BucketPath, PathPattern, Root};
+use super::plan::{Naming, Shared};
+use crate::event::{Batch, Event, Headers};
+use crate::format::{SchemaSource, TIMESTAMP_HEADER, time_of};
+use crate::sink::Rejection;
+
+const UNSTAMPED: &str =
+    "files an event that has no timestamp header by the agent's clock. Further ones are only counted";
+
+/// Events that go to one bucket, under one schema.
+#[derive(Default)]
+pub struct Partition<'a> {
+    pub path: BucketPath,
+    pub schema: Option<SchemaSource>,
+    pub events: Vec<Event<'a>>,
+    /// Where they are among the events of the round.
+    runs: Vec<Range<usize>>,
+}
+
+impl<'a> Partition<'a> {
+    pub fn indexes(&self) -> impl Iterator<Item = usize> {
+        self.runs.iter().cloned().flatten()
+    }
+
+    fn push(&mut self, index: usize, event: Event<'a>) {
+        self.events.push(event);
+        match self.runs.last_mut() {
+            Some(run) if run.end == index => run.end += 1,
+            _ => self.runs.push(index..index + 1),
+        }
+    }
+}
+
+/// What was worked out for an event. Its neighbours mostly have the same.
+#[derive(Clone, Copy)]
+struct Route<'a> {
+    headers: &'a Headers,
+    /// From its header, if that is needed and there.
+    stamp: Option<Timestamp>,
+    /// That of the escapes.
+    time: Timestamp,
+    partition: usize,
+}
+
+struct Router<'a, 'w> {
+    shared: &'w Shared,
+    pattern: Option<&'w PathPattern>,
+    root: &'w Root,
+    now: Timestamp,
+    partitions: Vec<Partition<'a>>,
+    by_path: HashMap<BucketPath, usize>,
+}
+
+/// The partitions are in the order of their first events.
+pub fn split<'a>(
+    shared: &Shared,
+    root: &Root,
+    batches: &'a [Batch],
+    rejected: &mut Vec<Rejection>,
+) -> Vec<Partition<'a>> {
+    let events = batches.iter().flat_map(Batch::iter);
+    let pattern = match &shared.plan.naming {
+        Naming::Pattern(pattern) => Some(pattern),
+        Naming::Series(_) if shared.plan.format.needs_schema() => None,
+        // No header has a say, so none is looked at.
+        Naming::Series(_) => {
+            let whole = 0..batches.iter().map(Batch::len).sum();
+            let mut all = Vec::with_capacity(whole.len());
+            all.extend(events);
+            return vec![Partition { events: all, runs: vec![whole], ..Partition::default() }];
+        }
+    };
+    let now = Timestamp::now();
+    let mut router = Router { shared, pattern, root, now, partitions: Vec::new(), by_path: HashMap::new() };
+    let mut last = None::<Route>;
+    let mut unstamped = 0;
+    for (index, event) in events.enumerate() {
+        let known = last.filter(|last| last.headers.is_shared_with(event.headers));
+        match known.map_or_else(|| router.route(event.headers, last), Ok) {
+            Ok(route) => {
+                router.partitions[route.partition].push(index, event);
+                unstamped += u64::from(route.stamp.is_none());
+                last = Some(route);
+            }
+            Err(rejection) => rejected.push(Rejection { index, ..rejection }),
+        }
+    }
+    if unstamped > 0 && pattern.is_some_and(PathPattern::needs_timestamp_header) {
+        let mut is_first = false;
+        shared.probe.count(|counters| {
+            is_first = counters.unstamped == 0;
+            counters.unstamped += unstamped;
+        });
+        if is_first {
+            shared.probe.warn(UNSTAMPED);
+        }
+    }
+    router.partitions
+}
+
+impl<'a> Router<'a, '_> {
+    fn route(&mut self, headers: &'a Headers, last: Option<Route>) -> Result<Route<'a>, Rejection> {
+        let format = &self.shared.plan.format;
+        let because = |reason: &str| Rejection { reason: reason.to_owned(), ..Rejection::default() };
+        let needs_stamp = format.has_keys() || self.pattern.is_some_and(PathPattern::needs_timestamp_header);
+        let stamp = if needs_stamp { time_of(headers) } else { Ok(None) };
+        let stamp = stamp.map_err(|reason| Rejection {
+            field: Some(TIMESTAMP_HEADER.into()),
+            value: headers.get(TIMESTAMP_HEADER).map(String::from),
+            ..because(reason)
+        })?;
+        let uses_stamp = self.pattern.is_some_and(|pattern| !pattern.use_local_time);
+        let time = stamp.filter(|_| uses_stamp).unwrap_or(self.now);
+        let schema = format.schema_source(headers).map_err(because)?;
+        if let Some(last) = last
+            && self
+                .pattern
+                .is_none_or(|pattern| pattern.are_alike((last.headers, last.time), (headers, time)))
+            && format.schema_source(last.headers).as_ref() == Ok(&schema)
+        {
+            return Ok(Route { headers, stamp, time, partition: last.partition });
+        }
+        let mut new = Partition { schema: schema.map(|source| source.owned()), ..Partition::default() };
+        // A series keeps the order of its events, so it never goes back to an earlier partition.
+        let mut partition = self.partitions.len();
+        if let Some(pattern) = self.pattern {
+            let path = pattern.expand(self.root, headers, time).map_err(|reason| because(&reason))?;
+            new.path = BucketPath { schema: new.schema.clone(), ..path };
+            partition = *self.by_path.entry(new.path.clone()).or_insert(partition);
+        }
+        if partition == self.partitions.len() {
+            self.partitions.push(new);
+        }
+        Ok(Route { headers, stamp, time, partition })
+    }
+}

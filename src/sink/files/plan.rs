@@ -1,0 +1,89 @@
+//! What a type of sink decides about its files.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::file_system::{FileSystems, Login};
+use super::journal::OpenFileJournal;
+use super::path_pattern::PathPattern;
+use super::series::Series;
+use crate::config::SystemProperties;
+use crate::format::FileFormat;
+use crate::sink::Deadlines;
+use crate::status::Probe;
+
+pub const MAX_WINDOW: usize = 32;
+
+#[derive(Clone)]
+pub struct FilePlan {
+    /// The path as the user wrote it.
+    pub target: String,
+    pub naming: Naming,
+    pub format: FileFormat,
+    pub limits: Limits,
+    pub login: Login,
+    pub system: SystemProperties,
+}
+
+#[derive(Clone)]
+pub enum Naming {
+    /// One local file at a time, which has its final name from the start and so needs no recovery.
+    Series(Series),
+    /// A file for each path that the events give. It is renamed when it is closed.
+    Pattern(PathPattern),
+}
+
+#[derive(Clone)]
+pub struct Limits {
+    pub batch_size: usize,
+    /// Most batches in flight, up to [`MAX_WINDOW`].
+    pub window: usize,
+    /// Bytes of bodies that are encoded, compressed and written in one go.
+    pub piece_bytes: u64,
+    pub roll_interval: Option<Duration>,
+    pub idle_timeout: Option<Duration>,
+    pub roll_size: u64,
+    pub roll_count: u64,
+    pub max_open_files: usize,
+    /// Most files that are written or closed at the same time.
+    pub files_at_once: usize,
+    /// For one call to a cluster.
+    pub call_timeout: Duration,
+    pub deadlines: Deadlines,
+    pub close_deadline: Duration,
+    /// The longest delay between tries at finishing a file, and for how long they go on.
+    pub retry_interval: Duration,
+    pub retry_for: Duration,
+}
+
+/// One file, which never rolls.
+impl Default for Limits {
+    fn default() -> Self {
+        let minute = Duration::from_secs(60);
+        Self {
+            batch_size: 1,
+            window: 1,
+            // It stays in the processor's cache until the kernel has copied it.
+            piece_bytes: 256 << 10,
+            roll_interval: None,
+            idle_timeout: None,
+            roll_size: u64::MAX,
+            roll_count: u64::MAX,
+            max_open_files: 1,
+            files_at_once: 1,
+            call_timeout: Duration::from_secs(30),
+            deadlines: Deadlines { prepare: minute, deliver: minute },
+            close_deadline: Duration::from_secs(5),
+            retry_interval: minute,
+            retry_for: Duration::MAX,
+        }
+    }
+}
+
+/// What the writer and the recovery thread share.
+pub struct Shared {
+    pub plan: FilePlan,
+    pub probe: Arc<Probe>,
+    pub file_systems: FileSystems,
+    pub journal: OpenFileJournal,
+}

@@ -1,0 +1,43 @@
+//! The names of a series of files in one local directory: a time, a dash and a number.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+#[derive(Clone)]
+pub struct Series {
+    pub directory: PathBuf,
+    pub prefix: String,
+    pub suffix: String,
+    /// With a zone, a name has the local time of its file. Without, it has the time of the sink's start.
+    pub zone: Option<TimeZone>,
+}
+
+/// The latest name of a series.
+pub struct SeriesCursor {
+    time: String,
+    number: u64,
+}
+
+impl SeriesCursor {
+    pub fn starting_now() -> Self {
+        Self { time: Timestamp::now().as_millisecond().to_string(), number: 0 }
+    }
+
+    pub fn next_path(&mut self, Series { directory, prefix, suffix, zone }: &Series) -> String {
+        if let Some(zone) = zone {
+            let time = Timestamp::now().to_zoned_datetime(zone.clone()).strftime("%Y%m%d%H%M%S").to_string();
+            if time != self.time {
+                *self = Self { time, number: 0 };
+            }
+        }
+        self.number += 1;
+        directory.join(format!("{prefix}{}-{}{suffix}", self.time, self.number)).display().to_string()
+    }
+
+    /// Has the latest number used again.
+    pub fn step_back(&mut self) {
+        self.number -= 1;
+    }
+}

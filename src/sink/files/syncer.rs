@@ -1,0 +1,168 @@
+//! Makes local files durable on a thread of its own, so that writing does not wait for the disk.
+//!
+//! What was written since the last sync is synced together: [`SYNC_DELAY`] after the first of it, or at
+//! once when a file is closed or the runner asks for a flush.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsRawFd, RawFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+use tokio::sync::oneshot;
+
+use super::journal::Entry;
+use crate::fault::{Fault, FaultContext};
+use crate::files::parent;
+
+const SYNC_DELAY: Duration = Duration::from_secs(1);
+/// Each holds a descriptor until it is synced, so the writer waits if the disk is further behind.
+const MAX_CLOSED_FILES: usize = 64;
+
+/// A file that one thread writes while another syncs it.
+pub struct SharedFile {
+    pub file: File,
+    /// The kernel reports a failed sync only once, though what it lost stays lost.
+    synced: Mutex<rustix::io::Result<()>>,
+}
+
+impl SharedFile {
+    pub fn new(file: File) -> Arc<Self> {
+        Arc::new(Self { file, synced: Mutex::new(Ok(())) })
+    }
+
+    pub fn sync(&self) -> io::Result<()> {
+        let mut synced = self.synced.lock();
+        *synced = synced.and_then(|()| rustix::fs::fdatasync(&self.file));
+        Ok((*synced)?)
+    }
+}
+
+/// Passes over a directory that is gone, that may be written but not read, or that its file system cannot sync.
+pub fn sync_directory(directory: &Path) -> io::Result<()> {
+    crate::files::sync_directory(directory).or_else(|error| match error.kind() {
+        ErrorKind::NotFound | ErrorKind::PermissionDenied | ErrorKind::InvalidInput => Ok(()),
+        _ => Err(error),
+    })
+}
+
+/// What the next sync covers.
+#[derive(Default)]
+struct Pending {
+    due: Option<Instant>,
+    files: HashMap<RawFd, Arc<SharedFile>>,
+    directories: HashSet<PathBuf>,
+    closed_files: usize,
+    /// Of renamed files. Each is needed until the new name is durable.
+    entries: Vec<Entry>,
+    /// Bounded by the runner, which holds the batch of each.
+    waiters: Vec<oneshot::Sender<Result<(), Fault>>>,
+}
+
+#[derive(Default)]
+struct State {
+    pending: Pending,
+    /// Fails every later sync until `finish`, since later batches rest on what was lost.
+    failure: Option<Fault>,
+    is_stopped: bool,
+}
+
+#[derive(Default)]
+pub struct Syncer {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+impl Syncer {
+    pub fn wrote(&self, shared: &Arc<SharedFile>) {
+        self.schedule(SYNC_DELAY).files.entry(shared.file.as_raw_fd()).or_insert_with(|| shared.clone());
+    }
+
+    /// A file was created at this path, or renamed to it.
+    pub fn named(&self, path: &str) {
+        self.schedule(SYNC_DELAY).directories.insert(parent(Path::new(path)).to_owned());
+    }
+
+    pub fn closed(&self, entry: Option<Entry>) {
+        self.changed
+            .wait_while(&mut self.state.lock(), |state| state.pending.closed_files >= MAX_CLOSED_FILES);
+        let mut pending = self.schedule(Duration::ZERO);
+        pending.closed_files += 1;
+        pending.entries.extend(entry);
+    }
+
+    /// Resolves once all that has been reported so far is durable.
+    pub fn durable(&self) -> oneshot::Receiver<Result<(), Fault>> {
+        let (waiter, durable) = oneshot::channel();
+        self.schedule(SYNC_DELAY).waiters.push(waiter);
+        durable
+    }
+
+    pub fn flush(&self) {
+        drop(self.schedule(Duration::ZERO));
+    }
+
+    pub fn failure(&self) -> Option<Fault> {
+        self.state.lock().failure.clone()
+    }
+
+    /// Waits for all that is pending, and starts afresh. Returns the failure that stood until now.
+    pub fn finish(&self) -> Option<Fault> {
+        let durable = self.durable();
+        self.flush();
+        let _ = durable.blocking_recv();
+        self.state.lock().failure.take()
+    }
+
+    /// Has the next sync begin within this time.
+    fn schedule(&self, delay: Duration) -> parking_lot::MappedMutexGuard<'_, Pending> {
+        let mut state = self.state.lock();
+        let due = Instant::now() + delay;
+        if state.pending.due.is_none_or(|earlier| due < earlier) {
+            state.pending.due = Some(due);
+            self.changed.notify_all();
+        }
+        parking_lot::MutexGuard::map(state, |state| &mut state.pending)
+    }
+
+    pub fn stop(&self) {
+        self.state.lock().is_stopped = true;
+        self.changed.notify_all();
+    }
+
+    /// Syncs until `stop`. Faults name the `target`.
+    pub fn run(&self, target: &str) {
+        while let Some(Pending { files, directories, entries, waiters, .. }) = self.next_due() {
+            let synced = (files.values().try_for_each(|file| file.sync()))
+                .and_then(|()| directories.iter().try_for_each(|directory| sync_directory(directory)));
+            let mut state = self.state.lock();
+            let result = state.failure.clone().map_or(synced.context("sync", target), Err);
+            state.failure = result.clone().err();
+            drop(state);
+            for entry in entries.into_iter().filter(|_| result.is_ok()) {
+                // One that stays is cleared up by the recovery thread, which reports its own failures.
+                let _ = entry.remove();
+            }
+            for waiter in waiters {
+                let _ = waiter.send(result.clone());
+            }
+        }
+    }
+
+    fn next_due(&self) -> Option<Pending> {
+        let mut state = self.state.lock();
+        loop {
+            match state.pending.due {
+                _ if state.is_stopped => return None,
+                Some(due) if due <= Instant::now() => break,
+                Some(due) => _ = self.changed.wait_until(&mut state, due),
+                None => self.changed.wait(&mut state),
+            }
+        }
+        self.changed.notify_all();
+        Some(std::mem::take(&mut state.pending))
+    }
+}

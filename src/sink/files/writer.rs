@@ -1,0 +1,318 @@
+//! The thread that writes batches to their buckets, and closes files when their time has come.
+//!
+//! All the batches that are waiting are written as one round. They share the trip to this thread, which
+//! costs more than writing a small batch does, and in HDFS a round trip to each DataNode's disk.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::bucket::{self, Bucket, BucketContext, PartialWrite};
+use super::file_system::{FileSystem, NO_DEFAULT, Scheme, directory_of, make_directory};
+use super::partition::{self, Partition};
+use super::path_pattern::{BucketPath, Root};
+use super::plan::{Naming, Shared};
+use super::recovery::Recovery;
+use super::schema::Failure;
+use super::series::SeriesCursor;
+use super::syncer::Syncer;
+use crate::event::Batch;
+use crate::fault::{Fault, FaultContext};
+use crate::sink::{Outcome, Rejection};
+
+/// The window widens while rounds are quicker than this. It narrows when they are slower, as with
+/// many small files, where it would gain nothing and repeat more after a fault.
+const QUICK_ROUND: Duration = Duration::from_millis(500);
+
+pub enum Job {
+    Open(oneshot::Sender<Result<(), Fault>>),
+    Write(Batch, oneshot::Sender<Outcome>),
+    Flush,
+    /// Is told whether the writer was open and without a fault.
+    Close(oneshot::Sender<bool>),
+}
+
+pub struct Writer {
+    shared: Arc<Shared>,
+    recovery: Recovery,
+    syncer: Arc<Syncer>,
+    cursor: Mutex<SeriesCursor>,
+    window: Arc<AtomicUsize>,
+    target: Option<(Arc<dyn FileSystem>, Root)>,
+    /// Nothing more is written until the writer has been closed, so that no batch overtakes another.
+    fault: Option<Fault>,
+    buckets: HashMap<BucketPath, Bucket>,
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.syncer.stop();
+    }
+}
+
+impl Writer {
+    /// Runs a writer and its syncer until the sender of the jobs is dropped.
+    pub fn start(
+        shared: Arc<Shared>,
+        recovery: Recovery,
+        window: Arc<AtomicUsize>,
+        inbox: Receiver<Job>,
+    ) -> io::Result<()> {
+        let target = shared.plan.target.clone();
+        let syncer = Arc::new(Syncer::default());
+        let writer = Self {
+            shared,
+            recovery,
+            syncer: syncer.clone(),
+            cursor: Mutex::new(SeriesCursor::starting_now()),
+            window,
+            target: None,
+            fault: None,
+            buckets: HashMap::new(),
+        };
+        thread::Builder::new().name("file-syncer".into()).spawn(move || syncer.run(&target))?;
+        thread::Builder::new().name("file-writer".into()).spawn(|| writer.run(inbox)).map(drop)
+    }
+
+    fn run(mut self, inbox: Receiver<Job>) {
+        loop {
+            let first = match inbox.recv_timeout(self.close_what_is_due()) {
+                Ok(job) => job,
+                Err(RecvTimeoutError::Timeout) => continue,
+                Err(RecvTimeoutError::Disconnected) => break,
+            };
+            let mut round = Vec::new();
+            let mut should_flush = false;
+            // Whoever asked may have stopped waiting, so no reply is sure to arrive.
+            for job in [first].into_iter().chain(inbox.try_iter()) {
+                match job {
+                    Job::Write(batch, reply) => round.push((batch, reply)),
+                    Job::Flush => should_flush = true,
+                    Job::Open(reply) => {
+                        self.write(&mut round);
+                        let _ = reply.send(self.open().context("write to", &self.shared.plan.target));
+                    }
+                    Job::Close(reply) => {
+                        self.write(&mut round);
+                        let _ = reply.send(self.close());
+                    }
+                }
+            }
+            self.write(&mut round);
+            if should_flush {
+                self.syncer.flush();
+            }
+        }
+        self.close();
+    }
+
+    fn open(&mut self) -> io::Result<()> {
+        if self.target.is_some() {
+            return Ok(());
+        }
+        let Shared { plan, probe, file_systems, .. } = &*self.shared;
+        self.target = Some(match &plan.naming {
+            Naming::Series(series) => {
+                make_directory(&series.directory)?;
+                (file_systems.get(&Scheme::Local)?, Root::default())
+            }
+            Naming::Pattern(pattern) => {
+                let file_system = file_systems.get(&pattern.scheme)?;
+                let is_cluster = file_system.scheme() != Scheme::Local;
+                let directory = file_system.reach(&pattern.directory)?;
+                if pattern.scheme == Scheme::Default && !is_cluster {
+                    probe.warn(&format!("writes to the local disk, in {directory}, because {NO_DEFAULT}"));
+                }
+                (file_system, Root { directory, is_cluster })
+            }
+        });
+        self.recovery.wake();
+        Ok(())
+    }
+
+    /// Tells whether all was well.
+    fn close(&mut self) -> bool {
+        let buckets = self.buckets.drain().map(|(_, bucket)| bucket).collect();
+        let reason = if self.fault.is_some() || self.syncer.failure().is_some() { "fault" } else { "stop" };
+        self.close_files(buckets, |_| reason);
+        if let Some(fault) = self.syncer.finish() {
+            self.shared.probe.warn(&fault.to_string());
+        }
+        let was_healthy = self.target.is_some() && self.fault.is_none();
+        self.target = None;
+        self.fault = None;
+        if !was_healthy {
+            self.shared.file_systems.disconnect();
+        }
+        self.window.store(1, Ordering::Relaxed);
+        was_healthy
+    }
+
+    /// Tells how long it is until the next file is due.
+    fn close_what_is_due(&mut self) -> Duration {
+        let now = Instant::now();
+        let deadline = |bucket: &Bucket| bucket.deadline(&self.shared.plan.limits);
+        let due = self.buckets.extract_if(|_, bucket| deadline(bucket).is_some_and(|(at, _)| at <= now));
+        let due = due.map(|(_, bucket)| bucket).collect();
+        self.close_files(due, |bucket| deadline(bucket).map_or("", |(_, reason)| reason));
+        let next = self.buckets.values().filter_map(deadline).min();
+        next.map_or(Duration::MAX, |(at, _)| at.saturating_duration_since(Instant::now()))
+    }
+
+    /// Their events are committed already. After a failure the rest are left to the recovery thread, so
+    /// that a dead cluster costs one timeout and not one for each file.
+    fn close_files(&self, mut buckets: Vec<Bucket>, reason: impl Fn(&Bucket) -> &'static str + Sync) {
+        let Some(context) = self.context() else { return };
+        while !buckets.is_empty() {
+            let some = buckets.split_off(buckets.len().saturating_sub(self.shared.plan.limits.files_at_once));
+            let results = side_by_side(some, |bucket| {
+                let reason = reason(&bucket);
+                bucket.close(context, reason)
+            });
+            if let Some(error) = results.into_iter().find_map(Result::err) {
+                self.shared.probe.incident(Fault::io("close a file in", &self.shared.plan.target, &error));
+                for bucket in buckets.drain(..) {
+                    bucket.abandon(context, "fault");
+                }
+                self.recovery.wake();
+            }
+        }
+    }
+
+    fn context(&self) -> Option<BucketContext<'_>> {
+        let Self { shared, recovery, syncer, cursor, .. } = self;
+        let (file_system, _) = self.target.as_ref()?;
+        Some(BucketContext { shared, file_system: &**file_system, recovery, syncer, cursor })
+    }
+
+    /// Answers at the end, so that the runner is woken once.
+    fn write(&mut self, round: &mut Vec<(Batch, oneshot::Sender<Outcome>)>) {
+        let (batches, replies): (Vec<_>, Vec<_>) =
+            round.drain(..).filter(|(_, reply)| !reply.is_closed()).unzip();
+        if batches.is_empty() {
+            return;
+        }
+        let started = Instant::now();
+        self.fault = self.fault.take().or_else(|| self.syncer.failure());
+        let Some((_, root)) = self.target.as_ref().filter(|_| self.fault.is_none()) else {
+            let not_open = || Fault::new("write to", &self.shared.plan.target, "the sink is not open");
+            let fault = self.fault.clone().unwrap_or_else(not_open);
+            for reply in replies {
+                let _ = reply.send(Err(fault.clone()).into());
+            }
+            return;
+        };
+        let is_local = !root.is_cluster;
+        let mut rejected = Vec::new();
+        let partitions = partition::split(&self.shared, root, &batches, &mut rejected);
+        let is_cancelled = || replies.iter().all(oneshot::Sender::is_closed);
+        let mut unwritten = self.write_partitions(partitions, &mut rejected, is_cancelled);
+
+        let window = self.window.load(Ordering::Relaxed);
+        let window = if started.elapsed() < QUICK_ROUND { window * 2 } else { window / 2 };
+        self.window.store(window.clamp(1, self.shared.plan.limits.window), Ordering::Relaxed);
+
+        // So far the indexes count over the whole round.
+        rejected.sort_by_key(|rejection| rejection.index);
+        unwritten.sort_unstable();
+        let mut start = 0;
+        for (batch, reply) in batches.iter().zip(replies) {
+            let end = start + batch.len();
+            let own = rejected.drain(..rejected.partition_point(|one| one.index < end));
+            let rejected: Vec<_> = own.map(|one| Rejection { index: one.index - start, ..one }).collect();
+            let own = unwritten.drain(..unwritten.partition_point(|index| *index < end));
+            let retry: Vec<_> = own.map(|index| index - start..index - start + 1).collect();
+            let awaits_sync = is_local && rejected.len() + retry.len() < batch.len();
+            let _ = reply.send(Outcome {
+                rejected,
+                retry: self.fault.clone().filter(|_| !retry.is_empty()).map(|fault| (retry, fault)),
+                durable: awaits_sync.then(|| self.syncer.durable()),
+            });
+            start = end;
+        }
+    }
+
+    /// Gives the indexes of the events that a fault kept from being written.
+    fn write_partitions(
+        &mut self,
+        partitions: Vec<Partition>,
+        rejected: &mut Vec<Rejection>,
+        is_cancelled: impl Fn() -> bool + Sync,
+    ) -> Vec<usize> {
+        let mut unwritten = Vec::new();
+        for some in partitions.chunks(self.shared.plan.limits.files_at_once) {
+            if self.fault.is_some() {
+                unwritten.extend(some.iter().flat_map(Partition::indexes));
+                continue;
+            }
+            let open =
+                some.iter().map(|partition| (self.buckets.remove(&partition.path), partition)).collect();
+            self.make_room(some.len());
+            let context = self.context().expect("the writer is open");
+            let results = side_by_side(open, |(mut open, partition)| {
+                let result = bucket::write(context, &mut open, partition, &is_cancelled);
+                (open, result)
+            });
+            for (partition, (open, result)) in some.iter().zip(results) {
+                if let Some(bucket) = open {
+                    self.buckets.insert(partition.path.clone(), bucket);
+                }
+                let Err(PartialWrite { delivered, failure }) = result else { continue };
+                let rest = partition.indexes().skip(delivered);
+                match failure {
+                    Failure::OfEvents(reason) => {
+                        let reject =
+                            |index| Rejection { index, reason: reason.clone(), ..Rejection::default() };
+                        rejected.extend(rest.map(reject));
+                    }
+                    Failure::Fault(error) => {
+                        unwritten.extend(rest);
+                        self.fault = Some(self.fault_at(&partition.path, &error));
+                        self.recovery.wake();
+                    }
+                }
+            }
+        }
+        unwritten
+    }
+
+    fn fault_at(&self, path: &BucketPath, error: &io::Error) -> Fault {
+        let mut fault = Fault::io("write to", &self.shared.plan.target, error);
+        let directory = directory_of(&path.stem).trim_end_matches('/');
+        if self.target.as_ref().is_some_and(|(_, root)| root.directory != directory) {
+            fault.cause += &format!(", in {directory}");
+        }
+        fault
+    }
+
+    /// Closes the files that were used longest ago, until so many more can be open.
+    fn make_room(&mut self, wanted: usize) {
+        let mut oldest = Vec::new();
+        while self.buckets.len() + wanted > self.shared.plan.limits.max_open_files
+            && let Some((path, _)) = self.buckets.iter().min_by_key(|(_, bucket)| bucket.used_at)
+        {
+            let path = path.clone();
+            oldest.extend(self.buckets.remove(&path));
+        }
+        self.close_files(oldest, |_| "maxOpenFiles");
+    }
+}
+
+/// Works on the first item here, and on each other on a thread of its own.
+fn side_by_side<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+    thread::scope(|scope| {
+        let (mut items, work) = (items.into_iter(), &work);
+        let first = items.next();
+        let others: Vec<_> = items.map(|item| scope.spawn(move || work(item))).collect();
+        let joined = others
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        first.map(work).into_iter().chain(joined).collect()
+    })
+}
