@@ -42,6 +42,30 @@ fn a_command_that_fails_is_a_fault_with_its_status_and_last_words() {
 }
 
 #[test]
+fn a_command_that_fails_and_is_not_restarted_is_failed_and_not_finished() {
+    let scratch = Scratch::new();
+    let agent = exec(&scratch, "exit 3", "", ROLL);
+    agent.expect_log("it exited with status 3");
+    wait_until("it is failed", || scratch.status()["sources"][0]["phase"]["name"] == "failed");
+    assert!(!agent.stop().contains("finished"));
+}
+
+#[test]
+fn exec_waits_until_the_dirty_log_takes_a_line_that_is_too_long() {
+    let scratch = Scratch::new();
+    let script = "until [ -e go ]; do sleep 0.1; done; echo 123456789; echo end";
+    let agent = exec(&scratch, script, "maxLineBytes=8", ROLL);
+    agent.expect_log("started, running");
+    std::fs::create_dir(scratch.path("a.state/dirty.jsonl")).unwrap();
+    scratch.write("go", "");
+    agent.expect_log("it was to keep this: part of a line");
+    std::fs::remove_dir(scratch.path("a.state/dirty.jsonl")).unwrap();
+    scratch.expect_output("end\n");
+    agent.expect_log("source r1 finished");
+    assert!(scratch.read("a.state/dirty.jsonl").contains("12345678"));
+}
+
+#[test]
 fn exec_leaves_no_child_behind_even_after_a_kill() {
     for signal in [Signal::TERM, Signal::KILL] {
         let scratch = Scratch::new();

@@ -13,8 +13,12 @@ use crate::wire::datahub::{Refusal, ShardId, code};
 const MAX_MEMBERS: usize = 1024;
 const SESSION_MILLIS: std::ops::RangeInclusive<u64> = 1000..=86_400_000;
 
-/// A member's id and the version that it joined under.
-pub type Consumer<'a> = (&'a str, i64);
+#[derive(Clone, Copy)]
+pub struct Consumer<'a> {
+    pub id: &'a str,
+    /// The group's version when it joined.
+    pub version: i64,
+}
 
 #[derive(Default)]
 pub struct Group {
@@ -64,7 +68,7 @@ impl Group {
         // A release can get lost, so a shard that is no longer listed counts as released too.
         self.record_heartbeat(shards, consumer, ended)?.held.retain(|shard| holding.contains(shard));
         self.balance(shards);
-        let others = self.members.iter().filter(|(id, _)| *id != consumer.0);
+        let others = self.members.iter().filter(|(id, _)| *id != consumer.id);
         let busy: BTreeSet<_> = others.flat_map(|(_, other)| &other.held).copied().collect();
         let member = self.record_heartbeat(shards, consumer, &[])?;
         let assigned = &member.planned - &busy;
@@ -99,7 +103,7 @@ impl Group {
     fn record_heartbeat(
         &mut self,
         shards: &[Shard],
-        (id, version): Consumer,
+        Consumer { id, version }: Consumer,
         ended: &[ShardId],
     ) -> Result<&mut Member, Refusal> {
         if version < self.version {
@@ -155,8 +159,12 @@ mod tests {
 
     fn beat(group: &mut Group, topic: &Topic, member: u32, holding: &[u32], ended: &[u32]) -> Value {
         let ids = |numbers: &[u32]| Vec::from_iter(numbers.iter().copied().map(ShardId));
-        let reply =
-            group.heartbeat(&topic.shards, (&format!("s-consumer-{member}"), 0), &ids(holding), &ids(ended));
+        let reply = group.heartbeat(
+            &topic.shards,
+            Consumer { id: &format!("s-consumer-{member}"), version: 0 },
+            &ids(holding),
+            &ids(ended),
+        );
         reply.map_or_else(|refusal| json!(refusal.code), |reply| reply["ShardList"].clone())
     }
 
@@ -168,7 +176,7 @@ mod tests {
         group.join("s", 60_000).unwrap();
         assert_eq!(beat(&mut group, &topic, 1, &[0, 1], &[]), json!(["0"]));
         assert_eq!(beat(&mut group, &topic, 2, &[], &[]), json!([]));
-        group.sync(&topic.shards, ("s-consumer-1", 0), &[ShardId(1)], &[]).unwrap();
+        group.sync(&topic.shards, Consumer { id: "s-consumer-1", version: 0 }, &[ShardId(1)], &[]).unwrap();
         assert_eq!(beat(&mut group, &topic, 2, &[], &[]), json!(["1"]));
         tokio::time::advance(Duration::from_secs(10)).await;
         assert_eq!(beat(&mut group, &topic, 2, &[1], &[]), json!(["0", "1"]));

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::group::Consumer;
 use super::resource::invalid;
 use super::service::{InjectedFault, Service};
 use super::store::Store;
@@ -253,7 +254,7 @@ fn of_subscriptions(
     let Topic { shards, subscriptions, .. } = topic;
     let subscription = (subscriptions.get_mut(id))
         .ok_or_else(|| Refusal::new(code::NO_SUCH_SUBSCRIPTION, "There is no such subscription."))?;
-    let consumer = (members.consumer_id.as_str(), members.version_id);
+    let consumer = Consumer { id: &members.consumer_id, version: members.version_id };
     let held = members.hold_shard_list.unwrap_or_default();
     let released = members.release_shard_list.unwrap_or_default();
     let ended = members.read_end_shard_list.unwrap_or_default();
@@ -277,7 +278,7 @@ fn of_subscriptions(
             Reply::Json(subscription.group()?.heartbeat(shards, consumer, &held, &ended)?)
         }
         ("POST", [], "syncgroup") => subscription.group()?.sync(shards, consumer, &released, &ended)?.into(),
-        ("POST", [], "leavegroup") => subscription.group()?.leave(consumer.0)?.into(),
+        ("POST", [], "leavegroup") => subscription.group()?.leave(consumer.id)?.into(),
         _ => return Err(unknown_call()),
     })
 }
