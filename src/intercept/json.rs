@@ -9,11 +9,11 @@ use jiff::tz::TimeZone;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::{Draft, FirstError, HeaderCache, Interceptor};
+use super::transform::{Draft, FirstError, HeaderCache, Transform};
 use crate::config::{Checked, Family, Section, Settings, Type, choice, key, settings};
 use crate::java::DateParser;
 
-pub const FILTER: Type<dyn Interceptor> = Type {
+pub const FILTER: Type<dyn Transform> = Type {
     name: "json_filter",
     classes: &[],
     about: "Keeps the events whose body is valid JSON in UTF-8. The others are counted as filtered.",
@@ -21,7 +21,7 @@ pub const FILTER: Type<dyn Interceptor> = Type {
     check: |section| Ok(Arc::new(section.read::<Filter>()?)),
 };
 
-pub const EXTRACTOR: Type<dyn Interceptor> = Type {
+pub const EXTRACTOR: Type<dyn Transform> = Type {
     name: "json_extractor",
     classes: &[],
     about: "Copies fields of a JSON body to headers. An event without a field goes on without that header.",
@@ -41,8 +41,8 @@ settings! {
     }
 }
 
-impl Interceptor for Filter {
-    fn intercept(&self, events: &mut Vec<Draft>, _: &mut FirstError) {
+impl Transform for Filter {
+    fn apply(&self, events: &mut Vec<Draft>, _: &mut FirstError) {
         events.retain(|event| {
             text_of(&event.body).is_some_and(|text| {
                 (!self.objects_only || text.trim_ascii_start().starts_with('{'))
@@ -77,7 +77,7 @@ struct Extractor {
     zone: TimeZone,
 }
 
-fn check_extractor(section: &mut Section) -> Checked<Arc<dyn Interceptor>> {
+fn check_extractor(section: &mut Section) -> Checked<Arc<dyn Transform>> {
     let settings: ExtractorSettings = section.read()?;
     let written = |key| section.text(key).is_some();
     let describes_a_time =
@@ -98,8 +98,8 @@ fn check_extractor(section: &mut Section) -> Checked<Arc<dyn Interceptor>> {
     Ok(Arc::new(Extractor { settings, zone }))
 }
 
-impl Interceptor for Extractor {
-    fn intercept(&self, events: &mut Vec<Draft>, first_error: &mut FirstError) {
+impl Transform for Extractor {
+    fn apply(&self, events: &mut Vec<Draft>, first_error: &mut FirstError) {
         let ExtractorSettings { headers: fields, time_field, .. } = &self.settings;
         let mut cache = HeaderCache::default();
         for Draft { headers, body } in events {

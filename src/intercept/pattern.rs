@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::{Draft, FirstError, HeaderCache, Interceptor};
+use super::transform::{Draft, FirstError, HeaderCache, Transform};
 use crate::config::{Checked, Family, Names, Section, Settings, Type, choice, key, settings};
 use crate::java::{Charset, DateParser, Regex, Replacement};
 
 /// Joda-Time's year for a pattern that has none.
 const DEFAULT_YEAR: i16 = 2000;
 
-pub const SEARCH_REPLACE: Type<dyn Interceptor> = Type {
+pub const SEARCH_REPLACE: Type<dyn Transform> = Type {
     name: "search_replace",
     classes: &["org.apache.flume.interceptor.SearchAndReplaceInterceptor$Builder"],
     about: "Replaces every match in the body.",
@@ -26,7 +26,7 @@ pub const SEARCH_REPLACE: Type<dyn Interceptor> = Type {
     },
 };
 
-pub const FILTER: Type<dyn Interceptor> = Type {
+pub const FILTER: Type<dyn Transform> = Type {
     name: "regex_filter",
     classes: &["org.apache.flume.interceptor.RegexFilteringInterceptor$Builder"],
     about: "Keeps the events in whose body a regex is found, or the others.",
@@ -34,7 +34,7 @@ pub const FILTER: Type<dyn Interceptor> = Type {
     check: |section| Ok(Arc::new(Filter { settings: section.read()?, charset: section.system().charset() })),
 };
 
-pub const EXTRACTOR: Type<dyn Interceptor> = Type {
+pub const EXTRACTOR: Type<dyn Transform> = Type {
     name: "regex_extractor",
     classes: &["org.apache.flume.interceptor.RegexExtractorInterceptor$Builder"],
     about: "Copies the groups of the first match in the body to headers.",
@@ -58,8 +58,8 @@ struct Replacer {
     charset: Charset,
 }
 
-impl Interceptor for Replacer {
-    fn intercept(&self, events: &mut Vec<Draft>, first_error: &mut FirstError) {
+impl Transform for Replacer {
+    fn apply(&self, events: &mut Vec<Draft>, first_error: &mut FirstError) {
         for event in events {
             match self.replacement.apply(&self.charset.decode_lossy(&event.body)) {
                 Ok(Some(text)) => event.body = self.charset.encode(&text).into_owned().into(),
@@ -88,8 +88,8 @@ struct Filter {
     charset: Charset,
 }
 
-impl Interceptor for Filter {
-    fn intercept(&self, events: &mut Vec<Draft>, first_error: &mut FirstError) {
+impl Transform for Filter {
+    fn apply(&self, events: &mut Vec<Draft>, first_error: &mut FirstError) {
         events.retain(|event| match self.settings.regex.is_found(&self.charset.decode_lossy(&event.body)) {
             Ok(is_found) => is_found != self.settings.excludes,
             Err(error) => {
@@ -140,7 +140,7 @@ struct Extractor {
     zone: TimeZone,
 }
 
-fn check_extractor(section: &mut Section) -> Checked<Arc<dyn Interceptor>> {
+fn check_extractor(section: &mut Section) -> Checked<Arc<dyn Transform>> {
     let settings = section.read::<ExtractorSettings>();
     let serializers = section.parts("serializers", |section| {
         let mut serializer: Serializer = section.read()?;
@@ -166,8 +166,8 @@ fn check_extractor(section: &mut Section) -> Checked<Arc<dyn Interceptor>> {
     Ok(Arc::new(Extractor { regex, serializers, zone: section.system().time_zone() }))
 }
 
-impl Interceptor for Extractor {
-    fn intercept(&self, events: &mut Vec<Draft>, first_error: &mut FirstError) {
+impl Transform for Extractor {
+    fn apply(&self, events: &mut Vec<Draft>, first_error: &mut FirstError) {
         let mut cache = HeaderCache::default();
         for Draft { headers, body } in events {
             let text = Charset::UTF_8.decode_lossy(body);

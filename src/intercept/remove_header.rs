@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
-use super::{Draft, FirstError, Interceptor, change_headers};
+use super::transform::{Draft, FirstError, Transform, change_headers};
 use crate::config::{Checked, Section, Settings, Type, key, settings};
 use crate::java::Regex;
 
-pub const TYPE: Type<dyn Interceptor> = Type {
+pub const TYPE: Type<dyn Transform> = Type {
     name: "remove_header",
     classes: &["org.apache.flume.interceptor.RemoveHeaderInterceptor$Builder"],
     about: "Removes every header that one of its settings names.",
@@ -30,7 +30,7 @@ struct Removal {
     matching: Option<Regex>,
 }
 
-fn check(section: &mut Section) -> Checked<Arc<dyn Interceptor>> {
+fn check(section: &mut Section) -> Checked<Arc<dyn Transform>> {
     let RemoveHeader { name, list, separator, matching } = section.read()?;
     let (mut names, mut start) = (Vec::from_iter(name), 0);
     while let Some(found) = separator.find(&list, start).filter(|found| !found.is_empty()) {
@@ -44,8 +44,8 @@ fn check(section: &mut Section) -> Checked<Arc<dyn Interceptor>> {
     Ok(Arc::new(Removal { names, matching }))
 }
 
-impl Interceptor for Removal {
-    fn intercept(&self, events: &mut Vec<Draft>, _: &mut FirstError) {
+impl Transform for Removal {
+    fn apply(&self, events: &mut Vec<Draft>, _: &mut FirstError) {
         let is_removed = |name: &str| {
             self.names.iter().any(|listed| listed == name)
                 || self.matching.as_ref().is_some_and(|regex| regex.matches(name))

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::io;
 use std::sync::{Arc, OnceLock};
 
-use super::{Draft, FirstError, Interceptor, change_headers};
+use super::transform::{Draft, FirstError, Transform, change_headers};
 use crate::config::{Settings, Type, key, settings};
 
-pub const TIMESTAMP: Type<dyn Interceptor> = Type {
+pub const TIMESTAMP: Type<dyn Transform> = Type {
     name: "timestamp",
     classes: &["org.apache.flume.interceptor.TimestampInterceptor$Builder"],
     about: "Sets a header to the time, in milliseconds since 1970.",
@@ -15,7 +15,7 @@ pub const TIMESTAMP: Type<dyn Interceptor> = Type {
     check: |section| Ok(Arc::new(section.read::<Timestamp>()?)),
 };
 
-pub const HOST: Type<dyn Interceptor> = Type {
+pub const HOST: Type<dyn Transform> = Type {
     name: "host",
     classes: &["org.apache.flume.interceptor.HostInterceptor$Builder"],
     about: "Sets a header to this host's address or name, which is looked up once.",
@@ -23,7 +23,7 @@ pub const HOST: Type<dyn Interceptor> = Type {
     check: |section| Ok(Arc::new(HostStamp { settings: section.read()?, value: OnceLock::new() })),
 };
 
-pub const STATIC: Type<dyn Interceptor> = Type {
+pub const STATIC: Type<dyn Transform> = Type {
     name: "static",
     classes: &["org.apache.flume.interceptor.StaticInterceptor$Builder"],
     about: "Sets a header to a fixed value.",
@@ -31,7 +31,7 @@ pub const STATIC: Type<dyn Interceptor> = Type {
     check: |section| Ok(Arc::new(section.read::<Static>()?)),
 };
 
-pub const UUID: Type<dyn Interceptor> = Type {
+pub const UUID: Type<dyn Transform> = Type {
     name: "uuid",
     classes: &["org.apache.flume.sink.solr.morphline.UUIDInterceptor$Builder"],
     about: "Sets a header to a random UUID.",
@@ -88,20 +88,20 @@ fn stamp(events: &mut [Draft], name: &str, value: &str, preserves: bool) {
     });
 }
 
-impl Interceptor for Timestamp {
-    fn intercept(&self, events: &mut Vec<Draft>, _: &mut FirstError) {
+impl Transform for Timestamp {
+    fn apply(&self, events: &mut Vec<Draft>, _: &mut FirstError) {
         stamp(events, &self.header, &jiff::Timestamp::now().as_millisecond().to_string(), self.preserves);
     }
 }
 
-impl Interceptor for Static {
-    fn intercept(&self, events: &mut Vec<Draft>, _: &mut FirstError) {
+impl Transform for Static {
+    fn apply(&self, events: &mut Vec<Draft>, _: &mut FirstError) {
         stamp(events, &self.header, &self.value, self.preserves);
     }
 }
 
-impl Interceptor for Uuid {
-    fn intercept(&self, events: &mut Vec<Draft>, _: &mut FirstError) {
+impl Transform for Uuid {
+    fn apply(&self, events: &mut Vec<Draft>, _: &mut FirstError) {
         for event in
             events.iter_mut().filter(|event| !self.preserves || event.headers.get(&self.header).is_none())
         {
@@ -116,8 +116,8 @@ struct HostStamp {
     value: OnceLock<io::Result<String>>,
 }
 
-impl Interceptor for HostStamp {
-    fn intercept(&self, events: &mut Vec<Draft>, first_error: &mut FirstError) {
+impl Transform for HostStamp {
+    fn apply(&self, events: &mut Vec<Draft>, first_error: &mut FirstError) {
         let Host { header, uses_address, preserves } = &self.settings;
         let look_up = || {
             let address = crate::java::local_address()?;

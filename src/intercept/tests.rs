@@ -1,4 +1,5 @@
 use super::*;
+use crate::event::{Event, Headers};
 use crate::status::Kind;
 use crate::testing::{probe, with_section};
 
@@ -10,7 +11,9 @@ fn intercept(settings: &str, bodies: &[&str]) -> Vec<String> {
     let headers = Headers::from_iter([("a", "1"), ("ab", "2")]);
     let batch: Batch = bodies.iter().map(|body| Event { headers: &headers, body: body.as_bytes() }).collect();
     let shown = |event: Event| format!("{} {}", event.headers, String::from_utf8_lossy(event.body));
-    chain.run(&batch, &probe(Kind::Source)).iter().map(shown).collect()
+    let chain = RunningChain::new(chain, probe(Kind::Source));
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    runtime.block_on(chain.apply(batch, std::future::pending())).passed.iter().map(shown).collect()
 }
 
 #[test]

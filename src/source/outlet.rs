@@ -1,12 +1,21 @@
 //! Where a source's batches go.
 
+use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::maybe_done;
+
 use crate::channel::{Channel, Receipt, Reservation, reserve_all};
+use crate::dirty::DirtyLog;
 use crate::event::Batch;
-use crate::intercept::Chain;
+use crate::intercept::{Chain, Intercepted, RunningChain};
 use crate::status::Probe;
+use crate::text::counted;
+
+/// How long a put that is forced through waits for the dirty log, so that its other events still get in.
+const FORCED_DIRTY_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// Decides which channels get which events.
 pub trait Route: Send + Sync {
@@ -23,7 +32,8 @@ pub struct Shares {
 }
 
 pub struct Outlet {
-    interceptors: Chain,
+    interceptors: RunningChain,
+    dirty: Arc<DirtyLog>,
     route: Box<dyn Route>,
     channels: Vec<Arc<Channel>>,
     probe: Arc<Probe>,
@@ -34,17 +44,36 @@ pub struct Admitted<'a> {
     probe: &'a Probe,
     events: u64,
     filtered: u64,
+    /// Rejected events that the dirty log did not take in time.
+    unkept: u64,
     reservations: Vec<Reservation>,
     shares: Shares,
 }
 
 impl Outlet {
     pub fn new(route: Box<dyn Route>, channels: Vec<Arc<Channel>>, probe: Arc<Probe>) -> Self {
-        Self { interceptors: Chain::default(), route, channels, probe }
+        let interceptors = RunningChain::new(Chain::default(), probe.clone());
+        // With a cap of nothing, a rejection stalls the source and loses nothing.
+        Self { interceptors, dirty: DirtyLog::new(PathBuf::new(), 0), route, channels, probe }
     }
 
     pub fn behind(self, interceptors: Chain) -> Self {
-        Self { interceptors, ..self }
+        Self { interceptors: RunningChain::new(interceptors, self.probe.clone()), ..self }
+    }
+
+    /// Where the events go that an interceptor rejects.
+    pub fn with_dirty_log(self, dirty: Arc<DirtyLog>) -> Self {
+        Self { dirty, ..self }
+    }
+
+    /// Resolves once the interceptors have started, and shows their faults meanwhile.
+    pub async fn start(&self) {
+        self.interceptors.start().await;
+    }
+
+    /// Closes the interceptors, after the source's last put.
+    pub async fn close(&self) {
+        self.interceptors.close().await;
     }
 
     pub fn channels(&self) -> &[Arc<Channel>] {
@@ -56,42 +85,47 @@ impl Outlet {
         self.channels.iter().map(|channel| channel.keep_alive()).min().unwrap_or_default()
     }
 
-    /// Waits out a pause, and for room in every required channel. Cancelling it puts nothing.
+    /// Waits for the interceptors, for the end of a pause, and for room in every required channel.
+    /// Cancelling it puts nothing.
     pub async fn admit(&self, batch: Batch) -> Admitted<'_> {
         self.admit_or_overdraw(batch, std::future::pending()).await
     }
 
-    /// As [`Self::admit`], but once `force_after` resolves it goes past the channels' limits.
+    /// As [`Self::admit`], but once `force_after` resolves it goes past the channels' limits, and
+    /// what an interceptor fails on goes to the dirty log.
     pub async fn admit_or_overdraw(
         &self,
         batch: Batch,
         force_after: impl Future<Output = ()>,
     ) -> Admitted<'_> {
-        let mut admitted = self.route(batch).await;
-        let required = &admitted.shares.required;
-        let reserve = async {
-            self.probe.unpaused().await;
-            reserve_all(required, |channel| self.probe.wait_for_room(channel.name())).await
-        };
-        admitted.reservations = tokio::select! {
-            biased;
-            reservations = reserve => reservations,
-            () = force_after => required.iter().map(|(channel, batch)| channel.overdraw(batch)).collect(),
-        };
-        admitted
-    }
-
-    async fn route(&self, batch: Batch) -> Admitted<'_> {
+        let mut force_after = pin!(maybe_done(force_after));
         let events = batch.len() as u64;
         self.probe.count(|counters| {
             counters.received += events;
             counters.batches_received += 1;
         });
         self.probe.tap().offer(&batch);
-        let batch = self.interceptors.apply(batch, &self.probe).await;
-        let filtered = events - batch.len() as u64;
-        let shares = if batch.is_empty() { Shares::default() } else { self.route.split(batch) };
-        Admitted { probe: &self.probe, events, filtered, reservations: Vec::new(), shares }
+        let Intercepted { passed, rejected } = self.interceptors.apply(batch, &mut force_after).await;
+        let filtered = events.saturating_sub((passed.len() + rejected.len()) as u64);
+        let shares = if passed.is_empty() { Shares::default() } else { self.route.split(passed) };
+        let reserve = async {
+            self.probe.unpaused().await;
+            reserve_all(&shares.required, |channel| self.probe.wait_for_room(channel.name())).await
+        };
+        let reservations = tokio::select! {
+            biased;
+            reservations = reserve => reservations,
+            () = &mut force_after => shares.required.iter().map(|(channel, batch)| channel.overdraw(batch)).collect(),
+        };
+        // Only now, or a peer that is refused for want of room would add them again with each try.
+        let mut unkept = rejected.len() as u64;
+        if unkept > 0 {
+            tokio::select! {
+                () = self.dirty.keep_until_stored(&self.probe, rejected) => unkept = 0,
+                () = async { force_after.await; tokio::time::sleep(FORCED_DIRTY_TIMEOUT).await } => {}
+            }
+        }
+        Admitted { probe: &self.probe, events, filtered, unkept, reservations, shares }
     }
 }
 
@@ -104,7 +138,12 @@ impl Admitted<'_> {
         for reservation in self.reservations {
             reservation.commit(receipt.clone());
         }
-        if let Some(receipt) = receipt {
+        if self.unkept > 0 {
+            self.probe.warn(&format!(
+                "stops with {} that the dirty log did not take",
+                counted(self.unkept, "rejected event")
+            ));
+        } else if let Some(receipt) = receipt {
             receipt.resolve();
         }
         let mut dropped = 0;
@@ -131,6 +170,7 @@ impl Admitted<'_> {
             counters.batches_accepted += 1;
             counters.filtered += self.filtered;
             counters.dropped += dropped;
+            counters.lost += self.unkept;
             counters.unrouted += unrouted;
         });
         if is_first_unrouted {
@@ -138,5 +178,186 @@ impl Admitted<'_> {
                 "drops an event that matches no mapping: {why}. Further ones are only counted"
             ));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use async_trait::async_trait;
+    use parking_lot::Mutex;
+    use tempfile::TempDir;
+    use tokio::time::{Instant, sleep, timeout};
+
+    use super::*;
+    use crate::channel::{BatchLimits, Stage, in_memory};
+    use crate::dirty::DirtyEvent;
+    use crate::fault::Fault;
+    use crate::intercept::{Interceptor, InterceptorPlan};
+    use crate::status::Kind;
+    use crate::testing::{channel_context, numbered, numbers, probe};
+
+    const MINUTE: Duration = Duration::from_secs(60);
+
+    /// Adds 100 to each number. It rejects 13, and leaves out 0.
+    #[derive(Clone, Default)]
+    struct Fake(Arc<Mutex<Script>>);
+
+    #[derive(Default)]
+    struct Script {
+        failing_starts: u32,
+        failing_calls: u32,
+        delay: Duration,
+        calls: Vec<&'static str>,
+    }
+
+    fn fail_while(left: &mut u32) -> Result<(), Fault> {
+        if *left == 0 {
+            return Ok(());
+        }
+        *left -= 1;
+        Err(Fault::new("call", "the fake", "it is down"))
+    }
+
+    #[async_trait]
+    impl InterceptorPlan for Fake {
+        async fn start(&self, _: &Arc<Probe>) -> Result<Box<dyn Interceptor>, Fault> {
+            let mut script = self.0.lock();
+            script.calls.push("start");
+            fail_while(&mut script.failing_starts)?;
+            Ok(Box::new(self.clone()))
+        }
+    }
+
+    #[async_trait]
+    impl Interceptor for Fake {
+        async fn intercept(&self, batch: &Batch, source: &Arc<Probe>) -> Result<Intercepted, Fault> {
+            self.0.lock().calls.push("intercept");
+            let delay = self.0.lock().delay;
+            sleep(delay).await;
+            fail_while(&mut self.0.lock().failing_calls)?;
+            let passed = numbers(batch).into_iter().filter(|number| ![0, 13].contains(number));
+            let rejected = batch.iter().filter(|event| event.body == b"13");
+            Ok(Intercepted {
+                passed: numbered(passed.map(|number| number + 100)),
+                rejected: rejected.map(|event| DirtyEvent::new(source, event, "unlucky".into())).collect(),
+            })
+        }
+
+        async fn close(&self) {
+            self.0.lock().calls.push("close");
+        }
+    }
+
+    impl Route for Arc<Channel> {
+        fn split(&self, batch: Batch) -> Shares {
+            Shares { required: vec![(self.clone(), batch)], ..Shares::default() }
+        }
+    }
+
+    struct Rig {
+        outlet: Outlet,
+        fakes: [Fake; 2],
+        directory: TempDir,
+    }
+
+    impl Rig {
+        fn new(dirty_bytes: u64) -> Self {
+            let channel = Channel::open(&*in_memory(4), probe(Kind::Channel), &channel_context());
+            let (fakes, directory) = (<[Fake; 2]>::default(), tempfile::tempdir().unwrap());
+            let outlet = Outlet::new(Box::new(channel.clone()), vec![channel], probe(Kind::Source))
+                .behind(Chain(fakes.iter().map(|fake| Arc::new(fake.clone()) as _).collect()))
+                .with_dirty_log(DirtyLog::new(directory.path().join("dirty"), dirty_bytes));
+            Self { outlet, fakes, directory }
+        }
+
+        fn calls(&self) -> [String; 2] {
+            self.fakes.each_ref().map(|fake| fake.0.lock().calls.join(" "))
+        }
+
+        async fn queued(&self) -> Vec<u64> {
+            numbers(&self.outlet.channels[0].take(&BatchLimits::up_to(100)).await.batch())
+        }
+
+        fn dirty_bodies(&self) -> Vec<String> {
+            let log = std::fs::read_to_string(self.directory.path().join("dirty")).unwrap_or_default();
+            let restore = |line| serde_json::from_str::<DirtyEvent>(line).unwrap().restore().unwrap();
+            log.lines().map(|line| String::from_utf8(restore(line).1).unwrap()).collect()
+        }
+
+        /// The fault that stands after a moment of `work`, and what that then returns.
+        async fn fault_during<T>(&self, work: impl Future<Output = T>) -> (String, T) {
+            let look = async {
+                sleep(Duration::from_millis(100)).await;
+                self.outlet.probe.read().faults.pop().unwrap().fault.cause
+            };
+            let seen = tokio::join!(look, work);
+            assert!(self.outlet.probe.read().faults.is_empty());
+            seen
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn instances_start_once_despite_faults_and_close_with_the_outlet() {
+        let rig = Rig::new(0);
+        rig.fakes[1].0.lock().failing_starts = 2;
+        assert_eq!(rig.fault_during(rig.outlet.start()).await.0, "it is down");
+        rig.outlet.admit(numbered([1])).await.commit(None);
+        rig.outlet.close().await;
+        assert_eq!(rig.calls(), ["start intercept close", "start start start intercept close"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn puts_wait_side_by_side_and_a_cancelled_one_puts_nothing() {
+        let (rig, began) = (Rig::new(0), Instant::now());
+        rig.fakes[0].0.lock().delay = MINUTE;
+        let put = async |number| rig.outlet.admit(numbered([number])).await.commit(None);
+        let (cancelled, (), ()) = tokio::join!(timeout(MINUTE / 2, put(1)), put(2), put(2));
+        assert!(cancelled.is_err() && began.elapsed() < MINUTE * 2);
+        assert_eq!(rig.queued().await, [202, 202]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_fault_is_shown_and_retried_with_back_off_from_the_interceptor_that_failed() {
+        let (rig, began) = (Rig::new(u64::MAX), Instant::now());
+        rig.fakes[1].0.lock().failing_calls = 3;
+        let (fault, admitted) = rig.fault_during(rig.outlet.admit(numbered([1, 13, 2]))).await;
+        admitted.commit(None);
+        assert_eq!(fault, "it is down");
+        assert!((1300..1800).contains(&began.elapsed().as_millis()), "{:?}", began.elapsed());
+        assert_eq!(rig.calls(), ["start intercept", "start intercept intercept intercept intercept"]);
+        assert_eq!((rig.queued().await, rig.dirty_bodies()), (vec![201, 202], vec!["13".to_owned()]));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_rejected_event_is_kept_once_before_the_put_and_counted_apart_from_those_left_out() {
+        let rig = Rig::new(u64::MAX);
+        let full = rig.outlet.admit(numbered(1..5)).await;
+        assert!(timeout(MINUTE, rig.outlet.admit(numbered([0, 13, 5]))).await.is_err());
+        drop(full);
+        let admitted = rig.outlet.admit(numbered([0, 13, 5])).await;
+        assert_eq!(rig.dirty_bodies(), ["13"]);
+        admitted.commit(None);
+        let counters = rig.outlet.probe.read().counters;
+        assert_eq!((counters.dirty, counters.filtered, rig.queued().await), (1, 1, vec![205]));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_full_dirty_log_stalls_a_put_and_fails_the_receipt_of_a_forced_one() {
+        let rig = Rig::new(0);
+        let (fault, put) = rig.fault_during(timeout(MINUTE, rig.outlet.admit(numbered([13, 1])))).await;
+        assert!(put.is_err() && fault.contains("cap"), "{fault}");
+        let (receipt, stored) = Receipt::awaited(Stage::Stored);
+        rig.outlet.admit_or_overdraw(numbered([13, 1]), async {}).await.commit(Some(receipt));
+        assert!(stored.await.is_err());
+        assert_eq!((rig.outlet.probe.read().counters.lost, rig.queued().await), (1, vec![201]));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn at_a_stop_what_an_interceptor_fails_on_goes_to_the_dirty_log() {
+        let rig = Rig::new(u64::MAX);
+        rig.outlet.admit_or_overdraw(numbered([1]), async {}).await.commit(None);
+        rig.fakes[1].0.lock().failing_calls = u32::MAX;
+        rig.outlet.admit_or_overdraw(numbered([2]), sleep(MINUTE)).await.commit(None);
+        assert_eq!((rig.queued().await, rig.dirty_bodies()), (vec![201], vec!["102".to_owned()]));
     }
 }

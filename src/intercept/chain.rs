@@ -1,0 +1,110 @@
+//! A source's interceptors, in order.
+
+use std::sync::Arc;
+
+use tokio::sync::OnceCell;
+
+use super::transform::{Transform, Transforms};
+use super::{Intercepted, Interceptor, InterceptorPlan, json, pattern, remove_header, stamp};
+use crate::config::{Checked, Section, Type};
+use crate::dirty::DirtyEvent;
+use crate::event::Batch;
+use crate::fault::Fault;
+use crate::retry::Backoff;
+use crate::status::{FaultHandle, Probe};
+
+pub const TYPES: &[Type<dyn Transform>] = &[
+    stamp::TIMESTAMP,
+    stamp::HOST,
+    stamp::STATIC,
+    stamp::UUID,
+    remove_header::TYPE,
+    pattern::SEARCH_REPLACE,
+    pattern::FILTER,
+    pattern::EXTRACTOR,
+    json::FILTER,
+    json::EXTRACTOR,
+];
+
+#[derive(Clone, Default)]
+pub struct Chain(pub Vec<Arc<dyn InterceptorPlan>>);
+
+impl Chain {
+    pub fn check(source: &mut Section) -> Checked<Self> {
+        let transforms = source.parts("interceptors", |section| {
+            Ok((section.name().to_owned(), Type::check_any(TYPES, "interceptor", section)?.1))
+        })?;
+        if transforms.is_empty() {
+            return Ok(Self::default());
+        }
+        Ok(Self(vec![Arc::new(Transforms(transforms.into()))]))
+    }
+}
+
+/// The instances of a chain. Each is started by [`Self::start`], or else by its first batch.
+pub struct RunningChain {
+    steps: Vec<Step>,
+    probe: Arc<Probe>,
+}
+
+struct Step {
+    plan: Arc<dyn InterceptorPlan>,
+    instance: OnceCell<Box<dyn Interceptor>>,
+    fault: FaultHandle,
+}
+
+impl RunningChain {
+    pub fn new(chain: Chain, probe: Arc<Probe>) -> Self {
+        let step = |plan| Step { plan, instance: OnceCell::new(), fault: probe.fault_handle() };
+        Self { steps: chain.0.into_iter().map(step).collect(), probe }
+    }
+
+    /// Tries until every instance has started.
+    pub async fn start(&self) {
+        for step in &self.steps {
+            let mut backoff = Backoff::default();
+            while step.fault.set(self.instance(step).await).is_none() {
+                tokio::time::sleep(backoff.next_delay()).await;
+            }
+        }
+    }
+
+    /// Tries an interceptor that fails until it works. Once `give_up` resolves, it rejects the batch instead.
+    pub async fn apply(&self, batch: Batch, mut give_up: impl Future<Output = ()> + Unpin) -> Intercepted {
+        let mut result = Intercepted { passed: batch, rejected: Vec::new() };
+        for step in &self.steps {
+            let mut backoff = Backoff::default();
+            while !result.passed.is_empty() {
+                let attempt =
+                    async { self.instance(step).await?.intercept(&result.passed, &self.probe).await };
+                let fault = match attempt.await {
+                    Ok(Intercepted { passed, rejected }) => {
+                        step.fault.clear();
+                        result.passed = passed;
+                        result.rejected.extend(rejected);
+                        break;
+                    }
+                    Err(fault) => fault,
+                };
+                let reason = format!("the source stopped while an interceptor failed: {fault}");
+                step.fault.raise(fault);
+                if tokio::time::timeout(backoff.next_delay(), &mut give_up).await.is_ok() {
+                    for event in std::mem::take(&mut result.passed).iter() {
+                        result.rejected.push(DirtyEvent::new(&self.probe, event, reason.clone()));
+                    }
+                }
+            }
+        }
+        result
+    }
+
+    pub async fn close(&self) {
+        for instance in self.steps.iter().filter_map(|step| step.instance.get()) {
+            instance.close().await;
+        }
+    }
+
+    async fn instance<'a>(&self, step: &'a Step) -> Result<&'a dyn Interceptor, Fault> {
+        Ok(&**step.instance.get_or_try_init(|| step.plan.start(&self.probe)).await?)
+    }
+}
