@@ -9,9 +9,9 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use super::plan::GroupPlan;
-use crate::channel::{BatchLimits, Channel, Lease};
+use crate::channel::{BalanceOrder, BatchLimits, Channel, Lease};
 use crate::retry::Backoff;
-use crate::sink::{BalanceOrder, Policy};
+use crate::sink::Policy;
 use crate::status::{Membership, Timeline};
 
 const FIRST_PENALTY: Duration = Duration::from_secs(2);
@@ -78,9 +78,7 @@ impl GroupState {
                     can_take
                 });
                 if !takers.is_empty() && takers.iter().all(|&index| !self.entries[index].has_turn) {
-                    let pick =
-                        if order == BalanceOrder::Random { fastrand::usize(..takers.len()) } else { 0 };
-                    self.entries[takers[pick]].has_turn = true;
+                    self.entries[takers[order.pick(0, takers.len())]].has_turn = true;
                 }
             }
         }
@@ -147,7 +145,9 @@ impl GroupMember {
                 lease = channel.take(batch_limits), if has_turn => {
                     self.change(|entry| {
                         let was_on_trial = entry.state == MemberState::OnTrial;
-                        entry.state = if was_on_trial { MemberState::Out } else { entry.state };
+                        if was_on_trial {
+                            entry.state = MemberState::Out;
+                        }
                         was_on_trial
                     });
                     return lease;
@@ -185,14 +185,14 @@ impl GroupMember {
 
     /// `change` tells whether it changed anything. The others are woken only if the turns moved.
     fn change(&self, change: impl FnOnce(&mut MemberEntry) -> bool) {
+        let turns = |table: &GroupState| Vec::from_iter(table.entries.iter().map(|entry| entry.has_turn));
         self.table.send_if_modified(|table| {
-            let turns =
-                |table: &GroupState| table.entries.iter().map(|entry| entry.has_turn).collect::<Vec<_>>();
-            change(&mut table.entries[self.index]) && {
-                let before = turns(table);
-                table.assign_turns(self.index);
-                turns(table) != before
+            if !change(&mut table.entries[self.index]) {
+                return false;
             }
+            let before = turns(table);
+            table.assign_turns(self.index);
+            turns(table) != before
         });
     }
 }

@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::channel::Channel;
+use crate::channel::{BalanceOrder, Channel};
 use crate::config::{Checked, Family, Names, Section, choice, key, settings};
 use crate::event::{Batch, BatchBuilder, Event};
-use crate::sink::BalanceOrder;
 use crate::source::{Route, Shares};
 use crate::text::excerpt;
 
@@ -167,10 +166,7 @@ impl Route for ChannelRouter {
                 let mut builders = self.builders();
                 let first = self.next_in_turn.fetch_add(batch.len(), Ordering::Relaxed);
                 for (index, Event { headers, body }) in batch.iter().enumerate() {
-                    let place = match order {
-                        BalanceOrder::RoundRobin => first.wrapping_add(index) % builders.len(),
-                        BalanceOrder::Random => fastrand::usize(..builders.len()),
-                    };
+                    let place = order.pick(first.wrapping_add(index), builders.len());
                     builders[place].push(headers, body);
                 }
                 Shares { required: self.finish(builders), ..Shares::default() }

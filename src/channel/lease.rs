@@ -1,38 +1,12 @@
 //! Taking events from a channel.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Channel;
 use super::queue::Entry;
+use super::{BatchLimits, Channel, Fate};
 use crate::event::Batch;
-
-/// How much a sink wants in one batch.
-#[derive(Clone, Copy, Debug)]
-pub struct BatchLimits {
-    pub events: usize,
-    /// Of bodies and headers. A single larger event still makes a batch.
-    pub bytes: usize,
-    /// How long to wait for a full batch once there is one event.
-    pub linger: Duration,
-}
-
-impl BatchLimits {
-    /// Up to so many events, as soon as there are any.
-    pub const fn up_to(events: usize) -> Self {
-        Self { events, bytes: 8 << 20, linger: Duration::ZERO }
-    }
-}
-
-/// How events left their channel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
-    Delivered,
-    /// They are synced to the dirty log.
-    Dirty,
-}
 
 /// Events that are out with a sink. Dropping a lease gives them back, to be served again first.
 pub struct Lease {

@@ -4,13 +4,16 @@
 //! of a [`Store`], which decides where events wait. `contract.rs` holds all types to the same
 //! promises.
 
+mod balance;
 mod delivery_handle;
 pub mod file;
 mod kafka;
 mod lease;
+mod limits;
 mod memory;
 mod put;
 mod queue;
+mod types;
 
 #[cfg(test)]
 mod contract;
@@ -21,18 +24,19 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-pub use lease::{BatchLimits, Fate, Lease};
+pub use balance::BalanceOrder;
+pub use lease::Lease;
+pub use limits::{BatchLimits, Limits};
 pub use memory::in_memory;
 pub use put::{Reservation, reserve_all};
+pub use queue::Fate;
 use queue::Queue;
+pub use types::TYPES;
 
 pub use crate::checkpoint::{Receipt, Stage};
-use crate::config::Type;
 use crate::dirty::DirtyLog;
 use crate::event::Batch;
 use crate::status::{ChannelStatus, Probe, Reset};
-
-pub const TYPES: &[Type<dyn ChannelPlan>] = &[memory::TYPE, file::FILE, file::SPILLABLE, kafka::TYPE];
 
 /// A channel's checked settings.
 pub trait ChannelPlan: Any + Send + Sync {
@@ -59,17 +63,6 @@ pub trait ChannelPlan: Any + Send + Sync {
 pub struct ChannelContext {
     pub dirty: Arc<DirtyLog>,
     pub state_dir: PathBuf,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Limits {
-    pub events: u64,
-    /// Of everything held in memory.
-    pub bytes: usize,
-    /// Of the puts that are admitted and not yet stored.
-    pub incoming_bytes: usize,
-    /// How long an RPC put waits for room.
-    pub keep_alive: Duration,
 }
 
 /// Where a channel's events wait. No method but `close` may block.

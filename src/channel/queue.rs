@@ -9,12 +9,20 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{BatchLimits, Fate, Limits, Receipt, Stage};
+use super::{BatchLimits, Limits, Receipt, Stage};
 use crate::event::Batch;
 use crate::status::{ChannelStatus, EventAccounts};
 
 /// Puts that wait with shorter breaks than this between them show as one spell of being full.
 const FULL_SPELL_BREAK: Duration = Duration::from_secs(1);
+
+/// How events left their channel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Delivered,
+    /// They are synced to the dirty log.
+    Dirty,
+}
 
 /// The room that a batch takes.
 #[derive(Clone, Copy, Debug, Default)]

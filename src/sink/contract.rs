@@ -1,13 +1,17 @@
 //! The promises that every type of sink keeps. A new type needs a fixture here, or the tests fail.
 
 use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
+use rdkafka::types::RDKafkaRespErr;
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use super::*;
+use crate::event::{Event, Headers};
 use crate::lab::datahub::{Emulator, InjectedFault};
 use crate::status::Kind;
 use crate::testing::{self, numbered, numbers};
@@ -18,27 +22,35 @@ use crate::wire::mysql::mock::MockMysql;
 use crate::wire::rpc::{Call, Responder};
 use crate::wire::thrift::{Encoding, ThriftResponder};
 
+/// Stands in a batch for an event that the sink must reject, or that its target refuses for a while.
+const ODD_ONE: u64 = 999;
+
+type Stored = Arc<Mutex<Vec<u64>>>;
+
 /// What a sink writes to. It starts out broken.
 enum Fixture {
     Directory(TempDir),
     Server {
         port: u16,
         responder: fn() -> Box<dyn Responder>,
-        stored: Arc<Mutex<Vec<u64>>>,
+        stored: Stored,
     },
     Datahub(Emulator),
     Kafka(MockKafka),
     Web {
         port: u16,
-        stored: Arc<Mutex<Vec<u64>>>,
+        stored: Stored,
+        is_busy: Arc<AtomicBool>,
     },
     Mysql(MockMysql),
+    /// It cannot break.
+    Log(Stored),
     /// The sink has no target that a test could break or read.
     Nothing,
 }
 
 impl Fixture {
-    fn new(type_name: &str) -> Self {
+    fn new(type_name: &str, log: Stored) -> Self {
         let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let server = |responder| Self::Server { port, responder, stored: Arc::default() };
         match type_name {
@@ -53,7 +65,7 @@ impl Fixture {
                 kafka.cluster.broker_down(1).unwrap();
                 Self::Kafka(kafka)
             }
-            "http" => Self::Web { port, stored: Arc::default() },
+            "http" => Self::Web { port, stored: Arc::default(), is_busy: Arc::default() },
             "oceanbase" => Self::Mysql(MockMysql::stopped()),
             "thrift" => server(|| Box::new(ThriftResponder(Encoding::Compact))),
             "file_roll" | "hdfs" => {
@@ -61,7 +73,8 @@ impl Fixture {
                 fs::write(directory.path().join("out"), "a file in the directory's place").unwrap();
                 Self::Directory(directory)
             }
-            "logger" | "null" => Self::Nothing,
+            "logger" => Self::Log(log),
+            "null" => Self::Nothing,
             other => panic!("the sink type {other} has no fixture"),
         }
     }
@@ -69,18 +82,18 @@ impl Fixture {
     fn settings(&self) -> String {
         match self {
             Self::Directory(directory) => format!(
-                "sink.directory={0}/out\nhdfs.path=file://{0}/out\nhdfs.fileType=DataStream\nhdfs.rollCount=0",
+                "sink.directory={0}/out\nhdfs.path=file://{0}/out/%{{place}}\nhdfs.fileType=DataStream\nhdfs.rollCount=0",
                 directory.path().display()
             ),
-            Self::Server { port, .. } => format!("hostname=127.0.0.1\nport={port}"),
+            Self::Server { port, .. } => format!("hostname=127.0.0.1\nport={port}\nmaxFrameBytes=100000"),
             Self::Datahub(emulator) => {
                 emulator.settings()
-                    + "serializer=DELIMITED\nserializer.fieldnames=number\ndatahub.retryTimes=0"
+                    + "serializer=DELIMITED\nserializer.fieldnames=number\ndatahub.retryTimes=0\ndatahub.dirtyDataFile=/dev/null"
             }
             Self::Kafka(kafka) => kafka.settings(),
-            Self::Web { port, .. } => format!("endpoint=http://127.0.0.1:{port}/"),
+            Self::Web { port, .. } => format!("endpoint=http://127.0.0.1:{port}/\nrollback.400=false"),
             Self::Mysql(server) => server.settings() + "timeColumn=\"\"",
-            Self::Nothing => String::new(),
+            Self::Log(_) | Self::Nothing => String::new(),
         }
     }
 
@@ -91,29 +104,50 @@ impl Fixture {
                 let listener = TcpListener::bind(("127.0.0.1", *port)).await.unwrap();
                 tokio::spawn(serve(listener, *responder, stored.clone()));
             }
-            Self::Web { port, stored } => {
-                tokio::spawn(serve_http(
-                    TcpListener::bind(("127.0.0.1", *port)).await.unwrap(),
-                    stored.clone(),
-                ));
+            Self::Web { port, stored, is_busy } => {
+                let listener = TcpListener::bind(("127.0.0.1", *port)).await.unwrap();
+                tokio::spawn(serve_http(listener, stored.clone(), is_busy.clone()));
             }
             Self::Datahub(emulator) => emulator.heal(),
             Self::Kafka(kafka) => kafka.cluster.broker_up(1).unwrap(),
             Self::Mysql(server) => server.start(),
-            Self::Nothing => {}
+            Self::Log(_) | Self::Nothing => {}
         }
+    }
+
+    /// Makes the target fail part of a batch: the event with the headers returned, where it can choose.
+    /// Nothing for a target that takes or refuses a batch whole.
+    fn fail_in_part(&self, type_name: &str) -> Option<Headers> {
+        match self {
+            Self::Directory(directory) if type_name == "hdfs" => {
+                fs::create_dir_all(directory.path().join("out")).unwrap();
+                fs::write(directory.path().join("out/blocked"), "").unwrap();
+            }
+            Self::Web { is_busy, .. } => is_busy.store(true, Ordering::Relaxed),
+            Self::Datahub(emulator) => emulator.inject(InjectedFault::PartialFailure),
+            Self::Kafka(kafka) => {
+                kafka
+                    .cluster
+                    .topic_error("blocked", RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED)
+                    .unwrap();
+            }
+            _ => return None,
+        }
+        Some(Headers::from_iter([("place", "blocked"), ("topic", "blocked")]))
     }
 
     fn received(&self) -> Option<Vec<u64>> {
         match self {
             Self::Directory(directory) => {
-                let mut paths: Vec<_> =
-                    fs::read_dir(directory.path().join("out")).unwrap().map(|e| e.unwrap().path()).collect();
+                let Ok(entries) = fs::read_dir(directory.path().join("out")) else { return Some(Vec::new()) };
+                let mut paths = Vec::from_iter(entries.map(|entry| entry.unwrap().path()));
                 paths.sort();
                 let text: String = paths.iter().map(|path| fs::read_to_string(path).unwrap()).collect();
                 Some(text.lines().map(|line| line.parse().unwrap()).collect())
             }
-            Self::Server { stored, .. } | Self::Web { stored, .. } => Some(stored.lock().clone()),
+            Self::Server { stored, .. } | Self::Web { stored, .. } | Self::Log(stored) => {
+                Some(stored.lock().clone())
+            }
             Self::Datahub(emulator) => {
                 Some(emulator.rows().concat().iter().map(|row| row.parse().unwrap()).collect())
             }
@@ -126,53 +160,141 @@ impl Fixture {
     }
 }
 
-async fn serve(listener: TcpListener, responder: fn() -> Box<dyn Responder>, stored: Arc<Mutex<Vec<u64>>>) {
+async fn serve(listener: TcpListener, responder: fn() -> Box<dyn Responder>, stored: Stored) {
     loop {
-        let (reader, mut writer) = listener.accept().await.unwrap().0.into_split();
-        let mut responder = responder();
-        let mut frames = FrameReader::new(reader, responder.framing(), FrameLimits::for_replies());
-        while let Some(frame) = frames.next().await.unwrap() {
-            let Call::Append { batch, ok, .. } = responder.decode(frame).unwrap() else {
-                panic!("not a batch")
+        tokio::spawn(answer_calls(listener.accept().await.unwrap().0, responder(), stored.clone()));
+    }
+}
+
+async fn answer_calls(socket: TcpStream, mut responder: Box<dyn Responder>, stored: Stored) {
+    let (reader, mut writer) = socket.into_split();
+    let mut frames = FrameReader::new(reader, responder.framing(), FrameLimits::for_replies());
+    while let Ok(Some(frame)) = frames.next().await {
+        let Call::Append { batch, ok, .. } = responder.decode(frame).unwrap() else { panic!("not a batch") };
+        stored.lock().extend(numbers(&batch));
+        // The sink may have hung up.
+        let _ = writer.write_all(&ok).await;
+    }
+}
+
+async fn serve_http(listener: TcpListener, stored: Stored, is_busy: Arc<AtomicBool>) {
+    use http_body_util::BodyExt;
+    let store = hyper::service::service_fn(move |request: hyper::Request<hyper::body::Incoming>| {
+        let (stored, is_busy) = (stored.clone(), is_busy.clone());
+        async move {
+            let status = match str::from_utf8(&request.collect().await?.to_bytes()).unwrap().parse() {
+                Ok(ODD_ONE) if is_busy.swap(false, Ordering::Relaxed) => 503,
+                Ok(number) => {
+                    stored.lock().push(number);
+                    200
+                }
+                Err(_) => 400,
             };
-            stored.lock().extend(numbers(&batch));
-            writer.write_all(&ok).await.unwrap();
+            hyper::Result::Ok(hyper::Response::builder().status(status).body(String::new()).unwrap())
+        }
+    });
+    loop {
+        let socket = hyper_util::rt::TokioIo::new(listener.accept().await.unwrap().0);
+        tokio::spawn(hyper::server::conn::http1::Builder::new().serve_connection(socket, store.clone()));
+    }
+}
+
+/// Collects the bodies that the logger sink prints.
+struct LogReader(Stored);
+
+impl<S: tracing::Subscriber> Layer<S> for LogReader {
+    fn on_event(&self, event: &tracing::Event, _: Context<S>) {
+        if event.metadata().target() == EVENT_LOG_TARGET {
+            event.record(&mut |_: &tracing::field::Field, line: &dyn std::fmt::Debug| {
+                self.0.lock().push(format!("{line:?}").rsplit(' ').nth(1).unwrap().parse().unwrap());
+            });
         }
     }
 }
 
-async fn serve_http(listener: TcpListener, stored: Arc<Mutex<Vec<u64>>>) {
-    use http_body_util::BodyExt;
-    let stored = &stored;
-    let store = |request: hyper::Request<hyper::body::Incoming>| async move {
-        let body = request.collect().await?.to_bytes();
-        stored.lock().push(str::from_utf8(&body).unwrap().parse().unwrap());
-        hyper::Result::Ok(hyper::Response::new(String::new()))
-    };
-    loop {
-        let socket = hyper_util::rt::TokioIo::new(listener.accept().await.unwrap().0);
-        let _ = hyper::server::conn::http1::Builder::new()
-            .serve_connection(socket, hyper::service::service_fn(store))
-            .await;
+struct Subject {
+    type_name: &'static str,
+    fixture: Fixture,
+    state: TempDir,
+}
+
+impl Subject {
+    fn plan(&self, more_settings: &str) -> Arc<dyn SinkPlan> {
+        let row = TYPES.iter().find(|row| row.name == self.type_name).unwrap();
+        testing::plan(row, &format!("{}\n{more_settings}", self.fixture.settings()))
+    }
+
+    fn build(&self, plan: &dyn SinkPlan) -> Box<dyn Sink> {
+        plan.build(SinkContext { probe: testing::probe(Kind::Sink), state_dir: self.state.path().into() })
+    }
+
+    async fn prepared(&self, more_settings: &str) -> Box<dyn Sink> {
+        self.fixture.repair().await;
+        let mut sink = self.build(&*self.plan(more_settings));
+        sink.prepare().await.unwrap();
+        sink
+    }
+
+    fn assert_received(&self, expected: impl IntoIterator<Item = u64>) {
+        if let Some(received) = self.fixture.received() {
+            assert_eq!(received, Vec::from_iter(expected), "{}", self.type_name);
+        }
     }
 }
 
-#[tokio::test]
-async fn every_sink_names_its_target_in_a_fault_recovers_and_delivers_in_order() {
+/// Each type gets a runtime of its own, whose threads log to its fixture.
+fn for_every_type(test: impl AsyncFn(Subject)) {
     for row in TYPES {
         println!("type {}", row.name);
-        let fixture = Fixture::new(row.name);
-        let plan = testing::plan(row, &fixture.settings());
-        let state = tempfile::tempdir().unwrap();
-        let mut sink =
-            plan.build(SinkContext { probe: testing::probe(Kind::Sink), state_dir: state.path().into() });
-        if !matches!(fixture, Fixture::Nothing) {
+        let log = Stored::default();
+        let dispatch = tracing::Dispatch::new(tracing_subscriber::registry().with(LogReader(log.clone())));
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .on_thread_start(move || std::mem::forget(tracing::dispatcher::set_default(&dispatch)))
+            .build()
+            .unwrap();
+        runtime.block_on(async {
+            let (fixture, state) = (Fixture::new(row.name, log), tempfile::tempdir().unwrap());
+            test(Subject { type_name: row.name, fixture, state }).await;
+        });
+    }
+}
+
+/// The outcome, once a flush has made the delivered events durable.
+async fn settled(delivery: BoxFuture<'static, Outcome>, sink: &mut dyn Sink) -> Outcome {
+    let mut outcome = delivery.await;
+    if let Some(durable) = outcome.durable.take() {
+        sink.flush();
+        durable.await.unwrap().unwrap();
+    }
+    outcome
+}
+
+async fn assert_delivered(delivery: BoxFuture<'static, Outcome>, sink: &mut dyn Sink) {
+    let outcome = settled(delivery, sink).await;
+    assert!(outcome.retry.is_none() && outcome.rejected.is_empty(), "{outcome:?}");
+}
+
+/// The numbers 0 and 1, with this event between them.
+fn around(headers: &Headers, body: &[u8]) -> Batch {
+    let mut batch = numbered([0]);
+    batch.append(&Batch::from_iter([Event { headers, body }]));
+    batch.append(&numbered([1]));
+    batch
+}
+
+#[test]
+fn every_sink_names_its_target_in_a_fault_recovers_and_delivers_in_order() {
+    for_every_type(async |subject| {
+        let plan = subject.plan("");
+        let mut sink = subject.build(&*plan);
+        if !matches!(subject.fixture, Fixture::Log(_) | Fixture::Nothing) {
             assert_eq!(sink.prepare().await.unwrap_err().target, plan.target());
             let outcome = sink.deliver(numbered(0..1)).await;
             assert!(outcome.retry.is_some() && outcome.rejected.is_empty(), "the event is not at fault");
             sink.close().await;
         }
-        fixture.repair().await;
+        subject.fixture.repair().await;
 
         let mut sent = 0;
         for _session in 0..2 {
@@ -182,17 +304,107 @@ async fn every_sink_names_its_target_in_a_fault_recovers_and_delivers_in_order()
                     .map(|n| sink.deliver(numbered(sent + n * 10..sent + n * 10 + 10)))
                     .collect();
                 for delivery in in_flight {
-                    let outcome = delivery.await;
-                    assert!(outcome.retry.is_none() && outcome.rejected.is_empty(), "{outcome:?}");
+                    assert_delivered(delivery, &mut *sink).await;
                     sent += 10;
                 }
-                let expected = Vec::from_iter(0..sent);
-                assert!(
-                    fixture.received().is_none_or(|received| received == expected),
-                    "delivered means it is there"
-                );
+                subject.assert_received(0..sent);
             }
             sink.close().await;
         }
-    }
+    });
+}
+
+#[test]
+fn an_event_that_is_at_fault_is_rejected_with_a_reason_and_its_neighbours_are_delivered() {
+    for_every_type(async |subject| {
+        // As set up here, these take any event.
+        if ["file_roll", "logger", "null"].contains(&subject.type_name) {
+            return;
+        }
+        let mut sink = subject.prepared("").await;
+        let batch = around(&Headers::from_iter([("place", "..")]), &vec![b'x'; 2 << 20]);
+        let outcome = settled(sink.deliver(batch), &mut *sink).await;
+        assert!(outcome.retry.is_none(), "{outcome:?}");
+        assert!(
+            matches!(&outcome.rejected[..], [one] if one.index == 1 && !one.reason.is_empty()),
+            "{outcome:?}"
+        );
+        assert_delivered(sink.deliver(numbered([2])), &mut *sink).await;
+        subject.assert_received(0..3);
+    });
+}
+
+#[test]
+fn file_roll_rejects_an_event_that_names_no_schema() {
+    for_every_type(async |subject| {
+        if subject.type_name == "file_roll" {
+            let serializer = "sink.serializer=org.apache.flume.sink.hdfs.AvroEventSerializer$Builder";
+            let mut sink = subject.prepared(serializer).await;
+            let (schema, none) =
+                (Headers::from_iter([("flume.avro.schema.literal", "\"int\"")]), Headers::default());
+            let batch = [&schema, &none, &schema].into_iter().map(|headers| Event { headers, body: b"\x02" });
+            let outcome = settled(sink.deliver(batch.collect()), &mut *sink).await;
+            assert!(
+                outcome.retry.is_none() && matches!(&outcome.rejected[..], [one] if one.index == 1),
+                "{outcome:?}"
+            );
+        }
+    });
+}
+
+#[test]
+fn after_a_partial_failure_the_events_to_retry_are_exactly_those_that_did_not_arrive() {
+    for_every_type(async |subject| {
+        let mut sink = subject.prepared("").await;
+        let Some(headers) = subject.fixture.fail_in_part(subject.type_name) else { return };
+        let batch = around(&headers, ODD_ONE.to_string().as_bytes());
+        let outcome = sink.deliver(batch.clone()).await;
+        sink.flush();
+        sink.close().await;
+        if let Some(durable) = outcome.durable {
+            durable.await.unwrap().unwrap();
+        }
+        assert!(outcome.rejected.is_empty(), "{:?}", outcome.rejected);
+        let (ranges, _) = outcome.retry.unwrap();
+        let (mut retried, mut delivered) = (Vec::new(), Vec::new());
+        for (index, number) in numbers(&batch).into_iter().enumerate() {
+            let is_retried = ranges.iter().any(|range| range.contains(&index));
+            if is_retried { retried.push(number) } else { delivered.push(number) }
+        }
+        assert!(retried.contains(&ODD_ONE) && delivered.contains(&0), "{ranges:?}");
+        subject.assert_received(delivered.clone());
+
+        sink.prepare().await.unwrap();
+        assert_delivered(sink.deliver(numbered(retried.clone())), &mut *sink).await;
+        subject.assert_received([delivered, retried].concat());
+    });
+}
+
+#[test]
+fn after_a_cancelled_call_and_a_close_the_batch_can_be_delivered_again() {
+    for_every_type(async |subject| {
+        let mut sink = subject.prepared("").await;
+        let polls = [0, 1, 2, 8];
+        for (round, polls) in (0..).zip(polls) {
+            let batch = numbered(round * 10..round * 10 + 10);
+            let mut delivery = sink.deliver(batch.clone());
+            for _ in 0..polls {
+                if futures_util::poll!(&mut delivery).is_ready() {
+                    break;
+                }
+                tokio::task::yield_now().await;
+            }
+            drop(delivery);
+            sink.close().await;
+            sink.prepare().await.unwrap();
+            assert_delivered(sink.deliver(batch), &mut *sink).await;
+        }
+        sink.close().await;
+        // A cancelled call may still have arrived, in whole or in part.
+        let Some(mut received) = subject.fixture.received() else { return };
+        received.sort();
+        assert!(received.chunk_by(PartialEq::eq).all(|copies| copies.len() <= 2), "{received:?}");
+        received.dedup();
+        assert_eq!(received, Vec::from_iter(0..polls.len() as u64 * 10));
+    });
 }

@@ -141,9 +141,7 @@ impl Sink for HttpSink {
                 probe.enter(Phase::Writing);
                 match settings.post(&client, body).await {
                     Ok(None) => {}
-                    Ok(Some(reason)) => {
-                        outcome.rejected.push(Rejection { index, reason, ..Rejection::default() })
-                    }
+                    Ok(Some(reason)) => outcome.rejected.push(Rejection::new(index, reason)),
                     Err(fault) => {
                         let rest = index..usize::MAX;
                         return Outcome { retry: Some((vec![rest], fault)), ..outcome };

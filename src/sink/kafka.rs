@@ -148,9 +148,8 @@ impl Sink for KafkaSink {
         Box::pin(async move {
             let Sent { rejected, failed } = sending.await;
             is_proven.store(failed.is_none(), Ordering::Relaxed);
-            let rejection = |(index, reason)| Rejection { index, reason, ..Rejection::default() };
             Outcome {
-                rejected: rejected.into_iter().map(rejection).collect(),
+                rejected: rejected.into_iter().map(|(index, reason)| Rejection::new(index, reason)).collect(),
                 retry: failed
                     .map(|(indexes, fault)| (indexes.iter().map(|&index| index..index + 1).collect(), fault)),
                 durable: None,

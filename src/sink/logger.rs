@@ -7,7 +7,7 @@ use super::{Outcome, Sink, SinkContext, SinkPlan};
 use crate::channel::BatchLimits;
 use crate::config::{Settings, Type, key, settings};
 use crate::event::{Batch, Event};
-use crate::fault::Fault;
+use crate::task::blocking;
 use crate::text::printable;
 
 /// The log target of the events. Other lines are dropped if the log cannot keep up; these wait.
@@ -45,12 +45,12 @@ impl SinkPlan for Logger {
 impl Sink for Logger {
     fn deliver(&mut self, batch: Batch) -> BoxFuture<'static, Outcome> {
         let max_bytes = self.max_bytes as usize;
-        let logged = tokio::task::spawn_blocking(move || {
+        Box::pin(blocking(move || {
             for event in batch.iter() {
                 tracing::info!(target: EVENT_LOG_TARGET, "{}", Dump { event, max_bytes });
             }
-        });
-        Box::pin(async { logged.await.map_err(|error| Fault::new("write to", "the log", error)).into() })
+            Outcome::default()
+        }))
     }
 }
 

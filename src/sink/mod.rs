@@ -10,41 +10,31 @@ mod kafka;
 mod logger;
 mod null;
 mod oceanbase;
+mod policy;
 mod rpc;
+mod types;
 
 #[cfg(test)]
 mod contract;
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 pub use logger::EVENT_LOG_TARGET;
+pub use policy::Policy;
 pub use rpc::check_client;
 use tokio::sync::oneshot;
+pub use types::TYPES;
 
 use crate::channel::BatchLimits;
-use crate::config::Type;
 use crate::event::Batch;
 use crate::fault::Fault;
 use crate::status::Probe;
 use crate::wire::kafka::TopicHeader;
-
-pub const TYPES: &[Type<dyn SinkPlan>] = &[
-    rpc::AVRO,
-    rpc::THRIFT,
-    datahub::TYPE,
-    file_roll::TYPE,
-    hdfs::TYPE,
-    http::TYPE,
-    kafka::TYPE,
-    logger::TYPE,
-    null::TYPE,
-    oceanbase::TYPE,
-];
 
 /// A sink's checked settings.
 pub trait SinkPlan: Send + Sync {
@@ -64,11 +54,6 @@ pub trait SinkPlan: Send + Sync {
 
     /// Must not touch the host; that is for [`Sink::prepare`].
     fn build(&self, context: SinkContext) -> Box<dyn Sink>;
-
-    /// A file that gets the body of each event that goes to the dirty log.
-    fn dirty_file(&self) -> Option<&Path> {
-        None
-    }
 
     /// Whether the sink counts attempts and batches itself, because its plug-in gave them other meanings.
     fn counts_batches(&self) -> bool {
@@ -104,34 +89,6 @@ pub struct Hosts {
     /// By name, in order of preference.
     pub members: Vec<(String, Arc<dyn SinkPlan>)>,
 }
-
-/// How the sinks of a group share the work.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Policy {
-    Failover {
-        max_penalty: Duration,
-    },
-    /// Without a `max_penalty`, a failed member backs off as a lone sink does.
-    Balance {
-        order: BalanceOrder,
-        max_penalty: Option<Duration>,
-    },
-}
-
-impl Policy {
-    /// Flume reads a longest rest of nothing as its default.
-    pub fn longest_rest(configured: Duration) -> Duration {
-        if configured.is_zero() { Duration::from_secs(30) } else { configured }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BalanceOrder {
-    RoundRobin,
-    Random,
-}
-
-crate::config::choice!(BalanceOrder { "round_robin" => Self::RoundRobin, "random" => Self::Random });
 
 #[async_trait]
 pub trait Sink: Send {
@@ -187,14 +144,16 @@ pub struct Rejection {
     pub value: Option<String>,
 }
 
+impl Rejection {
+    pub fn new(index: usize, reason: String) -> Self {
+        Self { index, reason, field: None, value: None }
+    }
+}
+
 /// The whole batch was delivered, or none of it.
 impl From<Result<(), Fault>> for Outcome {
     fn from(result: Result<(), Fault>) -> Self {
         let everything = 0..usize::MAX;
         Self { retry: result.err().map(|fault| (vec![everything], fault)), ..Self::default() }
     }
-}
-
-fn delivered() -> BoxFuture<'static, Outcome> {
-    Box::pin(std::future::ready(Outcome::default()))
 }

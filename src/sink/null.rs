@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::{Outcome, Sink, SinkContext, SinkPlan, delivered};
+use super::{Outcome, Sink, SinkContext, SinkPlan};
 use crate::channel::BatchLimits;
 use crate::config::{BatchSize, Count, Settings, Type, key, settings};
 use crate::event::Batch;
@@ -52,6 +52,6 @@ impl Sink for NullSink {
         if self.discarded / self.log_every > before / self.log_every {
             tracing::debug!("{} has discarded {} events", self.probe, self.discarded);
         }
-        delivered()
+        Box::pin(std::future::ready(Outcome::default()))
     }
 }

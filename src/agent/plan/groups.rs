@@ -1,8 +1,9 @@
 //! Sink groups, and the groups that RPC clients with several hosts become.
 
 use super::{Component, Planner};
+use crate::channel::BalanceOrder;
 use crate::config::{Checked, Family, Millis, Names, Section, choice, key, settings};
-use crate::sink::{BalanceOrder, Policy, SinkPlan};
+use crate::sink::{Policy, SinkPlan};
 
 #[derive(Clone, PartialEq)]
 pub struct GroupPlan {
@@ -137,7 +138,7 @@ fn check_group(section: &mut Section, mut members: Vec<Member>) -> Checked<Group
             Some(Policy::Failover { max_penalty: settings.max_penalty.0 })
         }
         Processor::LoadBalance => {
-            let longest = Policy::longest_rest(settings.max_backoff.0);
+            let longest = Policy::max_penalty(settings.max_backoff.0);
             Some(Policy::Balance { order: settings.order, max_penalty: settings.backoff.then_some(longest) })
         }
     };

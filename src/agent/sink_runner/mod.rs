@@ -3,6 +3,9 @@
 
 mod unsynced;
 
+#[cfg(test)]
+mod tests;
+
 use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
@@ -23,7 +26,6 @@ use crate::channel::{Channel, Fate, Lease};
 use crate::dirty::{DirtyEvent, DirtyLog};
 use crate::event::Batch;
 use crate::fault::{Fault, FaultKind};
-use crate::files::append_lines;
 use crate::retry::Backoff;
 use crate::sink::{Outcome, Rejection, Sink, SinkContext, SinkPlan};
 use crate::status::{Phase, Probe};
@@ -381,14 +383,6 @@ impl SinkRunner {
         for one in rejected {
             fates[one.index] = kept.is_ok().then_some(Fate::Dirty);
             lease.note_rejection(one.index, &one.reason);
-        }
-        let events: Vec<_> = batch.iter().collect();
-        // The events are safe in the dirty log by now, so a failure here holds nothing up.
-        if let Some(path) = self.plan.dirty_file().filter(|_| kept.is_ok() && !rejected.is_empty())
-            && let Err(error) =
-                append_lines(path, rejected.iter().map(|one| events[one.index].body).collect()).await
-        {
-            self.probe.incident(Fault::io("append to", path.display(), &error));
         }
 
         // Given back together at the end, so that another sink cannot be served a later part first.

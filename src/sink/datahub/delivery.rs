@@ -138,12 +138,12 @@ impl<'a> Delivery<'a> {
         let record = mapping.record(&self.topic.plan, self.bodies[index], row)?;
         match self.topic.client.size_in_put(&record, &mapping.schema) {
             size @ ..=MAX_RECORDS_BYTES => Ok((record, size)),
-            size => Err(Rejection {
-                reason: format!(
+            size => Err(Rejection::new(
+                index,
+                format!(
                     "a record of {size} bytes is past DataHub's limit of {MAX_REQUEST_BYTES} for a request"
                 ),
-                ..Rejection::default()
-            }),
+            )),
         }
     }
 
@@ -166,11 +166,7 @@ impl<'a> Delivery<'a> {
             if self.topic.route().await?.0 == *mapping {
                 self.topic.is_stalled = !self.topic.plan.settings.skips_dirty;
                 for (index, refusal) in &malformed {
-                    self.reject(Rejection {
-                        index: *index,
-                        reason: format!("DataHub refused it: {refusal}"),
-                        ..Rejection::default()
-                    })?;
+                    self.reject(Rejection::new(*index, format!("DataHub refused it: {refusal}")))?;
                 }
                 self.pending
                     .retain(|index| malformed.binary_search_by_key(index, |(index, _)| *index).is_err());

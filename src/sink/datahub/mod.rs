@@ -4,6 +4,7 @@
 //! the shards, and `delivery` sees one batch through its requests and retries.
 
 mod delivery;
+mod dirty_file;
 mod mapping;
 mod plan;
 mod topic;
@@ -20,14 +21,47 @@ pub use plan::TYPE;
 use tokio::sync::Mutex;
 
 use self::delivery::Delivery;
+use self::dirty_file::DirtyFile;
+use self::plan::{Datahub, Plan};
 use self::topic::Topic;
-use super::{Outcome, Sink};
+use super::{Deadlines, Outcome, Sink, SinkContext, SinkPlan};
+use crate::channel::BatchLimits;
 use crate::event::Batch;
 use crate::fault::Fault;
+use crate::wire::datahub::CALL_TIMEOUT;
+
+impl SinkPlan for Plan {
+    fn target(&self) -> String {
+        self.settings.access.target()
+    }
+
+    fn batch_limits(&self) -> BatchLimits {
+        let Datahub { batch_size, batch_bytes, batch_timeout, .. } = self.settings;
+        BatchLimits { events: batch_size.0, bytes: batch_bytes.0, linger: batch_timeout.0 }
+    }
+
+    /// Each try may look the topic up, which is two calls, before it writes.
+    fn deadlines(&self) -> Deadlines {
+        let one_try = CALL_TIMEOUT * 3 + self.settings.retry_interval.0;
+        Deadlines { prepare: CALL_TIMEOUT * 3, deliver: one_try * (u32::from(self.settings.retries) + 2) }
+    }
+
+    fn build(&self, SinkContext { probe, .. }: SinkContext) -> Box<dyn Sink> {
+        Box::new(DatahubSink {
+            dirty_file: Arc::new(DirtyFile::new(self.settings.dirty_file.clone(), probe.clone())),
+            topic: Arc::new(Topic::new(Arc::new(self.clone()), probe).into()),
+        })
+    }
+
+    fn counts_batches(&self) -> bool {
+        true
+    }
+}
 
 struct DatahubSink {
     /// Locked for as long as a batch is in flight.
     topic: Arc<Mutex<Topic>>,
+    dirty_file: Arc<DirtyFile>,
 }
 
 #[async_trait]
@@ -37,8 +71,12 @@ impl Sink for DatahubSink {
     }
 
     fn deliver(&mut self, batch: Batch) -> BoxFuture<'static, Outcome> {
-        let topic = self.topic.clone();
-        Box::pin(async move { Delivery::run(&mut *topic.lock().await, &batch).await })
+        let (topic, dirty_file) = (self.topic.clone(), self.dirty_file.clone());
+        Box::pin(async move {
+            let outcome = Delivery::run(&mut *topic.lock().await, &batch).await;
+            dirty_file.append(&batch, &outcome.rejected).await;
+            outcome
+        })
     }
 
     /// Never resolves. It runs while the sink waits for a batch, which is where the plug-in counts

@@ -1,17 +1,14 @@
 //! The sink's settings, under the plug-in's keys.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::DatahubSink;
-use super::topic::Topic;
-use crate::channel::BatchLimits;
 use crate::config::{
     BatchSize, Checked, Count, Seconds, Section, Settings, Type, choice, key, nested, settings,
 };
 use crate::format::fields::{FieldParser, FieldSettings, RowFormat};
-use crate::sink::{Deadlines, Sink, SinkContext, SinkPlan};
-use crate::wire::datahub::{Access, CALL_TIMEOUT, ShardIds};
+use crate::sink::SinkPlan;
+use crate::wire::datahub::{Access, ShardIds};
 
 pub const TYPE: Type<dyn SinkPlan> = Type {
     name: "datahub",
@@ -76,33 +73,4 @@ fn check(section: &mut Section) -> Checked<Arc<dyn SinkPlan>> {
         &["serializer.charset", "datahub.nullValue"],
     )?;
     Ok(Arc::new(Plan { settings, parser, names }))
-}
-
-impl SinkPlan for Plan {
-    fn target(&self) -> String {
-        self.settings.access.target()
-    }
-
-    fn batch_limits(&self) -> BatchLimits {
-        let Datahub { batch_size, batch_bytes, batch_timeout, .. } = self.settings;
-        BatchLimits { events: batch_size.0, bytes: batch_bytes.0, linger: batch_timeout.0 }
-    }
-
-    /// Each try may look the topic up, which is two calls, before it writes.
-    fn deadlines(&self) -> Deadlines {
-        let one_try = CALL_TIMEOUT * 3 + self.settings.retry_interval.0;
-        Deadlines { prepare: CALL_TIMEOUT * 3, deliver: one_try * (u32::from(self.settings.retries) + 2) }
-    }
-
-    fn build(&self, SinkContext { probe, .. }: SinkContext) -> Box<dyn Sink> {
-        Box::new(DatahubSink { topic: Arc::new(Topic::new(Arc::new(self.clone()), probe).into()) })
-    }
-
-    fn dirty_file(&self) -> Option<&Path> {
-        Some(&self.settings.dirty_file)
-    }
-
-    fn counts_batches(&self) -> bool {
-        true
-    }
 }

@@ -13,7 +13,11 @@ const NUMBERS: &str = "serializer=DELIMITED;serializer.fieldnames=n";
 
 /// `settings` are separated by `;`.
 fn sink(emulator: &Emulator, settings: &str) -> (Box<dyn Sink>, Arc<Probe>) {
-    let settings = format!("{}datahub.retryInterval=0\n{}", emulator.settings(), settings.replace(';', "\n"));
+    let settings = format!(
+        "{}datahub.retryInterval=0\ndatahub.dirtyDataFile=/dev/null\n{}",
+        emulator.settings(),
+        settings.replace(';', "\n")
+    );
     let probe = testing::probe(Kind::Sink);
     (
         testing::plan(&TYPE, &settings)
@@ -273,4 +277,17 @@ async fn a_record_that_spoils_a_whole_request_is_singled_out() {
         (vec![5, 22, 39], None)
     );
     assert_eq!(emulator.rows()[0], Vec::from_iter(rows.into_iter().filter(|row| row != "NaN")));
+}
+
+#[tokio::test]
+async fn the_dirty_file_gets_a_row_once_however_often_the_dirty_log_refuses_it() {
+    let (emulator, directory) = (Emulator::for_tests("n:BIGINT", 1), tempfile::tempdir().unwrap());
+    let path = directory.path().join("dirty");
+    let (mut sink, probe) = sink(&emulator, &format!("{NUMBERS};datahub.dirtyDataFile={}", path.display()));
+    sink.deliver(Batch::of_bodies(["x", "1"])).await;
+    sink.deliver(Batch::of_bodies(["x", "y"])).await;
+    assert_eq!(std::fs::read_to_string(&path).unwrap(), "x\ny\n");
+    probe.dirtied(2, "kept at last");
+    sink.deliver(Batch::of_bodies(["x"])).await;
+    assert_eq!(std::fs::read_to_string(&path).unwrap(), "x\ny\nx\n");
 }

@@ -20,10 +20,26 @@ use tokio::sync::Mutex;
 
 use self::plan::Plan;
 use self::session::Session;
-use super::{Outcome, Sink, SinkPlan};
+use super::{Outcome, Sink, SinkContext, SinkPlan};
+use crate::channel::BatchLimits;
 use crate::event::Batch;
 use crate::fault::Fault;
 use crate::status::Probe;
+
+impl SinkPlan for Plan {
+    fn target(&self) -> String {
+        let database = self.table.database.as_ref().or(self.server.database.as_ref());
+        format!("{}/{}.{}", self.server.endpoint, database.map_or("", String::as_str), self.table.table)
+    }
+
+    fn batch_limits(&self) -> BatchLimits {
+        BatchLimits::up_to(self.batch_size)
+    }
+
+    fn build(&self, SinkContext { probe, .. }: SinkContext) -> Box<dyn Sink> {
+        Box::new(OceanBaseSink { plan: Arc::new(self.clone()), probe, session: Arc::default() })
+    }
+}
 
 struct OceanBaseSink {
     plan: Arc<Plan>,

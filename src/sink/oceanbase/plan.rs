@@ -4,14 +4,12 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::OceanBaseSink;
 use super::mapping::{ColumnMapping, Origin};
-use crate::channel::BatchLimits;
 use crate::config::{
     BatchSize, Checked, Family, Secret, Section, Settings, Type, Value, key, nested, settings,
 };
 use crate::format::fields::{FieldSettings, RowFormat, unquote_setting};
-use crate::sink::{Hosts, Policy, Sink, SinkContext, SinkPlan};
+use crate::sink::{Hosts, Policy, SinkPlan};
 use crate::wire::mysql::{SecuritySettings, Server, TableName};
 use crate::wire::stream::Endpoint;
 
@@ -62,7 +60,7 @@ pub struct Plan {
     pub table: TableName,
     pub mapping: ColumnMapping,
     pub upsert: bool,
-    batch_size: usize,
+    pub batch_size: usize,
 }
 
 fn check(section: &mut Section) -> Checked<Arc<dyn SinkPlan>> {
@@ -87,7 +85,7 @@ fn check(section: &mut Section) -> Checked<Arc<dyn SinkPlan>> {
     Ok(match members.len() {
         1 => members.remove(0).1,
         _ => Arc::new(Hosts {
-            policy: Policy::Failover { max_penalty: Policy::longest_rest(Duration::ZERO) },
+            policy: Policy::Failover { max_penalty: Policy::max_penalty(Duration::ZERO) },
             members,
         }),
     })
@@ -142,19 +140,4 @@ fn mapping(section: &mut Section, settings: &OceanBase) -> Checked<ColumnMapping
         null_word,
         zone: section.system().time_zone(),
     })
-}
-
-impl SinkPlan for Plan {
-    fn target(&self) -> String {
-        let database = self.table.database.as_ref().or(self.server.database.as_ref());
-        format!("{}/{}.{}", self.server.endpoint, database.map_or("", String::as_str), self.table.table)
-    }
-
-    fn batch_limits(&self) -> BatchLimits {
-        BatchLimits::up_to(self.batch_size)
-    }
-
-    fn build(&self, SinkContext { probe, .. }: SinkContext) -> Box<dyn Sink> {
-        Box::new(OceanBaseSink { plan: Arc::new(self.clone()), probe, session: Arc::default() })
-    }
 }

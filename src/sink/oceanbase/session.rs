@@ -33,8 +33,13 @@ pub struct Session {
     most_rows: usize,
 }
 
-/// An event that is to be inserted: its place in the batch, and that of its row in the text of all rows.
-type Row = (usize, Range<usize>);
+/// An event that is to be inserted.
+struct Row {
+    /// Its place in the batch.
+    index: usize,
+    /// Where it is in the text of all rows.
+    span: Range<usize>,
+}
 
 impl Session {
     /// Fails if no row could ever be inserted, so that this shows before any event is taken.
@@ -116,22 +121,20 @@ impl Session {
         let (text, rows, mut rejected) = self.lay_out(batch);
         let (mut left, mut width, mut may_reconnect) = (&rows[..], self.most_rows, true);
         let mut failure = None;
-        while let Some((index, first)) = left.first() {
-            let count = left
-                .iter()
-                .take(width)
-                .take_while(|(_, row)| row.end - first.start <= self.room())
-                .count()
-                .max(1);
-            let statement =
-                [self.head.as_bytes(), &text[first.start..left[count - 1].1.end], self.tail.as_bytes()]
-                    .concat();
+        while let (Some(first), None) = (left.first(), &failure) {
+            let fits = |row: &&Row| row.span.end - first.span.start <= self.room();
+            let count = left.iter().take(width).take_while(fits).count().max(1);
+            let values = &text[first.span.start..left[count - 1].span.end];
+            let statement = [self.head.as_bytes(), values, self.tail.as_bytes()].concat();
             let inserted = self.connection.query_drop(statement).await;
             match inserted.as_ref().map_err(|error| (error, blames_a_row(error))) {
-                Ok(()) => (left, width) = (&left[count..], width.saturating_mul(2).min(self.most_rows)),
+                Ok(()) => {
+                    left = &left[count..];
+                    width = width.saturating_mul(2).min(self.most_rows);
+                }
                 Err((_, Some(_))) if count > 1 => width = count / 2,
                 Err((_, Some(refusal))) => {
-                    rejected.push(self.rejection(*index, &refusal.message, refusal.code));
+                    rejected.push(self.rejection(first.index, &refusal.message, refusal.code));
                     left = &left[1..];
                 }
                 // A server drops a connection that has been idle, which only the next statement finds out.
@@ -144,16 +147,10 @@ impl Session {
                 Err((error, None)) => failure = Some(self.fault(error)),
             }
             may_reconnect = false;
-            if failure.is_some() {
-                break;
-            }
         }
         rejected.sort_by_key(|rejection| rejection.index);
-        Outcome {
-            rejected,
-            retry: failure.map(|fault| (left.iter().map(|(index, _)| *index..index + 1).collect(), fault)),
-            durable: None,
-        }
+        let unsent = left.iter().map(|row| row.index..row.index + 1);
+        Outcome { rejected, retry: failure.map(|fault| (unsent.collect(), fault)), durable: None }
     }
 
     /// For the rows of one statement.
@@ -171,7 +168,7 @@ impl Session {
             let start = text.len();
             let reason = match mapping.put_row(&mut text, event, &clock) {
                 Ok(()) if text.len() - start <= self.room() => {
-                    rows.push((index, start..text.len()));
+                    rows.push(Row { index, span: start..text.len() });
                     text.push(b',');
                     continue;
                 }
@@ -183,7 +180,7 @@ impl Session {
                 Err(reason) => reason,
             };
             text.truncate(start);
-            rejected.push(Rejection { index, reason, ..Rejection::default() });
+            rejected.push(Rejection::new(index, reason));
         }
         (text, rows, rejected)
     }

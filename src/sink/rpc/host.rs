@@ -5,13 +5,10 @@ use std::time::Duration;
 
 use tokio::io::BufWriter;
 
-use super::RpcSink;
-use crate::channel::BatchLimits;
 use crate::fault::{Fault, FaultContext};
-use crate::sink::{Deadlines, Sink, SinkContext, SinkPlan};
+use crate::sink::Deadlines;
 use crate::wire::avro::AvroRequester;
 use crate::wire::client::Connection;
-use crate::wire::rpc::MAX_EVENTS_PER_CALL;
 use crate::wire::sasl::{self, Login};
 use crate::wire::stream::{self, Endpoint, Stream};
 use crate::wire::thrift::{Encoding, ThriftRequester};
@@ -90,25 +87,5 @@ impl HostPlan {
                 Connection::new(stream, Box::new(ThriftRequester::new(*encoding)))
             }
         })
-    }
-}
-
-impl SinkPlan for HostPlan {
-    fn target(&self) -> String {
-        self.endpoint.to_string()
-    }
-
-    fn batch_limits(&self) -> BatchLimits {
-        let usual = BatchLimits::up_to(self.batch_size.min(MAX_EVENTS_PER_CALL));
-        // Half, which leaves room for the lengths and tags around the events.
-        BatchLimits { bytes: usual.bytes.min(self.max_event_bytes / 2), ..usual }
-    }
-
-    fn deadlines(&self) -> Deadlines {
-        self.deadlines
-    }
-
-    fn build(&self, SinkContext { probe, .. }: SinkContext) -> Box<dyn Sink> {
-        Box::new(RpcSink { plan: self.clone(), probe, connection: None })
     }
 }

@@ -12,40 +12,59 @@ pub use plan::{AVRO, THRIFT, check_client};
 use tokio::time::Instant;
 
 use self::host::HostPlan;
-use super::{Outcome, Rejection, Sink};
+use super::{Deadlines, Outcome, Rejection, Sink, SinkContext, SinkPlan};
+use crate::channel::BatchLimits;
 use crate::event::Batch;
 use crate::fault::{Fault, FaultContext, FaultKind};
 use crate::status::Probe;
 use crate::text;
 use crate::wire::client::Connection;
+use crate::wire::rpc::MAX_EVENTS_PER_CALL;
 
 /// A peer that accepts and hangs up at once is not called more often than this while we are idle.
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 
+impl SinkPlan for HostPlan {
+    fn target(&self) -> String {
+        self.endpoint.to_string()
+    }
+
+    fn batch_limits(&self) -> BatchLimits {
+        let usual = BatchLimits::up_to(self.batch_size.min(MAX_EVENTS_PER_CALL));
+        // Half, which leaves room for the lengths and tags around the events.
+        BatchLimits { bytes: usual.bytes.min(self.max_event_bytes / 2), ..usual }
+    }
+
+    fn deadlines(&self) -> Deadlines {
+        self.deadlines
+    }
+
+    fn build(&self, SinkContext { probe, .. }: SinkContext) -> Box<dyn Sink> {
+        Box::new(RpcSink { plan: self.clone(), probe, connection: None, connected_at: Instant::now() })
+    }
+}
+
 struct RpcSink {
     plan: HostPlan,
     probe: Arc<Probe>,
-    connection: Option<(Connection, Instant)>,
+    connection: Option<Connection>,
+    connected_at: Instant,
 }
 
 impl RpcSink {
     fn reset_at(&self) -> Option<Instant> {
-        Some(self.connection.as_ref()?.1 + self.plan.reset_interval?)
+        Some(self.connected_at + self.plan.reset_interval?)
     }
 
     /// Sets aside the events that no frame can hold, which would otherwise block the channel for good.
     fn sendable(&self, batch: Batch) -> (Batch, Vec<Rejection>) {
         let limit = self.plan.max_event_bytes;
-        let reject = |(index, size): (usize, usize)| {
-            let (size, limit) = (text::bytes(size as u64), text::bytes(limit as u64));
-            Rejection {
-                index,
-                reason: format!("an event of {size} is past the frame limit of {limit} (maxFrameBytes)"),
-                ..Rejection::default()
-            }
-        };
-        let sizes = batch.iter().map(|event| event.size()).enumerate();
-        let rejected: Vec<_> = sizes.filter(|(_, size)| *size > limit).map(reject).collect();
+        let mut rejected = Vec::new();
+        for (index, event) in batch.iter().enumerate().filter(|(_, event)| event.size() > limit) {
+            let (size, limit) = (text::bytes(event.size() as u64), text::bytes(limit as u64));
+            let reason = format!("an event of {size} is past the frame limit of {limit} (maxFrameBytes)");
+            rejected.push(Rejection::new(index, reason));
+        }
         if rejected.is_empty() {
             return (batch, rejected);
         }
@@ -57,7 +76,7 @@ impl RpcSink {
 impl Sink for RpcSink {
     async fn prepare(&mut self) -> Result<(), Fault> {
         let is_due = self.reset_at().is_some_and(|at| at <= Instant::now());
-        if !is_due && self.connection.as_ref().is_some_and(|(connection, _)| !connection.is_closed()) {
+        if !is_due && self.connection.as_ref().is_some_and(|connection| !connection.is_closed()) {
             return Ok(());
         }
         self.close().await;
@@ -66,14 +85,15 @@ impl Sink for RpcSink {
             Ok(_) => counters.connections_opened += 1,
             Err(_) => counters.connections_failed += 1,
         });
-        self.connection = Some((connected?, Instant::now()));
+        self.connection = Some(connected?);
+        self.connected_at = Instant::now();
         self.probe.inform(&format!("connected to {}", self.plan.endpoint));
         Ok(())
     }
 
     fn deliver(&mut self, batch: Batch) -> BoxFuture<'static, Outcome> {
         let (batch, rejected) = self.sendable(batch);
-        let call = self.connection.as_ref().map(|(connection, _)| connection.call(batch));
+        let call = self.connection.as_ref().map(|connection| connection.call(batch));
         let endpoint = self.plan.endpoint.clone();
         Box::pin(async move {
             let stored = match call {
@@ -88,14 +108,14 @@ impl Sink for RpcSink {
     }
 
     fn window(&self) -> usize {
-        self.connection.as_ref().map_or(1, |(connection, _)| connection.window())
+        self.connection.as_ref().map_or(1, Connection::window)
     }
 
     async fn expired(&mut self) {
-        let Some((connection, since)) = &self.connection else { return };
+        let Some(connection) = &self.connection else { return };
         let dropped = async {
             connection.closed().await;
-            tokio::time::sleep_until(*since + RECONNECT_PAUSE).await;
+            tokio::time::sleep_until(self.connected_at + RECONNECT_PAUSE).await;
         };
         match self.reset_at() {
             Some(at) => tokio::time::timeout_at(at, dropped).await.unwrap_or_default(),

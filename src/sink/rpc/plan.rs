@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::host::{Deflate, HostPlan, Protocol};
-use crate::channel::BatchLimits;
+use crate::channel::{BalanceOrder, BatchLimits};
 use crate::config::{
     BatchSize, Checked, Count, Family, Millis, Names, NoEffect, Seconds, Section, Settings, Type, Value,
     choice, key, nested, settings,
 };
-use crate::sink::{BalanceOrder, Deadlines, Hosts, Policy, Sink, SinkContext, SinkPlan};
+use crate::sink::{Deadlines, Hosts, Policy, Sink, SinkContext, SinkPlan};
 use crate::wire::sasl::Login;
 use crate::wire::stream::{Compression, Endpoint};
 use crate::wire::thrift::Encoding;
@@ -131,7 +131,7 @@ pub fn check_client(section: &mut Section) -> Checked<Arc<dyn SinkPlan>> {
     let deflate = (avro.compression == Compression::Deflate)
         .then_some(Deflate { level: avro.level.min(9), inside_tls: avro.inside_tls });
     let hosts = avro.client.hosts(section, &Protocol::Avro { deflate }, avro.max_frame_bytes.0)?;
-    let longest = Policy::longest_rest(avro.max_backoff.0);
+    let longest = Policy::max_penalty(avro.max_backoff.0);
     let policy = match avro.client.client_type {
         ClientType::Failover => Policy::Failover { max_penalty: longest },
         ClientType::LoadBalance => {

@@ -1,0 +1,31 @@
+//! How much a channel holds, and how much a sink takes at once.
+
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limits {
+    pub events: u64,
+    /// Of everything held in memory.
+    pub bytes: usize,
+    /// Of the puts that are admitted and not yet stored.
+    pub incoming_bytes: usize,
+    /// How long an RPC put waits for room.
+    pub keep_alive: Duration,
+}
+
+/// How much a sink wants in one batch.
+#[derive(Clone, Copy, Debug)]
+pub struct BatchLimits {
+    pub events: usize,
+    /// Of bodies and headers. A single larger event still makes a batch.
+    pub bytes: usize,
+    /// How long to wait for a full batch once there is one event.
+    pub linger: Duration,
+}
+
+impl BatchLimits {
+    /// Up to so many events, as soon as there are any.
+    pub const fn up_to(events: usize) -> Self {
+        Self { events, bytes: 8 << 20, linger: Duration::ZERO }
+    }
+}
