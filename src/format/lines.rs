@@ -50,7 +50,7 @@ impl LineSplitter {
         self.ended = bytes.is_empty();
     }
 
-    /// The next line, or nothing if more must be fed first.
+    /// The next line, or `None` if more must be fed first.
     pub fn next_line(&mut self) -> Option<Line<'_>> {
         if self.after_cr && self.start < self.buffer.len() {
             self.after_cr = false;

@@ -25,7 +25,7 @@ pub struct Multiline {
 }
 
 impl MultilineSettings {
-    /// Nothing if each line is an event.
+    /// `None` if each line is an event.
     pub fn check(&self, section: &mut Section) -> Checked<Option<Multiline>> {
         if self.start.is_some() && self.continuation.is_some() {
             return Err(

@@ -43,12 +43,12 @@ impl ImportRecord {
                 continue;
             };
             // Whatever follows the JSON is ignored. Without any copy, events are imported again.
-            notes.extend(
-                serde_json::Deserializer::from_slice(&bytes).into_iter::<Self>().next().and_then(Result::ok),
-            );
-            if notes.last().is_some_and(|note| note.version != VERSION) {
+            let mut values = serde_json::Deserializer::from_slice(&bytes).into_iter::<Self>();
+            let Some(Ok(note)) = values.next() else { continue };
+            if note.version != VERSION {
                 return Err(Fault::new("read", path.display(), "it needs a newer flumen"));
             }
+            notes.push(note);
         }
         // The copies differ only after a crash between two writes, and then the later one holds.
         let latest = notes.into_iter().max_by_key(|note| (note.imported_until, note.unfinished_from_segment));

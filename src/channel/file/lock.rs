@@ -4,6 +4,7 @@
 //! closing that handle releases the lock. It does keep the file open for writing, which shows.
 
 use std::fs::{self, File, OpenOptions};
+use std::io;
 use std::path::Path;
 
 use super::LogDirectories;
@@ -20,45 +21,34 @@ pub struct Locks {
 impl Locks {
     /// Makes the directories if need be.
     pub fn take(layout: &LogDirectories) -> Result<Self, Fault> {
-        let lock = |directory: &Path| {
-            let take = || {
-                if !directory.is_dir() {
-                    fs::create_dir_all(directory)?;
-                    directory
-                        .ancestors()
-                        .skip(1)
-                        .filter(|above| above.is_dir())
-                        .try_for_each(sync_if_allowed)?;
-                }
-                if is_held(directory) {
-                    return Ok(None);
-                }
-                let file = OpenOptions::new()
-                    .write(true)
-                    .create(true)
-                    .truncate(false)
-                    .open(directory.join(LOCK_FILE))?;
-                std::io::Result::Ok(sys::try_lock_for_writing(&file)?.then_some(file))
+        let mut files = Vec::new();
+        for directory in layout.directories() {
+            let Some(file) = try_lock(&directory).context("lock", directory.display())? else {
+                let cause = "it is in use by another process, a Flume or flumen agent";
+                return Err(Fault::new("lock", directory.display(), cause));
             };
-            let in_use = || {
-                Fault::new(
-                    "lock",
-                    directory.display(),
-                    "it is in use by another process, a Flume or flumen agent",
-                )
-            };
-            take().context("lock", directory.display())?.ok_or_else(in_use)
-        };
-        Ok(Self {
-            _files: layout.directories().iter().map(|directory| lock(directory)).collect::<Result<_, _>>()?,
-        })
+            files.push(file);
+        }
+        Ok(Self { _files: files })
     }
 }
 
+fn try_lock(directory: &Path) -> io::Result<Option<File>> {
+    if !directory.is_dir() {
+        fs::create_dir_all(directory)?;
+        directory.ancestors().skip(1).filter(|above| above.is_dir()).try_for_each(sync_if_allowed)?;
+    }
+    if is_held(directory) {
+        return Ok(None);
+    }
+    let file = OpenOptions::new().write(true).create(true).truncate(false).open(directory.join(LOCK_FILE))?;
+    Ok(sys::try_lock_for_writing(&file)?.then_some(file))
+}
+
 /// New directories must outlast a power cut too. One that we may not read, we did not make.
-fn sync_if_allowed(directory: &Path) -> std::io::Result<()> {
+fn sync_if_allowed(directory: &Path) -> io::Result<()> {
     files::sync_directory(directory).or_else(|error| match error.kind() {
-        std::io::ErrorKind::PermissionDenied | std::io::ErrorKind::InvalidInput => Ok(()),
+        io::ErrorKind::PermissionDenied | io::ErrorKind::InvalidInput => Ok(()),
         _ => Err(error),
     })
 }

@@ -1,4 +1,5 @@
-//! The file channel and the spillable channel, which are the same log with different manners.
+//! The file channel and the spillable channel. Both use the same log, and the spillable one
+//! writes to it only when memory is full.
 //!
 //! `log` is the storage, with no threads and no clock. `store` runs it behind a queue. `flume` reads
 //! what Flume left, and `import` moves that into the log. `offline` serves `flumen channel`.
@@ -19,7 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::log::LogDirectories;
-use self::store::{FileStore, Spill, Tuning};
+use self::store::{FileStore, Plan, Spill, Tuning};
 use super::memory::{ByteCapacity, MemoryStore, fit_transaction};
 use super::{ChannelContext, ChannelPlan, Limits, Queue, Store};
 use crate::config::{
@@ -196,14 +197,6 @@ fn check_spillable(section: &mut Section) -> Checked<Arc<dyn ChannelPlan>> {
         layout: (overflow > 0).then_some(layout),
         tuning: Tuning { spill: (events > 0).then_some(spill), ..tuning },
     }))
-}
-
-struct Plan {
-    limits: Limits,
-    transaction_capacity: usize,
-    /// Absent for a spillable channel that never spills.
-    layout: Option<LogDirectories>,
-    tuning: Tuning,
 }
 
 /// Where a channel keeps its log, if it has one.

@@ -1,6 +1,7 @@
 //! Parsers that cut the body of an event into fields, for sinks that write to columns.
 
 mod delimited;
+mod field;
 mod json;
 mod pattern;
 mod settings;
@@ -8,20 +9,12 @@ mod settings;
 use std::borrow::Cow;
 
 pub use delimited::{Delimited, Delimiter, unquote_setting};
+pub use field::Field;
 pub use json::{JsonFields, compact_json};
 pub use pattern::PatternFields;
 pub use settings::{FieldSettings, RowFormat};
 
 use crate::java::{Charset, OnBadBytes};
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Field<'a> {
-    Null,
-    /// Text that may be a word for null.
-    Bare(Cow<'a, str>),
-    /// Text that stood in quotes, and so means just itself.
-    Quoted(Cow<'a, str>),
-}
 
 #[derive(Clone, Debug)]
 pub enum FieldParser {

@@ -8,7 +8,7 @@ use bytes::Buf;
 use openssl::hash::{MessageDigest, hash};
 use prost::Message;
 
-use super::{Pointer, proto};
+use super::proto::{self, Pointer};
 use crate::files::read_at;
 
 const HEADER_SLOTS: u64 = 1029;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use prost::Message;
 
-use super::{Pointer, proto};
+use super::proto::{self, Pointer};
 use crate::event::Headers;
 use crate::files;
 

@@ -12,6 +12,7 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use self::log_file::{LogFile, Operation};
+use self::proto::Pointer;
 use super::LogDirectories;
 use super::log::{Disk, RealDisk};
 use crate::event::{Batch, BatchBuilder};
@@ -23,19 +24,14 @@ const BATCH_BYTES: usize = 1 << 20;
 /// Is told how much of how much is done, and says whether to go on.
 pub type OnProgress<'a> = &'a mut dyn FnMut(u64, u64) -> bool;
 
-/// Names a put: the number of its log in the high half, and its offset in the low one.
-type Pointer = u64;
-
 /// Flume's logs in the data directories, by number.
 pub fn logs(layout: &LogDirectories) -> Result<BTreeMap<u32, PathBuf>, Fault> {
     let mut logs = BTreeMap::new();
     for directory in &layout.data {
         for name in RealDisk.list(directory).context("list", directory.display())? {
-            logs.extend(
-                name.strip_prefix("log-")
-                    .and_then(|number| number.parse().ok())
-                    .map(|number| (number, directory.join(&name))),
-            );
+            if let Some(number) = name.strip_prefix("log-").and_then(|number| number.parse().ok()) {
+                logs.insert(number, directory.join(&name));
+            }
         }
     }
     Ok(logs)
@@ -96,7 +92,10 @@ impl Backlog {
                         commits.push((record.write_order, puts.remove(&id).unwrap_or_default()))
                     }
                     Operation::CommitTakes => delivered.extend(takes.remove(&id).unwrap_or_default()),
-                    Operation::Rollback => drop((puts.remove(&id), takes.remove(&id))),
+                    Operation::Rollback => {
+                        puts.remove(&id);
+                        takes.remove(&id);
+                    }
                 }
             }
             done += file.length;

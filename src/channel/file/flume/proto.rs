@@ -2,6 +2,9 @@
 
 use prost::Message;
 
+/// Names a put: the number of its log in the high half, and its offset in the low one.
+pub type Pointer = u64;
+
 #[derive(Message)]
 pub struct RecordHeader {
     #[prost(sfixed32, required, tag = "1")]

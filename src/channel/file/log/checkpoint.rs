@@ -10,9 +10,18 @@ use std::path::PathBuf;
 use rangemap::RangeSet;
 use serde::{Deserialize, Serialize};
 
-use super::{LogDirectories, LogOffset};
+use super::directories::LogDirectories;
 
 const VERSION: u32 = 1;
+
+/// A point between two records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LogOffset {
+    /// Of the next event.
+    pub position: u64,
+    pub segment: u64,
+    pub offset: u64,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
@@ -43,7 +52,7 @@ impl Checkpoint {
         format!("{VERSION} {checksum:08x} {json}\n").into_bytes()
     }
 
-    /// Nothing if it is damaged.
+    /// `None` if it is damaged.
     pub fn from_bytes(bytes: &[u8]) -> io::Result<Option<Self>> {
         let intact = || {
             let line = str::from_utf8(bytes.split(|&byte| byte == b'\n').next()?).ok()?;

@@ -28,7 +28,7 @@ pub trait Disk: Send + Sync {
         self.sync_directory(files::parent(path))
     }
 
-    /// The start of a small file, or nothing if it is absent.
+    /// The start of a small file, or `None` if it is absent.
     fn read_small(&self, path: &Path) -> io::Result<Option<Vec<u8>>> {
         let Some(file) = files::if_present(self.open(path, false))? else { return Ok(None) };
         file.read_at(0, file.len()?.min(16 << 20) as usize).map(Some)

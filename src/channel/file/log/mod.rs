@@ -15,6 +15,7 @@
 //! it takes no longer for a larger backlog. Damage further back is found when a `Reader` gets there.
 
 mod checkpoint;
+mod directories;
 mod disk;
 mod reader;
 mod recovery;
@@ -30,55 +31,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use self::checkpoint::Checkpoint;
+use self::checkpoint::{Checkpoint, LogOffset};
+pub use self::directories::LogDirectories;
 use self::disk::DiskFile;
 pub use self::disk::{Disk, RealDisk};
 pub use self::reader::{Damage, Read, Reader};
 pub use self::segment::Segment;
 use crate::event::Batch;
 use crate::fault::{Fault, FaultContext};
-
-/// A channel's directories, each once.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct LogDirectories {
-    /// The checkpoint's, and its backup's if there is one.
-    pub checkpoints: Vec<PathBuf>,
-    /// Never empty.
-    pub data: Vec<PathBuf>,
-}
-
-impl LogDirectories {
-    pub fn new(
-        checkpoints: impl IntoIterator<Item = PathBuf>,
-        data: impl IntoIterator<Item = PathBuf>,
-    ) -> Self {
-        Self { checkpoints: distinct(checkpoints), data: distinct(data) }
-    }
-
-    pub fn directories(&self) -> Vec<PathBuf> {
-        distinct(self.checkpoints.iter().chain(&self.data).cloned())
-    }
-}
-
-fn distinct(paths: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
-    let mut seen = std::collections::HashSet::new();
-    paths
-        .into_iter()
-        .map(|path| path.components().collect::<PathBuf>())
-        .filter(|path| seen.insert(path.clone()))
-        .collect()
-}
-
-/// A point between two records.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
-)]
-pub struct LogOffset {
-    /// Of the next event.
-    pub position: u64,
-    pub segment: u64,
-    pub offset: u64,
-}
 
 /// When a segment ends, and where the next may begin.
 #[derive(Clone, Copy, Debug)]
@@ -106,9 +66,16 @@ struct State {
 
 #[derive(Default)]
 struct Appender {
-    active: Option<(Segment, Box<dyn DiskFile>, u64)>,
+    active: Option<ActiveSegment>,
     next_number: u64,
     buffer: Vec<u8>,
+}
+
+/// The segment that is being written.
+struct ActiveSegment {
+    segment: Segment,
+    file: Box<dyn DiskFile>,
+    length: u64,
 }
 
 impl Log {
@@ -138,32 +105,27 @@ impl Log {
         &self,
         batches: impl Iterator<Item = &'a Batch>,
         time: Timestamp,
-        room: SegmentLimits,
+        limits: SegmentLimits,
     ) -> Result<u64, Fault> {
         let appender = &mut *self.appender.lock();
         let (log_id, first) = {
             let checkpoint = &self.state.lock().checkpoint;
             (checkpoint.log_id, checkpoint.synced.position)
         };
-        appender.active.take_if(|(segment, _, length)| {
-            *length >= room.segment_bytes || self.has_a_better_disk(segment, room)
-        });
         appender.buffer.clear();
         appender.buffer.shrink_to(8 << 20);
-        let (segment, file, length) = match appender.active.take() {
+        let has_room = |active: &ActiveSegment| {
+            active.length < limits.segment_bytes && !self.has_a_better_disk(&active.segment, limits)
+        };
+        let ActiveSegment { segment, file, length } = match appender.active.take().filter(has_room) {
             Some(active) => active,
             None => {
-                let segment = Segment::new(
-                    self.roomy_directory(appender.next_number, room),
-                    log_id,
-                    appender.next_number,
-                    first,
-                );
+                let directory = self.next_directory(appender.next_number, limits);
+                let segment = Segment::new(directory, log_id, appender.next_number, first);
                 appender.next_number += 1;
                 segment::put_header(&mut appender.buffer);
-                let file =
-                    self.disk.create(&segment.path).context("write to", segment.directory().display())?;
-                (segment, file, 0)
+                let file = self.disk.create(&segment.path).context("write to", directory.display())?;
+                ActiveSegment { segment, file, length: 0 }
             }
         };
         let mut position = first;
@@ -184,7 +146,7 @@ impl Log {
             state.segments.push(segment.clone());
         }
         state.checkpoint.synced = LogOffset { position, segment: segment.number, offset };
-        appender.active = Some((segment, file, offset));
+        appender.active = Some(ActiveSegment { segment, file, length: offset });
         Ok(first)
     }
 
@@ -198,32 +160,29 @@ impl Log {
         known.max_by_key(|(_, free)| *free)
     }
 
-    fn has_room(&self, directory: &std::path::Path, room: SegmentLimits) -> bool {
-        self.disk.free_bytes(directory).is_ok_and(|free| free >= room.reserved_bytes)
+    fn has_room(&self, directory: &std::path::Path, limits: SegmentLimits) -> bool {
+        self.disk.free_bytes(directory).is_ok_and(|free| free >= limits.reserved_bytes)
     }
 
-    fn has_a_better_disk(&self, segment: &Segment, room: SegmentLimits) -> bool {
+    fn has_a_better_disk(&self, segment: &Segment, limits: SegmentLimits) -> bool {
         let data = &self.layout.data;
         data.len() > 1
-            && !self.has_room(segment.directory(), room)
-            && data.iter().any(|other| self.has_room(other, room))
+            && !self.has_room(segment.directory(), limits)
+            && data.iter().any(|other| self.has_room(other, limits))
     }
 
     /// Directories take turns. A failure uses up a number, so the retry goes to the next one.
-    fn roomy_directory(&self, number: u64, room: SegmentLimits) -> &PathBuf {
+    fn next_directory(&self, number: u64, limits: SegmentLimits) -> &PathBuf {
         let data = &self.layout.data;
         let first = (number % data.len() as u64) as usize;
         let mut in_turn = data[first..].iter().chain(&data[..first]);
-        in_turn.find(|directory| self.has_room(directory, room)).unwrap_or(&data[first])
+        in_turn.find(|directory| self.has_room(directory, limits)).unwrap_or(&data[first])
     }
 
     /// These events are delivered or dirty. It counts after a restart once it has been saved.
     pub fn settle(&self, positions: &[Range<u64>]) {
-        self.state
-            .lock()
-            .checkpoint
-            .settled
-            .extend(positions.iter().filter(|range| !range.is_empty()).cloned());
+        let positions = positions.iter().filter(|range| !range.is_empty()).cloned();
+        self.state.lock().checkpoint.settled.extend(positions);
     }
 
     /// Saves the checkpoint cheaply, in place and without a sync. That outlasts a kill, and makes a
@@ -252,14 +211,17 @@ impl Log {
     /// Deletes the segments that are wholly settled. The one being written goes too if it has
     /// reached `spent_bytes`.
     pub fn reclaim(&self, spent_bytes: Option<u64>) -> Result<(), Fault> {
-        let is_closed = |appender: &mut Appender| {
-            appender.active.take_if(|(_, _, length)| {
-                spent_bytes.is_some_and(|spent| *length >= spent) && self.backlog() == 0
-            });
-            appender.active.is_none().then_some(appender.next_number)
-        };
         // An appender that is busy has a use for its segment, and is not waited for.
-        let closed_before = self.appender.try_lock().and_then(|mut appender| is_closed(&mut appender));
+        let mut closed_before = None;
+        if let Some(mut appender) = self.appender.try_lock() {
+            let is_spent = |active: &ActiveSegment| {
+                spent_bytes.is_some_and(|spent| active.length >= spent) && self.backlog() == 0
+            };
+            if appender.active.as_ref().is_none_or(is_spent) {
+                appender.active = None;
+                closed_before = Some(appender.next_number);
+            }
+        }
         let spent: Vec<Segment> = {
             let State { segments, checkpoint } = &*self.state.lock();
             let last_end = segments

@@ -92,7 +92,7 @@ impl Reader {
         *self = Self { at: place, open: None };
     }
 
-    /// Nothing once it has caught up. After an error the call can be repeated.
+    /// `None` once it has caught up. After an error the call can be repeated.
     pub fn next(&mut self, log: &Log) -> Result<Option<Read>, Fault> {
         let Some(segment_range) = self.segment_range(&log.state.lock()) else { return Ok(None) };
         let read = match &segment_range.segment {

@@ -67,10 +67,16 @@ impl Log {
         let (log, mut findings) = Self::examine(disk, layout)?;
         if let Some(last) = log.segments().last() {
             // A torn tail can be what a full disk left. Then it stays, for the reader to pass over.
-            findings.torn_tail.take_if(|tail| log.keep_aside(tail).is_err());
+            if let Some(tail) = &mut findings.torn_tail
+                && log.keep_aside(tail).is_err()
+            {
+                findings.torn_tail = None;
+            }
             let secure = || {
                 let file = log.disk.open(&last.path, true)?;
-                findings.torn_tail.iter().try_for_each(|tail| file.set_len(tail.bytes.start))?;
+                if let Some(tail) = &findings.torn_tail {
+                    file.set_len(tail.bytes.start)?;
+                }
                 // What a killed process wrote may be in the page cache alone, and we now build on it.
                 file.sync()?;
                 log.disk.sync_directory(last.directory())

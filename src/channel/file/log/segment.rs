@@ -139,7 +139,7 @@ impl Record {
         })
     }
 
-    /// Nothing if the events are damaged.
+    /// `None` if the events are damaged.
     pub fn events(&self, file: &dyn DiskFile) -> io::Result<Option<Batch>> {
         let start = self.bytes.start + RECORD_HEADER_BYTES as u64;
         let payload = file.read_at(start, (self.bytes.end - start) as usize)?;

@@ -2,9 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Inbox, RETRY_PAUSE, Shared, WINDOW_BYTES};
+use super::shared::{Inbox, Shared, WINDOW_BYTES};
 use crate::channel::file::log::{Damage, Log, Read};
 use crate::fault::Fault;
+use crate::retry::Backoff;
+use crate::status::FaultHandle;
 
 /// A kill repeats what was delivered within about this long.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(10);
@@ -13,18 +15,42 @@ const IDLE_TIME: Duration = Duration::from_secs(1);
 /// Unless it is smaller than this, or a trickle would make a new file for every event.
 const WORTH_RECLAIMING_BYTES: u64 = 256 << 10;
 
+/// When something is to be done, if it is.
+#[derive(Default)]
+struct Timer(Option<Instant>);
+
+impl Timer {
+    /// It fires once each time that it is set.
+    fn fires(&mut self, now: Instant) -> bool {
+        self.0.take_if(|at| *at <= now).is_some()
+    }
+}
+
+/// Raises or clears a task's fault. After a failure it gives the time of the next try.
+fn report(result: Result<(), Fault>, fault: &FaultHandle, backoff: &mut Backoff) -> Option<Instant> {
+    if fault.set(result).is_some() {
+        backoff.reset();
+        return None;
+    }
+    Some(Instant::now() + backoff.next_delay())
+}
+
 pub fn run(shared: &Shared, log: &Log) {
     let mut maintenance = Maintenance { shared, log, unkept: None };
-    let (mut read_fault, mut save_fault) = (None, None);
-    let start = Instant::now();
-    // Chores that are due at some time. What a restart found spent is reclaimed at once.
-    let (mut refill_at, mut save_at, mut quiet_at) = (None, None, Some(start));
-    let (mut last_save, mut checkpoint_at) = (start, None);
+    let read_fault = shared.probe.fault_handle();
+    let save_fault = shared.probe.fault_handle();
+    let mut read_backoff = Backoff::default();
+    // Short, since deleting a spent segment may be what frees a full disk.
+    let mut save_backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(1));
+    let [mut refill, mut save, mut checkpoint] = <[Timer; 3]>::default();
+    let mut earliest_save = Instant::now();
+    // What a restart found spent is reclaimed at once.
+    let mut quiet = Timer(Some(Instant::now()));
     loop {
         let mut inbox = shared.inbox.lock();
-        let next = [refill_at, save_at, quiet_at, checkpoint_at].into_iter().flatten().min();
+        let next = [refill.0, save.0, quiet.0, checkpoint.0].into_iter().flatten().min();
         let is_idle = |inbox: &mut Inbox| {
-            !(inbox.is_closing || inbox.wants_refill || (inbox.has_new_progress && save_at.is_none()))
+            !(inbox.is_closing || inbox.wants_refill || (inbox.has_new_progress && save.0.is_none()))
         };
         match next {
             Some(at) => drop(shared.wake_maintenance.wait_while_until(&mut inbox, is_idle, at)),
@@ -34,32 +60,31 @@ pub fn run(shared: &Shared, log: &Log) {
             return;
         }
         let now = Instant::now();
-        let is_due = |at: &mut Option<Instant>| at.take_if(|at| *at <= now).is_some();
         if inbox.has_new_progress {
-            save_at.get_or_insert(last_save + PROGRESS_INTERVAL);
-            checkpoint_at.get_or_insert(now + inbox.tuning.checkpoint_interval);
-            quiet_at = Some(now + IDLE_TIME);
+            save.0.get_or_insert(earliest_save);
+            checkpoint.0.get_or_insert(now + inbox.tuning.checkpoint_interval);
+            quiet.0 = Some(now + IDLE_TIME);
         }
         let wants_refill = std::mem::take(&mut inbox.wants_refill);
-        let should_save = is_due(&mut save_at);
+        let should_save = save.fires(now);
         inbox.has_new_progress &= !should_save;
         drop(inbox);
 
-        if is_due(&mut refill_at) || (wants_refill && refill_at.is_none()) {
-            shared.report(&mut read_fault, maintenance.refill());
-            refill_at = read_fault.is_some().then(|| now + RETRY_PAUSE);
+        if refill.fires(now) || (wants_refill && refill.0.is_none()) {
+            refill.0 = report(maintenance.refill(), &read_fault, &mut read_backoff);
         }
-        let (should_checkpoint, is_quiet) = (is_due(&mut checkpoint_at), is_due(&mut quiet_at));
+        let should_checkpoint = checkpoint.fires(now);
+        let is_quiet = quiet.fires(now);
         if should_save || should_checkpoint || is_quiet {
-            let saved = if should_checkpoint || save_fault.is_some() {
+            let saved = if should_checkpoint || save_fault.is_raised() {
                 log.save_checkpoint()
             } else {
                 log.save_progress()
             };
             let reclaimed = log.reclaim(is_quiet.then_some(WORTH_RECLAIMING_BYTES));
-            shared.report(&mut save_fault, saved.and(reclaimed));
-            last_save = if save_fault.is_some() { now + RETRY_PAUSE } else { now };
-            save_at = save_at.or(save_fault.is_some().then_some(last_save));
+            let retry_at = report(saved.and(reclaimed), &save_fault, &mut save_backoff);
+            earliest_save = retry_at.unwrap_or(now + PROGRESS_INTERVAL);
+            save.0 = save.0.or(retry_at);
         }
     }
 }

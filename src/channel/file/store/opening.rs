@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Shared;
+use super::shared::Shared;
 use crate::channel::file::import;
 use crate::channel::file::lock::Locks;
 use crate::channel::file::log::{Log, RealDisk};
 use crate::fault::Fault;
+use crate::retry::Backoff;
 use crate::status::Phase;
 use crate::text::counted;
 
@@ -15,20 +16,20 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Returns `None` if the channel is closed first.
 pub fn open(shared: &Shared) -> Option<(Log, Locks)> {
-    let mut standing = None;
+    let mut backoff = Backoff::default();
     loop {
         let started = Instant::now();
-        match try_open(shared) {
-            Ok(opened) => {
-                shared.report(&mut standing, Ok(()));
-                return Some(opened);
-            }
-            Err(_) if shared.inbox.lock().is_closing => return None,
-            Err(fault) => shared.report(&mut standing, Err(fault)),
+        let opened = try_open(shared);
+        if opened.is_err() && shared.inbox.lock().is_closing {
+            return None;
+        }
+        if let Some(opened) = shared.probe.run_fault().set(opened) {
+            return Some(opened);
         }
         // An import that fails late, as on a full disk, must not keep the disk busy for good.
-        let next_try = Instant::now() + started.elapsed() * 4;
-        while shared.pause().then(Instant::now)? < next_try {}
+        if !shared.sleep(backoff.next_delay().max(started.elapsed() * 4)) {
+            return None;
+        }
     }
 }
 
@@ -37,16 +38,16 @@ fn try_open(shared: &Shared) -> Result<(Log, Locks), Fault> {
     let locks = Locks::take(layout)?;
     import::undo_unfinished(layout)?;
     let (log, findings) = Log::open(Arc::new(RealDisk), layout.clone())?;
-    for warning in findings.warnings.iter() {
+    for warning in &findings.warnings {
         probe.warn(warning);
     }
     if let Some(tail) = &findings.torn_tail {
         probe.warn(&tail.to_string());
     }
 
-    let room = shared.inbox.lock().tuning.room();
+    let limits = shared.inbox.lock().tuning.segment_limits();
     let mut reported = None::<Instant>;
-    let imported = import::run(&log, layout, room, &mut |done, total| {
+    let imported = import::run(&log, layout, limits, &mut |done, total| {
         if reported.is_none_or(|at| at.elapsed() >= PROGRESS_INTERVAL) {
             if reported.replace(Instant::now()).is_none() {
                 probe.enter(Phase::Importing);
@@ -57,7 +58,7 @@ fn try_open(shared: &Shared) -> Result<(Log, Locks), Fault> {
     })?;
     let mut lost = 0;
     if let Some(imported) = imported {
-        for damage in imported.damage.iter() {
+        for damage in &imported.damage {
             tracing::error!("{probe} {damage}");
         }
         probe.announce(&imported);

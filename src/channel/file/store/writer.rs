@@ -4,28 +4,28 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::{Inbox, RETRY_PAUSE, Shared, Spill, Tuning, WINDOW_BYTES};
-use crate::channel::Receipt;
+use super::shared::{Inbox, Put, Shared, Spill, Tuning, WINDOW_BYTES};
 use crate::channel::file::log::Log;
 use crate::channel::queue::Load;
 use crate::event::Batch;
 use crate::fault::{Fault, FaultKind};
-use crate::status::Phase;
+use crate::retry::Backoff;
+use crate::status::{FaultHandle, Phase};
 use crate::text::{self, counted};
+
+/// Between looks at the free space while no put comes.
+const SPACE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Ends when the channel is closing and every put is stored.
 pub fn run(shared: &Shared, log: &Log) {
-    let mut writer =
-        Writer { shared, log, standing: None, is_spilling: false, next_space_check: Instant::now() };
+    let fault = shared.probe.fault_handle();
+    let mut writer = Writer { shared, log, fault, is_spilling: false, next_space_check: Instant::now() };
     loop {
         let tuning = shared.inbox.lock().tuning;
         writer.check_space(tuning);
         let mut inbox = shared.inbox.lock();
-        shared.wake_writer.wait_while_for(
-            &mut inbox,
-            |inbox| inbox.puts.is_empty() && !inbox.is_closing,
-            RETRY_PAUSE * 2,
-        );
+        let is_idle = |inbox: &mut Inbox| inbox.puts.is_empty() && !inbox.is_closing;
+        shared.wake_writer.wait_while_for(&mut inbox, is_idle, SPACE_CHECK_INTERVAL);
         if inbox.puts.is_empty() {
             if inbox.is_closing {
                 return;
@@ -34,15 +34,12 @@ pub fn run(shared: &Shared, log: &Log) {
         }
         if let Some(spill) = inbox.tuning.spill {
             let wait = if writer.is_spilling { Duration::ZERO } else { spill.wait };
-            let lacks_memory = |inbox: &mut Inbox| !writer.fits_in_memory(&inbox.puts[0].0, spill);
-            shared.wake_writer.wait_while_for(
-                &mut inbox,
-                |inbox| lacks_memory(inbox) && !inbox.is_closing,
-                wait,
-            );
+            let lacks_memory = |inbox: &mut Inbox| !writer.fits_in_memory(&inbox.puts[0].batch, spill);
+            let must_wait = |inbox: &mut Inbox| lacks_memory(inbox) && !inbox.is_closing;
+            shared.wake_writer.wait_while_for(&mut inbox, must_wait, wait);
             writer.is_spilling = lacks_memory(&mut inbox);
             if !writer.is_spilling {
-                let (batch, receipt) = inbox.puts.pop_front().expect("seen above");
+                let Put { batch, receipt } = inbox.puts.pop_front().expect("seen above");
                 drop(inbox);
                 shared.queue.store_in_memory(batch, receipt);
                 continue;
@@ -57,7 +54,7 @@ pub fn run(shared: &Shared, log: &Log) {
 struct Writer<'a> {
     shared: &'a Shared,
     log: &'a Log,
-    standing: Option<Fault>,
+    fault: FaultHandle,
     is_spilling: bool,
     next_space_check: Instant,
 }
@@ -77,24 +74,21 @@ impl Writer<'_> {
     /// still written, which is what the reserve is for.
     fn check_space(&mut self, tuning: Tuning) {
         let low = self.log.most_free().filter(|(_, free)| *free < tuning.reserved_bytes);
-        if low.is_some() && Instant::now() < self.next_space_check {
-            return;
-        }
-        let fault = low.map(|(directory, free)| {
+        self.shared.queue.set_accepting(low.is_none());
+        let Some((directory, free)) = low else { return self.fault.clear() };
+        if Instant::now() >= self.next_space_check {
+            self.next_space_check = Instant::now() + SPACE_CHECK_INTERVAL;
             let (free, reserve) = (text::bytes(free), text::bytes(tuning.reserved_bytes));
             let cause = format!("the disk has {free} free, which is below minimumRequiredSpace ({reserve})");
-            self.next_space_check = Instant::now() + RETRY_PAUSE;
-            Fault::new("write to", directory.display(), cause).of_kind(FaultKind::DiskFull)
-        });
-        self.shared.queue.set_accepting(fault.is_none());
-        self.shared.report(&mut self.standing, fault.map_or(Ok(()), Err));
+            self.fault.raise(Fault::new("write to", directory.display(), cause).of_kind(FaultKind::DiskFull));
+        }
     }
 
-    fn store(&mut self, puts: Vec<(Batch, Option<Receipt>)>) {
+    fn store(&mut self, puts: Vec<Put>) {
         let Shared { queue, probe, .. } = self.shared;
         let time = Timestamp::now();
         let Some(mut position) = self.append_until_done(&puts, time) else {
-            let events = puts.iter().map(|(batch, _)| batch.len() as u64).sum();
+            let events = puts.iter().map(|put| put.batch.len() as u64).sum();
             return tracing::error!(
                 "{probe} closed before it could store {}, none of them acknowledged",
                 counted(events, "event")
@@ -108,7 +102,8 @@ impl Writer<'_> {
         if !matches!(queue.supply(), (..WINDOW_BYTES, 0)) {
             reader = None;
         }
-        let (batches, receipts): (Vec<_>, Vec<_>) = puts.into_iter().unzip();
+        let (batches, receipts): (Vec<_>, Vec<_>) =
+            puts.into_iter().map(|put| (put.batch, put.receipt)).unzip();
         queue.store_on_disk(batches.iter().map(Load::of).sum());
         for receipt in receipts.into_iter().flatten() {
             receipt.resolve();
@@ -123,12 +118,13 @@ impl Writer<'_> {
     }
 
     /// Returns `None` if the channel is closed first.
-    fn append_until_done(&mut self, puts: &[(Batch, Option<Receipt>)], time: Timestamp) -> Option<u64> {
+    fn append_until_done(&mut self, puts: &[Put], time: Timestamp) -> Option<u64> {
         let Shared { queue, probe, inbox, .. } = self.shared;
+        let mut backoff = Backoff::default();
         loop {
-            let room = inbox.lock().tuning.room();
+            let limits = inbox.lock().tuning.segment_limits();
             probe.enter(Phase::Syncing);
-            let appended = self.log.append(puts.iter().map(|(batch, _)| batch), time, room);
+            let appended = self.log.append(puts.iter().map(|put| &put.batch), time, limits);
             probe.enter(Phase::Running);
             match appended {
                 Ok(position) => {
@@ -137,10 +133,12 @@ impl Writer<'_> {
                 }
                 Err(fault) => {
                     queue.set_accepting(false);
-                    self.shared.report(&mut self.standing, Err(fault));
+                    self.fault.raise(fault);
                 }
             }
-            self.shared.pause().then_some(())?;
+            if !self.shared.sleep(backoff.next_delay()) {
+                return None;
+            }
         }
     }
 }
