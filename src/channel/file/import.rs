@@ -104,7 +104,7 @@ pub fn undo_unfinished(layout: &LogDirectories) -> Result<(), Fault> {
 pub fn run(
     log: &Log,
     layout: &LogDirectories,
-    room: SegmentLimits,
+    limits: SegmentLimits,
     on_progress: OnProgress,
 ) -> Result<Option<Imported>, Fault> {
     let logs = flume::logs(layout)?;
@@ -133,7 +133,7 @@ pub fn run(
         if (done == total && !unsynced.is_empty())
             || unsynced.iter().map(Batch::weight).sum::<usize>() >= BYTES_PER_SYNC
         {
-            if let Err(fault) = log.append(unsynced.iter(), Timestamp::now(), room) {
+            if let Err(fault) = log.append(unsynced.iter(), Timestamp::now(), limits) {
                 return ControlFlow::Break(fault);
             }
             unsynced.clear();

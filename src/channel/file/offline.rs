@@ -58,7 +58,7 @@ pub fn examine(
     report.notes = findings.warnings;
     if log.end().segment > 0 {
         let (total, mut reader) = (log.backlog(), Reader::default());
-        let mut holding = LogContents {
+        let mut contents = LogContents {
             events: total,
             ..LogContents::of(log.segments().iter().map(|segment| &segment.path))
         };
@@ -66,12 +66,12 @@ pub fn examine(
         while let Some(read) = reader.next(&log)? {
             match read {
                 Read::Damage(damage) => {
-                    holding.events = holding.events - damage.lost;
-                    report.lost = report.lost + damage.lost;
+                    contents.events -= damage.lost;
+                    report.lost += damage.lost;
                     report.damage.push(damage.to_string());
                 }
                 Read::Events { batch, time, .. } => {
-                    holding.oldest.get_or_insert(time);
+                    contents.oldest.get_or_insert(time);
                     done += batch.len() as u64;
                     if !on_events.as_mut().is_some_and(|take| take(batch) && on_progress(done, total)) {
                         break;
@@ -80,7 +80,7 @@ pub fn examine(
             }
         }
         report.notes.extend(findings.torn_tail.map(|tail| tail.to_string()));
-        report.flumen = Some(holding);
+        report.flumen = Some(contents);
     }
 
     let logs = flume::logs(layout)?;
@@ -88,23 +88,23 @@ pub fn examine(
         let mut backlog = Backlog::find(layout, on_progress)?;
         let since = ImportRecord::read(layout)?.imported_until;
         let total = backlog.len();
-        let mut holding = LogContents { events: total, ..LogContents::of(logs.values()) };
+        let mut contents = LogContents { events: total, ..LogContents::of(logs.values()) };
         if on_events.is_some() || since > 0 {
-            holding.events = 0;
+            contents.events = 0;
             let _ = backlog.read(since, |batch, done| {
-                holding.events += batch.len() as u64;
+                contents.events += batch.len() as u64;
                 let goes_on = on_events.as_mut().is_none_or(|take| take(batch)) && on_progress(done, total);
                 if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             });
         }
-        if since > 0 && holding.events == 0 {
+        if since > 0 && contents.events == 0 {
             report.notes.push("Flume's backlog has been imported, and its files can be removed".into());
         } else if !backlog.used_checkpoint {
             report.notes.push("Flume left no usable checkpoint, so its logs were replayed in full".into());
         }
         report.lost += backlog.lost;
         report.damage.extend(backlog.damage);
-        report.flume = Some(holding);
+        report.flume = Some(contents);
     }
     Ok(report)
 }
@@ -117,12 +117,8 @@ pub fn import(layout: &LogDirectories, on_progress: OnProgress) -> Result<Option
     let _locks = Locks::take(layout)?;
     import::undo_unfinished(layout)?;
     let (log, _) = Log::open(Arc::new(RealDisk), layout.clone())?;
-    let imported = import::run(
-        &log,
-        layout,
-        SegmentLimits { segment_bytes: MAX_SEGMENT_BYTES, reserved_bytes: 0 },
-        on_progress,
-    )?;
+    let limits = SegmentLimits { segment_bytes: MAX_SEGMENT_BYTES, reserved_bytes: 0 };
+    let imported = import::run(&log, layout, limits, on_progress)?;
     log.save_checkpoint()?;
     Ok(imported)
 }

@@ -268,32 +268,33 @@ impl Bucket {
 
     /// Once this succeeds the events are committed, even if the recovery thread has to do the renaming.
     pub fn close(mut self, context: BucketContext, reason: &'static str) -> io::Result<()> {
-        let BucketContext { shared: Shared { probe, .. }, file_system, syncer, .. } = context;
-        let OpenFile { path, mut output, entry } = self.file;
-        probe.count(|counters| counters.connections_closed += 1);
+        context.shared.probe.count(|counters| counters.connections_closed += 1);
+        if self.file.entry.is_none() && !self.has_commit {
+            // Retries on a full disk must not leave a trail of empty files.
+            context.cursor.lock().step_back();
+            return if_present(context.file_system.delete(&self.file.path)).map(drop);
+        }
         let mut ending = Vec::new();
         self.serializer.end(&mut ending)?;
+        self.file.output.write(&mut ending)?;
+        if let Some(entry) = self.file.entry.take() {
+            return self.close_and_rename(context, entry, reason);
+        }
+        if let Some(file) = self.file.output.local() {
+            context.syncer.wrote(file);
+        }
+        context.syncer.closed(None);
+        context.shared.probe.closed_file(self.file.path, reason);
+        Ok(())
+    }
 
-        let Some(entry) = entry else {
-            if !self.has_commit {
-                // Retries on a full disk must not leave a trail of empty files.
-                context.cursor.lock().step_back();
-                return if_present(file_system.delete(&path)).map(drop);
-            }
-            output.write(&mut ending)?;
-            if let Some(file) = output.local() {
-                syncer.wrote(file);
-            }
-            syncer.closed(None);
-            probe.closed_file(path, reason);
-            return Ok(());
-        };
-
-        // A final name promises a whole file, so this sync comes before the renaming, and is waited for.
-        let is_local = output.local().is_some();
-        output.write(&mut ending)?;
-        output.close()?;
+    fn close_and_rename(self, context: BucketContext, entry: Entry, reason: &str) -> io::Result<()> {
+        let BucketContext { shared: Shared { probe, .. }, file_system, syncer, .. } = context;
+        let OpenFile { path, output, .. } = self.file;
         let scheme = file_system.scheme();
+        let is_local = output.local().is_some();
+        // A final name promises a whole file, so this sync is waited for.
+        output.close()?;
         let renamed = publish(&entry.record, file_system).and_then(move |name| {
             if is_local {
                 syncer.named(&name);
