@@ -67,7 +67,8 @@ fn run(shared: &Shared) {
         scope.spawn(|| maintenance::run(shared, log));
         writer::run(shared, log);
     });
-    shared.probe.run_fault().set(log.save_checkpoint().and_then(|()| log.reclaim(Some(0))));
+    // The probe may pass to another store, so the fault is logged and does not stand.
+    shared.probe.fault_handle().set(log.save_checkpoint().and_then(|()| log.reclaim(Some(0))));
 }
 
 impl Store for FileStore {
@@ -115,7 +116,7 @@ impl Store for FileStore {
         if self.thread.lock().take().is_some_and(|thread| thread.join().is_err()) {
             let directory = self.shared.layout.data[0].display();
             let fault = Fault::new("close", directory, "the channel has a bug; see standard error");
-            self.shared.probe.run_fault().raise(fault);
+            self.shared.probe.fault_handle().raise(fault);
         }
     }
 }

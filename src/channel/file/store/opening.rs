@@ -16,6 +16,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Returns `None` if the channel is closed first.
 pub fn open(shared: &Shared) -> Option<(Log, Locks)> {
+    let fault = shared.probe.fault_handle();
     let mut backoff = Backoff::default();
     loop {
         let started = Instant::now();
@@ -23,7 +24,7 @@ pub fn open(shared: &Shared) -> Option<(Log, Locks)> {
         if opened.is_err() && shared.inbox.lock().is_closing {
             return None;
         }
-        if let Some(opened) = shared.probe.run_fault().set(opened) {
+        if let Some(opened) = fault.set(opened) {
             return Some(opened);
         }
         // An import that fails late, as on a full disk, must not keep the disk busy for good.
