@@ -2,10 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 
 /// Reads stored JSON. The outer error is a version above `known`, whatever its shape, and the inner one is damage.
@@ -22,16 +23,64 @@ pub fn parse_versioned<T: DeserializeOwned>(bytes: &[u8], known: u32) -> io::Res
     }
 }
 
-/// Replaces a file so that a crash at any moment leaves either the old or the new content.
+/// As [`parse_versioned`], for a file that may be absent.
+pub fn read_versioned<T: DeserializeOwned>(
+    path: &Path,
+    known: u32,
+) -> io::Result<Option<serde_json::Result<T>>> {
+    if_present(fs::read(path))?.map(|bytes| parse_versioned(&bytes, known)).transpose()
+}
+
+pub fn replace_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
+    replace(path, &serde_json::to_vec(value)?)
+}
+
+/// Replaces a file so that a crash at any moment leaves either the old or the new content. Links to it, its
+/// mode and its owner are kept. One that cannot be renamed over, such as a bind mount, is written in place.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
-    let directory = parent(path);
-    fs::create_dir_all(directory)?;
+    use io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem, ResourceBusy};
+    let path = &follow_links(path);
+    let earlier = if_present(fs::metadata(path))?;
     let temporary = with_suffix(path, ".tmp");
-    let mut file = File::create(&temporary)?;
-    file.write_all(content)?;
-    file.sync_data()?;
-    fs::rename(&temporary, path)?;
-    sync_directory(directory)
+    let rename_over = || {
+        fs::create_dir_all(parent(path))?;
+        let mut file = File::create(&temporary)?;
+        if let Some(earlier) = &earlier {
+            // Only root may give a file away, and not every file system has modes.
+            let _ = std::os::unix::fs::fchown(&file, Some(earlier.uid()), Some(earlier.gid()));
+            let _ = file.set_permissions(earlier.permissions());
+        }
+        file.write_all(content)?;
+        file.sync_data()?;
+        fs::rename(&temporary, path)
+    };
+    match rename_over() {
+        Ok(()) => sync_directory(parent(path)),
+        Err(error)
+            if earlier.is_some()
+                && matches!(error.kind(), ResourceBusy | PermissionDenied | ReadOnlyFilesystem) =>
+        {
+            let _ = fs::remove_file(&temporary);
+            let mut file = File::options().write(true).open(path)?;
+            file.write_all(content)?;
+            file.set_len(content.len() as u64)?;
+            file.sync_data()
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// Where a symbolic link leads, whether or not a file is there yet.
+pub fn follow_links(path: &Path) -> PathBuf {
+    // The kernel's own limit. Opening what is left of a loop then fails.
+    const MAX_LINKS: usize = 40;
+    let next = |link: &PathBuf| Some(parent(link).join(fs::read_link(link).ok()?));
+    std::iter::successors(Some(path.to_owned()), next).take(MAX_LINKS).last().unwrap_or_default()
+}
+
+/// A component's name as a part of a file's name.
+pub fn safe_name(name: &str) -> String {
+    name.replace(|c: char| !c.is_alphanumeric() && c != '-', "_")
 }
 
 /// Adds lines to a file. If it is missing, it is made so that only its owner may read it.

@@ -17,6 +17,8 @@ mod source;
 mod channel;
 mod intercept;
 
+mod kafka_consumer;
+
 mod cdc;
 mod checkpoint;
 
@@ -35,7 +37,6 @@ mod java;
 mod event;
 mod fault;
 mod files;
-mod frontier;
 mod program;
 mod retry;
 mod server;

@@ -9,6 +9,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::channel::ChannelContext;
+use crate::checkpoint::Checkpoints;
 use crate::config::{Checker, Findings, Properties, Section, SystemProperties, Type};
 use crate::dirty::DirtyLog;
 use crate::event::{Batch, Event, Headers};
@@ -47,7 +48,10 @@ pub fn probe(kind: Kind) -> Arc<Probe> {
 
 /// For a channel that is to write nothing there.
 pub fn channel_context() -> ChannelContext {
-    ChannelContext { dirty: DirtyLog::new(PathBuf::new(), 0), state_dir: PathBuf::new() }
+    ChannelContext {
+        dirty: DirtyLog::new(PathBuf::new(), 0),
+        checkpoints: Checkpoints::new("a1", "".as_ref()),
+    }
 }
 
 /// Runs `check` on settings that are written without a prefix.

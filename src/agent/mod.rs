@@ -35,11 +35,13 @@ use self::plan::Plan;
 use self::router::CommandRouter;
 use self::supervisor::Supervisor;
 use self::topology::Topology;
+use crate::checkpoint::Checkpoints;
 use crate::status::{Link, Snapshot};
 
 /// Starts the agent. It runs until it is sent `Command::Stop`, and ends with its last snapshot.
 pub fn start(plan: Plan, options: Options) -> (Link, JoinHandle<Arc<Snapshot>>) {
-    let mut topology = Topology::new(options.dirty.clone(), options.state_dir.clone());
+    let mut topology =
+        Topology::new(options.dirty.clone(), Checkpoints::new(&plan.agent, &options.state_dir));
     let plan = Arc::new(plan);
     topology.start(&plan);
     let watched = watch::Sender::new(Watched::new(&topology, &plan));
@@ -54,7 +56,7 @@ pub fn start(plan: Plan, options: Options) -> (Link, JoinHandle<Arc<Snapshot>>) 
         configuration: options.configuration.clone(),
         link: link.clone(),
         timeline: topology.timeline.clone(),
-        trackers: topology.trackers.clone(),
+        checkpoints: topology.checkpoints.clone(),
         recorder: monitor.recorder.clone(),
         dirty: options.dirty.clone(),
         dirty_turn: tokio::sync::Mutex::default(),

@@ -16,8 +16,8 @@ use super::plan::Plan;
 use super::recorder::Recorder;
 use super::roster::Roster;
 use super::topology::Topology;
+use crate::checkpoint::Checkpoints;
 use crate::dirty::DirtyLog;
-use crate::source::Trackers;
 use crate::status::{
     DirtyStatus, DiskStatus, Drills, Health, Kind, PlanStatus, ProcessStatus, SinkStatus, Snapshot,
     SourceStatus, Timeline, Verdict, verdict,
@@ -56,7 +56,7 @@ pub struct Monitor {
     started_at: Timestamp,
     watched: watch::Receiver<Watched>,
     timeline: Arc<Timeline>,
-    trackers: Arc<Trackers>,
+    checkpoints: Arc<Checkpoints>,
     host: Arc<Mutex<HostFigures>>,
     samples: HashMap<(Kind, String), Samples>,
     verdict: Verdict,
@@ -82,7 +82,7 @@ impl Monitor {
             started_at: now,
             watched,
             timeline: topology.timeline.clone(),
-            trackers: topology.trackers.clone(),
+            checkpoints: topology.checkpoints.clone(),
             host: Arc::new(Mutex::new(HostFigures { process, ..HostFigures::default() })),
             samples: HashMap::new(),
             verdict: Verdict { since: now, ..Verdict::default() },
@@ -133,9 +133,9 @@ impl Monitor {
         let sources = roster.sources.iter().map(|(probe, channels)| SourceStatus {
             reading: probe.read(),
             channels: channels.clone(),
-            positions: self.trackers.positions(probe),
-            tables: self.trackers.tables(probe),
-            resettable: self.trackers.reset(probe).is_some(),
+            positions: self.checkpoints.positions(probe),
+            tables: probe.busiest_tables(),
+            resettable: self.checkpoints.of(probe).is_some(),
         });
         let sinks = roster.sinks.iter().map(|sink| SinkStatus {
             reading: sink.probe.read(),

@@ -15,12 +15,13 @@ use super::recorder::Recorder;
 use super::roster::Roster;
 use super::topology::Shutdown;
 use super::{ConsoleOptions, preview};
+use crate::checkpoint::Checkpoints;
 use crate::dirty::DirtyLog;
-use crate::source::Trackers;
 use crate::status::{
     Answer, Command, DataCommand, Kind, Link, Query, Reply, Request, ResetTarget, Subject, Timeline,
     TopologyCommand,
 };
+use crate::task::blocking;
 
 /// More than so many at once are refused.
 pub const MAX_REQUESTS: usize = 64;
@@ -36,7 +37,7 @@ pub struct CommandRouter {
     /// For the lab, whose drills are made of commands.
     pub link: Link,
     pub timeline: Arc<Timeline>,
-    pub trackers: Arc<Trackers>,
+    pub checkpoints: Arc<Checkpoints>,
     pub recorder: Arc<Mutex<Recorder>>,
     pub dirty: Arc<DirtyLog>,
     /// Held by whatever takes events out of the dirty log.
@@ -134,13 +135,13 @@ impl CommandRouter {
         let as_source = roster.find(&Subject { kind: source.kind.or(Some(Kind::Source)), ..source.clone() });
         let probe = as_source.or_else(|missing| roster.find(&source).map_err(|_| missing))?;
         let channel = roster.channels.iter().find(|channel| Arc::ptr_eq(channel.probe(), probe));
-        let reset = self.trackers.reset(probe).or_else(|| channel?.reset());
-        let reset = reset.ok_or_else(|| format!("{probe} has no subscription to reset"))?;
+        let checkpoint =
+            self.checkpoints.of(probe).ok_or_else(|| format!("{probe} has no positions to reset"))?;
+        let preview =
+            blocking(move || checkpoint.reset(target, apply)).await.map_err(|fault| fault.to_string())?;
         if apply {
-            let done = reset.apply(target).await.map_err(|fault| fault.to_string())?;
-            return Ok(note(&self.timeline, probe.name(), &format!("was reset: {done}")));
+            return Ok(note(&self.timeline, probe.name(), &format!("was reset: {preview}")));
         }
-        let preview = reset.preview(target).await.map_err(|fault| fault.to_string())?;
         let fed =
             roster.sources.iter().filter(|(other, _)| Arc::ptr_eq(other, probe)).flat_map(|(_, fed)| fed);
         let queued = fed

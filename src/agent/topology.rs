@@ -1,7 +1,6 @@
 //! The running components, and how to get from one plan to the next.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,8 +20,9 @@ use super::selector::ChannelRouter;
 use super::sink_runner::{RunnerCommand, SinkRunner};
 use super::source_runner;
 use crate::channel::{Channel, ChannelContext, ChannelPlan};
+use crate::checkpoint::Checkpoints;
 use crate::dirty::DirtyLog;
-use crate::source::{Context, Outlet, Trackers};
+use crate::source::{Context, Outlet};
 use crate::status::{Change, Kind, Probe, Subject, Timeline};
 use crate::task::blocking;
 
@@ -40,7 +40,7 @@ pub struct Shutdown {
 pub struct Topology {
     pub shutdown: Shutdown,
     pub timeline: Arc<Timeline>,
-    pub trackers: Arc<Trackers>,
+    pub checkpoints: Arc<Checkpoints>,
     channel_context: ChannelContext,
     channels: Vec<RunningChannel>,
     sources: Vec<RunningSource>,
@@ -74,12 +74,12 @@ struct RunningSink {
 }
 
 impl Topology {
-    pub fn new(dirty: Arc<DirtyLog>, state_dir: PathBuf) -> Self {
+    pub fn new(dirty: Arc<DirtyLog>, checkpoints: Arc<Checkpoints>) -> Self {
         Self {
             shutdown: Shutdown::default(),
             timeline: Arc::default(),
-            trackers: Arc::new(Trackers::new(state_dir.clone())),
-            channel_context: ChannelContext { dirty, state_dir },
+            checkpoints: checkpoints.clone(),
+            channel_context: ChannelContext { dirty, checkpoints },
             channels: Vec::new(),
             sources: Vec::new(),
             groups: Vec::new(),
@@ -163,6 +163,10 @@ impl Topology {
     /// stop has begun, no source starts.
     pub fn start(&mut self, plan: &Plan) -> Vec<String> {
         let mut started = Vec::new();
+        let sources = plan.sources.iter().map(|source| &source.component);
+        self.checkpoints
+            .owners
+            .set_planned(sources.map(|source| (source.name.clone(), source.resources.clone())).collect());
         for component in &plan.channels {
             let probe = self.probe(Kind::Channel, component, String::new());
             match self.channels.iter_mut().find(|running| running.component.name == component.name) {
@@ -206,7 +210,9 @@ impl Topology {
         self.groups.sort_by_key(|running| plan.groups.iter().position(|planned| *planned == running.plan));
         let roster = self.roster();
         let live: Vec<_> = roster.probes().collect();
-        self.probes.retain(|_, probe| live.iter().any(|other| Arc::ptr_eq(other, probe)));
+        let is_live = |probe: &Arc<Probe>| live.iter().any(|other| Arc::ptr_eq(other, probe));
+        self.probes.retain(|_, probe| is_live(probe));
+        self.checkpoints.retire(|probe| !is_live(probe));
         started
     }
 
@@ -231,7 +237,7 @@ impl Topology {
         )
         .await;
         join_all(self.channels.drain(..).map(|running| close(running.channel))).await;
-        self.trackers.close().await;
+        self.checkpoints.close().await;
     }
 
     fn sinks(&self) -> impl Iterator<Item = &RunningSink> {
@@ -270,7 +276,7 @@ impl Topology {
                 channel,
                 group_member,
                 dirty: self.channel_context.dirty.clone(),
-                state_dir: self.trackers.state_dir().to_owned(),
+                state_dir: self.checkpoints.state_dir().to_owned(),
                 commands: commands.subscribe(),
                 handle,
                 replays,
@@ -291,7 +297,7 @@ impl Topology {
             probe: probe.clone(),
             stop: CancellationToken::new(),
             dirty: self.channel_context.dirty.clone(),
-            trackers: self.trackers.clone(),
+            checkpoints: self.checkpoints.clone(),
         };
         let stop = context.stop.clone();
         self.sources.push(RunningSource {

@@ -15,6 +15,7 @@ use crate::wire::kafka::mock::MockKafka;
 struct Subject {
     channel: Arc<Channel>,
     type_name: &'static str,
+    checkpoints: Arc<Checkpoints>,
     directory: TempDir,
     _kafka: Option<MockKafka>,
 }
@@ -27,10 +28,12 @@ impl Subject {
             Some(kafka) => testing::plan(&kafka::TYPE, &kafka.settings()),
             None => plan(type_name, &directory, capacity),
         };
-        let channel = Channel::open(&*plan, testing::probe(Kind::Channel), &testing::channel_context());
+        let checkpoints = Checkpoints::new("a1", directory.path());
+        let context = ChannelContext { checkpoints: checkpoints.clone(), ..testing::channel_context() };
+        let channel = Channel::open(&*plan, testing::probe(Kind::Channel), &context);
         channel.serve(true);
         channel.queue.wait_until(|queue| queue.status().accepting).await;
-        Self { channel, type_name, directory, _kafka: kafka }
+        Self { channel, type_name, checkpoints, directory, _kafka: kafka }
     }
 
     fn share(&self, numbers: Range<u64>) -> (Arc<Channel>, Batch) {
@@ -73,6 +76,9 @@ impl Subject {
 impl Drop for Subject {
     fn drop(&mut self) {
         self.channel.close();
+        if let Some(checkpoint) = self.checkpoints.of(self.channel.probe()) {
+            checkpoint.close().unwrap();
+        }
     }
 }
 

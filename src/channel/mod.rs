@@ -33,10 +33,11 @@ pub use queue::Fate;
 use queue::Queue;
 pub use types::TYPES;
 
+use crate::checkpoint::Checkpoints;
 pub use crate::checkpoint::{Receipt, Stage};
 use crate::dirty::DirtyLog;
 use crate::event::Batch;
-use crate::status::{ChannelStatus, Probe, Reset};
+use crate::status::{ChannelStatus, Probe};
 
 /// A channel's checked settings.
 pub trait ChannelPlan: Any + Send + Sync {
@@ -62,7 +63,7 @@ pub trait ChannelPlan: Any + Send + Sync {
 /// What an agent has for all of its channels.
 pub struct ChannelContext {
     pub dirty: Arc<DirtyLog>,
-    pub state_dir: PathBuf,
+    pub checkpoints: Arc<Checkpoints>,
 }
 
 /// Where a channel's events wait. No method but `close` may block.
@@ -79,11 +80,6 @@ pub trait Store: Send + Sync {
 
     /// Whether sinks are to be given more, for a store that shares its events with other agents.
     fn serve(&self, _has_sinks: bool) {}
-
-    /// How an operator moves the place from which it reads, if that is possible.
-    fn reset(&self) -> Option<Arc<dyn Reset>> {
-        None
-    }
 
     /// Applies a plan of the store's own type, with the same directories.
     fn reconfigure(&self, _plan: &dyn ChannelPlan) {}
@@ -130,10 +126,6 @@ impl Channel {
 
     pub fn serve(&self, has_sinks: bool) {
         self.store.serve(has_sinks);
-    }
-
-    pub fn reset(&self) -> Option<Arc<dyn Reset>> {
-        self.store.reset()
     }
 
     pub fn status(&self) -> ChannelStatus {

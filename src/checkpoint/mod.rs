@@ -1,5 +1,28 @@
-//! How far each input has been read, and how far that is safe.
+//! Positions, for every source that can read its input again.
+//!
+//! An input is one file, shard, partition or trail. It has three positions. *Read* is how far its
+//! events have been put. *Safe* is how far a kill can no longer lose them. *Saved* is the safe position
+//! as of the last save, and is where a restart goes on.
+//!
+//! - The safe position passes a put only when its receipt, and every earlier one, has resolved.
+//! - A receipt that is dropped moves the read position back to where its put began.
+//! - An input's id is the same in every run. Its epoch changes whenever its positions begin to mean other
+//!   events, or events are repeated on purpose: at a truncation and at a reset.
+//! - Saved positions have one owner at a time, across processes too.
+//!
+//! A source supplies a [`CheckpointStore`], which loads, saves and seeks. Saving in the background, lag,
+//! reset and undo, the hand-over at a reload and closing are done here.
 
+mod frontier;
+mod input;
+mod owner;
 mod receipt;
+mod record;
+mod registry;
+mod store;
 
+pub use input::{Input, InputKind, Inputs, Origin, Progress};
+pub use owner::{Claim, ClaimRequest, Owners, StateKind};
 pub use receipt::{Receipt, Rejections, Stage};
+pub use registry::Checkpoints;
+pub use store::{ApplyError, Checkpoint, CheckpointStore, Move, Undo};

@@ -1,13 +1,34 @@
 //! A directory's path that may hold wildcards: `*` and `?` within a name, and `**` for any depth.
 
+use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
-use std::{fmt, fs};
+use std::{fmt, fs, io};
 
 use regex::bytes::Regex;
 
 use crate::config::Value;
-use crate::fault::{Fault, FaultContext};
+use crate::fault::Fault;
 use crate::files::if_present;
+use crate::status::{FaultHandle, Probe};
+
+/// Why each of some directories could not be listed.
+pub type ListErrors = HashMap<PathBuf, io::Error>;
+
+/// Shows a fault for each path that failed in the latest round, and for no other.
+#[derive(Default)]
+pub struct PathFaults(HashMap<PathBuf, FaultHandle>);
+
+impl PathFaults {
+    pub fn set(&mut self, probe: &Probe, operation: &str, errors: &HashMap<PathBuf, io::Error>) {
+        for (_, fault) in self.0.extract_if(|path, _| !errors.contains_key(path)) {
+            fault.clear();
+        }
+        for (path, error) in errors {
+            let fault = self.0.entry(path.clone()).or_insert_with(|| probe.fault_handle());
+            fault.raise(Fault::io(operation, path.display(), error));
+        }
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct DirectoryPattern {
@@ -60,31 +81,31 @@ impl DirectoryPattern {
     }
 
     pub fn matches(&self, directory: &Path) -> bool {
-        self.places_after(directory).contains(&self.steps.len())
+        self.steps_after(directory).contains(&self.steps.len())
     }
 
     /// The base, and every directory below it that matches or is on the way to one that could.
-    /// Those that cannot be listed go to `faults`.
-    pub fn walk(&self, faults: &mut Vec<Fault>) -> Vec<PathBuf> {
+    /// Those that cannot be listed go to `errors`.
+    pub fn walk(&self, errors: &mut ListErrors) -> Vec<PathBuf> {
         let (mut found, mut next) = (vec![self.base.clone()], 0);
         while let Some(directory) = found.get(next).cloned() {
             next += 1;
-            match self.below(&directory).context("list", directory.display()) {
+            match self.below(&directory) {
                 Ok(below) => found.extend(below),
-                Err(fault) => faults.push(fault),
+                Err(error) => drop(errors.insert(directory, error)),
             }
         }
         found
     }
 
-    fn below(&self, directory: &Path) -> std::io::Result<Vec<PathBuf>> {
-        let (places, mut below) = (self.places_after(directory), Vec::new());
-        if places.iter().all(|&place| place == self.steps.len()) {
+    fn below(&self, directory: &Path) -> io::Result<Vec<PathBuf>> {
+        let (next_steps, mut below) = (self.steps_after(directory), Vec::new());
+        if next_steps.iter().all(|&index| index == self.steps.len()) {
             return Ok(below);
         }
         // Links are followed only where the depth is bounded, so there can be no cycle.
         let follows_links =
-            !places.iter().any(|&place| matches!(self.steps.get(place), Some(Step::AnyDepth)));
+            !next_steps.iter().any(|&index| matches!(self.steps.get(index), Some(Step::AnyDepth)));
         let entries = if directory == self.base {
             Some(fs::read_dir(directory)?)
         } else {
@@ -93,7 +114,7 @@ impl DirectoryPattern {
         for entry in entries.into_iter().flatten() {
             let (kind, path) = entry.and_then(|entry| Ok((entry.file_type()?, entry.path())))?;
             if (kind.is_dir() || (kind.is_symlink() && follows_links && path.is_dir()))
-                && !self.places_after(&path).is_empty()
+                && !self.steps_after(&path).is_empty()
             {
                 below.push(path);
             }
@@ -102,27 +123,27 @@ impl DirectoryPattern {
     }
 
     /// Which steps can come next after this directory. The number of steps stands for the end.
-    fn places_after(&self, directory: &Path) -> Vec<usize> {
+    fn steps_after(&self, directory: &Path) -> Vec<usize> {
         let Ok(relative) = directory.strip_prefix(&self.base) else { return Vec::new() };
-        let with_skips = |places: Vec<usize>| {
-            let skips = |place: usize| {
-                self.steps[place..].iter().take_while(|step| matches!(step, Step::AnyDepth)).count()
+        let with_skips = |next_steps: Vec<usize>| {
+            let skips = |index: usize| {
+                self.steps[index..].iter().take_while(|step| matches!(step, Step::AnyDepth)).count()
             };
-            let mut places: Vec<_> =
-                places.into_iter().flat_map(|place| place..=place + skips(place)).collect();
-            places.sort_unstable();
-            places.dedup();
-            places
+            let mut next_steps: Vec<_> =
+                next_steps.into_iter().flat_map(|index| index..=index + skips(index)).collect();
+            next_steps.sort_unstable();
+            next_steps.dedup();
+            next_steps
         };
-        relative.components().map(Component::as_os_str).fold(with_skips(vec![0]), |places, name| {
+        relative.components().map(Component::as_os_str).fold(with_skips(vec![0]), |next_steps, name| {
             let name = name.as_encoded_bytes();
             // As in a shell, a wildcard passes over hidden directories.
-            let after = |place: usize| match self.steps.get(place)? {
+            let after = |index: usize| match self.steps.get(index)? {
                 Step::Name(regex) if name.starts_with(b".") && !regex.as_str().starts_with(r"^\.") => None,
-                Step::Name(regex) => regex.is_match(name).then_some(place + 1),
-                Step::AnyDepth => (!name.starts_with(b".")).then_some(place),
+                Step::Name(regex) => regex.is_match(name).then_some(index + 1),
+                Step::AnyDepth => (!name.starts_with(b".")).then_some(index),
             };
-            with_skips(places.into_iter().filter_map(after).collect())
+            with_skips(next_steps.into_iter().filter_map(after).collect())
         })
     }
 }
@@ -140,7 +161,7 @@ mod tests {
         std::os::unix::fs::symlink(root.path(), root.path().join("app2/logs/loop")).unwrap();
         let matching = |pattern: &str| {
             let pattern = DirectoryPattern::parse(&format!("{}/{pattern}", root.path().display())).unwrap();
-            let found = pattern.walk(&mut Vec::new()).into_iter().filter(|path| pattern.matches(path));
+            let found = pattern.walk(&mut ListErrors::new()).into_iter().filter(|path| pattern.matches(path));
             let mut names: Vec<_> =
                 found.map(|path| path.strip_prefix(root.path()).unwrap().display().to_string()).collect();
             names.sort();

@@ -1,24 +1,18 @@
 //! Reads Kafka topics as a member of a consumer group.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
-use tokio::sync::Notify;
 
-use super::tracker::{Tracker, furthest_behind};
 use super::{Context, Source};
-use crate::channel::Receipt;
 use crate::config::{
     BatchSize, Checked, Family, NoEffect, Secret, Section, Settings, Type, Value, key, nested, settings,
 };
 use crate::fault::Fault;
 use crate::java::Regex;
-use crate::status::{Position, Reset};
+use crate::kafka_consumer::{Consumer, Subscription, Topics};
 use crate::text::excerpt;
-use crate::wire::kafka::{
-    Brokers, Consumer, Decoder, Group, Role, Subscription, TopicHeader, TopicName, Topics,
-};
+use crate::wire::kafka::{Brokers, Decoder, Group, Role, TopicHeader, TopicName};
 
 pub const TYPE: Type<dyn Source> = Type {
     name: "kafka",
@@ -120,69 +114,22 @@ impl Source for Plan {
     }
 
     async fn run(self: Arc<Self>, context: Context) -> Result<(), Fault> {
-        let Context { probe, outlet, stop, dirty, trackers } = &context;
-        // A source that is removed and listed again has a new probe, and so a new consumer.
-        let key = format!("kafka {:p}", Arc::as_ptr(probe));
-        let member = trackers.resume(key, probe, || {
-            Ok(Member {
-                consumer: Consumer::new(probe.clone(), dirty.clone(), &trackers.state_file(""))?,
-                never: Notify::new(),
-            })
-        })?;
-        let consumer = &member.consumer;
+        let Context { probe, outlet, stop, dirty, checkpoints } = &context;
+        let consumer = Consumer::open(checkpoints.clone(), probe.clone(), &self.subscription).await?;
         context.started(format_args!("reading {}", self.target()));
         consumer.start(self.subscription.clone());
         let reading = async {
             loop {
                 tokio::task::coop::consume_budget().await;
-                let fetched = consumer.peek().await;
+                let fetched = consumer.peek(dirty).await;
                 let admitted = outlet.admit(fetched.batch.clone()).await;
-                if let Some(claim) = consumer.take(&fetched) {
-                    admitted.commit(Some(Receipt::until_safe(move |is_safe| {
-                        if is_safe {
-                            claim.resolve()
-                        }
-                    })));
+                if let Some(receipt) = consumer.take(&fetched) {
+                    admitted.commit(Some(receipt));
                 }
             }
         };
         stop.run_until_cancelled(reading).await;
         consumer.stop();
         Ok(())
-    }
-}
-
-/// The consumer commits on its own thread, so there is never anything to save.
-struct Member {
-    consumer: Consumer,
-    never: Notify,
-}
-
-impl Tracker for Member {
-    fn changed(&self) -> &Notify {
-        &self.never
-    }
-
-    fn save_interval(&self) -> Duration {
-        Duration::ZERO
-    }
-
-    fn save(&self) -> Result<(), Fault> {
-        Ok(())
-    }
-
-    fn close(&self) {
-        self.consumer.close();
-    }
-
-    fn positions(&self) -> Vec<Position> {
-        furthest_behind(
-            self.consumer.positions().into_iter().map(|one| (one.lag().unwrap_or(0), one)),
-            |one| one,
-        )
-    }
-
-    fn reset(self: Arc<Self>) -> Option<Arc<dyn Reset>> {
-        Some(self.consumer.reset())
     }
 }

@@ -42,8 +42,9 @@ impl Sample {
 
 impl Mark {
     /// Where the content begins, with nothing read yet.
-    pub fn start(offset: u64) -> Self {
-        Self { offset, head: Sample { start: offset, ..Sample::default() }, tail: Sample::default() }
+    pub const fn start(offset: u64) -> Self {
+        let empty = Sample { start: 0, length: 0, crc32c: 0 };
+        Self { offset, head: Sample { start: offset, ..empty }, tail: empty }
     }
 
     /// For a position that was not reached by reading, such as one taken over from Flume.

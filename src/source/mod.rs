@@ -5,7 +5,6 @@ mod datahub;
 mod directories;
 mod exec;
 pub mod flowfile;
-mod frontier;
 mod http;
 mod kafka;
 mod listener;
@@ -19,9 +18,12 @@ mod spooldir;
 mod stress;
 mod syslog;
 mod taildir;
-mod tracker;
 mod trail;
+mod types;
 mod watch;
+
+#[cfg(test)]
+mod contract;
 
 use std::sync::Arc;
 
@@ -29,36 +31,18 @@ use async_trait::async_trait;
 pub use outlet::{Outlet, Route, Shares};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
-pub use tracker::Trackers;
 pub use trail::TrailSource;
+pub use types::TYPES;
 
-use crate::channel::Receipt;
-use crate::config::{Checked, Section, Type};
+use crate::checkpoint::{Checkpoints, Receipt};
+use crate::config::{Checked, Section};
 use crate::dirty::DirtyLog;
 use crate::event::Batch;
 use crate::fault::Fault;
 use crate::java::Charset;
 use crate::status::{Phase, Probe};
+use crate::task::blocking;
 use crate::wire::kafka::TopicHeader;
-
-pub const TYPES: &[Type<dyn Source>] = &[
-    rpc::AVRO,
-    rpc::THRIFT,
-    datahub::TYPE,
-    exec::TYPE,
-    http::TYPE,
-    kafka::TYPE,
-    netcat::TYPE,
-    netcat_udp::TYPE,
-    seq::TYPE,
-    spooldir::TYPE,
-    stress::TYPE,
-    syslog::TCP,
-    syslog::MULTIPORT,
-    syslog::UDP,
-    taildir::TYPE,
-    trail::TYPE,
-];
 
 /// A source's checked settings, which are all that it needs to run.
 #[async_trait]
@@ -82,15 +66,15 @@ pub struct Context {
     pub outlet: Arc<Outlet>,
     pub stop: CancellationToken,
     pub dirty: Arc<DirtyLog>,
-    pub trackers: Arc<Trackers>,
+    pub checkpoints: Arc<Checkpoints>,
 }
 
 impl Context {
     /// The source is up, so whatever kept it from starting is over.
-    fn started(&self, context: impl std::fmt::Display) {
+    fn started(&self, activity: impl std::fmt::Display) {
         self.probe.run_fault().clear();
         self.probe.enter(Phase::Running);
-        self.probe.announce(format_args!("started, {context}"));
+        self.probe.announce(format_args!("started, {activity}"));
     }
 
     /// Puts events that cannot be read again: it waits for room, but once told to stop takes it.
@@ -108,9 +92,7 @@ impl Context {
         self,
         read: impl FnOnce(Self) -> Result<(), Fault> + Send + 'static,
     ) -> Result<(), Fault> {
-        let name = self.probe.name().to_owned();
-        let ended = tokio::task::spawn_blocking(|| read(self)).await;
-        ended.unwrap_or_else(|error| Err(Fault::new("run", name, error)))
+        blocking(|| read(self)).await
     }
 }
 

@@ -28,7 +28,7 @@ pub use latency::Latency;
 pub use link::{Link, Request};
 pub use probe::{FaultHandle, Kind, Probe};
 pub use recent_log::{LogLine, RecentLog, Severity};
-pub use reset::{InputReset, Reset, ResetPreview, ResetTarget};
+pub use reset::{InputReset, ResetPreview, ResetTarget};
 pub use snapshot::*;
 pub use tap::Sample;
 pub use timeline::{Moment, Timeline};

@@ -15,12 +15,13 @@ use tokio::sync::watch;
 
 use super::folded_log::FoldedLog;
 use super::tap::Tap;
-use super::{Counters, FaultRecord, Moment, Phase, Reading, Timeline};
+use super::{Counters, FaultRecord, Moment, Phase, Reading, TableCounts, Timeline};
 use crate::fault::Fault;
 use crate::text::counted;
 
 /// A source may have a fault for each of thousands of files; a screen has room for a few.
 const MAX_SHOWN_FAULTS: usize = 16;
+const MAX_SHOWN_TABLES: usize = 200;
 const NOT_RAISED: u64 = 0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -57,6 +58,7 @@ struct State {
     reading: Reading,
     /// Those that stand, in the order in which they were first raised.
     faults: BTreeMap<u64, FaultRecord>,
+    tables: BTreeMap<Arc<str>, TableCounts>,
     log: FoldedLog,
     news: FoldedLog,
     /// How many puts wait for room, since when, and in which channel the latest does.
@@ -149,6 +151,27 @@ impl Probe {
         update(&mut reading.counters);
     }
 
+    /// For a source of change data: adds to what it has read of a table.
+    pub fn count_table(&self, table: Arc<str>, counts: &TableCounts) {
+        self.state.lock().tables.entry(table).or_default().add(counts);
+    }
+
+    /// Over all tables.
+    pub fn operations(&self) -> u64 {
+        self.state.lock().tables.values().map(TableCounts::total).sum()
+    }
+
+    pub fn busiest_tables(&self) -> Vec<(String, TableCounts)> {
+        let state = self.state.lock();
+        let mut tables: Vec<_> = state.tables.iter().collect();
+        tables.sort_by_key(|(_, counts)| std::cmp::Reverse(counts.total()));
+        tables
+            .iter()
+            .take(MAX_SHOWN_TABLES)
+            .map(|&(name, counts)| (name.to_string(), counts.clone()))
+            .collect()
+    }
+
     /// Entering a phase again restarts its clock.
     pub fn enter(&self, phase: Phase) {
         let reading = &mut self.state.lock().reading;
@@ -195,19 +218,6 @@ impl Probe {
     /// so the cause of a failure stays on the screen.
     pub fn run_fault(&self) -> &FaultHandle {
         &self.run_fault
-    }
-
-    pub fn raise(&self, fault: Fault) {
-        let id = AtomicU64::new(u64::from(crc32c::crc32c(fault.target.as_bytes())) << 32);
-        std::mem::forget({
-            let h = FaultHandle { id, probe: self.run_fault.probe.clone() };
-            h.raise(fault);
-            h
-        });
-    }
-
-    pub fn clear(&self, is_over: impl Fn(&Fault) -> bool) {
-        self.state.lock().faults.retain(|_, record| !is_over(&record.fault));
     }
 
     /// Records a fault that is over as soon as it has happened, such as a peer's bad frame.

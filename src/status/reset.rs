@@ -2,24 +2,10 @@
 
 use std::fmt;
 
-use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::fault::Fault;
 use crate::text::counted;
-
-/// What a component offers if an operator may move its saved positions. Both calls talk to its peer, and
-/// give up by themselves if that does not answer.
-#[async_trait]
-pub trait Reset: Send + Sync {
-    /// Moves nothing.
-    async fn preview(&self, target: ResetTarget) -> Result<ResetPreview, Fault>;
-
-    /// Records the old positions for [`ResetTarget::Undo`], moves them, and tells what it did. Reading
-    /// goes on from the new ones; events that are already in a channel stay there.
-    async fn apply(&self, target: ResetTarget) -> Result<ResetPreview, Fault>;
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -37,6 +23,15 @@ pub enum ResetTarget {
 }
 
 impl ResetTarget {
+    /// Refuses what means nothing for records that a server keeps by their time.
+    pub fn check_for_server(self) -> Result<(), String> {
+        match self {
+            Self::Time(time) if time > Timestamp::now() => Err(format!("{time} is in the future")),
+            Self::Place { .. } => Err(format!("{self} is a place in a trail")),
+            _ => Ok(()),
+        }
+    }
+
     /// From `3/2210`, or from the twenty digits of a message's `pos`.
     pub fn place(text: &str) -> Option<Self> {
         let (file, offset) =
@@ -51,10 +46,12 @@ pub struct ResetPreview {
     pub target: ResetTarget,
     /// Whose positions move, such as `subscription 17 of shop/orders`. Its other readers move too.
     pub subject: String,
+    /// What the positions count: `record` or `byte`.
+    pub unit: String,
     pub inputs: Vec<InputReset>,
 }
 
-/// One shard or partition. A position is the number of the next record to be read.
+/// One file, shard or partition. A position is the number of the next byte or record to be read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct InputReset {
     pub input: String,
@@ -99,7 +96,7 @@ impl fmt::Display for ResetTarget {
 /// Reads as "`subject` to `target`, which skips ... and replays ...".
 impl fmt::Display for ResetPreview {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (skipped, replayed) = (counted(self.skipped(), "record"), self.replayed());
+        let (skipped, replayed) = (counted(self.skipped(), &self.unit), self.replayed());
         write!(f, "{} to {}, which skips {skipped} and replays {replayed}", self.subject, self.target)
     }
 }

@@ -276,6 +276,10 @@ impl TableCounts {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Position {
     pub input: String,
+    /// The same in every run, whatever the input is called.
+    pub id: String,
+    /// Changes at a reset, and when a file is truncated.
+    pub epoch: u64,
     /// Where a restart would go on from.
     pub saved: u64,
     pub read: u64,

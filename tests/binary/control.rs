@@ -54,7 +54,7 @@ fn ctl_and_the_health_check_follow_the_verdict() {
     assert_eq!(scratch.read("copy.jsonl"), scratch.read("a.state/dirty.jsonl"));
     expect(&scratch, "dirty discard", 1, "delete 1 event for good");
     expect(&scratch, "dirty discard --yes", 0, "1 event discarded");
-    expect(&scratch, "reset r1 --to oldest", 1, "has no subscription");
+    expect(&scratch, "reset k1 --to oldest", 1, "has no positions to reset");
 
     scratch.write("a.conf", flow(TAIL, "type=memory;capacity=20000;transactionCapacity=1000", ROLL));
     expect(&scratch, "reload --preview", 0, "channel c1 changes in place");

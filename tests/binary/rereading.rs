@@ -1,64 +1,255 @@
-//! The promises of every source that can read again, on a memory channel.
+//! The promises of every source that can read again. Kafka is librdkafka's mock here, and DataHub our emulator.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use rdkafka::ClientConfig;
+use rdkafka::mocking::MockCluster;
+use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
+use serde_json::Value;
 
 use crate::support::*;
 
-const SOURCES: [&str; 2] = [TAIL, "type=spooldir;spoolDir=in;settleTime=0"];
-
-#[test]
-fn a_kill_loses_nothing_that_was_only_in_memory() {
-    for source in SOURCES {
-        let scratch = Scratch::new();
-        scratch.write("in/a.log", numbered(0..500));
-        let agent = scratch.agent_with("a", &flow(source, MEMORY, &dead_sink()), WITH_METRICS);
-        agent.expect_metric("CHANNEL.c1", "ChannelSize", 500);
-        agent.kill();
-        let _agent = scratch.agent("a", &flow(source, MEMORY, ROLL));
-        scratch.expect_output(numbered(0..500));
-    }
-}
-
-#[test]
-fn kills_in_mid_flow_lose_nothing() {
-    for source in SOURCES {
-        let scratch = Scratch::new();
-        for file in 0..20 {
-            scratch.write(&format!("in/{file}.log"), numbered(file * 5000..(file + 1) * 5000))
+macro_rules! for_every_source {
+    ($($promise:ident),*) => {$(
+        mod $promise {
+            use super::*;
+            for_every_source!(@ $promise: taildir, spooldir, trail, datahub, kafka);
         }
-        let configuration = flow(&format!("{source};batchSize=7;writePosInterval=1"), "type=memory", ROLL);
-        for round in 1..=4 {
-            let _killed = scratch.agent("a", &configuration);
-            wait_until("more is delivered", || scratch.output("out").len() > round * 200_000);
+    )*};
+    (@ $promise:ident: $($source:ident),*) => {$(
+        #[test]
+        fn $source() {
+            let scratch = Scratch::new();
+            super::$promise(&scratch, &Input::new(stringify!($source), &scratch));
         }
-        let _agent = scratch.agent("a", &configuration);
-        scratch.expect_every_line(&["out"], &numbered(0..100_000));
-    }
+    )*};
 }
 
-#[test]
-fn a_stop_in_mid_flow_repeats_nothing() {
-    for source in SOURCES {
-        let scratch = Scratch::new();
-        scratch.write("in/a.log", numbered(0..100_000));
-        let configuration = flow(&format!("{source};batchSize=7"), "type=memory", ROLL);
-        let agent = scratch.agent("a", &configuration);
-        wait_until("something is delivered", || !scratch.output("out").is_empty());
-        assert!(agent.stop().contains("stopped with 0 events left"));
-        let _agent = scratch.agent("a", &configuration);
-        scratch.expect_output(numbered(0..100_000));
-    }
+for_every_source!(
+    a_kill_loses_nothing_that_was_only_in_memory,
+    kills_in_mid_flow_lose_nothing,
+    a_stop_in_mid_flow_repeats_nothing,
+    a_reload_that_restarts_the_source_repeats_nothing_that_is_queued,
+    a_removed_source_saves_what_is_delivered_later_and_lets_go,
+    a_reset_replays_or_skips_and_can_be_undone_after_a_restart,
+    an_input_keeps_its_id_and_changes_its_epoch_only_at_a_reset
+);
+
+fn a_kill_loses_nothing_that_was_only_in_memory(scratch: &Scratch, input: &Input) {
+    input.write(0..500);
+    let agent = scratch.agent_with("a", &flow(&input.source(100), MEMORY, &dead_sink()), WITH_METRICS);
+    agent.expect_metric("CHANNEL.c1", "ChannelSize", 500);
+    agent.kill();
+    let _agent = scratch.agent("a", &flow(&input.source(100), MEMORY, ROLL));
+    scratch.expect_output(numbered(0..500));
 }
 
-#[test]
-fn a_reload_that_restarts_the_source_repeats_nothing_that_is_queued() {
-    for source in SOURCES {
-        let scratch = Scratch::new();
-        scratch.write("in/a.log", numbered(0..500));
-        let agent = scratch.agent_with("a", &flow(source, "type=memory", &dead_sink()), WITH_METRICS);
-        agent.expect_metric("CHANNEL.c1", "ChannelSize", 100);
-        scratch.write("a.conf", flow(&format!("{source};batchSize=50"), MEMORY, ROLL));
-        agent.signal(Signal::HUP);
-        scratch.expect_output(numbered(0..500));
-        agent.stop();
-        scratch.expect_output(numbered(0..500));
+fn kills_in_mid_flow_lose_nothing(scratch: &Scratch, input: &Input) {
+    let written = interrupt_in_mid_flow(scratch, input, Process::kill);
+    let _agent = scratch.agent("a", &flow(&input.source(1000), MEMORY, ROLL));
+    scratch.expect_every_line(&["out"], &numbered(0..written));
+}
+
+fn a_stop_in_mid_flow_repeats_nothing(scratch: &Scratch, input: &Input) {
+    let stop = |agent: Process| assert!(agent.stop().contains("stopped with 0 events left"));
+    let written = interrupt_in_mid_flow(scratch, input, stop);
+    let _agent = scratch.agent("a", &flow(&input.source(1000), MEMORY, ROLL));
+    scratch.expect_output(numbered(0..written));
+}
+
+/// Goes on until two runs have been ended with lines still to come. Returns how many lines there are.
+fn interrupt_in_mid_flow(scratch: &Scratch, input: &Input, interrupt: impl Fn(Process)) -> u64 {
+    let (mut written, mut interruptions) = (0, 0);
+    while interruptions < 2 {
+        assert!(written < 200_000, "every run had finished before it was ended");
+        input.write(written..written + 10_000);
+        written += 10_000;
+        let before = scratch.output("out").len();
+        let agent = scratch.agent("a", &flow(&input.source(7), "type=memory", ROLL));
+        wait_until("more is delivered", || scratch.output("out").len() > before + 1000);
+        interrupt(agent);
+        let last_line = numbered(written - 1..written);
+        interruptions += u32::from(!scratch.output("out").ends_with(last_line.as_bytes()));
+    }
+    written
+}
+
+fn a_reload_that_restarts_the_source_repeats_nothing_that_is_queued(scratch: &Scratch, input: &Input) {
+    input.write(0..500);
+    let agent = scratch.agent_with("a", &flow(&input.source(100), "type=memory", &dead_sink()), WITH_METRICS);
+    agent.expect_metric("CHANNEL.c1", "ChannelSize", 1);
+    reload(scratch, &flow(&input.source(50), MEMORY, ROLL));
+    scratch.expect_output(numbered(0..500));
+    agent.stop();
+    scratch.expect_output(numbered(0..500));
+}
+
+fn a_removed_source_saves_what_is_delivered_later_and_lets_go(scratch: &Scratch, input: &Input) {
+    input.write(0..500);
+    let without_source = |sink: &str| flow(&input.source(100), MEMORY, sink) + "a1.sources=\n";
+    let dead_sink = dead_sink();
+    let agent = scratch.agent_with("a", &flow(&input.source(100), MEMORY, &dead_sink), WITH_METRICS);
+    agent.expect_metric("CHANNEL.c1", "ChannelSize", 500);
+    let holds = |part: &str| agent.open_files().iter().any(|file| file.contains(part));
+    reload(scratch, &without_source(&dead_sink));
+    wait_until("its input is closed", || !holds("/in/a.log") && !holds("/in/tr0") && !holds("inotify"));
+    reload(scratch, &without_source(ROLL));
+    agent.expect_log("source r1 has saved its last positions");
+    wait_until("its lock is gone", || !holds(".flumen-owner"));
+
+    input.write(500..510);
+    reload(scratch, &flow(&input.source(100), MEMORY, ROLL));
+    scratch.expect_output(numbered(0..510));
+}
+
+fn a_reset_replays_or_skips_and_can_be_undone_after_a_restart(scratch: &Scratch, input: &Input) {
+    let configuration = flow(&input.source(100), MEMORY, ROLL);
+    let mut expected = String::new();
+    let mut expect = |numbers: Range<u64>| {
+        expected += &numbered(numbers);
+        scratch.expect_output(&expected);
+        wait_until("they are safe", || {
+            let books = &status(scratch)["channels"][0]["books"];
+            books["queued"] == 0 && books["in_flight"] == 0
+        });
+    };
+    input.write(0..10);
+    let agent = scratch.agent("a", &configuration);
+    expect(0..10);
+    let (code, refusal) = scratch.run("ctl reset r1 --to undo");
+    assert!(code == 1 && refusal.contains("has made no reset"), "{refusal}");
+    reset(scratch, "oldest");
+    expect(0..10);
+
+    assert_eq!(scratch.run("ctl pause r1").0, 0);
+    input.write(10..20);
+    reset(scratch, "latest");
+    assert_eq!(scratch.run("ctl resume r1").0, 0);
+    input.write(20..30);
+    expect(20..30);
+    agent.stop();
+
+    let _agent = scratch.agent("a", &configuration);
+    input.write(30..40);
+    expect(30..40);
+    reset(scratch, "undo");
+    expect(10..40);
+}
+
+fn an_input_keeps_its_id_and_changes_its_epoch_only_at_a_reset(scratch: &Scratch, input: &Input) {
+    input.write(0..500);
+    // The channel takes a part and makes it safe, so that the input stays under way.
+    let configuration =
+        flow(&input.source(50), &format!("{FILE};capacity=100;transactionCapacity=50"), &dead_sink());
+    let id_and_epoch = || {
+        let position = wait_for(|| match status(scratch)["sources"][0]["positions"][0].clone() {
+            position if position["end"].is_u64() => Ok(position),
+            position => Err(format!("the position is {position}")),
+        });
+        (position["id"].as_str().unwrap().to_owned(), position["epoch"].as_u64().unwrap())
+    };
+    let agent = scratch.agent_with("a", &configuration, WITH_METRICS);
+    agent.expect_metric("CHANNEL.c1", "ChannelSize", 51);
+    let first = id_and_epoch();
+    agent.stop();
+    let _agent = scratch.agent("a", &configuration);
+    assert_eq!(id_and_epoch(), first);
+    reset(scratch, "oldest");
+    wait_until("a new epoch", || id_and_epoch().1 != first.1);
+    assert_eq!(id_and_epoch().0, first.0);
+}
+
+fn status(scratch: &Scratch) -> Value {
+    serde_json::from_str(&scratch.run("ctl status --json").1).unwrap_or_default()
+}
+
+#[track_caller]
+fn reload(scratch: &Scratch, configuration: &str) {
+    scratch.write("a.conf", configuration);
+    let (code, said) = scratch.run("ctl reload");
+    assert_eq!(code, 0, "{said}");
+}
+
+/// A member of a group can reset it only once it has joined.
+#[track_caller]
+fn reset(scratch: &Scratch, target: &str) {
+    wait_for(|| match scratch.run(&format!("ctl reset r1 --to {target} --confirm r1")) {
+        (0, _) => Ok(()),
+        (_, refusal) => Err(refusal),
+    });
+}
+
+/// What a source reads, as numbered lines.
+enum Input<'a> {
+    Taildir(&'a Scratch),
+    Spooldir(&'a Scratch),
+    Trail(&'a Scratch),
+    Datahub(Hub<'a>),
+    Kafka(MockCluster<'static, DefaultProducerContext>),
+}
+
+impl<'a> Input<'a> {
+    fn new(source: &str, scratch: &'a Scratch) -> Self {
+        match source {
+            "taildir" => Self::Taildir(scratch),
+            "spooldir" => Self::Spooldir(scratch),
+            "trail" => {
+                scratch.write("in/tr000000000", Scribe::of_lines().take());
+                Self::Trail(scratch)
+            }
+            "datahub" => Self::Datahub(scratch.hub("lab/blobs", "--shards 1")),
+            _ => {
+                let cluster = MockCluster::new(1).unwrap();
+                cluster.create_topic("lines", 1, 1).unwrap();
+                Self::Kafka(cluster)
+            }
+        }
+    }
+
+    /// Sessions are short, so that a group soon forgets a member that was killed.
+    fn source(&self, batch_size: usize) -> String {
+        match self {
+            Self::Taildir(_) => format!("{TAIL};writePosInterval=1;batchSize={batch_size}"),
+            Self::Spooldir(_) => {
+                format!("type=spooldir;spoolDir=in;settleTime=0;pollDelay=50;batchSize={batch_size}")
+            }
+            Self::Trail(_) => format!("type=trail;trail=in/tr;{AS_LINES};batchSize={batch_size}"),
+            Self::Datahub(hub) => hub.source(&format!(
+                "datahub.autoCommit=false;datahub.sessionTimeout=6;datahub.batchSize={batch_size}"
+            )),
+            Self::Kafka(cluster) => format!(
+                "type={KAFKA_SOURCE};kafka.bootstrap.servers={};kafka.topics=lines;batchSize={batch_size};\
+                 kafka.consumer.auto.offset.reset=earliest;kafka.consumer.session.timeout.ms=4000;\
+                 kafka.consumer.heartbeat.interval.ms=300",
+                cluster.bootstrap_servers()
+            ),
+        }
+    }
+
+    fn write(&self, numbers: Range<u64>) {
+        let lines = numbered(numbers.clone());
+        match self {
+            Self::Taildir(scratch) => scratch.append("in/a.log", lines),
+            Self::Spooldir(scratch) => {
+                scratch.write("in/.new", lines);
+                scratch.rename("in/.new", &format!("in/{:09}", numbers.start));
+            }
+            Self::Trail(scratch) => {
+                let rows = numbers.start as u32..numbers.end as u32;
+                scratch.append("in/tr000000000", Scribe::default().lines(rows).take());
+            }
+            Self::Datahub(hub) => drop(hub.run_on("write", &lines)),
+            Self::Kafka(cluster) => {
+                let producer: BaseProducer = ClientConfig::new()
+                    .set("bootstrap.servers", cluster.bootstrap_servers())
+                    .create()
+                    .unwrap();
+                for line in lines.lines() {
+                    producer.send(BaseRecord::<(), _>::to("lines").payload(line)).unwrap();
+                }
+                producer.flush(Duration::from_secs(60)).unwrap();
+            }
+        }
     }
 }

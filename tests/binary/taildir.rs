@@ -241,7 +241,9 @@ fn files_that_come_and_go_behind_a_full_channel_outlast_a_kill() {
     let agent = scratch.agent_with("a", &flow(TAIL, "type=memory", &dead_sink()), WITH_METRICS);
     agent.expect_metric("CHANNEL.c1", "ChannelSize", 100);
     scratch.write("in/b.log", numbered(300..310));
-    wait_until("the new file has a position", || scratch.read("state/positions.json").contains("b.log"));
+    wait_until("the new file has a position", || {
+        scratch.read("state/positions.json.flumen").contains("b.log")
+    });
     scratch.rename("in/b.log", "in/b.log.1");
     agent.kill();
     let _agent = tail(&scratch, "");

@@ -14,6 +14,7 @@ mod goldengate_samples;
 mod hdfs;
 mod kafka;
 mod kerberos;
+mod mounts;
 mod nifi;
 mod oceanbase;
 mod packages;

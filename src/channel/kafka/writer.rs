@@ -1,6 +1,6 @@
 //! The put side: every put ends in the topic or in the dirty log, however long that takes.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -8,14 +8,15 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
 use tokio::sync::{mpsc, watch};
 
-use super::Plan;
+use super::plan::Plan;
 use crate::channel::queue::Load;
 use crate::channel::{Queue, Receipt};
 use crate::dirty::{DirtyEvent, DirtyLog};
 use crate::event::Batch;
 use crate::fault::Fault;
+use crate::retry::Backoff;
 use crate::status::Probe;
-use crate::wire::kafka::{Producer, Sent, retry_pause};
+use crate::wire::kafka::{Producer, Sent};
 
 pub struct Put {
     /// The events that are still to be written.
@@ -31,14 +32,6 @@ impl Put {
     }
 }
 
-/// The faults since a put was last stored.
-#[derive(Default)]
-struct Setback {
-    failures: u32,
-    /// A key store, the brokers and the dirty log can each fail in turn.
-    targets: HashSet<String>,
-}
-
 pub struct Writer {
     pub queue: Arc<Queue>,
     pub probe: Arc<Probe>,
@@ -50,24 +43,23 @@ pub struct Writer {
 impl Writer {
     /// Connects only for a put, because an agent that just reads may have no right to write.
     pub async fn run(mut self) {
-        let (mut unsent, mut setback) = (VecDeque::new(), Setback::default());
+        let mut unsent = VecDeque::new();
+        let mut backoff = Backoff::default();
         loop {
             if unsent.is_empty() {
                 let Some(put) = self.waiting.recv().await else { return };
                 unsent.push_back(put);
             }
-            if let Err(fault) = self.write(&mut unsent, &mut setback).await {
-                setback.failures += 1;
-                setback.targets.insert(fault.target.clone());
+            if let Err(fault) = self.write(&mut unsent, &mut backoff).await {
                 self.queue.set_accepting(false);
-                self.probe.raise(fault);
-                tokio::time::sleep(retry_pause(setback.failures)).await;
+                self.probe.run_fault().raise(fault);
+                tokio::time::sleep(backoff.next_delay()).await;
             }
         }
     }
 
     /// Writes over one connection, until a fault or a new plan.
-    async fn write(&mut self, unsent: &mut VecDeque<Put>, setback: &mut Setback) -> Result<(), Fault> {
+    async fn write(&mut self, unsent: &mut VecDeque<Put>, backoff: &mut Backoff) -> Result<(), Fault> {
         let Plan { producer, encoder, .. } = self.plan.borrow_and_update().clone();
         let producer = Producer::connect(producer, encoder, self.probe.clone()).await?;
         let send = |put: Put| {
@@ -86,9 +78,9 @@ impl Writer {
                             unsent.push_back(rest);
                             ended = Some(Err(fault));
                         }
-                        None if setback.failures > 0 && unsent.is_empty() => {
-                            let Setback { targets, .. } = std::mem::take(setback);
-                            self.probe.clear(|fault| targets.contains(&fault.target));
+                        None if backoff.failures() > 0 && unsent.is_empty() => {
+                            backoff.reset();
+                            self.probe.run_fault().clear();
                             self.queue.set_accepting(true);
                         }
                         None => {}

@@ -27,7 +27,13 @@ pub fn stalled() -> Snapshot {
     source.resettable = true;
     source.reading.trend = trend.clone();
     source.positions = [("/var/log/app/日志.log", Some(9_100_000)), ("/var/log/app/b.log", None)]
-        .map(|(input, end)| Position { input: input.into(), saved: 8_000_000, read: 8_400_000, end })
+        .map(|(input, end)| Position {
+            input: input.into(),
+            saved: 8_000_000,
+            read: 8_400_000,
+            end,
+            ..Position::default()
+        })
         .into();
     let channel = &mut snapshot.channels[0];
     channel.reading.type_name = "file".into();
@@ -160,8 +166,12 @@ pub fn answer(look: &Query) -> Answer {
         }
         Query::PreviewReset(_, target) => {
             let inputs = vec![InputReset { input: "shard 0".into(), from: 9000, to: 1200 }];
-            let preview =
-                ResetPreview { target: *target, subject: "subscription 17 of shop/orders".into(), inputs };
+            let preview = ResetPreview {
+                target: *target,
+                subject: "subscription 17 of shop/orders".into(),
+                unit: "record".into(),
+                inputs,
+            };
             Answer::ResetPreview { preview, queued: 41_000 }
         }
         Query::PreviewReload => {

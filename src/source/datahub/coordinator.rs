@@ -3,18 +3,19 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Plan;
+use super::plan::Plan;
 use super::reader::{Reader, Shared};
-use super::subscription::{Held, Membership, Progress, Subscription};
+use super::subscription::{Membership, PARALLEL_LOOKS, ShardSession, Subscription};
+use crate::checkpoint::{Checkpoint, Input, InputKind, Origin, Progress};
 use crate::fault::Fault;
-use crate::source::{Context, Source};
+use crate::source::Context;
+use crate::task::blocking;
 use crate::wire::datahub::{Error, Member, Shard, ShardId, ShardIds, code};
 
 /// A round is a sixth of the session, within these bounds.
@@ -22,26 +23,44 @@ const SHORTEST_ROUND: Duration = Duration::from_millis(100);
 const LONGEST_ROUND: Duration = Duration::from_secs(2);
 /// The end of a shard is asked for if no read has told it for this long, as behind a full channel.
 const END_LIFETIME: Duration = Duration::from_secs(6);
-const PARALLEL_LOOKS: usize = 8;
 
 pub struct Coordinator {
     plan: Arc<Plan>,
     context: Context,
-    subscription: Arc<Subscription>,
-    readers: BTreeMap<ShardId, (Held, AbortOnDropHandle<()>)>,
+    subscription: Arc<Checkpoint<Subscription>>,
+    readers: BTreeMap<ShardId, RunningReader>,
     session: Duration,
 }
 
+struct RunningReader {
+    input: Arc<Input<ShardSession>>,
+    task: AbortOnDropHandle<()>,
+}
+
+impl RunningReader {
+    async fn stop(self) {
+        self.task.abort();
+        let _ = self.task.await;
+    }
+}
+
 impl Coordinator {
+    /// Blocks.
     pub fn new(plan: Arc<Plan>, context: Context) -> Result<Self, Fault> {
+        let Context { probe, checkpoints, .. } = &context;
         let identity = format!("{} {}", plan.target(), plan.settings.subscription);
-        let journal =
-            context.trackers.state_file(&format!("datahub-{:08x}.json", crc32c::crc32c(identity.as_bytes())));
-        let key = format!("datahub {identity} {}", context.probe.name());
-        let new = || Ok(Subscription::new(plan.clone(), context.probe.clone(), journal));
-        let subscription = context.trackers.resume(key, &context.probe, new)?;
+        let start_time_path =
+            checkpoints.state_dir().join(format!("datahub-{:08x}.json", crc32c::crc32c(identity.as_bytes())));
+        let subscription = checkpoints.open(probe, identity, |shards| {
+            Ok(Subscription {
+                plan: plan.clone().into(),
+                probe: probe.clone(),
+                start_time_path,
+                membership: Default::default(),
+                shards,
+            })
+        })?;
         *subscription.plan.lock() = plan.clone();
-        subscription.is_retired.store(false, Ordering::Release);
         let session = Duration::from_secs(plan.settings.session_timeout.0 as u64);
         Ok(Self { plan, context, subscription, readers: BTreeMap::new(), session })
     }
@@ -49,12 +68,9 @@ impl Coordinator {
     pub async fn run(mut self) -> Result<(), Fault> {
         let stop = self.context.stop.clone();
         let ran = stop.run_until_cancelled(self.coordinate()).await;
-        for (_, reader) in std::mem::take(&mut self.readers).into_values() {
-            reader.abort();
-            let _ = reader.await;
+        for reader in self.readers.into_values() {
+            reader.stop().await;
         }
-        self.subscription.is_retired.store(ran.is_none(), Ordering::Release);
-        self.subscription.changed.notify_one();
         ran.unwrap_or(Ok(()))
     }
 
@@ -63,30 +79,34 @@ impl Coordinator {
         let (plan, subscription) = (self.plan.clone(), self.subscription.clone());
         let schema = plan.client.schema().await.map_err(|error| plan.fault(&error))?;
         let fixed = self.fixed_shards().await?;
-        subscription.honour_start_time().await?;
-        let shared = Arc::new(Shared::new(plan.clone(), self.context.clone(), subscription.clone(), schema));
+        let checkpoint = subscription.clone();
+        blocking(move || checkpoint.honour_start_time()).await?;
+        let shared =
+            Arc::new(Shared::new(plan.clone(), self.context.clone(), subscription.shards.clone(), schema));
+        let fault = self.context.probe.fault_handle();
+        let mut wakeups = subscription.shards.wakeups();
         let (mut failures, mut has_started) = (0, false);
         loop {
-            let tended =
+            let synced =
                 self.sync_with_service(&mut *subscription.membership.lock().await, fixed.as_deref()).await;
             self.assign_readers(&shared).await;
-            match tended {
-                Ok(()) if !std::mem::replace(&mut has_started, true) => {
-                    self.context.started(format_args!("reading {}", plan.subject()));
-                }
+            match synced {
                 Ok(()) => {
                     failures = 0;
-                    self.context.probe.clear(|fault| fault.target == plan.target());
+                    fault.clear();
+                    if !std::mem::replace(&mut has_started, true) {
+                        self.context.started(format_args!("reading {}", plan.subject()));
+                    }
                 }
                 Err(error) if error.is_lasting() || failures >= plan.settings.retries => {
-                    self.context.probe.raise(plan.fault(&error))
+                    fault.raise(plan.fault(&error))
                 }
                 Err(_) => failures += 1,
             }
             tokio::time::sleep(SHORTEST_ROUND).await;
             let round = (self.session / 6).clamp(SHORTEST_ROUND, LONGEST_ROUND);
             let _ = tokio::time::timeout(round, self.look_at_ends()).await;
-            let _ = tokio::time::timeout(round - SHORTEST_ROUND, subscription.attention.notified()).await;
+            let _ = tokio::time::timeout(round - SHORTEST_ROUND, wakeups.changed()).await;
         }
     }
 
@@ -115,9 +135,9 @@ impl Coordinator {
             None => self.assigned(membership).await?,
         };
         self.notice_resets().await?;
-        for (shard, held) in self.subscription.held.lock().iter() {
-            let recalled_at = &mut held.lock().recalled_at;
-            *recalled_at = (!wanted.contains(shard)).then(|| recalled_at.unwrap_or_else(Instant::now));
+        for input in self.subscription.shards.all() {
+            let recalled_at = &mut input.lock().detail.recalled_at;
+            *recalled_at = (!wanted.contains(&input.key)).then(|| recalled_at.unwrap_or_else(Instant::now));
         }
         self.hand_back(membership).await?;
         self.adopt(&wanted).await
@@ -130,8 +150,8 @@ impl Coordinator {
         }
         // Opening a shard again at once would only take it back from the other reader, and so on.
         membership.taken.retain(|_, since| since.elapsed() < self.session);
-        let held = self.subscription.shards(|_| true);
-        let ended = self.subscription.shards(|progress| progress.has_ended);
+        let held = self.subscription.shards.keys(|_| true);
+        let ended = self.subscription.shards.keys(|progress| progress.detail.has_ended);
         let is_awaited =
             |parent: &ShardId| shards.iter().any(|shard| shard.id == *parent) && !ended.contains(parent);
         let is_ready = |shard: &&Shard| held.contains(&shard.id) || !shard.parents.iter().any(is_awaited);
@@ -154,7 +174,7 @@ impl Coordinator {
             }
         };
         self.session = Duration::from_millis(member.session_timeout);
-        let held = self.subscription.shards(|_| true);
+        let held = self.subscription.shards.keys(|_| true);
         match client.heartbeat(name, member, &held, &self.finished()).await {
             Ok(assignment) => Ok(assignment.shards),
             Err(error) => self.rejoin_after(error, membership).await.map(|()| Vec::new()),
@@ -164,7 +184,7 @@ impl Coordinator {
     /// Starts over if `error` says that the membership is void, and otherwise fails with it.
     async fn rejoin_after(&self, error: Error, membership: &mut Membership) -> Result<(), Error> {
         match error.code() {
-            code::OFFSET_RESET => self.subscription.follow_reset(&self.subscription.shards(|_| true)),
+            code::OFFSET_RESET => self.subscription.follow_reset(&self.subscription.shards.keys(|_| true)),
             code::NO_SUCH_CONSUMER => {
                 self.context
                     .probe
@@ -175,17 +195,20 @@ impl Coordinator {
             _ => return Err(error),
         }
         self.subscription.withdraw(membership).await;
-        self.subscription.attention.notify_one();
+        self.subscription.shards.wake_reader();
         Ok(())
     }
 
     /// A reader with nothing to commit would otherwise never hear of a reset.
     async fn notice_resets(&self) -> Result<(), Error> {
-        let mut shards = self.subscription.shards(|_| true);
+        let shards = self.subscription.shards.keys(|_| true);
         if !shards.is_empty() {
             let offsets = self.plan.client.offsets(&self.plan.settings.subscription, &shards).await?;
-            let held = self.subscription.held.lock().clone();
-            shards.retain(|shard| held[shard].lock().committed.version != offsets[shard].version);
+            let version = |shard| self.subscription.shards.get(&shard)?.lock().committed?.version;
+            let was_reset = |shard: &&ShardId| {
+                offsets.get(shard).is_some_and(|stored| stored.version != version(**shard))
+            };
+            let shards: Vec<_> = shards.iter().filter(was_reset).copied().collect();
             self.subscription.follow_reset(&shards);
         }
         Ok(())
@@ -195,20 +218,20 @@ impl Coordinator {
     async fn hand_back(&self, membership: &mut Membership) -> Result<(), Error> {
         let subscription = &self.subscription;
         // Behind a sink that is down, the next reader had better repeat some events than wait for ever.
-        let is_overdue =
-            |progress: &Progress| progress.recalled_at.is_some_and(|at| at.elapsed() > self.session / 2);
-        let is_due = |progress: &Progress| {
-            is_overdue(progress)
-                || (progress.frontier.is_settled() && (progress.has_ended || progress.recalled_at.is_some()))
+        let is_overdue = |progress: &Progress<ShardSession>| {
+            progress.detail.recalled_at.is_some_and(|at| at.elapsed() > self.session / 2)
         };
-        if subscription.shards(is_due).is_empty() {
+        let is_due = |progress: &Progress<ShardSession>| {
+            is_overdue(progress) || (progress.is_settled() && progress.detail.is_awaited())
+        };
+        if subscription.shards.keys(is_due).is_empty() {
             return Ok(());
         }
-        if !subscription.shards(|progress| is_due(progress) && !progress.is_committed()).is_empty() {
+        if !subscription.shards.keys(|progress| is_due(progress) && !progress.is_committed()).is_empty() {
             subscription.commit(membership).await?;
         }
-        let released = subscription.shards(|progress| {
-            is_overdue(progress) || (progress.recalled_at.is_some() && progress.is_committed())
+        let released = subscription.shards.keys(|progress| {
+            is_overdue(progress) || (progress.detail.recalled_at.is_some() && progress.is_committed())
         });
         let finished = self.finished();
         if !released.is_empty() {
@@ -223,17 +246,21 @@ impl Coordinator {
     }
 
     fn finished(&self) -> Vec<ShardId> {
-        self.subscription.shards(|progress| progress.has_ended && progress.is_committed())
+        self.subscription.shards.keys(|progress| progress.detail.has_ended && progress.is_committed())
     }
 
     async fn adopt(&self, wanted: &[ShardId]) -> Result<(), Error> {
-        let held = self.subscription.shards(|_| true);
+        let held = self.subscription.shards.keys(|_| true);
         let gained: Vec<_> = wanted.iter().copied().filter(|shard| !held.contains(shard)).collect();
         if !gained.is_empty() {
             let offsets = self.plan.client.open_offsets(&self.plan.settings.subscription, &gained).await?;
-            let sessions =
-                offsets.into_iter().map(|(shard, offset)| (shard, Arc::new(Progress::new(offset).into())));
-            self.subscription.held.lock().extend(sessions);
+            for (shard, offset) in offsets {
+                self.subscription
+                    .shards
+                    .add(shard, offset, Origin::Saved, ShardSession::default())
+                    .lock()
+                    .committed = Some(offset);
+            }
             self.context.probe.announce(format_args!("took {}", listed(&gained)));
         }
         Ok(())
@@ -241,36 +268,37 @@ impl Coordinator {
 
     /// Leaves one reader on each shard that is to be read, and none on any other.
     async fn assign_readers(&mut self, shared: &Arc<Shared>) {
-        let mut readable = self.subscription.held.lock().clone();
-        readable.retain(|_, held| held.lock().recalled_at.is_none());
-        let is_stale = |shard: &ShardId, (held, _): &mut (Held, _)| {
-            readable.get(shard).is_none_or(|now| !Arc::ptr_eq(now, held))
+        let mut readable = self.subscription.shards.all();
+        readable.retain(|input| input.lock().detail.recalled_at.is_none());
+        let is_stale = |_: &ShardId, reader: &mut RunningReader| {
+            reader.input.lock().has_moved() || !readable.iter().any(|input| Arc::ptr_eq(input, &reader.input))
         };
-        for (shard, (_, reader)) in self.readers.extract_if(.., is_stale).collect::<Vec<_>>() {
-            reader.abort();
-            let _ = reader.await;
-            self.context.probe.clear(|fault| fault.target == shared.target(shard));
+        for (_, reader) in self.readers.extract_if(.., is_stale).collect::<Vec<_>>() {
+            reader.stop().await;
         }
-        for (shard, held) in readable {
-            self.readers.entry(shard).or_insert_with(|| {
-                let reader = Reader::new(shared.clone(), shard, held.clone());
-                (held, AbortOnDropHandle::new(tokio::spawn(reader.run())))
+        for input in readable {
+            self.readers.entry(input.key).or_insert_with(|| {
+                let task =
+                    AbortOnDropHandle::new(tokio::spawn(Reader::new(shared.clone(), input.clone()).run()));
+                RunningReader { input, task }
             });
         }
     }
 
     /// Keeps the lag true. If a look fails, the next round has the fault.
     async fn look_at_ends(&self) {
-        let is_unknown = |progress: &Progress| {
-            !progress.has_ended && progress.end.is_none_or(|(_, at)| at.elapsed() > END_LIFETIME)
+        let is_unknown = |progress: &Progress<ShardSession>| {
+            !progress.detail.has_ended
+                && progress.detail.end_seen_at.is_none_or(|at| at.elapsed() > END_LIFETIME)
         };
         let look = |shard| async move {
-            if let (Ok(end), Some((held, _))) = (self.plan.client.end(shard).await, self.readers.get(&shard))
+            if let Ok(end) = self.plan.client.end(shard).await
+                && let Some(input) = self.subscription.shards.get(&shard)
             {
-                held.lock().end = Some((end.next(), Instant::now()));
+                input.lock().note_end(end.next());
             }
         };
-        futures_util::stream::iter(self.subscription.shards(is_unknown))
+        futures_util::stream::iter(self.subscription.shards.keys(is_unknown))
             .for_each_concurrent(PARALLEL_LOOKS, look)
             .await;
     }

@@ -7,16 +7,20 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use super::subscription::{Held, Subscription};
-use super::{Plan, output};
+use super::output;
+use super::plan::Plan;
+use super::subscription::ShardSession;
+use crate::checkpoint::{Input, Inputs};
 use crate::dirty::DirtyEvent;
 use crate::event::{Batch, BatchBuilder, Event};
 use crate::fault::Fault;
-use crate::source::{Context, Source};
+use crate::retry::Backoff;
+use crate::source::Context;
 use crate::text::counted;
 use crate::wire::datahub::{Error, Offset, Record, Schema, Seek, ShardId, code};
 
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// What `retryTimes` promises.
+const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(1);
 const SHORTEST_POLL: Duration = Duration::from_millis(100);
 /// Bounds the memory of pages that wait for room, however many shards are held.
 const PAGES_IN_HAND: usize = 4;
@@ -25,20 +29,14 @@ const PAGES_IN_HAND: usize = 4;
 pub struct Shared {
     plan: Arc<Plan>,
     context: Context,
-    subscription: Arc<Subscription>,
+    shards: Arc<Inputs<ShardSession>>,
     schema: Mutex<Arc<Schema>>,
     pages: Semaphore,
 }
 
 impl Shared {
-    pub fn new(plan: Arc<Plan>, context: Context, subscription: Arc<Subscription>, schema: Schema) -> Self {
-        Self {
-            plan,
-            context,
-            subscription,
-            schema: Arc::new(schema).into(),
-            pages: Semaphore::new(PAGES_IN_HAND),
-        }
+    pub fn new(plan: Arc<Plan>, context: Context, shards: Arc<Inputs<ShardSession>>, schema: Schema) -> Self {
+        Self { plan, context, shards, schema: Arc::new(schema).into(), pages: Semaphore::new(PAGES_IN_HAND) }
     }
 
     pub fn target(&self, shard: ShardId) -> String {
@@ -49,7 +47,7 @@ impl Shared {
 pub struct Reader {
     shared: Arc<Shared>,
     shard: ShardId,
-    held: Held,
+    input: Arc<Input<ShardSession>>,
     cursor: Option<String>,
     /// Shrinks while pages are too large for a reply, and grows back slowly, since each such reply is wasted.
     limit: usize,
@@ -62,32 +60,35 @@ enum Step {
 }
 
 impl Reader {
-    pub fn new(shared: Arc<Shared>, shard: ShardId, held: Held) -> Self {
-        Self { limit: shared.plan.settings.batch_size.0, shared, shard, held, cursor: None }
+    pub fn new(shared: Arc<Shared>, input: Arc<Input<ShardSession>>) -> Self {
+        let mut progress = input.lock();
+        progress.resume();
+        progress.detail.has_ended = false;
+        drop(progress);
+        Self { limit: shared.plan.settings.batch_size.0, shared, shard: input.key, input, cursor: None }
     }
 
     pub async fn run(mut self) {
         let shared = self.shared.clone();
         let (settings, probe) = (&shared.plan.settings, &shared.context.probe);
-        let (mut failures, mut last_put) = (0_u32, Instant::now());
+        let fault = probe.fault_handle();
+        let mut backoff = Backoff::new(LONGEST_RETRY_DELAY, LONGEST_RETRY_DELAY);
+        let mut last_put = Instant::now();
         loop {
             let step = match self.step().await {
                 Ok(step) => step,
-                Err(fault) => {
-                    failures = failures.saturating_add(1);
-                    if failures > settings.retries.into() {
-                        probe.raise(fault)
+                Err(failure) => {
+                    if backoff.failures() >= settings.retries.into() {
+                        fault.raise(failure)
                     } else {
-                        probe.incident(fault)
+                        probe.incident(failure)
                     }
-                    tokio::time::sleep(RETRY_PAUSE).await;
+                    tokio::time::sleep(backoff.next_delay()).await;
                     continue;
                 }
             };
-            if std::mem::take(&mut failures) > 0 {
-                let own = shared.target(self.shard);
-                probe.clear(|fault| fault.target == own || fault.operation.contains("dirty log"));
-            }
+            backoff.reset();
+            fault.clear();
             match step {
                 Step::Put => last_put = Instant::now(),
                 // The longer a shard has been quiet, the less often it is asked.
@@ -122,22 +123,28 @@ impl Reader {
         };
         let last = page.records.last().map(offset_of);
         if let Some(latest @ 0..) = page.latest_sequence.filter(|_| last.is_some()) {
-            self.held.lock().end = Some((latest as u64 + 1, Instant::now()));
+            self.input.lock().note_end(latest as u64 + 1);
         }
         let Some(last) = last else {
-            let mut progress = self.held.lock();
-            progress.end = Some((progress.read.next(), Instant::now()));
+            let mut progress = self.input.lock();
+            let end = progress.read().next();
+            progress.note_end(end);
             self.cursor = Some(if page.next_cursor.is_empty() { cursor } else { page.next_cursor });
             return Ok(Step::Quiet);
         };
-        let (batch, spoilt) = self.events(&page.records).await.map_err(fault)?;
+        let (batch, rejected) = self.events(&page.records).await.map_err(fault)?;
         let admitted = outlet.admit(batch).await;
-        if !shared.subscription.holds(self.shard, &self.held) {
-            // A reset has come between, and the coordinator is about to end this reader.
+        // If a reset has come between, the coordinator is about to end this reader.
+        if !shared
+            .shards
+            .get(&self.shard)
+            .is_some_and(|held| Arc::ptr_eq(&held, &self.input) && !held.lock().has_moved())
+        {
             return Ok(Step::Quiet);
         }
-        dirty.keep(probe, spoilt).await?;
-        admitted.commit(Some(shared.subscription.receipt(&self.held, last)));
+        dirty.keep(probe, rejected).await?;
+        let Some(receipt) = self.input.receipt(last) else { return Ok(Step::Quiet) };
+        admitted.commit(Some(receipt));
         self.cursor = Some(page.next_cursor);
         self.limit = (self.limit + self.limit.div_ceil(16)).min(shared.plan.settings.batch_size.0);
         Ok(Step::Put)
@@ -145,7 +152,7 @@ impl Reader {
 
     /// A cursor for the record after the last one read, or for the nearest that is left.
     async fn seek(&self) -> Result<String, Error> {
-        let read = self.held.lock().read;
+        let read = self.input.lock().read();
         let by_sequence = (read.sequence >= 0).then_some(Seek::Sequence(read.next()));
         let by_time = (read.timestamp > 0).then_some(Seek::Time(read.timestamp));
         let client = &self.shared.plan.client;
@@ -173,10 +180,7 @@ impl Reader {
         }
         if start > read.next() {
             // Nothing lies between, so a put of nothing moves the offset over the gap.
-            self.shared
-                .subscription
-                .receipt(&self.held, Offset::before(start, read.timestamp.max(0)))
-                .resolve();
+            self.input.skip_to(Offset::before(start, read.timestamp.max(0)));
         }
         Ok(cursor.cursor)
     }
@@ -189,32 +193,33 @@ impl Reader {
             schema = Arc::new(plan.client.schema().await?);
             *self.shared.schema.lock() = schema.clone();
         }
-        let (mut batch, mut spoilt) = (BatchBuilder::default(), Vec::new());
+        let (mut batch, mut rejected) = (BatchBuilder::default(), Vec::new());
         for (record, row) in records.iter().zip(rows) {
             let headers = &output::headers(self.shard, record);
             match plan.settings.output.body(&schema, &row) {
                 Ok(body) => batch.push(headers, &body),
                 Err((body, reason)) => {
-                    spoilt.push(DirtyEvent::new(&context.probe, Event { headers, body: &body }, reason))
+                    rejected.push(DirtyEvent::new(&context.probe, Event { headers, body: &body }, reason))
                 }
             }
         }
-        Ok((batch.finish(), spoilt))
+        Ok((batch.finish(), rejected))
     }
 
     fn end(&self) {
-        let Shared { plan, context, subscription, .. } = &*self.shared;
-        let mut progress = self.held.lock();
-        progress.has_ended = true;
-        progress.end = Some((progress.read.next(), Instant::now()));
+        let Shared { plan, context, shards, .. } = &*self.shared;
+        let mut progress = self.input.lock();
+        progress.detail.has_ended = true;
+        let end = progress.read().next();
+        progress.note_end(end);
         drop(progress);
-        subscription.attention.notify_one();
-        let news = format!("has read shard {} to its end", self.shard);
+        shards.wake_reader();
+        let message = format!("has read shard {} to its end", self.shard);
         match plan.settings.shards {
             Some(_) => context
                 .probe
-                .warn(&format!("{news}; its children are read only if datahub.shard.ids names them")),
-            None => context.probe.announce(news),
+                .warn(&format!("{message}; its children are read only if datahub.shard.ids names them")),
+            None => context.probe.announce(message),
         }
     }
 }

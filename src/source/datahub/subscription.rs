@@ -1,67 +1,88 @@
 //! The shards that this source holds, how far each is safe, and its place in the consumer group.
-//! As a tracker it outlives the readers, so a reload reads nothing twice.
+//! It outlives the readers, so a reload reads nothing twice.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures_util::{StreamExt, TryStreamExt};
+use jiff::Timestamp;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
-use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::Plan;
-use crate::channel::Receipt;
-use crate::fault::Fault;
-use crate::source::frontier::Frontier;
-use crate::source::tracker::{Tracker, furthest_behind};
-use crate::status::{Position, Probe, Reset};
+use super::plan::Plan;
+use super::seek::locate;
+use crate::checkpoint::{ApplyError, Checkpoint, CheckpointStore, InputKind, Inputs, Move, Progress, Undo};
+use crate::fault::{Fault, FaultContext};
+use crate::files;
+use crate::status::{InputReset, Probe, ResetTarget};
 use crate::wire::datahub::{Error, Member, Offset, Offsets, ShardId, code};
 
+const VERSION: u32 = 1;
+pub const PARALLEL_LOOKS: usize = 8;
 const PROMPT_COMMIT: Duration = Duration::from_secs(1);
 /// A service that is down must not hold up the agent's exit for long.
 const SAVE_DEADLINE: Duration = Duration::from_secs(10);
 
-/// One session on one shard. A new session has a new `Progress`, so older receipts cannot touch it.
-pub struct Progress {
-    /// As the service has it, with the version and the session that a commit must repeat.
-    pub committed: Offset,
-    pub frontier: Frontier<Offset>,
-    pub read: Offset,
-    /// The number of the next record to be written, and when that was learnt.
-    pub end: Option<(u64, Instant)>,
+/// One session on one shard. A new session is a new input, so older receipts cannot touch it. What is
+/// `committed` has the version and the session that a commit must repeat.
+#[derive(Default)]
+pub struct ShardSession {
+    /// When the end of the shard was last learnt.
+    pub end_seen_at: Option<Instant>,
     /// The shard is closed, and all of it has been read.
     pub has_ended: bool,
     /// Since when the group has wanted the shard back.
     pub recalled_at: Option<Instant>,
 }
 
-impl Progress {
-    pub fn new(opened: Offset) -> Self {
-        Self {
-            committed: opened,
-            frontier: Frontier::new(opened),
-            read: opened,
-            end: None,
-            has_ended: false,
-            recalled_at: None,
-        }
+impl InputKind for ShardSession {
+    type Key = ShardId;
+    type Position = Offset;
+
+    fn offset(offset: Offset) -> u64 {
+        offset.next()
     }
 
-    /// All that was read is safe and committed.
-    pub fn is_committed(&self) -> bool {
-        self.frontier.is_settled() && self.uncommitted().is_none()
+    fn name(&self, shard: &ShardId) -> String {
+        format!("shard {shard}")
     }
 
-    fn uncommitted(&self) -> Option<Offset> {
-        let Offset { sequence, timestamp, .. } = *self.frontier.safe();
-        (sequence != self.committed.sequence).then_some(Offset { sequence, timestamp, ..self.committed })
+    fn is_awaited(&self) -> bool {
+        self.has_ended || self.recalled_at.is_some()
     }
 }
 
-pub type Held = Arc<Mutex<Progress>>;
+impl Progress<ShardSession> {
+    /// All that was read is safe and committed.
+    pub fn is_committed(&self) -> bool {
+        self.is_settled() && self.uncommitted().is_none()
+    }
+
+    pub fn note_end(&mut self, next: u64) {
+        self.end = Some(next);
+        self.detail.end_seen_at = Some(Instant::now());
+    }
+
+    fn uncommitted(&self) -> Option<Offset> {
+        let Offset { sequence, timestamp, .. } = self.safe();
+        self.committed.filter(|old| old.sequence != sequence).map(|old| Offset { sequence, timestamp, ..old })
+    }
+}
+
+/// Kept for the subscription and not for the source, which may be renamed.
+#[derive(Default, Serialize, Deserialize)]
+struct StartTimeRecord {
+    version: u32,
+    /// The last `startTime` that was honoured.
+    start_time: Option<Timestamp>,
+    /// Only the first release wrote it.
+    #[serde(skip_serializing)]
+    undo: Option<Undo<ShardSession>>,
+}
 
 /// Whoever changes sessions, offsets or the membership holds this, so that no two cross.
 #[derive(Default)]
@@ -74,64 +95,36 @@ pub struct Membership {
 pub struct Subscription {
     pub plan: Mutex<Arc<Plan>>,
     pub probe: Arc<Probe>,
-    /// Where resets are recorded.
-    pub journal: PathBuf,
+    pub start_time_path: PathBuf,
     pub membership: tokio::sync::Mutex<Membership>,
-    pub held: Mutex<BTreeMap<ShardId, Held>>,
-    /// No coordinator runs, and none may ever again.
-    pub is_retired: AtomicBool,
-    /// The coordinator has something to do.
-    pub attention: Notify,
-    pub changed: Notify,
+    /// The shards that are held.
+    pub shards: Arc<Inputs<ShardSession>>,
+}
+
+impl Checkpoint<Subscription> {
+    /// Resets the subscription to `startTime`, unless that was done for this value before. Blocks.
+    pub fn honour_start_time(&self) -> Result<(), Fault> {
+        let Some(time) = self.plan().start_time else { return Ok(()) };
+        if self.read_start_time_record()?.start_time != Some(time) {
+            let done = self.reset(ResetTarget::Time(time), true)?;
+            self.probe.announce(format_args!("reset {done}, for datahub.startTime"));
+            let record = StartTimeRecord { version: VERSION, start_time: Some(time), undo: None };
+            files::replace_json(&self.start_time_path, &record)
+                .context("write", self.start_time_path.display())?;
+        }
+        Ok(())
+    }
 }
 
 impl Subscription {
-    pub fn new(plan: Arc<Plan>, probe: Arc<Probe>, journal: PathBuf) -> Self {
-        Self {
-            plan: plan.into(),
-            probe,
-            journal,
-            membership: Default::default(),
-            held: Mutex::default(),
-            is_retired: false.into(),
-            attention: Notify::new(),
-            changed: Notify::new(),
-        }
-    }
-
     pub fn plan(&self) -> Arc<Plan> {
         self.plan.lock().clone()
     }
 
-    /// The held shards that `is_wanted` picks.
-    pub fn shards(&self, is_wanted: impl Fn(&Progress) -> bool) -> Vec<ShardId> {
-        self.held.lock().iter().filter(|(_, held)| is_wanted(&held.lock())).map(|(shard, _)| *shard).collect()
-    }
-
-    /// Whether `held` is still the session on its shard.
-    pub fn holds(&self, shard: ShardId, held: &Held) -> bool {
-        self.held.lock().get(&shard).is_some_and(|now| Arc::ptr_eq(now, held))
-    }
-
-    /// Notes a put that ends with the record `last`. Its receipt moves the safe position.
-    pub fn receipt(self: &Arc<Self>, held: &Held, last: Offset) -> Receipt {
-        let ticket = {
-            let mut progress = held.lock();
-            progress.read = last;
-            progress.frontier.issue()
-        };
-        let (subscription, held) = (self.clone(), held.clone());
-        Receipt::until_safe(move |is_safe| {
-            if !is_safe {
-                return;
-            }
-            let mut progress = held.lock();
-            progress.frontier.resolve(ticket, last);
-            if progress.frontier.is_settled() && (progress.has_ended || progress.recalled_at.is_some()) {
-                subscription.attention.notify_one();
-            }
-            subscription.changed.notify_one();
-        })
+    fn read_start_time_record(&self) -> Result<StartTimeRecord, Fault> {
+        let read =
+            files::read_versioned(&self.start_time_path, VERSION).and_then(|stored| Ok(stored.transpose()?));
+        read.map(Option::unwrap_or_default).context("read", self.start_time_path.display())
     }
 
     /// Commits what is safe. A shard whose session is over is let go, which is no failure.
@@ -139,8 +132,11 @@ impl Subscription {
         let is_over = |error: &Error| {
             [code::OFFSET_RESET, code::SESSION_CHANGED, code::SESSION_CLOSED].contains(&error.code())
         };
-        let due: Offsets = (self.held.lock().iter())
-            .filter_map(|(shard, held)| Some((*shard, held.lock().uncommitted()?)))
+        let due: Offsets = self
+            .shards
+            .all()
+            .iter()
+            .filter_map(|input| Some((input.key, input.lock().uncommitted()?)))
             .collect();
         match self.send_commit(due.clone()).await {
             Err(error) if is_over(&error) => {}
@@ -175,13 +171,13 @@ impl Subscription {
 
     /// Forgets the sessions. The coordinator opens new ones where it still should.
     pub fn release(&self, shards: &[ShardId]) {
-        self.held.lock().retain(|shard, _| !shards.contains(shard));
-        self.attention.notify_one();
+        self.shards.retain(|input| !shards.contains(&input.key));
+        self.shards.wake_reader();
     }
 
     /// Lets go of every shard and leaves the group. If that fails, the membership times out.
     pub async fn withdraw(&self, membership: &mut Membership) {
-        self.held.lock().clear();
+        self.shards.retain(|_| false);
         let plan = self.plan();
         if let Some(member) = membership.member.take()
             && let Err(error) = plan.client.leave(&plan.settings.subscription, &member).await
@@ -195,19 +191,48 @@ impl Subscription {
         if !offsets.is_empty() {
             plan.client.commit_offsets(&plan.settings.subscription, &offsets).await?;
         }
-        let held = self.held.lock();
-        for (progress, offset) in
-            offsets.iter().filter_map(|(shard, offset)| Some((held.get(shard)?, offset)))
-        {
-            progress.lock().committed = *offset;
+        for (shard, offset) in offsets {
+            if let Some(input) = self.shards.get(&shard) {
+                input.lock().committed = Some(offset);
+            }
         }
         Ok(())
     }
+
+    async fn shard_move(
+        &self,
+        shard: ShardId,
+        stored: Offset,
+        target: ResetTarget,
+        undo: &Undo<ShardSession>,
+    ) -> Result<Move<ShardSession>, Error> {
+        let (mut safe, mut read) = (stored, stored);
+        // For a shard that is held here, both may be ahead of what is committed.
+        if let Some(input) = self.shards.get(&shard)
+            && let progress = input.lock()
+            && progress.committed.is_some_and(|committed| committed.version == stored.version)
+        {
+            safe = progress.safe();
+            read = progress.read();
+        }
+        let located = locate(&self.plan(), shard, target, undo.get(&shard.to_string()).copied()).await?;
+        let to = located.kept(located.to);
+        let shown =
+            InputReset { input: format!("shard {shard}"), from: located.kept(read).next(), to: to.next() };
+        Ok(Move { key: shard, safe: located.kept(safe), to, shown })
+    }
 }
 
-impl Tracker for Subscription {
-    fn changed(&self) -> &Notify {
-        &self.changed
+impl CheckpointStore for Subscription {
+    type Input = ShardSession;
+    const IS_LOCAL: bool = false;
+
+    fn inputs(&self) -> &Inputs<ShardSession> {
+        &self.shards
+    }
+
+    fn subject(&self) -> String {
+        self.plan().subject()
     }
 
     fn save_interval(&self) -> Duration {
@@ -216,45 +241,63 @@ impl Tracker for Subscription {
     }
 
     fn save(&self) -> Result<(), Fault> {
-        let saving = async {
-            let membership = &mut *self.membership.lock().await;
-            self.commit(membership).await?;
-            // A reload has removed the source, so its shards are better off with the others.
-            if self.is_retired.load(Ordering::Acquire)
-                && self.shards(|progress| !progress.is_committed()).is_empty()
-            {
-                self.withdraw(membership).await;
-            }
-            Ok(())
-        };
+        let saving = async { self.commit(&mut *self.membership.lock().await).await };
         let saved = Handle::current().block_on(tokio::time::timeout(SAVE_DEADLINE, saving));
         (saved.unwrap_or_else(|late| Err(Error::Io(late.into()))))
-            .map_err(|error| error.fault("commit the offsets of", self.plan().subject()))
+            .map_err(|error| error.fault("commit the offsets of", self.subject()))
     }
 
-    fn close(&self) {
-        let leaving = async { self.withdraw(&mut *self.membership.lock().await).await };
-        let _ = Handle::current().block_on(tokio::time::timeout(SAVE_DEADLINE / 2, leaving));
-    }
-
-    fn positions(&self) -> Vec<Position> {
-        let held = self.held.lock();
-        let positions = held.iter().map(|(shard, held)| {
-            let progress = held.lock();
-            let (saved, read) = (progress.committed.next(), progress.read.next());
-            let end = progress.end.map(|(end, _)| end.max(read));
-            (
-                end.unwrap_or(read).saturating_sub(saved),
-                (shard, Position { saved, read, end, ..Position::default() }),
-            )
+    fn seek(&self, target: ResetTarget, undo: &Undo<ShardSession>) -> Result<Vec<Move<ShardSession>>, Fault> {
+        let plan = self.plan();
+        target.check_for_server().map_err(|cause| Fault::new("reset", plan.subject(), cause))?;
+        let moves = Handle::current().block_on(async {
+            let shards: Vec<_> = plan.client.shards().await?.shards.iter().map(|shard| shard.id).collect();
+            let offsets = plan.client.offsets(&plan.settings.subscription, &shards).await?;
+            let looks =
+                offsets.into_iter().map(|(shard, stored)| self.shard_move(shard, stored, target, undo));
+            futures_util::stream::iter(looks).buffered(PARALLEL_LOOKS).try_collect().await
         });
-        furthest_behind(positions, |(shard, position)| Position {
-            input: format!("shard {shard}"),
-            ..position
+        moves.map_err(|error: Error| error.fault("reset", plan.subject()))
+    }
+
+    fn apply(&self, moves: &[Move<ShardSession>]) -> Result<(), ApplyError> {
+        let plan = self.plan();
+        let offsets = moves.iter().map(|one| (one.key, one.to)).collect();
+        let applied = Handle::current().block_on(async {
+            let membership = &mut *self.membership.lock().await;
+            plan.client.reset_offsets(&plan.settings.subscription, &offsets).await?;
+            self.restart_inputs(moves);
+            self.withdraw(membership).await;
+            Ok(())
+        });
+        self.shards.wake_reader();
+        applied.map_err(|error| match error {
+            Error::Refused(_) => ApplyError::Refused(error.fault("reset", plan.subject())),
+            _ => ApplyError::Failed(error.fault("reset", plan.subject())),
         })
     }
 
-    fn reset(self: Arc<Self>) -> Option<Arc<dyn Reset>> {
-        (!self.is_retired.load(Ordering::Acquire)).then_some(self)
+    fn migrate_undo(&self) -> Result<Option<Undo<ShardSession>>, Fault> {
+        Ok(self.read_start_time_record()?.undo)
+    }
+
+    fn close(&self) -> Result<(), Fault> {
+        let saved = self.save();
+        let leaving = async { self.withdraw(&mut *self.membership.lock().await).await };
+        let _ = Handle::current().block_on(tokio::time::timeout(SAVE_DEADLINE / 2, leaving));
+        saved
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_frozen_record_opens_with_its_undo() {
+        let frozen = include_bytes!("../../../tests/frozen/datahub-resets-v1.json");
+        let record: StartTimeRecord = files::parse_versioned(frozen, VERSION).unwrap().unwrap();
+        assert_eq!(record.start_time, "2026-01-15T08:30:00Z".parse().ok());
+        assert_eq!(record.undo.unwrap()[&ShardId(0).to_string()], Offset::before(42, 1_768_465_800_123));
     }
 }

@@ -4,10 +4,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::*;
 use crate::channel::{BatchLimits, Channel, Fate, in_memory};
+use crate::checkpoint::Checkpoints;
 use crate::dirty::DirtyLog;
 use crate::event::Batch;
 use crate::lab::datahub::Emulator;
-use crate::source::{Outlet, Route, Shares, Trackers};
+use crate::source::{Outlet, Route, Shares};
 use crate::status::{Kind, Position, ResetTarget};
 use crate::testing;
 use crate::wire::datahub::{Record, Schema};
@@ -45,7 +46,7 @@ impl Fixture {
             probe,
             stop: CancellationToken::new(),
             dirty: DirtyLog::new(state.path().join("dirty"), 1 << 20),
-            trackers: Arc::new(Trackers::new(state.path().to_owned())),
+            checkpoints: Checkpoints::new("a1", state.path()),
         };
         let keys = format!("datahub.subId=lab\ndatahub.batchSize=10\ndatahub.batchTimeout=0\n{settings}");
         tokio::spawn(testing::plan(&TYPE, &(emulator.settings() + &keys)).run(context.clone()));
@@ -70,7 +71,7 @@ impl Fixture {
     }
 
     async fn expect_position(&self, is_reached: impl Fn(&Position) -> bool) {
-        let positions = || self.context.trackers.positions(&self.context.probe);
+        let positions = || self.context.checkpoints.positions(&self.context.probe);
         let deadline = tokio::time::Instant::now() + TEST_TIMEOUT;
         while !positions().iter().any(&is_reached) {
             assert!(tokio::time::Instant::now() < deadline, "it stays at {:?}", positions());
@@ -80,9 +81,11 @@ impl Fixture {
 
     /// Previews a reset and applies it. Gives the old and the new position.
     async fn reset(&self, target: ResetTarget) -> Result<(u64, u64), Fault> {
-        let reset = self.context.trackers.reset(&self.context.probe).unwrap();
-        let preview = reset.preview(target).await?;
-        assert_eq!(reset.apply(target).await?, preview);
+        let checkpoint = self.context.checkpoints.of(&self.context.probe).unwrap();
+        let [preview, done] =
+            blocking(move || [false, true].map(|applies| checkpoint.reset(target, applies))).await;
+        let preview = preview?;
+        assert_eq!(done?, preview);
         Ok((preview.inputs[0].from, preview.inputs[0].to))
     }
 }

@@ -11,9 +11,8 @@ use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::types::Value;
 use apache_avro::{Codec, Schema};
 
-use super::content::Content;
-use super::deserializer::Deserializer;
-use super::{SchemaHeader, Spooldir};
+use super::content::{Content, Deserializer};
+use super::settings::{SchemaHeader, Spooldir};
 use crate::event::{Batch, BatchView, Headers};
 use crate::source::mark::Mark;
 

@@ -5,6 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 
 use flate2::read::MultiGzDecoder;
 
+use crate::event::Batch;
 use crate::files::read_at;
 use crate::source::mark::Mark;
 
@@ -86,5 +87,17 @@ impl<'a> Content<'a> {
         }
         self.start += length;
         self.mark
+    }
+}
+
+/// Cuts a content into events.
+pub trait Deserializer {
+    /// The next events and the mark after them, or `None` at the end. Events before a bad place
+    /// are given first, and the error, which names the offset, on the next call.
+    fn next_batch(&mut self) -> io::Result<Option<(Batch, Mark)>>;
+
+    /// What the operator should know of how the file was read.
+    fn remark(&self) -> Option<String> {
+        None
     }
 }

@@ -4,22 +4,11 @@ use std::fs::File;
 use std::io;
 
 use super::avro::AvroReader;
-use super::content::{self, Content};
+use super::content::{self, Content, Deserializer};
 use super::lines::LineReader;
-use super::{Format, Spooldir};
+use super::settings::{Format, Spooldir};
 use crate::event::{Batch, Event, Headers};
 use crate::source::mark::Mark;
-
-pub trait Deserializer {
-    /// The next events and the mark after them, or nothing at the end. Events before a bad place
-    /// are given first, and the error, which names the offset, on the next call.
-    fn next_batch(&mut self) -> io::Result<Option<(Batch, Mark)>>;
-
-    /// What the operator should know of how the file was read.
-    fn remark(&self) -> Option<String> {
-        None
-    }
-}
 
 impl Spooldir {
     pub fn unpacks(&self, file: &File) -> io::Result<bool> {

@@ -3,9 +3,8 @@
 use std::borrow::Cow;
 use std::io;
 
-use super::Spooldir;
-use super::content::Content;
-use super::deserializer::Deserializer;
+use super::content::{Content, Deserializer};
+use super::settings::Spooldir;
 use crate::event::{Batch, BatchBuilder, Headers};
 use crate::format::{Joined, Multiline};
 use crate::java::Charset;

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, Metadata};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::{ConsumeOrder, Spooldir};
+use super::settings::{ConsumeOrder, Spooldir};
 use crate::fault::{Fault, FaultContext};
+use crate::source::directories::ListErrors;
 
 /// Changes whenever a file is written to or replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,25 +34,28 @@ pub struct Listing {
     /// Relative to the spool directory, in the order in which they are to be read.
     pub files: Vec<(PathBuf, Stamp)>,
     /// Of the directories below that could not be listed.
-    pub faults: Vec<Fault>,
+    pub errors: ListErrors,
+    /// Files that were renamed as done, under their former names. Only a reset asks for them.
+    pub renamed: Option<Vec<(PathBuf, Stamp)>>,
 }
 
 impl Spooldir {
-    pub fn list(&self) -> Result<Listing, Fault> {
-        let mut listing = Listing::default();
+    pub fn list(&self, with_renamed: bool) -> Result<Listing, Fault> {
+        let mut listing = Listing { renamed: with_renamed.then(Vec::new), ..Listing::default() };
         fs::read_dir(self.directory()).context("list", self.directory().display())?;
         let matching = self
             .directories
-            .walk(&mut listing.faults)
+            .walk(&mut listing.errors)
             .into_iter()
             .filter(|path| self.directories.matches(path));
         // A set, since a recursive search can come to a directory that a wildcard has found too.
         let mut directories: BTreeSet<PathBuf> =
             matching.filter_map(|path| Some(path.strip_prefix(self.directory()).ok()?.to_owned())).collect();
         while let Some(directory) = directories.pop_first() {
-            match self.list_directory(&directory, &mut listing) {
+            let path: PathBuf = self.directory().join(&directory).components().collect();
+            match self.list_directory(&path, &directory, &mut listing) {
                 Ok(below) => directories.extend(below),
-                Err(fault) => listing.faults.push(fault),
+                Err(error) => drop(listing.errors.insert(path, error)),
             }
         }
         let files = &mut listing.files;
@@ -64,11 +69,15 @@ impl Spooldir {
 
     /// Adds the files, and returns the directories to go into. Links to directories are not
     /// followed, so there can be no cycle.
-    fn list_directory(&self, relative: &Path, listing: &mut Listing) -> Result<Vec<PathBuf>, Fault> {
-        let directory: PathBuf = self.directory().join(relative).components().collect();
+    fn list_directory(
+        &self,
+        directory: &Path,
+        relative: &Path,
+        listing: &mut Listing,
+    ) -> io::Result<Vec<PathBuf>> {
         let mut below = Vec::new();
-        for entry in fs::read_dir(&directory).context("list", directory.display())? {
-            let entry = entry.context("list", directory.display())?;
+        for entry in fs::read_dir(directory)? {
+            let entry = entry?;
             let name = entry.file_name();
             let text = name.to_string_lossy();
             if text.starts_with('.') || self.ignore.matches(&text) {
@@ -78,11 +87,17 @@ impl Spooldir {
                 if self.recursive && entry.path() != self.tracker_directory {
                     below.push(relative.join(&name));
                 }
-            } else if !text.ends_with(&self.suffix)
-                && self.include.matches(&text)
+                continue;
+            }
+            let (files, name) = match (text.strip_suffix(&self.suffix), &mut listing.renamed) {
+                (None, _) => (&mut listing.files, name.as_os_str()),
+                (Some(former), Some(renamed)) => (renamed, former.as_ref()),
+                (Some(_), None) => continue,
+            };
+            if self.include.matches(&name.to_string_lossy())
                 && let Some(metadata) = fs::metadata(entry.path()).ok().filter(Metadata::is_file)
             {
-                listing.files.push((relative.join(&name), Stamp::of(&metadata)));
+                files.push((relative.join(name), Stamp::of(&metadata)));
             }
         }
         Ok(below)

@@ -6,11 +6,12 @@ use std::io;
 use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
 
-use super::Plan;
-use super::positions::{FileId, Saved};
+use super::file::FileId;
+use super::plan::Plan;
+use super::positions::Saved;
 use crate::event::Headers;
-use crate::fault::Fault;
 use crate::files::{self, read_at};
+use crate::source::directories::ListErrors;
 use crate::source::mark::Mark;
 
 /// A regular file that matches a pattern, or that did under another name.
@@ -22,9 +23,9 @@ pub struct Listed {
 }
 
 impl Plan {
-    /// Those to watch. The ones that could not be searched for more go to `faults`.
-    pub fn directories(&self, faults: &mut Vec<Fault>) -> HashSet<PathBuf> {
-        self.groups.iter().flat_map(|group| group.pattern.directory.walk(faults)).collect()
+    /// Those to watch. The ones that could not be searched for more go to `errors`.
+    pub fn directories(&self, errors: &mut ListErrors) -> HashSet<PathBuf> {
+        self.groups.iter().flat_map(|group| group.pattern.directory.walk(errors)).collect()
     }
 
     pub fn has_wildcards(&self) -> bool {

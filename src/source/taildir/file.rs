@@ -1,34 +1,82 @@
 //! Reading the next lines of one file.
 
-use std::fs::File;
-use std::io;
-use std::path::PathBuf;
+use std::fs::{File, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
-
-use parking_lot::Mutex;
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::{fmt, io};
 
 use super::joining::{self, Held};
-use super::positions::{FileId, Progress};
-use super::{Plan, Taildir};
+use super::plan::{Plan, Taildir};
+use crate::checkpoint::{Input, InputKind};
 use crate::event::{Batch, BatchView, Headers};
-use crate::files::read_at;
+use crate::files::{if_present, read_at};
 use crate::source::mark::Mark;
+use crate::status::FaultHandle;
 
 const MIN_READ: usize = 4 << 10;
 const MAX_READ: usize = 1 << 20;
 /// This many NUL bytes at the start are taken for a hole even if we saw no truncation.
 const CERTAIN_HOLE: u64 = 64;
 
+/// What a file is known by. The time of birth, where the file system keeps it, tells apart two
+/// files that had the same inode in turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FileId {
+    pub device: u64,
+    pub inode: u64,
+    pub born: Option<u64>,
+}
+
+impl FileId {
+    pub fn of(metadata: &Metadata) -> Self {
+        let born = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        Self {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+            born: born.map(|since| since.as_nanos() as u64),
+        }
+    }
+
+    /// Returns `None` if the name has gone, or has passed to another file.
+    pub fn open(self, path: &Path) -> io::Result<Option<File>> {
+        let Some(handle) = if_present(File::open(path))? else { return Ok(None) };
+        Ok((Self::of(&handle.metadata()?) == self).then_some(handle))
+    }
+}
+
+/// Without the device, whose number can change when the host restarts.
+impl fmt::Display for FileId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.inode, self.born.unwrap_or(0))
+    }
+}
+
+/// The last path under which a file matched a pattern.
+pub struct FileName(pub PathBuf);
+
+impl InputKind for FileName {
+    type Key = FileId;
+    type Position = Mark;
+
+    fn offset(mark: Mark) -> u64 {
+        mark.offset
+    }
+
+    fn name(&self, _: &FileId) -> String {
+        self.0.display().to_string()
+    }
+}
+
 pub struct TailedFile {
-    pub id: FileId,
+    pub input: Arc<Input<FileName>>,
     /// Absent once it is deleted, or moved out of the watched directories.
     pub location: Option<PathBuf>,
     /// Whether it has lost its place in the patterns, and is only being read to its end.
     pub departed: bool,
     pub headers: Headers,
     pub handle: Option<File>,
-    pub progress: Arc<Mutex<Progress>>,
     /// Where reading goes on.
     pub mark: Mark,
     /// Size and time of the last change, as last seen.
@@ -37,12 +85,12 @@ pub struct TailedFile {
     /// What it held when it was rotated, which comes before anything in the file that replaced it.
     pub owed_until: u64,
     pub is_queued: bool,
-    pub has_fault: bool,
+    pub fault: FaultHandle,
     pub held: Option<Held>,
     /// No line ends between the mark and here.
     searched_until: u64,
     in_overlong_line: bool,
-    was_truncated: bool,
+    pub was_truncated: bool,
     usual_line_bytes: usize,
 }
 
@@ -64,20 +112,20 @@ pub enum Found {
 }
 
 impl TailedFile {
-    pub fn new(id: FileId, mark: Mark, progress: Arc<Mutex<Progress>>) -> Self {
+    pub fn new(input: Arc<Input<FileName>>, fault: FaultHandle) -> Self {
+        let mark = input.lock().read();
         Self {
-            id,
+            input,
             location: None,
             departed: false,
             headers: Headers::default(),
             handle: None,
-            progress,
             mark,
             stamp: (mark.offset, None),
             last_activity: Instant::now(),
             owed_until: 0,
             is_queued: false,
-            has_fault: false,
+            fault,
             held: None,
             searched_until: 0,
             in_overlong_line: false,
@@ -86,11 +134,14 @@ impl TailedFile {
         }
     }
 
+    pub fn name(&self) -> PathBuf {
+        self.input.lock().detail.0.clone()
+    }
+
     /// Leaves the handle absent if the name has passed to another file since it was listed.
     pub fn open(&mut self) -> io::Result<()> {
         if let (None, Some(location)) = (&self.handle, &self.location) {
-            let Some(handle) = crate::files::if_present(File::open(location))? else { return Ok(()) };
-            self.handle = (FileId::of(&handle.metadata()?) == self.id).then_some(handle);
+            self.handle = self.input.key.open(location)?;
         }
         Ok(())
     }
@@ -99,16 +150,18 @@ impl TailedFile {
         self.mark = end;
         self.in_overlong_line = in_overlong_line;
         self.last_activity = Instant::now();
-        self.progress.lock().read = end.offset;
         self.held = None;
     }
 
-    pub fn start_over(&mut self) {
-        self.advance(Mark::default(), false);
-        self.searched_until = 0;
-        self.owed_until = 0;
-        self.was_truncated = true;
-        self.progress.lock().frontier.reset(Mark::default());
+    /// Goes to where a truncation, a reset or a dropped receipt has moved the input, if one has.
+    pub fn follow_move(&mut self) {
+        let mut progress = self.input.lock();
+        if progress.has_moved() {
+            let mark = progress.resume();
+            drop(progress);
+            self.advance(mark, false);
+            self.searched_until = 0;
+        }
     }
 
     /// With `is_finished`, bytes after the last line feed count as a line.
@@ -125,7 +178,7 @@ impl TailedFile {
     fn read_from(&mut self, file: &File, plan: &Plan, is_finished: bool) -> io::Result<Found> {
         let settings = &plan.settings;
         let size = file.metadata()?.len();
-        self.progress.lock().size = size;
+        self.input.lock().end = Some(size);
         let has_held = self.held.as_ref().map_or(Ok(true), |held| held.end.holds(file))?;
         if size < self.mark.offset || !has_held {
             return Ok(Found::OtherContent);
@@ -171,9 +224,8 @@ impl TailedFile {
         loop {
             let is_all = mark.offset + bytes.len() as u64 >= size;
             let headers_at = |index: usize| self.headers_at(mark.offset + index as u64, settings);
-            let (mut batch, mut length, last) =
-                joining::join(&bytes, is_all && is_finished, rule, settings, headers_at);
-            if batch.is_empty() && !is_all {
+            let (mut events, last) = joining::join(&bytes, is_all && is_finished, rule, settings, headers_at);
+            if events.batch.is_empty() && !is_all {
                 let more = read_at(file, mark.offset + bytes.len() as u64, bytes.len())?;
                 if more.is_empty() {
                     return Ok(Found::OtherContent);
@@ -181,17 +233,17 @@ impl TailedFile {
                 bytes.extend(more);
                 continue;
             }
-            if batch.is_empty() {
+            if events.batch.is_empty() {
                 let until = quiet_at.unwrap_or_else(|| Instant::now() + settings.multiline_timeout.0);
                 if !is_finished && Instant::now() < until {
-                    let (event, end) = (last.0, mark.after(&bytes[..last.1]));
-                    self.held = Some(Held { event, end, until, file_size: size });
+                    let end = mark.after(&bytes[..last.end]);
+                    self.held = Some(Held { event: last.batch, end, until, file_size: size });
                     return Ok(Found::Nothing);
                 }
-                (batch, length) = last;
+                events = last;
             }
-            self.usual_line_bytes = length.div_ceil(batch.len().max(1));
-            return Ok(Found::Lines { batch, end: mark.after(&bytes[..length]) });
+            self.usual_line_bytes = events.end.div_ceil(events.batch.len().max(1));
+            return Ok(Found::Lines { batch: events.batch, end: mark.after(&bytes[..events.end]) });
         }
     }
 

@@ -5,7 +5,7 @@
 
 use std::time::Instant;
 
-use super::Taildir;
+use super::plan::Taildir;
 use crate::event::{Batch, BatchBuilder, Event, Headers};
 use crate::format::{Joined, Multiline};
 use crate::source::mark::Mark;
@@ -21,15 +21,21 @@ pub struct Held {
     pub file_size: u64,
 }
 
-/// Gives the whole events at the start of `bytes` and their length, and then the event after them
-/// with the length up to its end. With `is_finished`, bytes after the last line feed count as a line.
+pub struct Events {
+    pub batch: Batch,
+    /// Where the last of them ends in the bytes that were joined.
+    pub end: usize,
+}
+
+/// Returns the whole events at the start of `bytes`, and the event after them as far as it goes.
+/// With `is_finished`, bytes after the last line feed count as a line.
 pub fn join(
     bytes: &[u8],
     is_finished: bool,
     rule: &Multiline,
     settings: &Taildir,
     headers_at: impl Fn(usize) -> Headers,
-) -> (Batch, usize, (Batch, usize)) {
+) -> (Events, Events) {
     let (mut batch, mut event, mut start, mut at) = (BatchBuilder::default(), Joined::default(), 0, 0);
     while batch.len() < settings.batch_size.0 && at < bytes.len() {
         let end = memchr::memchr(b'\n', &bytes[at..]).map(|length| at + length);
@@ -52,5 +58,5 @@ pub fn join(
         }
     }
     let last = Batch::of_events([Event { headers: &headers_at(start), body: &event.body }].into_iter());
-    (batch.finish(), start, (last, at))
+    (Events { batch: batch.finish(), end: start }, Events { batch: last, end: at })
 }

@@ -1,20 +1,20 @@
 use std::io::Write;
+use std::path::PathBuf;
 
-use parking_lot::Mutex;
 use proptest::prelude::*;
 
-use super::file::{Found, TailedFile};
-use super::positions::{FileId, Progress};
+use super::file::{FileId, FileName, Found, TailedFile};
 use super::*;
-use crate::source::frontier::Frontier;
+use crate::checkpoint::{Inputs, Origin};
 use crate::source::mark::Mark;
-use crate::testing::{seeded, with_section};
+use crate::status::Kind;
+use crate::testing::{probe, seeded, with_section};
 
 /// Reads all that is there from `mark` on, as a new run would, and moves the mark.
 fn read_on(plan: &Plan, file: &std::fs::File, mark: &mut Mark, is_finished: bool) -> Vec<String> {
-    let progress = Progress { name: PathBuf::new(), frontier: Frontier::new(*mark), read: 0, size: 0 };
-    let mut tailed =
-        TailedFile::new(FileId::of(&file.metadata().unwrap()), *mark, Arc::new(Mutex::new(progress)));
+    let id = FileId::of(&file.metadata().unwrap());
+    let input = Inputs::new(Default::default()).add(id, *mark, Origin::New, FileName(PathBuf::new()));
+    let mut tailed = TailedFile::new(input, probe(Kind::Source).fault_handle());
     tailed.handle = Some(file.try_clone().unwrap());
     let mut bodies = Vec::new();
     while let Found::Lines { batch, end } = tailed.read(plan, is_finished).unwrap() {

@@ -1,70 +1,89 @@
 //! Reads the trail on a thread of its own, and puts what the handler makes of it.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
 
-use super::TrailSource;
-use super::checkpoint::Checkpoint;
+use super::plan::TrailSource;
+use super::position_file::PositionFile;
 use crate::cdc::handler::{Handler, HandlerNotice, Output};
 use crate::cdc::trail::{Reader, Step};
-use crate::channel::Receipt;
+use crate::checkpoint::CheckpointStore;
 use crate::fault::{Fault, FaultContext};
 use crate::source::Context;
 use crate::source::watch::DirectoryWatch;
+use crate::status::TableCounts;
 
 /// How long the end of the trail goes unchecked if no change is reported, as on a network file system.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
-const SETTLE_INTERVAL: Duration = Duration::from_millis(20);
 
-pub fn run(source: &TrailSource, checkpoint: &Arc<Checkpoint>, context: &Context) -> Result<(), Fault> {
+pub fn run(source: &TrailSource, positions: &PositionFile, context: &Context) -> Result<(), Fault> {
     let mut watch = DirectoryWatch::new(context.probe.clone());
     while !context.stop.is_cancelled() {
-        let resets = checkpoint.epoch.subscribe();
-        let (epoch, handler) = (*resets.borrow(), Handler::new(source.handler.clone()));
-        let mut pass = Pass { source, checkpoint, context, resets, epoch, handler, is_started: false };
-        let read = pass.read(&mut watch);
-        // What lies before a fault is delivered.
-        if read.is_err() {
-            pass.handler.flush(None);
-            pass.put();
+        let handler = Handler::new(source.handler.clone());
+        let mut pass = Pass {
+            source,
+            positions,
+            context,
+            wakeups: positions.inputs().wakeups(),
+            handler,
+            is_started: false,
+        };
+        match pass.read(&mut watch) {
+            Ok(()) => {}
+            Err(Halt::Interrupted) => continue,
+            Err(Halt::Fault(fault)) => {
+                // What lies before a fault is delivered.
+                pass.handler.flush(None);
+                let _ = pass.put();
+                if !source.until_end {
+                    return Err(fault);
+                }
+                context.probe.run_fault().raise(fault);
+            }
         }
-        match read {
-            Ok(None) => continue,
-            Ok(Some(())) => {}
-            Err(fault) if source.until_end => context.probe.raise(fault),
-            Err(fault) => return Err(fault),
-        }
-        if pass.settle().is_some() {
+        if pass.wait_until_safe().is_ok() {
             break;
         }
     }
     Ok(())
 }
 
-/// Reading from one position on. A method returns `None` once the source is stopped or reset.
+/// Why a pass has ended before the trail did.
+enum Halt {
+    /// The source was stopped, or its position was moved.
+    Interrupted,
+    Fault(Fault),
+}
+
+impl From<Fault> for Halt {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+/// Reading from one position on.
 struct Pass<'a> {
     source: &'a TrailSource,
-    checkpoint: &'a Arc<Checkpoint>,
+    positions: &'a PositionFile,
     context: &'a Context,
-    resets: watch::Receiver<u64>,
-    epoch: u64,
+    wakeups: watch::Receiver<()>,
     handler: Handler,
     is_started: bool,
 }
 
 impl Pass<'_> {
-    fn read(&mut self, watch: &mut DirectoryWatch) -> Result<Option<()>, Fault> {
+    fn read(&mut self, watch: &mut DirectoryWatch) -> Result<(), Halt> {
         let TrailSource { trail, handler, batch_size, until_end, .. } = self.source;
         let probe = &self.context.probe;
-        let from = self.checkpoint.position()?;
+        let read = self.positions.input.lock().resume();
+        let from = self.positions.or_start(read)?;
         let mut reader =
             Reader::open(trail, from, handler.replicat.definitions.clone()).map_err(|mut fault| {
                 if from.file_created.is_some() {
                     fault.cause += &format!(
                         "; reset the source, or remove {} to read all anew",
-                        self.checkpoint.path.display()
+                        self.positions.path.display()
                     );
                 }
                 fault
@@ -77,8 +96,8 @@ impl Pass<'_> {
                     self.handler
                         .handle(&change)
                         .map_err(|cause| trail.fault(change.record.position.place, cause))?;
-                    if self.handler.is_full(*batch_size) && self.put().is_none() {
-                        return Ok(None);
+                    if self.handler.is_full(*batch_size) {
+                        self.put()?;
                     }
                     continue;
                 }
@@ -95,10 +114,8 @@ impl Pass<'_> {
                 Step::Passed => continue,
                 Step::End(position) => position,
             };
-            self.handler.flush(end.filter(|end| !self.checkpoint.is_at(*end)));
-            if self.put().is_none() {
-                return Ok(None);
-            }
+            self.handler.flush(end.filter(|end| self.positions.input.lock().read() != Some(*end)));
+            self.put()?;
             let reached = reader.ahead().position();
             // The check lists the directory, so it is left out for as long as the trail grows.
             if last_end.replace(reached).is_none_or(|last| last == reached) {
@@ -109,7 +126,7 @@ impl Pass<'_> {
                 self.report_maps();
                 self.report_remainder(&reader);
                 trail.check_finished()?;
-                return Ok(Some(()));
+                return Ok(());
             }
             // One more look follows, since a load may have added its last rows just before it let go of the file.
             if *until_end && !reader.ahead().is_being_written() {
@@ -117,9 +134,7 @@ impl Pass<'_> {
                 continue;
             }
             has_reported_maps = has_reported_maps || *until_end || self.report_maps();
-            if self.wait_for(tokio::time::timeout(POLL_INTERVAL, watch.changed())).is_none() {
-                return Ok(None);
-            }
+            let _ = self.wait_for(tokio::time::timeout(POLL_INTERVAL, watch.changed()))?;
             watch.take();
         }
     }
@@ -131,7 +146,7 @@ impl Pass<'_> {
         }
     }
 
-    fn put(&mut self) -> Option<()> {
+    fn put(&mut self) -> Result<(), Halt> {
         let Context { probe, outlet, .. } = self.context;
         for notices in self.handler.take_notices() {
             match notices {
@@ -146,30 +161,34 @@ impl Pass<'_> {
         self.start();
         if batch.is_empty() {
             self.wait_for(probe.unpaused())?;
-            return self.checkpoint.advance(self.epoch, end, counts).map(Receipt::resolve);
+            self.positions.input.receipt(Some(end)).ok_or(Halt::Interrupted)?.resolve();
+        } else {
+            let admitted = self.wait_for(outlet.admit(batch))?;
+            admitted.commit(Some(self.positions.input.receipt(Some(end)).ok_or(Halt::Interrupted)?));
         }
-        let admitted = self.wait_for(outlet.admit(batch))?;
-        admitted.commit(Some(self.checkpoint.advance(self.epoch, end, counts)?));
-        Some(())
+        let now = jiff::Timestamp::now().as_millisecond();
+        for (table, counts) in counts {
+            let lag_millis = counts.last_at.and_then(|at| u64::try_from(now - at.as_millisecond()).ok());
+            probe.count_table(table, &TableCounts { lag_millis, ..counts });
+        }
+        Ok(())
     }
 
-    fn settle(&self) -> Option<()> {
-        self.wait_for(async {
-            while !self.checkpoint.is_settled() {
-                tokio::time::sleep(SETTLE_INTERVAL).await;
-            }
-        })
+    fn wait_until_safe(&self) -> Result<(), Halt> {
+        self.positions.input.lock().detail.is_finishing = true;
+        self.wait_for(self.wakeups.clone().wait_for(|()| self.positions.input.lock().is_settled())).map(drop)
     }
 
-    fn wait_for<T>(&self, future: impl Future<Output = T>) -> Option<T> {
-        let mut resets = self.resets.clone();
-        self.context.block_on(async {
+    fn wait_for<T>(&self, future: impl Future<Output = T>) -> Result<T, Halt> {
+        let mut wakeups = self.wakeups.clone();
+        let waited = self.context.block_on(async {
             tokio::select! {
                 biased;
-                _ = resets.wait_for(|epoch| *epoch != self.epoch) => None,
+                _ = wakeups.wait_for(|()| self.positions.input.lock().has_moved()) => None,
                 value = future => Some(value),
             }
-        })?
+        });
+        waited.flatten().ok_or(Halt::Interrupted)
     }
 
     /// Gives whether there was one to report.

@@ -178,7 +178,8 @@ fn a_saved_position_is_behind_once_what_was_read_has_waited_five_minutes() {
         let (mut snapshot, mut verdict) = (flowing_snapshot(), Verdict::default());
         for &(age, saved, read) in steps {
             snapshot.taken_at = ago(age);
-            snapshot.sources[0].positions = vec![Position { input: "a.log".into(), saved, read, end: None }];
+            snapshot.sources[0].positions =
+                vec![Position { input: "a.log".into(), saved, read, ..Position::default() }];
             verdict = judge(&snapshot, &verdict);
         }
         verdict.diagnoses.pop().map(|found| found.cause)

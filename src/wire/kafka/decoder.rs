@@ -22,7 +22,7 @@ pub struct Decoder {
 
 impl Decoder {
     /// Gives the headers and the body. A value that is no event fails, with the record's place and the reason.
-    pub(super) fn decode<'a>(
+    pub fn decode<'a>(
         &self,
         record: &'a BorrowedMessage,
         topic: &str,

@@ -9,17 +9,20 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
+use tokio::sync::watch;
 
+use crate::checkpoint::{Checkpoint, CheckpointStore, ClaimRequest, StateKind};
 use crate::dirty::DirtyEvent;
 use crate::event::{Batch, Event};
-use crate::fault::Fault;
+use crate::fault::{Fault, FaultContext};
+use crate::source::Context;
+use crate::source::directories::PathFaults;
+use crate::source::mark::Mark;
 use crate::source::outlet::Admitted;
-use crate::source::taildir::Plan;
-use crate::source::taildir::file::{Found, TailedFile};
-use crate::source::taildir::positions::{FileId, Positions};
-use crate::source::tracker::Tracker;
+use crate::source::taildir::file::{FileId, Found, TailedFile};
+use crate::source::taildir::plan::Plan;
+use crate::source::taildir::positions::{Positions, Saved};
 use crate::source::watch::DirectoryWatch;
-use crate::source::{Context, Source};
 use crate::text;
 
 /// How long one file is read while others wait.
@@ -30,28 +33,30 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(20);
 const ROTATION_GRACE: Duration = Duration::from_secs(5);
 
 pub fn run(plan: &Plan, context: &Context) -> Result<(), Fault> {
+    let Context { probe, checkpoints, .. } = context;
+    let (path, is_default) = (&plan.position_file, plan.settings.position_file.is_none());
+    let request = ClaimRequest { path, kind: StateKind::File, is_default, target: plan.patterns() };
+    let claim = checkpoints.owners.claim(probe, request)?;
     let mut is_first_start = false;
-    let key = format!("TAILDIR {}", plan.position_file.display());
-    let positions = context.trackers.resume(key, &context.probe, || {
+    let positions = checkpoints.open(probe, format!("TAILDIR {}", claim.path.display()), |inputs| {
         is_first_start = true;
-        Positions::load(&plan.position_file, &context.probe)
+        Positions::load(claim, path, &checkpoints.owners, inputs, probe)
     })?;
     *positions.save_interval.lock() = plan.settings.save_interval.0;
     let mut files = positions.files.lock();
+    // A file that new patterns leave out is put aside here, or it would be taken for a rotated one.
+    for (id, file) in files.extract_if(|_, file| plan.group_of(&file.name()).is_none()) {
+        let mut saved = positions.saved.lock();
+        saved.entry(id.inode).or_default().push(Saved::of(&file.input));
+        positions.inputs().forget(&id);
+    }
     for file in files.values_mut() {
         file.is_queued = false;
         file.stamp.1 = None;
-        file.headers = plan.headers_of(&file.progress.lock().name);
+        file.fault = probe.fault_handle();
+        file.headers = plan.headers_of(&file.name());
     }
-    // A file that new patterns leave out is dropped here, or it would be taken for a rotated one.
-    files.retain(|&id, file| {
-        let is_wanted = plan.group_of(&file.progress.lock().name).is_some();
-        if !is_wanted {
-            positions.forget(id);
-        }
-        is_wanted
-    });
-    context.started(format_args!("following {}", plan.target()));
+    context.started(format_args!("following {}", plan.patterns()));
     let open = files.iter().filter(|(_, file)| file.handle.is_some()).map(|(&id, _)| id).collect();
     let mut reader = Reader {
         plan,
@@ -63,6 +68,9 @@ pub fn run(plan: &Plan, context: &Context) -> Result<(), Fault> {
         open,
         max_open: max_open_files(),
         watch: DirectoryWatch::new(context.probe.clone()),
+        wakeups: positions.inputs().wakeups(),
+        list_faults: PathFaults::default(),
+        open_faults: PathFaults::default(),
         watched: HashMap::new(),
         holding: HashMap::new(),
         skip_to_end: is_first_start && plan.settings.skip_to_end,
@@ -85,7 +93,7 @@ fn max_open_files() -> usize {
 struct Reader<'a> {
     plan: &'a Plan,
     context: &'a Context,
-    positions: &'a Positions,
+    positions: &'a Checkpoint<Positions>,
     files: &'a mut HashMap<FileId, TailedFile>,
     by_path: HashMap<PathBuf, FileId>,
     ready: VecDeque<FileId>,
@@ -93,6 +101,11 @@ struct Reader<'a> {
     open: HashSet<FileId>,
     max_open: usize,
     watch: DirectoryWatch,
+    /// Changes when a reset or a dropped receipt has moved a file.
+    wakeups: watch::Receiver<()>,
+    list_faults: PathFaults,
+    /// Of the files that could not be examined yet.
+    open_faults: PathFaults,
     /// A directory that is deleted and made again needs a new watch.
     watched: HashMap<PathBuf, FileId>,
     /// When the files that hold back a joined event will have been quiet for long enough.
@@ -120,6 +133,12 @@ impl<'a> Reader<'a> {
         if changes.needs_listing || unknown > 0 {
             self.next_listing = self.next_listing.min(self.earliest_listing);
         }
+        if self.wakeups.has_changed().unwrap_or(false) {
+            self.wakeups.mark_unchanged();
+            for id in self.positions.inputs().keys(|progress| progress.has_moved()) {
+                self.enqueue(id);
+            }
+        }
         let now = Instant::now();
         if now >= self.next_listing {
             self.list();
@@ -133,7 +152,11 @@ impl<'a> Reader<'a> {
     /// Resolves when it is time to look around.
     async fn next_change(&self) {
         let deadline = self.holding.values().copied().fold(self.next_listing, Instant::min);
-        let _ = tokio::time::timeout_at(deadline.into(), self.watch.changed()).await;
+        let mut wakeups = self.wakeups.clone();
+        tokio::select! {
+            _ = tokio::time::timeout_at(deadline.into(), self.watch.changed()) => {}
+            _ = wakeups.changed() => {}
+        }
     }
 
     /// Files come and go while a full channel is waited for, and each needs its handle and position in
@@ -206,17 +229,11 @@ impl<'a> Reader<'a> {
             self.close_waiting_files();
         }
         // It counts as queued during its turn, which keeps its handle open.
-        let Some(name) = self.files.get(&id).map(|file| file.progress.lock().name.clone()) else { return };
+        let Some(name) = self.files.get(&id).map(TailedFile::name) else { return };
         let read = self.read_turn(id, &name);
         let Some(file) = self.files.get_mut(&id) else { return };
         file.is_queued = false;
-        if std::mem::replace(&mut file.has_fault, read.is_err()) && read.is_ok() {
-            self.context.probe.clear(|fault| Path::new(&fault.target) == name);
-        }
-        let has_more = read.unwrap_or_else(|error| {
-            self.context.probe.raise(Fault::io("read", name.display(), &error));
-            false
-        });
+        let has_more = file.fault.set(read.context("read", name.display())).unwrap_or(false);
         if self.open.len() < self.max_open {
             self.open.insert(id);
         } else if !self.open.contains(&id) && file.location.is_some() {
@@ -232,6 +249,7 @@ impl<'a> Reader<'a> {
         let (plan, context, started) = (self.plan, self.context, Instant::now());
         for _ in 0..plan.settings.max_batch_count.0 {
             let Some(file) = self.files.get_mut(&id) else { return Ok(false) };
+            file.follow_move();
             file.open()?;
             let is_finished = file.departed && file.last_activity + ROTATION_GRACE <= started;
             match file.read(plan, false).and_then(|found| match found {
@@ -241,13 +259,15 @@ impl<'a> Reader<'a> {
                 Found::Lines { batch, end } => {
                     let Some(admitted) = self.admit(batch) else { break };
                     let Some(file) = self.files.get_mut(&id) else { return Ok(false) };
-                    admitted.commit(Some(self.positions.receipt(&file.progress, end)));
-                    file.advance(end, false);
+                    if let Some(receipt) = file.input.receipt(end) {
+                        admitted.commit(Some(receipt));
+                        file.advance(end, false);
+                    }
                 }
                 Found::Overlong { piece, end, is_last } => {
                     set_aside(plan, context, file, name, &piece)?;
                     if is_last {
-                        self.positions.receipt(&file.progress, end).resolve();
+                        file.input.skip_to(end);
                     }
                     file.advance(end, !is_last);
                 }
@@ -257,8 +277,9 @@ impl<'a> Reader<'a> {
                         name.display()
                     ));
                     let held = file.held.take();
-                    file.start_over();
-                    self.positions.changed().notify_one();
+                    self.positions.inputs().restart(&file.input, Mark::default());
+                    file.owed_until = 0;
+                    file.was_truncated = true;
                     if let Some(held) = held {
                         // The file no longer has it.
                         Handle::current().block_on(context.put_or_overdraw(held.event, None));
@@ -270,7 +291,7 @@ impl<'a> Reader<'a> {
                     self.holding.extend(held.map(|held| (id, held.until)));
                     if is_finished {
                         // Bytes that are left now are a hole, and nothing to report as unread.
-                        file.progress.lock().size = file.mark.offset;
+                        file.input.lock().end = Some(file.mark.offset);
                         file.handle = None;
                     }
                     return Ok(false);

@@ -3,28 +3,24 @@
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::{ROTATION_GRACE, Reader};
-use crate::fault::{Fault, FaultContext};
+use crate::checkpoint::{CheckpointStore, Origin};
+use crate::fault::Fault;
+use crate::source::directories::ListErrors;
 use crate::source::mark::Mark;
-use crate::source::taildir::Taildir;
 use crate::source::taildir::directory::Listed;
-use crate::source::taildir::file::TailedFile;
-use crate::source::taildir::positions::FileId;
-use crate::source::tracker::Tracker;
+use crate::source::taildir::file::{FileId, FileName, TailedFile};
+use crate::source::taildir::plan::Taildir;
 use crate::text;
 
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
-/// The directories that could not be listed.
-struct Unlisted(HashSet<PathBuf>);
-
-impl Unlisted {
-    fn may_hold(&self, file: &Path) -> bool {
-        file.ancestors().any(|directory| self.0.contains(directory))
-    }
+fn lies_in_unlisted(file: &Path, unlisted: &ListErrors) -> bool {
+    file.ancestors().any(|directory| unlisted.contains_key(directory))
 }
 
 impl Reader<'_> {
@@ -32,8 +28,9 @@ impl Reader<'_> {
         let (started, probe) = (Instant::now(), &self.context.probe);
         let mut known_inodes: HashSet<u64> = self.files.keys().map(|id| id.inode).collect();
         known_inodes.extend(self.positions.saved.lock().keys());
-        let (mut listed, mut faults) = (HashMap::new(), Vec::new());
-        let directories = self.plan.directories(&mut faults);
+        let mut listed = HashMap::new();
+        let mut unlisted = ListErrors::new();
+        let directories = self.plan.directories(&mut unlisted);
         self.watched.retain(|directory, _| directories.contains(directory));
         for directory in directories {
             if let Ok(id) = fs::metadata(&directory).map(|metadata| FileId::of(&metadata))
@@ -41,18 +38,11 @@ impl Reader<'_> {
             {
                 self.watch.add(&directory);
             }
-            faults.extend(
-                self.plan
-                    .list(&directory, &known_inodes, &mut listed)
-                    .context("list", directory.display())
-                    .err(),
-            );
+            if let Err(error) = self.plan.list(&directory, &known_inodes, &mut listed) {
+                unlisted.insert(directory, error);
+            }
         }
-        let unlisted = Unlisted(faults.iter().map(|fault| PathBuf::from(&fault.target)).collect());
-        probe.clear(|fault| fault.operation == "list" && !unlisted.0.contains(Path::new(&fault.target)));
-        for fault in faults {
-            probe.raise(fault);
-        }
+        self.list_faults.set(probe, "list", &unlisted);
         let mut listed: Vec<_> =
             listed.into_iter().filter(|(_, file)| !self.positions.is_own_file(&file.path)).collect();
         listed.sort_by_cached_key(|(_, file)| (file.metadata.modified().ok(), file.path.clone()));
@@ -60,16 +50,18 @@ impl Reader<'_> {
         let (queued_before, tracked_before) = (self.ready.len(), self.files.len());
         let mut missing: HashSet<FileId> = self.files.keys().copied().collect();
         let mut unexamined = HashSet::new();
+        let mut unopened = HashMap::new();
         self.by_path.clear();
         for (id, file) in listed {
             if !missing.remove(&id)
-                && let Err(fault) = self.adopt(id, &file).context("read", file.path.display())
+                && let Err(error) = self.adopt(id, &file)
             {
-                probe.raise(fault);
+                unopened.insert(file.path.clone(), error);
                 unexamined.insert(id.inode);
             }
             self.follow(id, file);
         }
+        self.open_faults.set(probe, "read", &unopened);
         // A file that is rotated out of the patterns after a kill can only be found again by its position.
         if self.files.len() > tracked_before
             && let Err(fault) = self.positions.save()
@@ -79,20 +71,40 @@ impl Reader<'_> {
         for id in missing {
             self.lose(id);
         }
-        // A position is only stale once its directory has been seen without its file.
-        self.positions.saved.lock().retain(|inode, saved| {
-            saved.retain(|saved| unexamined.contains(inode) || unlisted.may_hold(saved.entry.file.as_ref()));
-            !saved.is_empty()
-        });
+        self.drop_stale_positions(&unexamined, &unlisted);
         self.skip_to_end = false;
         let any_departing = self.retire(&unlisted);
 
         let Taildir { poll_increment, max_poll_interval, .. } = self.plan.settings;
-        let is_lively = self.ready.len() > queued_before || any_departing || !unlisted.0.is_empty();
+        let is_lively = self.ready.len() > queued_before || any_departing || !unlisted.is_empty();
         self.poll_interval = if is_lively { poll_increment.0 } else { self.poll_interval + poll_increment.0 };
         self.poll_interval = self.poll_interval.min(max_poll_interval.0).max(MIN_POLL_INTERVAL);
         self.earliest_listing = Instant::now() + started.elapsed() * 9;
         self.next_listing = self.earliest_listing.max(Instant::now() + self.poll_interval);
+    }
+
+    /// A position is only stale once its directory has been seen without its file. One for a file outside
+    /// the patterns stays for as long as that file does, since another source may come for it.
+    fn drop_stale_positions(&self, unexamined: &HashSet<u64>, unlisted: &ListErrors) {
+        let mut by_inode = self.positions.saved.lock();
+        let count_before = by_inode.len();
+        by_inode.retain(|&inode, positions| {
+            positions.retain_mut(|saved| {
+                let path = Path::new(&saved.entry.file);
+                let is_foreign = self.plan.group_of(path).is_none();
+                if let Some(check) = saved.check.as_mut().filter(|check| check.owned == is_foreign) {
+                    check.owned = !is_foreign;
+                    self.positions.inputs().request_save();
+                }
+                unexamined.contains(&inode)
+                    || lies_in_unlisted(path, unlisted)
+                    || (is_foreign && fs::metadata(path).is_ok_and(|metadata| metadata.ino() == inode))
+            });
+            !positions.is_empty()
+        });
+        if by_inode.len() < count_before && unexamined.is_empty() && unlisted.is_empty() {
+            self.positions.inputs().forget_absent();
+        }
     }
 
     /// Begins to track a file that is new to this run, unless it turns out to be none of ours.
@@ -106,6 +118,7 @@ impl Reader<'_> {
                 break;
             }
         }
+        let origin = if resumed.is_some() { Origin::Saved } else { Origin::New };
         let (name, mark) = match resumed {
             Some((name, mark)) if listed.group.is_some() || self.plan.group_of(&name).is_some() => {
                 (name, mark)
@@ -119,11 +132,11 @@ impl Reader<'_> {
         if let Some(candidates) = saved.get_mut(&id.inode) {
             candidates.retain(|candidate| Path::new(&candidate.entry.file) != name);
         }
-        let mut file = TailedFile::new(id, mark, self.positions.track(id, name.clone(), mark));
+        let input = self.positions.inputs().add(id, mark, origin, FileName(name.clone()));
+        let mut file = TailedFile::new(input, self.context.probe.fault_handle());
         file.headers = self.plan.headers_of(&name);
         file.location = Some(name);
         self.files.insert(id, file);
-        self.context.probe.clear(|fault| Path::new(&fault.target) == listed.path);
         Ok(())
     }
 
@@ -137,16 +150,16 @@ impl Reader<'_> {
             file.last_activity = Instant::now();
             if listed.group.is_some() {
                 file.headers = self.plan.headers_of(&listed.path);
-                file.progress.lock().name.clone_from(&listed.path);
-                self.positions.changed().notify_one();
+                file.input.lock().detail.0.clone_from(&listed.path);
+                self.positions.inputs().request_save();
             }
         }
         let has_changed = std::mem::replace(&mut file.stamp, stamp) != stamp;
-        file.progress.lock().size = stamp.0;
+        file.input.lock().end = Some(stamp.0);
         file.departed = listed.group.is_none();
         self.by_path.insert(listed.path.clone(), id);
         file.location = Some(listed.path);
-        if has_moved || has_changed || file.has_fault {
+        if has_moved || has_changed || file.fault.is_raised() {
             self.enqueue(id);
         }
     }
@@ -171,20 +184,20 @@ impl Reader<'_> {
 
     /// Closes quiet files, and forgets departed ones that are done with. Tells whether any file is
     /// still on its way out.
-    fn retire(&mut self, unlisted: &Unlisted) -> bool {
+    fn retire(&mut self, unlisted: &ListErrors) -> bool {
         let (idle_timeout, probe) = (self.plan.settings.idle_timeout.0, &self.context.probe);
         let mut any_departing = false;
         let mut finished = Vec::new();
         self.files.retain(|&id, file| {
             let quiet = file.last_activity.elapsed();
-            let progress = file.progress.lock();
+            let progress = file.input.lock();
             if !file.departed {
                 if quiet >= idle_timeout && !file.is_queued {
                     file.handle = None;
                 }
                 return true;
             }
-            let unread = progress.size.saturating_sub(file.mark.offset);
+            let unread = progress.end.unwrap_or(0).saturating_sub(file.mark.offset);
             let is_within_reach = file.handle.is_some() || (file.location.is_some() && unread > 0);
             any_departing |= is_within_reach;
             if quiet < ROTATION_GRACE || is_within_reach {
@@ -193,18 +206,17 @@ impl Reader<'_> {
                 }
                 return true;
             }
-            let may_return =
-                unlisted.may_hold(&progress.name) || (file.location.is_some() && quiet < idle_timeout);
-            if may_return || !progress.frontier.is_settled() {
+            let may_return = lies_in_unlisted(&progress.detail.0, unlisted)
+                || (file.location.is_some() && quiet < idle_timeout);
+            if may_return || !progress.is_settled() {
                 return true;
             }
             if unread > 0 {
                 let cause = format!("it went away with {} unread", text::bytes(unread));
-                probe.incident(Fault::new("finish", progress.name.display(), cause));
+                probe.incident(Fault::new("finish", progress.detail.0.display(), cause));
             }
-            probe.clear(|fault| Path::new(&fault.target) == progress.name);
             drop(progress);
-            self.positions.forget(id);
+            self.positions.inputs().forget(&id);
             false
         });
         for id in finished {

@@ -52,16 +52,16 @@ impl ClientSettings {
     }
 
     /// By librdkafka's name. Empty if it is not set.
-    pub(super) fn get(&self, key: &str) -> &str {
+    pub fn get(&self, key: &str) -> &str {
         self.native.get(key).map_or("", String::as_str)
     }
 
-    pub(super) fn number(&self, key: &str) -> u64 {
+    pub fn number(&self, key: &str) -> u64 {
         self.get(key).parse().unwrap_or(0)
     }
 
     /// Blocks while it reads the files that the settings name.
-    pub(super) fn load(&self) -> Result<ClientConfig, Fault> {
+    pub fn load(&self) -> Result<ClientConfig, Fault> {
         let mut config: ClientConfig =
             self.native.iter().map(|(key, value)| ((*key).to_owned(), value.clone())).collect();
         config.set_log_level(RDKafkaLogLevel::Warning);

@@ -3,21 +3,23 @@
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, RebalanceProtocol};
+use jiff::Timestamp;
+use parking_lot::{Mutex, MutexGuard};
+use rdkafka::consumer::{CommitMode, Consumer, RebalanceProtocol};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
-use rdkafka::types::RDKafkaRespErr;
-use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
+use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::book::{Key, Offsets, Reach, list, list_of, name, offsets_in};
-use super::survey::{self, CALL_TIMEOUT, look_up};
-use super::{Fetched, Shared, Subscription, Topics, commit};
+use super::client::{
+    CALL_TIMEOUT, Client, Inbox, Key, Notice, Offsets, Topics, list, list_of, look_up, offsets_in,
+};
+use super::shared::{Fetched, Shared, Subscription};
+use super::survey;
 use crate::dirty::DirtyEvent;
 use crate::event::{BatchBuilder, Event};
 use crate::fault::Fault;
-use crate::status::Phase;
+use crate::retry::Backoff;
+use crate::status::{FaultHandle, Phase};
 use crate::text::counted;
 use crate::wire::kafka::broker_health::{BrokerHealth, describe};
 
@@ -31,44 +33,41 @@ const PAUSE_AFTER: Duration = Duration::from_secs(1);
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(2);
 /// The same, for a member that is no longer wanted.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(30);
-/// The operation of the fault for a partition that librdkafka has stopped reading.
-const GO_ON_IN: &str = "go on in";
 
-pub type Client = BaseConsumer<Inbox>;
-
-/// librdkafka's callbacks only leave notices, which the session acts on between two batches.
-pub struct Inbox {
-    pub broker_health: BrokerHealth,
-    notices: Mutex<Vec<Notice>>,
-}
-
-enum Notice {
-    Assigned(Vec<Key>),
-    Revoked(Vec<Key>),
-    OutOfRange(String),
-}
-
-impl ClientContext for Inbox {
-    fn error(&self, error: KafkaError, reason: &str) {
-        self.broker_health.record_error(&error, reason);
-    }
-
-    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        if facility == "OFFSET" {
-            self.notices
-                .lock()
-                .push(Notice::OutOfRange(message.split("]: ").last().unwrap_or(message).to_owned()));
+/// Runs one session after another, until the consumer is closed.
+pub fn run_all(shared: &Shared) {
+    let mut backoff = Backoff::default();
+    let mut state = shared.state.lock();
+    loop {
+        shared.changed.wait_while(&mut state, |state| !state.is_wanted && !state.is_closing);
+        let Some(subscription) = state.subscription.clone() else { break };
+        let (generation, is_last) = (state.generation, state.is_closing);
+        // Events also become safe between two sessions, and only a member can commit them.
+        if is_last && !shared.partitions.is_ahead_of_group() {
+            break;
+        }
+        let has_failed =
+            MutexGuard::unlocked(&mut state, || match Session::connect(shared, &subscription, generation) {
+                Ok(session) => session.run().map_err(|fault| shared.group_fault.raise(fault)).is_err(),
+                Err(fault) => {
+                    shared.connection_fault.raise(fault);
+                    true
+                }
+            });
+        if is_last {
+            break;
+        }
+        state.fetched.clear();
+        if has_failed {
+            let delay = backoff.next_delay();
+            shared.probe.enter(Phase::BackingOff { until: Timestamp::now() + delay });
+            shared.changed.wait_while_for(&mut state, |state| state.generation == generation, delay);
+        } else {
+            backoff.reset();
         }
     }
-}
-
-impl ConsumerContext for Inbox {
-    fn rebalance(&self, _: &Client, event: RDKafkaRespErr, partitions: &mut TopicPartitionList) {
-        let keys =
-            partitions.elements().iter().map(|one| (one.topic().to_owned(), one.partition())).collect();
-        let is_assigned = event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
-        self.notices.lock().push(if is_assigned { Notice::Assigned(keys) } else { Notice::Revoked(keys) });
-    }
+    state.is_closed = true;
+    shared.changed.notify_all();
 }
 
 /// The batch that is being gathered.
@@ -81,80 +80,85 @@ struct Gathered {
     ends: Vec<(Key, i64)>,
 }
 
-pub struct Session<'a> {
+struct Session<'a> {
     shared: &'a Shared,
     subscription: &'a Subscription,
-    epoch: u64,
+    generation: u64,
     client: Arc<Client>,
     /// The partitions that are paused.
     paused: Option<TopicPartitionList>,
     is_joining: bool,
     is_leaving: bool,
+    /// librdkafka has stopped reading a partition. It says so only once, so only a new assignment clears this.
+    offset_fault: FaultHandle,
 }
 
 impl<'a> Session<'a> {
-    /// Ends when its epoch does, or at a fault that librdkafka will not get over by itself.
-    pub fn run(shared: &'a Shared, subscription: &'a Subscription, epoch: u64) -> Result<(), Fault> {
+    fn connect(shared: &'a Shared, subscription: &'a Subscription, generation: u64) -> Result<Self, Fault> {
         let brokers = subscription.client.brokers();
         let inbox = Inbox { broker_health: BrokerHealth::new(brokers), notices: Mutex::default() };
         let client = subscription.client.load()?.create_with_context(inbox);
         let client: Arc<Client> =
             Arc::new(client.map_err(|error| Fault::new("connect to", brokers, describe(&error)))?);
-        let mut session = Self {
+        let probe = &shared.probe;
+        let session = Self {
             shared,
             subscription,
-            epoch,
+            generation,
             client: client.clone(),
             paused: None,
             is_joining: true,
             is_leaving: false,
+            offset_fault: probe.fault_handle(),
         };
-        session.connect()?;
-        let client = &*client;
+        probe.enter(Phase::Connecting);
+        let connected = client.context().broker_health.connect(client.client(), || {
+            while client.poll(Duration::ZERO).is_some() {}
+            session.is_current()
+        });
+        connected.inspect_err(|_| probe.count(|counters| counters.connections_failed += 1))?;
+        if let Topics::Named(topics) = &subscription.topics {
+            client
+                .subscribe(&Vec::from_iter(topics.iter().map(String::as_str)))
+                .map_err(|error| session.fault("join", &error))?;
+        }
+        probe.count(|counters| counters.connections_opened += 1);
+        shared.connection_fault.clear();
+        probe.enter(Phase::Running);
+        shared.state.lock().client = Some(client);
+        Ok(session)
+    }
+
+    /// Ends when its generation does, or at a fault that librdkafka will not get over by itself.
+    fn run(mut self) -> Result<(), Fault> {
+        let (shared, subscription, client) = (self.shared, self.subscription, self.client.clone());
         std::thread::scope(|scope| {
-            let helpers = [survey::run, commit::run].map(|run| {
-                let (done, ended) = mpsc::channel();
-                scope.spawn(move || run(shared, subscription, client, &ended));
-                done
-            });
-            let read = session.read();
-            drop(helpers);
-            session.leave();
+            let (surveying, ended) = mpsc::channel();
+            scope.spawn(move || survey::run(shared, subscription, &client, &ended));
+            let read = self.read();
+            drop(surveying);
+            self.leave();
             read
         })
     }
 
-    fn connect(&self) -> Result<(), Fault> {
-        let (client, probe) = (&self.client, &self.shared.probe);
-        probe.enter(Phase::Connecting);
-        let connected = client.context().broker_health.connect(client.client(), || {
-            while client.poll(Duration::ZERO).is_some() {}
-            self.is_current()
-        });
-        connected.inspect_err(|_| probe.count(|counters| counters.connections_failed += 1))?;
-        if let Topics::Named(topics) = &self.subscription.topics {
-            client
-                .subscribe(&Vec::from_iter(topics.iter().map(String::as_str)))
-                .map_err(|error| self.fault("join", &error))?;
-        }
-        probe.count(|counters| counters.connections_opened += 1);
-        probe.clear(|fault| fault.target != self.subscription.group());
-        probe.enter(Phase::Running);
-        self.shared.state.lock().client = Some(client.clone());
-        Ok(())
-    }
-
     fn is_current(&self) -> bool {
-        self.shared.state.lock().epoch == self.epoch
+        self.shared.state.lock().generation == self.generation
     }
 
     fn fault(&self, operation: &str, error: &KafkaError) -> Fault {
-        Fault::new(operation, self.subscription.group(), describe(error))
+        Fault::new(operation, &self.shared.group, describe(error))
     }
 
     fn read(&mut self) -> Result<(), Fault> {
         let mut had_room = Instant::now();
+        let wakeups = self.shared.partitions.wakeups();
         while self.is_current() && self.shared.state.lock().is_wanted {
+            // A receipt was dropped. The next session begins where its batch did.
+            if wakeups.has_changed().unwrap_or(false) {
+                self.shared.end_session(|_| {});
+                break;
+            }
             let mut state = self.shared.state.lock();
             if self.paused.is_none() && state.fetched.len() >= BATCHES_AHEAD {
                 self.shared.changed.wait_for(&mut state, POLL);
@@ -183,11 +187,11 @@ impl<'a> Session<'a> {
     /// After reading has ended, and if no other session is to follow, offsets may still need this member.
     fn has_reason_to_stay(&self) -> bool {
         let state = self.shared.state.lock();
-        let book = &self.shared.book;
+        let partitions = &self.shared.partitions;
         match (state.is_wanted, state.is_closing) {
             (true, _) => false,
-            (false, false) => self.is_joining || !book.is_settled(),
-            (false, true) => self.is_joining && book.is_ahead_of_group(),
+            (false, false) => self.is_joining || !partitions.are_held_settled(),
+            (false, true) => self.is_joining && partitions.is_ahead_of_group(),
         }
     }
 
@@ -195,7 +199,7 @@ impl<'a> Session<'a> {
         let changed = match self.paused.take() {
             Some(partitions) if !is_paused => self.client.resume(&partitions),
             None if is_paused => {
-                let held = self.shared.book.held();
+                let held = self.shared.partitions.held();
                 self.client.pause(self.paused.insert(list(held.iter().map(|key| (key, Offset::Invalid)))))
             }
             same => {
@@ -229,13 +233,10 @@ impl<'a> Session<'a> {
         if ends.is_empty() {
             return Ok(());
         }
-        let reaches = ends
-            .into_iter()
-            .filter_map(|(key, end)| Some(Reach { partition: self.shared.book.get(&key)?, end }));
-        let fetched =
-            Fetched { batch: events.finish(), unreadable: unreadable.into(), reaches: reaches.collect() };
+        let ends = ends.into_iter().filter_map(|(key, end)| Some((self.shared.partitions.get(&key)?, end)));
+        let fetched = Fetched { batch: events.finish(), unreadable: unreadable.into(), ends: ends.collect() };
         let mut state = self.shared.state.lock();
-        if state.epoch == self.epoch {
+        if state.generation == self.generation {
             state.fetched.push_back(fetched.into());
             self.shared.arrival.notify_waiters();
         }
@@ -246,9 +247,9 @@ impl<'a> Session<'a> {
         let topic = record.topic();
         let partition = record.partition();
         let value = record.payload().unwrap_or_default();
-        match gathered.ends.iter_mut().rfind(|(key, _)| key.1 == partition && key.0 == topic) {
+        match gathered.ends.iter_mut().rfind(|(key, _)| key.partition == partition && key.topic == topic) {
             Some((_, end)) => *end = record.offset() + 1,
-            None => gathered.ends.push(((topic.to_owned(), partition), record.offset() + 1)),
+            None => gathered.ends.push((Key::new(topic, partition), record.offset() + 1)),
         }
         gathered.bytes += value.len();
         match self.subscription.decoder.decode(record, topic) {
@@ -272,19 +273,18 @@ impl<'a> Session<'a> {
                 | Code::Authentication
                 | Code::OperationTimedOut,
             ) => {}
-            // It is said only once, so it has a target that the other partitions' commits do not clear.
             Some(Code::AutoOffsetReset) => {
-                let target = format!("a partition of {}", self.subscription.group());
+                let target = format!("a partition of {}", self.shared.group);
                 let cause =
                     "the broker does not have its offset, and `auto.offset.reset` is none; reset the group";
-                self.shared.probe.raise(Fault::new(GO_ON_IN, target, cause));
+                self.offset_fault.raise(Fault::new("go on in", target, cause));
             }
             _ if matches!(error, KafkaError::MessageConsumptionFatal(_)) => {
                 return Err(broker_health.fault("read from", &describe(error)));
             }
             _ => {
                 let cause = broker_health.forget().unwrap_or_else(|| describe(error));
-                self.shared.probe.raise(Fault::new("read for", self.subscription.group(), cause));
+                self.shared.group_fault.raise(Fault::new("read for", &self.shared.group, cause));
             }
         }
         Ok(())
@@ -316,10 +316,10 @@ impl<'a> Session<'a> {
     fn take_up(&mut self, keys: &[Key]) -> Result<(), Fault> {
         let (shared, resumed) = (self.shared, self.set_paused(false));
         let _turn = shared.offsets_turn.lock();
-        // The book hears only of an assignment that is taken, or it would forget what is yet to commit.
+        // The inputs hear only of an assignment that is taken, or it would forget what is yet to commit.
         let held = match self.is_leaving {
             true => Ok(Offsets::new()),
-            false => self.group_offsets(keys).map(|committed| shared.book.hold(&committed)),
+            false => self.group_offsets(keys).map(|committed| shared.partitions.hold(&committed)),
         };
         // librdkafka waits for an answer, even if that is to take nothing.
         let starts = list_of(held.as_ref().unwrap_or(&Offsets::new()));
@@ -331,11 +331,13 @@ impl<'a> Session<'a> {
         resumed.and(held).and(assigned.map_err(|error| self.fault("join", &error)))?;
         self.is_joining = false;
         if !self.is_leaving {
-            let group = self.subscription.group();
-            shared.probe.clear(|fault| fault.target == group && !keys.is_empty());
+            let group = &self.shared.group;
+            if !keys.is_empty() {
+                shared.group_fault.clear();
+            }
             shared.probe.announce(format_args!(
                 "holds {} in {group}",
-                counted(shared.book.held().len() as u64, "partition")
+                counted(shared.partitions.held().len() as u64, "partition")
             ));
         }
         Ok(())
@@ -359,8 +361,8 @@ impl<'a> Session<'a> {
             "earliest" => Offset::Beginning,
             "latest" => Offset::End,
             _ => {
-                let cause = format!("it has no offset for {}, and `auto.offset.reset` is none", name(first));
-                return Err(Fault::new("read for", self.subscription.group(), cause));
+                let cause = format!("it has no offset for {first}, and `auto.offset.reset` is none");
+                return Err(Fault::new("read for", &self.shared.group, cause));
             }
         };
         let starts = look_up(&self.client, &new, place).map_err(failed)?;
@@ -384,17 +386,21 @@ impl<'a> Session<'a> {
         if !self.is_cooperative() {
             self.is_joining = true;
             shared.state.lock().fetched.clear();
-            shared.probe.clear(|fault| fault.operation == GO_ON_IN);
+            self.offset_fault.clear();
         }
         let is_ours = !self.client.assignment_lost();
-        while is_ours && !self.is_leaving && !shared.book.is_settled() && began.elapsed() < HANDOVER_TIMEOUT {
+        while is_ours
+            && !self.is_leaving
+            && !shared.partitions.are_held_settled()
+            && began.elapsed() < HANDOVER_TIMEOUT
+        {
             std::thread::sleep(POLL / 10);
         }
         let _turn = shared.offsets_turn.lock();
-        if is_ours {
-            commit::send(shared, self.subscription, &self.client);
+        if is_ours && let Err(fault) = shared.commit(&self.client) {
+            shared.group_fault.raise(fault);
         }
-        shared.book.release(|key| keys.contains(key));
+        shared.partitions.release(|key| keys.contains(key));
         let unassigned = match self.is_cooperative() {
             true => self.client.incremental_unassign(&list(keys.iter().map(|key| (key, Offset::Invalid)))),
             false => self.client.unassign(),
@@ -412,7 +418,7 @@ impl<'a> Session<'a> {
                 self.client.poll(POLL / 10);
             }
         }
-        self.shared.book.release(|_| true);
+        self.shared.partitions.release(|_| true);
         self.shared.probe.count(|counters| counters.connections_closed += 1);
     }
 }

@@ -10,15 +10,11 @@ use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::KafkaResult;
 
-use super::book::{Key, Offsets, list, offsets_in};
-use super::session::Client;
-use super::{Shared, Subscription, Topics};
+use super::client::{CALL_TIMEOUT, Client, Topics, list, offsets_in, partitions};
+use super::shared::{Shared, Subscription};
 use crate::wire::kafka::broker_health::describe;
 
-pub const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 const INTERVAL: Duration = Duration::from_secs(1);
-/// Java's client keeps these from every pattern.
-const INTERNAL_TOPICS: [&str; 3] = ["__consumer_offsets", "__share_group_state", "__transaction_state"];
 
 /// Runs until the sender of `ended` is dropped.
 pub fn run(shared: &Shared, subscription: &Subscription, client: &Client, ended: &Receiver<()>) {
@@ -33,7 +29,7 @@ pub fn run(shared: &Shared, subscription: &Subscription, client: &Client, ended:
                 && (matched.is_none() || matched_at.elapsed() >= refresh)
             {
                 let topics = BTreeSet::from_iter(
-                    partitions(client, &subscription.topics)?.into_iter().map(|(topic, _)| topic),
+                    partitions(client, &subscription.topics)?.into_iter().map(|key| key.topic),
                 );
                 match Vec::from_iter(topics.iter().map(String::as_str)) {
                     _ if matched.as_ref() == Some(&topics) => {}
@@ -46,11 +42,14 @@ pub fn run(shared: &Shared, subscription: &Subscription, client: &Client, ended:
                 matched = Some(topics);
                 matched_at = Instant::now();
             }
-            let held = shared.book.held();
+            let held = shared.partitions.held();
             if !held.is_empty() {
                 let ends =
                     client.offsets_for_times(list(held.iter().map(|key| (key, Offset::End))), time_limit)?;
-                shared.book.note_ends(&offsets_in(&ends));
+                let ends = offsets_in(&ends);
+                for input in shared.partitions.all() {
+                    input.lock().end = ends.get(&input.key).map(|end| *end as u64);
+                }
             } else if is_down || outages.has_changed().unwrap_or(false) {
                 client.fetch_metadata(None, time_limit)?;
             }
@@ -64,34 +63,13 @@ pub fn run(shared: &Shared, subscription: &Subscription, client: &Client, ended:
         match &looked {
             Ok(()) => {
                 broker_health.forget();
-                shared.probe.clear(|fault| fault.operation == "read from");
+                shared.connection_fault.clear();
             }
-            Err(error) => shared.probe.raise(broker_health.fault("read from", &describe(error))),
+            Err(error) => shared.connection_fault.raise(broker_health.fault("read from", &describe(error))),
         }
         is_down = looked.is_err();
         if ended.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Disconnected) {
             return;
         }
     }
-}
-
-/// The offsets at the beginning, at the end or at a time. It lacks a partition with nothing from that time on.
-pub fn look_up(client: &Client, keys: &[Key], place: Offset) -> KafkaResult<Offsets> {
-    client
-        .offsets_for_times(list(keys.iter().map(|key| (key, place))), CALL_TIMEOUT)
-        .map(|found| offsets_in(&found))
-}
-
-/// All partitions of these topics, whoever holds them.
-pub fn partitions(client: &Client, topics: &Topics) -> KafkaResult<Vec<Key>> {
-    let metadata = client.fetch_metadata(None, CALL_TIMEOUT)?;
-    let subscribed = metadata.topics().iter().filter(|topic| match topics {
-        Topics::Named(names) => names.iter().any(|name| name == topic.name()),
-        Topics::Matching(pattern) => {
-            pattern.matches(topic.name()) && !INTERNAL_TOPICS.contains(&topic.name())
-        }
-    });
-    Ok(subscribed
-        .flat_map(|topic| topic.partitions().iter().map(|one| (topic.name().to_owned(), one.id())))
-        .collect())
 }

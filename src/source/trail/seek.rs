@@ -1,65 +1,18 @@
-//! Moves the position in a trail. It reads records only as far as their headers, so that it can also lead past
+//! Finds positions in a trail. It reads records only as far as their headers, so that it can also lead past
 //! one that stops the reader.
 
-use std::sync::Arc;
-
-use async_trait::async_trait;
 use jiff::Timestamp;
 
-use super::checkpoint::Checkpoint;
 use crate::cdc::trail::{Content, Record, Records, Trail};
 use crate::cdc::{Position, TrailOffset};
 use crate::fault::Fault;
-use crate::source::tracker::Tracker;
-use crate::status::{InputReset, Reset, ResetPreview, ResetTarget};
+use crate::status::ResetTarget;
 
-pub struct Rewind(pub Arc<Checkpoint>);
-
-#[async_trait]
-impl Reset for Rewind {
-    async fn preview(&self, target: ResetTarget) -> Result<ResetPreview, Fault> {
-        self.reset(target, false).await
-    }
-
-    async fn apply(&self, target: ResetTarget) -> Result<ResetPreview, Fault> {
-        self.reset(target, true).await
-    }
-}
-
-impl Rewind {
-    async fn reset(&self, target: ResetTarget, applies: bool) -> Result<ResetPreview, Fault> {
-        let checkpoint = self.0.clone();
-        let reset = tokio::task::spawn_blocking(move || {
-            let trail = &checkpoint.trail;
-            let to = locate(&checkpoint, target)?;
-            let from = checkpoint.position()?;
-            if applies {
-                checkpoint.move_to(to, from);
-                checkpoint.save()?;
-            }
-            let mut ends = [from, to];
-            ends.sort_by_key(|position| (position.place, position.operations_done));
-            let between = (count(trail, ends[0].place, ends[1].place)? + ends[1].operations_done)
-                .saturating_sub(ends[0].operations_done);
-            let input = format!("{} to {}, in operations", from.place, to.place);
-            let is_forward = ends[0] == from;
-            let (from, to) = if is_forward { (0, between) } else { (between, 0) };
-            Ok(ResetPreview {
-                target,
-                subject: format!("the position in {trail}"),
-                inputs: vec![InputReset { input, from, to }],
-            })
-        });
-        reset.await.unwrap_or_else(|error| Err(Fault::new("reset", &self.0.trail, error)))
-    }
-}
-
-fn locate(checkpoint: &Checkpoint, target: ResetTarget) -> Result<Position, Fault> {
-    let trail = &checkpoint.trail;
+pub fn locate(trail: &Trail, target: ResetTarget, undo: Option<Position>) -> Result<Position, Fault> {
     let refuse = |cause: String| Fault::new("reset", trail, cause);
     match target {
         ResetTarget::Oldest => trail.oldest().map(Position::start_of),
-        ResetTarget::Undo => checkpoint.undo().ok_or_else(|| refuse("it has not been reset".into())),
+        ResetTarget::Undo => undo.ok_or_else(|| refuse("it has not been reset".into())),
         ResetTarget::Latest => first_transaction(trail, Timestamp::MAX),
         ResetTarget::Time(time) => first_transaction(trail, time),
         ResetTarget::Place { file, offset } => {
@@ -113,9 +66,13 @@ fn first_transaction(trail: &Trail, time: Timestamp) -> Result<Position, Fault> 
     Ok(open.unwrap_or(records.position()))
 }
 
-/// The operations from one place up to another, as far as they can be read.
-fn count(trail: &Trail, from: TrailOffset, to: TrailOffset) -> Result<u64, Fault> {
-    let mut operations = 0;
+/// The operations from one position up to another, as far as they can be read. None if that is backwards.
+pub fn operations_between(trail: &Trail, start: Position, end: Position) -> Result<u64, Fault> {
+    let (from, to) = (start.place, end.place);
+    if to < from {
+        return Ok(0);
+    }
+    let mut operations = end.operations_done;
     for file in trail.files()?.iter().filter(|file| (from.file..=to.file).contains(&file.number)) {
         let Ok(mut records) = Records::open(trail, file.number) else { continue };
         while let Ok(Some(record)) = records.next()
@@ -126,5 +83,5 @@ fn count(trail: &Trail, from: TrailOffset, to: TrailOffset) -> Result<u64, Fault
             operations += u64::from(place >= from && is_operation(&record));
         }
     }
-    Ok(operations)
+    Ok(operations.saturating_sub(start.operations_done))
 }

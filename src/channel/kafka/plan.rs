@@ -1,0 +1,77 @@
+//! The settings, checked.
+
+use std::sync::Arc;
+
+use crate::config::{Checked, Family, NoEffect, Secret, Section, key, nested, settings};
+use crate::kafka_consumer::{Subscription, Topics};
+use crate::wire::kafka::{
+    Brokers, ClientSettings, Decoder, Encoder, Group, Partitioning, Role, TopicName, TopicRule,
+};
+
+const FETCH_EVENTS: usize = 1000;
+
+settings! {
+    pub struct Kafka {
+        brokers: Brokers = nested(),
+        /// The topic.
+        topic: TopicName = key("kafka.topic").also(&["topic"]).default("flume-channel"),
+        group: Group = nested(),
+        /// Where a group without offsets begins: `earliest`, `latest`, or `none` for a fault.
+        start: String = key("kafka.consumer.auto.offset.reset").default("earliest"),
+        /// The same in older files: true is `earliest`, and false is `latest`.
+        starts_at_oldest: Option<bool> = key("readSmallestOffset"),
+        /// Whether a record holds the whole event in Avro, headers included, and not just its body.
+        flume_format: bool = key("parseAsFlumeEvent").default("true"),
+        partitioning: Partitioning = nested(),
+        /// How many replicas must have a record before its put is acknowledged: `0`, `1` or `all`.
+        acks: String = key("kafka.producer.acks").default("all"),
+        /// Properties of Java's producer, which are [translated](kafka.md#client-properties).
+        _producer: Family<Secret> = key("kafka.producer.*"),
+        /// The same for its consumer.
+        _consumer: Family<Secret> = key("kafka.consumer.*"),
+        /// A sink is woken as soon as there is a record.
+        _poll_timeout: NoEffect = key("kafka.pollTimeout").also(&["pollTimeout"]),
+        /// The topic's retention is the only limit.
+        _capacity: NoEffect = key("capacity").also(&["transactionCapacity"]),
+    }
+}
+
+#[derive(Clone)]
+pub struct Plan {
+    pub topic: String,
+    pub producer: Arc<ClientSettings>,
+    pub encoder: Arc<Encoder>,
+    pub subscription: Arc<Subscription>,
+}
+
+pub fn check(section: &mut Section) -> Checked<Plan> {
+    let kafka: Kafka = section.read()?;
+    let start = if kafka.starts_at_oldest == Some(false) { "latest" } else { &kafka.start };
+    let producer = kafka.brokers.client(section, Role::Producer, &[("acks", &kafka.acks, "")]);
+    let consumer = kafka.brokers.client(
+        section,
+        Role::Consumer,
+        &[kafka.group.property(), ("auto.offset.reset", start, "")],
+    );
+    let (topic, flume_format) = (kafka.topic.0.clone(), kafka.flume_format);
+    let subscription = Subscription {
+        client: consumer?,
+        topics: Topics::Named(vec![topic.clone()]),
+        decoder: Decoder {
+            flume_format,
+            tells_origin: false,
+            topic_header: None,
+            copied_headers: Vec::new(),
+        },
+        batch_size: FETCH_EVENTS,
+    };
+    let encoder = Encoder {
+        topic: TopicRule::Fixed(kafka.topic),
+        topic_header: None,
+        partitioning: kafka.partitioning,
+        timestamp_header: None,
+        copied_headers: Vec::new(),
+        flume_format,
+    };
+    Ok(Plan { topic, producer: producer?.into(), encoder: encoder.into(), subscription: subscription.into() })
+}

@@ -1,0 +1,178 @@
+//! The file that keeps the position in a trail.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::seek::{locate, operations_between};
+use crate::cdc::trail::{Trail, TrailFile};
+use crate::cdc::{Position, TrailOffset};
+use crate::checkpoint::{CheckpointStore, Claim, Input, InputKind, Inputs, Move, Origin, Undo};
+use crate::fault::{Fault, FaultContext};
+use crate::files;
+use crate::status::{self, InputReset, ResetTarget};
+
+const VERSION: u32 = 1;
+/// A trail is one input, however many files it has.
+const ID: &str = "trail";
+
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    version: u32,
+    position: Option<Position>,
+    /// Only the first release wrote it.
+    #[serde(skip_serializing)]
+    undo: Option<Position>,
+}
+
+#[derive(Default)]
+pub struct TrailInput {
+    /// Where to begin while there is no position.
+    pub start: Option<TrailOffset>,
+    /// The source ends once all that it has read is safe.
+    pub is_finishing: bool,
+    pub files: Vec<TrailFile>,
+}
+
+impl InputKind for TrailInput {
+    type Key = &'static str;
+    /// Absent before anything has been read.
+    type Position = Option<Position>;
+
+    fn offset(position: Option<Position>) -> u64 {
+        position.unwrap_or_default().place.offset
+    }
+
+    fn is_awaited(&self) -> bool {
+        self.is_finishing
+    }
+}
+
+pub struct PositionFile {
+    pub trail: Trail,
+    pub path: PathBuf,
+    pub input: Arc<Input<TrailInput>>,
+    inputs: Arc<Inputs<TrailInput>>,
+    /// What the file holds. The lock keeps saves in order.
+    on_disk: Mutex<Saved>,
+    _claim: Option<Claim>,
+}
+
+impl PositionFile {
+    pub fn load(
+        trail: Trail,
+        path: PathBuf,
+        claim: Option<Claim>,
+        inputs: Arc<Inputs<TrailInput>>,
+    ) -> Result<Self, Fault> {
+        let saved = match files::read_versioned(&path, VERSION).context("read", path.display())? {
+            None => Saved { version: VERSION, position: None, undo: None },
+            Some(Ok(saved)) => saved,
+            Some(Err(damage)) => {
+                let cause = format!("{damage}; remove it to read the trail from its start");
+                return Err(Fault::new("read", path.display(), cause));
+            }
+        };
+        let origin = if saved.position.is_some() { Origin::Saved } else { Origin::New };
+        let input = inputs.add(ID, saved.position, origin, TrailInput::default());
+        Ok(Self { trail, path, input, inputs, on_disk: saved.into(), _claim: claim })
+    }
+
+    /// Where reading goes on from `position`, which is absent if nothing has been read.
+    pub fn or_start(&self, position: Option<Position>) -> Result<Position, Fault> {
+        let start = self.input.lock().detail.start.map(|place| Position { place, ..Position::default() });
+        position.or(start).map_or_else(|| self.trail.oldest().map(Position::start_of), Ok)
+    }
+}
+
+impl CheckpointStore for PositionFile {
+    type Input = TrailInput;
+    const IS_LOCAL: bool = true;
+
+    fn inputs(&self) -> &Inputs<TrailInput> {
+        &self.inputs
+    }
+
+    fn subject(&self) -> String {
+        format!("the position in {}", self.trail)
+    }
+
+    fn save_interval(&self) -> Duration {
+        Duration::from_millis(200)
+    }
+
+    fn save(&self) -> Result<(), Fault> {
+        let mut on_disk = self.on_disk.lock();
+        let saved = Saved { version: VERSION, position: self.input.lock().safe(), undo: None };
+        if saved.position != on_disk.position {
+            files::replace_json(&self.path, &saved).context("save", self.path.display())?;
+            *on_disk = saved;
+        }
+        Ok(())
+    }
+
+    fn seek(&self, target: ResetTarget, undo: &Undo<TrailInput>) -> Result<Vec<Move<TrailInput>>, Fault> {
+        let progress = self.input.lock();
+        let (safe, read) = (progress.safe(), progress.read());
+        drop(progress);
+        let from = self.or_start(read)?;
+        let to = locate(&self.trail, target, undo.get(ID).copied().flatten())?;
+        let input = format!("{} to {}, in operations", from.place, to.place);
+        let shown = InputReset {
+            input,
+            from: operations_between(&self.trail, to, from)?,
+            to: operations_between(&self.trail, from, to)?,
+        };
+        Ok(vec![Move { key: ID, safe: Some(self.or_start(safe)?), to: Some(to), shown }])
+    }
+
+    fn migrate_undo(&self) -> Result<Option<Undo<TrailInput>>, Fault> {
+        Ok(self.on_disk.lock().undo.map(|undo| [(ID.to_owned(), Some(undo))].into()))
+    }
+
+    /// A row for each file that is not wholly safe.
+    fn positions(&self) -> Vec<status::Position> {
+        let whole = self.inputs.positions(|_| true).pop().unwrap_or_default();
+        let progress = self.input.lock();
+        let [saved, read] =
+            [progress.safe(), progress.read()].map(|position| position.unwrap_or_default().place);
+        let describe = |file: &TrailFile| {
+            let [saved, read] = [saved, read].map(|place| match place.file.cmp(&file.number) {
+                std::cmp::Ordering::Less => 0,
+                std::cmp::Ordering::Equal => place.offset,
+                std::cmp::Ordering::Greater => file.size,
+            });
+            let input = file.path.display().to_string();
+            status::Position { input, saved, read, end: Some(file.size.max(read)), ..whole.clone() }
+        };
+        let waiting = progress.detail.files.iter().filter(|file| file.number >= saved.file);
+        waiting.take(status::Position::MOST_SHOWN).map(describe).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn the_frozen_file_opens_with_its_undo_and_a_newer_one_is_refused() {
+        let frozen =
+            PathBuf::from(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/frozen/trail-position-v1.json"));
+        let load =
+            |path| PositionFile::load(Trail::new("tr".as_ref()), path, None, Inputs::new(Default::default()));
+        let file = load(frozen.clone()).unwrap();
+        let position = file.input.lock().read().unwrap();
+        assert_eq!((position.place, position.operations_done), (TrailOffset { file: 3, offset: 2210 }, 7));
+        assert_eq!(file.migrate_undo().unwrap().unwrap()[ID], Some(Position::start_of(4)));
+
+        let newer = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&newer, fs::read_to_string(frozen).unwrap().replace(r#""version":1"#, r#""version":2"#))
+            .unwrap();
+        assert_eq!(load(newer.path().into()).err().unwrap().cause, "it has version 2, from a newer flumen");
+    }
+}
