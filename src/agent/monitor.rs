@@ -225,7 +225,8 @@ fn announce_change(agent: &str, timeline: &Timeline, before: &Verdict, now: &Ver
         return;
     }
     let culprit = now.diagnoses.first().map(|worst| format!(" because of {}", worst.component));
-    timeline.record(agent, &format!("is {}{}", now.health.word(), culprit.unwrap_or_default()));
+    let text = format!("is {}{}", now.health.word(), culprit.unwrap_or_default());
+    timeline.record_graded(agent, &text, Some(now.health.grade()));
     match now.diagnoses.first() {
         Some(worst) => tracing::warn!("{agent} {}: {}. {}", now.health.word(), worst.cause, worst.next_step),
         None => tracing::info!("{agent} {}: all is well again", now.health.word()),

@@ -112,7 +112,7 @@ impl<S: Subscriber> Layer<S> for Lines {
         });
         let (level, is_event) = (event.metadata().level(), event.metadata().target() == EVENT_LOG_TARGET);
         let (now, severity) = (Timestamp::now(), severity(*level));
-        self.recent_log.record(now, severity, &message);
+        self.recent_log.record(now, severity, &message, is_event);
         let time = now.to_zoned_datetime(self.zone.clone());
         // The logger sink escapes its own text, and its dumps have several rows.
         let message = if is_event { message.as_str().into() } else { printable(&message) };

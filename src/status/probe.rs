@@ -15,7 +15,7 @@ use tokio::sync::watch;
 
 use super::folded_log::FoldedLog;
 use super::tap::Tap;
-use super::{Counters, FaultRecord, Moment, Phase, Reading, TableCounts, Timeline};
+use super::{Counters, FaultRecord, Grade, Moment, Phase, Reading, TableCounts, Timeline};
 use crate::fault::Fault;
 use crate::text::counted;
 
@@ -245,7 +245,7 @@ impl Probe {
         let mut state = self.state.lock();
         state.reading.counters.dirty += count;
         let (component, text) = (self.name.clone(), reason.to_owned());
-        state.reading.last_dirty = Some(Moment { at: Timestamp::now(), component, text, count });
+        state.reading.last_dirty = Some(Moment { at: Timestamp::now(), component, text, count, grade: None });
         drop(state);
         self.warn(&format!("put {} in the dirty log: {reason}", counted(count, "event")));
     }
@@ -255,7 +255,7 @@ impl Probe {
         let likeness = message.replace(|c: char| c.is_ascii_digit(), "");
         if self.state.lock().log.admit(&likeness, message, Instant::now()) {
             tracing::warn!("{self} {message}");
-            self.timeline.record(&self.name, message);
+            self.timeline.record_graded(&self.name, message, Some(Grade::Warning));
         }
     }
 
@@ -305,7 +305,7 @@ impl FaultHandle {
             tracing::error!("{probe} {message}");
         }
         if is_new || is_onset {
-            probe.timeline.record(&probe.name, &message);
+            probe.timeline.record_graded(&probe.name, &message, Some(Grade::Bad));
         }
     }
 

@@ -34,19 +34,21 @@ pub struct LogLine {
     pub at: Timestamp,
     pub severity: Severity,
     pub text: String,
+    /// It is the logger sink's dump of an event, which no report may hold.
+    pub is_event: bool,
 }
 
 #[derive(Debug, Default)]
 pub struct RecentLog(Mutex<VecDeque<LogLine>>);
 
 impl RecentLog {
-    pub fn record(&self, at: Timestamp, severity: Severity, text: &str) {
-        let line = LogLine { at, severity, text: text[..text.floor_char_boundary(LINE_BYTES)].to_owned() };
+    pub fn record(&self, at: Timestamp, severity: Severity, text: &str, is_event: bool) {
+        let text = text[..text.floor_char_boundary(LINE_BYTES)].to_owned();
         let mut lines = self.0.lock();
         if lines.len() == LINES {
             lines.pop_front();
         }
-        lines.push_back(line);
+        lines.push_back(LogLine { at, severity, text, is_event });
     }
 
     pub fn lines(&self) -> Vec<LogLine> {

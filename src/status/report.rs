@@ -11,8 +11,6 @@ use super::{ChannelStatus, EventAccounts, Kind, LogLine, Reading, Snapshot};
 use crate::fault::FaultContext;
 use crate::text::{self, printable};
 
-/// How the logger sink begins a line.
-const EVENT_DUMP: &str = "Event: {";
 const LOG_LINES: usize = 100;
 
 pub fn summary(snapshot: &Snapshot) -> Vec<String> {
@@ -88,7 +86,7 @@ pub fn incident(snapshot: &Snapshot, log: &[LogLine]) -> String {
         format!("{} {} {}{}", snapshot.clock(moment.at), moment.component, moment.text, moment.repeats())
     });
     section("Timeline", moments.collect());
-    let own: Vec<_> = log.iter().filter(|line| !line.text.starts_with(EVENT_DUMP)).collect();
+    let own: Vec<_> = log.iter().filter(|line| !line.is_event).collect();
     let last = own[own.len().saturating_sub(LOG_LINES)..].iter();
     section("Log", last.map(|line| log_line(snapshot, line)).collect());
     lines.iter().map(|line| format!("{}\n", printable(line.trim_end()))).collect()
@@ -125,4 +123,19 @@ pub fn save(path: &Path, report: &str) -> Result<String, String> {
 /// Unknown is never shown as 0.
 pub fn or_unknown<T>(figure: Option<T>, show: impl FnOnce(T) -> String) -> String {
     figure.map_or_else(|| "?".into(), show)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::status::{RecentLog, Severity};
+
+    #[test]
+    fn a_report_leaves_out_events_however_they_are_worded() {
+        let (snapshot, log) = (Snapshot::default(), RecentLog::default());
+        log.record(snapshot.taken_at, Severity::Info, "a secret", true);
+        log.record(snapshot.taken_at, Severity::Info, "Event: { is only quoted", false);
+        let report = incident(&snapshot, &log.lines());
+        assert!(!report.contains("secret") && report.contains("is only quoted"), "{report}");
+    }
 }

@@ -7,6 +7,8 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::Grade;
+
 const LENGTH: usize = 200;
 /// A repeat is folded across this many moments, so that a few that take turns do not fill the timeline.
 const FOLD_REACH: usize = 4;
@@ -18,6 +20,8 @@ pub struct Moment {
     pub text: String,
     /// How often it happened; `at` is the latest time.
     pub count: u64,
+    /// Absent if it is neither good nor bad.
+    pub grade: Option<Grade>,
 }
 
 impl Moment {
@@ -31,6 +35,10 @@ pub struct Timeline(Mutex<VecDeque<Arc<Moment>>>);
 
 impl Timeline {
     pub fn record(&self, component: &str, text: &str) {
+        self.record_graded(component, text, None);
+    }
+
+    pub fn record_graded(&self, component: &str, text: &str, grade: Option<Grade>) {
         let mut moments = self.0.lock();
         let mut near = moments.len().saturating_sub(FOLD_REACH)..moments.len();
         let earlier =
@@ -44,6 +52,7 @@ impl Timeline {
             component: component.to_owned(),
             text: text.to_owned(),
             count: repeated.map_or(1, |last| last.count + 1),
+            grade,
         }));
     }
 

@@ -6,7 +6,6 @@ use ratatui::style::Style;
 
 use super::entries::{self, Entry};
 use crate::console::widgets::{Scene, clip, escaped_span, line, plain};
-use crate::status::Health;
 
 pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) -> usize {
     let Scene { view, snapshot, theme } = scene;
@@ -14,14 +13,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) -> usize {
         snapshot.timeline.iter().filter(|one| view.matches(&[&one.component, &one.text])).collect();
     let widest = moments.iter().map(|moment| plain(&moment.component).width()).max().unwrap_or(0).min(16);
     let rows = moments.iter().map(|moment| {
-        let health = Health::ALL.into_iter().find(|health| {
-            moment.text.strip_prefix("is ").is_some_and(|rest| rest.starts_with(health.word()))
-        });
-        let style = match health {
-            Some(health) => theme.grade(health.grade()),
-            None if moment.text.starts_with("cannot ") => theme.bad,
-            None => Style::new(),
-        };
+        let style = moment.grade.map_or(Style::new(), |grade| theme.grade(grade));
         let name = clip(line(&moment.component, theme.accent), widest);
         let mut prefix = line(format!("{}  ", snapshot.clock(moment.at)), theme.dim);
         let gap = plain(" ".repeat(widest - name.width().min(widest) + 2));

@@ -73,13 +73,13 @@ pub fn stalled() -> Snapshot {
     snapshot.sinks.push(standby);
 
     let moments = [
-        (300, "k2", "was paused", 1),
-        (252, "a1", "is STALLED because of k1", 1),
-        (2, "k1", "cannot connect", 14),
+        (300, "k2", "was paused", 1, None),
+        (252, "a1", "is STALLED because of k1", 1, Some(Grade::Bad)),
+        (2, "k1", "cannot connect", 14, Some(Grade::Bad)),
     ];
     snapshot.timeline = (moments.into_iter())
-        .map(|(age, component, text, count)| {
-            Arc::new(Moment { at: ago(age), component: component.into(), text: text.into(), count })
+        .map(|(age, component, text, count, grade)| {
+            Arc::new(Moment { at: ago(age), component: component.into(), text: text.into(), count, grade })
         })
         .collect();
     snapshot.process = ProcessStatus {
@@ -133,7 +133,14 @@ pub fn answer(look: &Query) -> Answer {
         Query::Log => {
             let lines = [(Severity::Info, "sink k1 started, draining c1"), (Severity::Error, BAD_ROW)];
             Answer::Log(
-                lines.map(|(severity, text)| LogLine { at: ago(9), severity, text: text.into() }).into(),
+                lines
+                    .map(|(severity, text)| LogLine {
+                        at: ago(9),
+                        severity,
+                        text: text.into(),
+                        is_event: false,
+                    })
+                    .into(),
             )
         }
         Query::Dirty { .. } => {

@@ -32,7 +32,8 @@ pub enum Health {
 }
 
 /// What a health comes to, for a colour, an exit status or a health check.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Grade {
     Good,
     Warning,
