@@ -286,7 +286,7 @@ impl<'a> Section<'a> {
         }
         let is_secret = T::SECRET || entry.is_filtered();
         let shown = if is_secret { "a value".to_owned() } else { format!("`{}`", excerpt(&entry.value)) };
-        let placeholder = !spec.is_command_line() && !T::TEMPLATE && is_placeholder(&entry.value);
+        let placeholder = !spec.command_line && !T::TEMPLATE && is_placeholder(&entry.value);
         if let (true, Some(c)) = (T::PATTERN, entry.unescaped) {
             self.warn(key, format!(r"loses the backslash of `\{c}` to the properties syntax; write `\\{c}`"));
         }
@@ -337,7 +337,7 @@ impl<'a> Section<'a> {
     }
 
     fn is_secret(&self, key: &str) -> bool {
-        self.spec_of(key).is_none_or(|spec| spec.secret || spec.is_command_line())
+        self.spec_of(key).is_none_or(|spec| spec.secret || spec.command_line)
             || self.entry(key).is_some_and(Entry::is_filtered)
     }
 

@@ -56,10 +56,6 @@ impl Spec {
         Self { command_line: true, ..self }
     }
 
-    pub(super) fn is_command_line(&self) -> bool {
-        self.command_line || self.name == "command"
-    }
-
     pub fn covers(&self, key: &str) -> bool {
         let covers =
             |name: &&str| name.strip_suffix('*').map_or(*name == key, |prefix| key.starts_with(prefix));

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use crate::fault::FaultKind;
 use crate::java::double_to_string;
 use crate::status::{ChannelStatus, Counters, Reading, Snapshot};
 
@@ -103,20 +102,12 @@ fn channel_entry(channel: &ChannelStatus) -> Entry {
     };
     entry.insert("ChannelFillPercentage", double_to_string(fill));
     if channel.synced {
-        let (mut put_errors, mut take_errors) = (0, 0);
-        for record in &reading.faults {
-            match record.fault.kind {
-                FaultKind::DiskFull => put_errors += record.count,
-                _ if !channel.accepting => put_errors += record.count,
-                _ => take_errors += record.count,
-            }
-        }
         let counts: [(_, u64); 6] = [
             ("Closed", (!channel.accepting).into()),
             ("Unhealthy", (!reading.faults.is_empty()).into()),
-            ("EventPutErrorCount", put_errors),
-            ("EventTakeErrorCount", take_errors),
-            ("CheckpointWriteErrorCount", 0),
+            ("EventPutErrorCount", reading.counters.put_errors),
+            ("EventTakeErrorCount", reading.counters.take_errors),
+            ("CheckpointWriteErrorCount", reading.counters.checkpoint_errors),
             ("CheckpointBackupWriteErrorCount", 0),
         ];
         entry.extend(counts.map(|(key, count)| (key, count.to_string())));

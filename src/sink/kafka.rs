@@ -18,7 +18,7 @@ use crate::format::{Calendar, Template};
 use crate::status::Probe;
 use crate::text::excerpt;
 use crate::wire::kafka::{
-    Brokers, ClientSettings, Encoder, Partitioning, Producer, Role, Sent, TopicHeader, TopicName, TopicRule,
+    Brokers, ClientSettings, Encoder, Partitioning, Producer, Role, Sent, TopicName, TopicRule,
 };
 
 pub const TYPE: Type<dyn SinkPlan> = Type {
@@ -59,9 +59,9 @@ settings! {
 }
 
 #[derive(Clone)]
-struct Plan {
-    client: Arc<ClientSettings>,
-    encoder: Arc<Encoder>,
+pub struct Plan {
+    pub client: Arc<ClientSettings>,
+    pub encoder: Arc<Encoder>,
     batch_size: usize,
 }
 
@@ -104,10 +104,6 @@ impl SinkPlan for Plan {
         Deadlines { prepare: Duration::from_secs(30), deliver: Producer::time_limit(&self.client) }
     }
 
-    fn topic_header(&self) -> Option<TopicHeader<'_>> {
-        Some(TopicHeader { name: self.encoder.topic_header.as_ref()?, brokers: self.client.brokers() })
-    }
-
     fn build(&self, SinkContext { probe, .. }: SinkContext) -> Box<dyn Sink> {
         Box::new(KafkaSink { plan: self.clone(), probe, producer: None, is_proven: Arc::default() })
     }
@@ -126,9 +122,7 @@ struct KafkaSink {
 impl Sink for KafkaSink {
     async fn prepare(&mut self) -> Result<(), Fault> {
         if self.producer.is_none() {
-            let connected =
-                Producer::connect(self.plan.client.clone(), self.plan.encoder.clone(), self.probe.clone())
-                    .await;
+            let connected = Producer::connect(self.plan.client.clone(), self.plan.encoder.clone()).await;
             self.probe.count(|counters| match connected {
                 Ok(_) => counters.connections_opened += 1,
                 Err(_) => counters.connections_failed += 1,
@@ -144,9 +138,13 @@ impl Sink for KafkaSink {
             let fault = Fault::new("write to", self.plan.target(), "it is not connected");
             return Box::pin(std::future::ready(Err(fault).into()));
         };
-        let (sending, is_proven) = (producer.send(batch), self.is_proven.clone());
+        let sending = producer.send(batch);
+        let (probe, is_proven) = (self.probe.clone(), self.is_proven.clone());
         Box::pin(async move {
-            let Sent { rejected, failed } = sending.await;
+            let Sent { rejected, failed, warning } = sending.await;
+            if let Some(warning) = warning {
+                probe.warn(warning);
+            }
             is_proven.store(failed.is_none(), Ordering::Relaxed);
             Outcome {
                 rejected: rejected.into_iter().map(|(index, reason)| Rejection::new(index, reason)).collect(),

@@ -17,6 +17,7 @@ mod types;
 #[cfg(test)]
 mod contract;
 
+use std::any::Any;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
+pub use kafka::Plan as KafkaSinkPlan;
 pub use logger::EVENT_LOG_TARGET;
 pub use policy::Policy;
 pub use rpc::check_client;
@@ -34,10 +36,9 @@ use crate::channel::BatchLimits;
 use crate::event::Batch;
 use crate::fault::Fault;
 use crate::status::Probe;
-use crate::wire::kafka::TopicHeader;
 
 /// A sink's checked settings.
-pub trait SinkPlan: Send + Sync {
+pub trait SinkPlan: Any + Send + Sync {
     /// What it writes to, for the screen and for faults.
     fn target(&self) -> String;
 
@@ -58,11 +59,6 @@ pub trait SinkPlan: Send + Sync {
     /// Whether the sink counts attempts and batches itself, because its plug-in gave them other meanings.
     fn counts_batches(&self) -> bool {
         false
-    }
-
-    /// The header that sends an event to a Kafka topic other than the configured one.
-    fn topic_header(&self) -> Option<TopicHeader<'_>> {
-        None
     }
 
     /// A client of several hosts is run as a group of these sinks, and is never built itself.

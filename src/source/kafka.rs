@@ -12,7 +12,7 @@ use crate::fault::Fault;
 use crate::java::Regex;
 use crate::kafka_consumer::{Consumer, Subscription, Topics};
 use crate::text::excerpt;
-use crate::wire::kafka::{Brokers, Decoder, Group, Role, TopicHeader, TopicName};
+use crate::wire::kafka::{Brokers, Decoder, Group, Role, TopicName};
 
 pub const TYPE: Type<dyn Source> = Type {
     name: "kafka",
@@ -73,8 +73,8 @@ impl Value for TopicList {
     }
 }
 
-struct Plan {
-    subscription: Arc<Subscription>,
+pub struct Plan {
+    pub subscription: Arc<Subscription>,
     /// As written.
     topics: String,
 }
@@ -106,11 +106,6 @@ fn check(section: &mut Section) -> Checked<Arc<dyn Source>> {
 impl Source for Plan {
     fn target(&self) -> String {
         format!("{}/{}", self.subscription.client.brokers(), self.topics)
-    }
-
-    fn topic_header(&self) -> Option<TopicHeader<'_>> {
-        let Subscription { client, decoder, .. } = &*self.subscription;
-        Some(TopicHeader { name: decoder.topic_header.as_ref()?, brokers: client.brokers() })
     }
 
     async fn run(self: Arc<Self>, context: Context) -> Result<(), Fault> {

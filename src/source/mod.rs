@@ -25,9 +25,11 @@ mod watch;
 #[cfg(test)]
 mod contract;
 
+use std::any::Any;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+pub use kafka::Plan as KafkaSourcePlan;
 pub use outlet::{Outlet, Route, Shares};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -42,18 +44,12 @@ use crate::fault::Fault;
 use crate::java::Charset;
 use crate::status::{Phase, Probe};
 use crate::task::blocking;
-use crate::wire::kafka::TopicHeader;
 
 /// A source's checked settings, which are all that it needs to run.
 #[async_trait]
-pub trait Source: Send + Sync {
+pub trait Source: Any + Send + Sync {
     /// What it reads, for the screen.
     fn target(&self) -> String;
-
-    /// The header in which it names the Kafka topic that an event came from.
-    fn topic_header(&self) -> Option<TopicHeader<'_>> {
-        None
-    }
 
     /// Runs until `context.stop` is cancelled or the input ends. After a fault the agent backs off
     /// and calls it again.

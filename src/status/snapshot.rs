@@ -210,6 +210,11 @@ pub struct Counters {
     /// Events that were filed by the agent's clock, because they had no `timestamp` header.
     pub unstamped: u64,
 
+    /// A file channel's failed writes, reads and checkpoints.
+    pub put_errors: u64,
+    pub take_errors: u64,
+    pub checkpoint_errors: u64,
+
     pub dirty: u64,
     pub faults: u64,
     pub connections_opened: u64,

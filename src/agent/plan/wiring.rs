@@ -1,5 +1,7 @@
 //! Checks each listed component, and how they are wired to each other.
 
+use std::any::Any;
+
 use super::planner::{Planner, agent_names, listed};
 use super::stray::warn_of_stray_keys;
 use super::{Component, Member, Plan, SourcePlan};
@@ -10,8 +12,8 @@ use crate::config::{
     nearest, nested, settings,
 };
 use crate::intercept::Chain;
-use crate::sink::{self, SinkPlan};
-use crate::source;
+use crate::sink::{self, KafkaSinkPlan, SinkPlan};
+use crate::source::{self, KafkaSourcePlan};
 
 settings! {
     pub struct SourceWiring {
@@ -221,16 +223,25 @@ fn check_source(known: &CheckedSoFar, section: &mut Section) -> Checked<SourcePl
 
 /// By Flume's defaults, a Kafka sink obeys the very header in which a Kafka source names its topic.
 fn warn_of_topic_loops(plan: &Plan, source: &SourcePlan, section: &mut Section) {
-    let Some(header) = source.component.plan.topic_header() else { return };
+    let Some(reader) = (&*source.component.plan as &dyn Any).downcast_ref::<KafkaSourcePlan>() else {
+        return;
+    };
+    let Some(header) = &reader.subscription.decoder.topic_header else { return };
     // The usual cure is an interceptor that replaces or removes the header.
-    if section.entries().iter().any(|(key, value)| key.starts_with("interceptors.") && value == header.name) {
+    if section.entries().iter().any(|(key, value)| key.starts_with("interceptors.") && value == header) {
         return;
     }
+    let is_read_from = |broker: &str| {
+        reader.subscription.client.brokers().split(',').any(|one| one.eq_ignore_ascii_case(broker))
+    };
     for sink in
         plan.members().filter(|sink| source.channels.contains(&sink.channel)).map(|sink| &sink.component)
     {
-        if sink.plan.topic_header().is_some_and(|obeyed| obeyed.loops_with(&header)) {
-            let (name, header) = (&sink.name, header.name);
+        if let Some(writer) = (&*sink.plan as &dyn Any).downcast_ref::<KafkaSinkPlan>()
+            && writer.encoder.topic_header.as_ref() == Some(header)
+            && writer.client.brokers().split(',').any(is_read_from)
+        {
+            let name = &sink.name;
             let cause = format!(
                 "is true, so the sink {name} obeys the header `{header}` and writes each event back to the topic that \
                  it came from, for ever; set it to false, or set `allowTopicOverride = false` on {name}"

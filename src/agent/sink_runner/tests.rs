@@ -547,7 +547,7 @@ fn file_channel(directory: &Path) -> Arc<Channel> {
         "checkpointDir={0}/checkpoint\ndataDirs={0}/data\ncapacity=10\ntransactionCapacity=10",
         directory.display()
     );
-    let context = ChannelContext { state_dir: directory.into(), ..channel_context() };
+    let context = ChannelContext { ..crate::testing::channel_context() };
     Channel::open(&*testing::plan(&channel::file::FILE, &settings), probe(Kind::Channel), &context)
 }
 

@@ -37,7 +37,7 @@ const STEADY: Duration = Duration::from_secs(2);
 settings! {
     struct Exec {
         /// What to run. Without `shell` it is split at blanks, and quotes mean nothing.
-        command: String = key("command"),
+        command: String = key("command").command_line(),
         /// A shell and its options, such as `/bin/sh -c`, that gets `command` as one argument.
         shell: Option<String> = key("shell"),
         /// Runs the command again when it ends, whatever its status.

@@ -18,4 +18,4 @@ pub use decoder::Decoder;
 pub use encoder::{Encoder, Partitioning, TopicName, TopicRule};
 pub use producer::{Producer, Sent};
 pub use properties::{ClientSettings, Role};
-pub use settings::{Brokers, Group, TopicHeader};
+pub use settings::{Brokers, Group};

@@ -20,7 +20,6 @@ use super::encoder::Buffers;
 use super::{ClientSettings, Encoder};
 use crate::event::{Batch, Event};
 use crate::fault::Fault;
-use crate::status::Probe;
 use crate::{task, text};
 
 /// The events that were not stored, by their place in their batch.
@@ -33,6 +32,8 @@ pub struct Sent {
     pub rejected: Vec<(usize, String)>,
     /// Events that may or may not be stored, in ascending order, and why.
     pub failed: Option<(Vec<usize>, Fault)>,
+    /// For the owner's log.
+    pub warning: Option<&'static str>,
 }
 
 /// Clones share their connections, which close on a thread of their own once the last is dropped.
@@ -45,19 +46,14 @@ struct Shared {
     config: ClientConfig,
     settings: Arc<ClientSettings>,
     encoder: Arc<Encoder>,
-    probe: Arc<Probe>,
 }
 
 impl Producer {
-    pub async fn connect(
-        settings: Arc<ClientSettings>,
-        encoder: Arc<Encoder>,
-        probe: Arc<Probe>,
-    ) -> Result<Self, Fault> {
+    pub async fn connect(settings: Arc<ClientSettings>, encoder: Arc<Encoder>) -> Result<Self, Fault> {
         let loading = settings.clone();
         let config = task::blocking(move || loading.load()).await?;
         let client = Client::connect(config.clone(), settings.brokers()).await?;
-        Ok(Self(Arc::new(Shared { client, one_by_one: OnceCell::new(), config, settings, encoder, probe })))
+        Ok(Self(Arc::new(Shared { client, one_by_one: OnceCell::new(), config, settings, encoder })))
     }
 
     /// The longest that [`Self::send`] takes.
@@ -72,9 +68,12 @@ impl Producer {
             shared.client.send(&shared.encoder, batch.iter().enumerate(), batch.len());
         async move {
             let mut failures = reports.await;
-            let mut fault = None;
+            let (mut fault, mut warning) = (None, None);
             if failures.iter().any(|(_, error)| fails_whole_batch(error)) {
-                fault = shared.send_one_by_one(&batch, &mut failures).await.err();
+                match shared.send_one_by_one(&batch, &mut failures).await {
+                    Ok(found) => warning = found,
+                    Err(found) => fault = Some(found),
+                }
             }
             let (mut failed, mut events) = (Vec::new(), batch.iter().enumerate());
             failures.sort_by_key(|(index, _)| *index);
@@ -91,6 +90,7 @@ impl Producer {
             let fault =
                 failed.first().map(|(_, event, error)| fault.unwrap_or_else(|| shared.fault(*event, error)));
             Sent {
+                warning,
                 rejected,
                 failed: fault.map(|fault| (failed.iter().map(|(index, ..)| *index).collect(), fault)),
             }
@@ -112,8 +112,12 @@ fn fails_whole_batch(error: &KafkaError) -> bool {
 }
 
 impl Shared {
-    /// Replaces the failures that may be a neighbour's doing with each record's own.
-    async fn send_one_by_one(&self, batch: &Batch, failures: &mut Failures) -> Result<(), Fault> {
+    /// Replaces the failures that may be a neighbour's doing with each record's own. May return a warning.
+    async fn send_one_by_one(
+        &self,
+        batch: &Batch,
+        failures: &mut Failures,
+    ) -> Result<Option<&'static str>, Fault> {
         let mut config = self.config.clone();
         config.set("batch.num.messages", "1");
         let connect = || Client::connect(config, self.settings.brokers());
@@ -124,14 +128,12 @@ impl Shared {
         let own = client.send(&self.encoder, events, batch.len()).1.await;
         let was_too_large =
             |error: &KafkaError| error.rdkafka_error_code() == Some(Code::MessageSizeTooLarge);
-        if own.is_empty() && suspects.values().any(was_too_large) {
-            self.probe.warn(
-                "sends records one by one, because a batch of them is over the topic's limit; \
-                 set `kafka.producer.batch.size` below it",
-            );
-        }
+        let was_batch_too_large = own.is_empty() && suspects.values().any(was_too_large);
         failures.extend(own);
-        Ok(())
+        Ok(was_batch_too_large.then_some(
+            "sends records one by one, because a batch of them is over the topic's limit; \
+             set `kafka.producer.batch.size` below it",
+        ))
     }
 
     /// The reason, if the event is itself at fault.

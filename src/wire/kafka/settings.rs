@@ -74,17 +74,3 @@ impl Group {
         ("group.id", &self.id, "groupId")
     }
 }
-
-/// A header that names a topic on these brokers: one that a source sets, or that a sink obeys.
-pub struct TopicHeader<'a> {
-    pub name: &'a str,
-    pub brokers: &'a str,
-}
-
-impl TopicHeader<'_> {
-    /// Whether a sink would write an event to the very topic that a source read it from.
-    pub fn loops_with(&self, other: &Self) -> bool {
-        let is_shared = |broker: &str| other.brokers.split(',').any(|one| one.eq_ignore_ascii_case(broker));
-        self.name == other.name && self.brokers.split(',').any(is_shared)
-    }
-}

@@ -72,6 +72,9 @@ pub fn run(shared: &Shared, log: &Log) {
 
         if refill.fires(now) || (wants_refill && refill.0.is_none()) {
             refill.0 = report(maintenance.refill(), &read_fault, &mut read_backoff);
+            if read_fault.is_raised() {
+                shared.probe.count(|counters| counters.take_errors += 1);
+            }
         }
         let should_checkpoint = checkpoint.fires(now);
         let is_quiet = quiet.fires(now);
@@ -83,6 +86,9 @@ pub fn run(shared: &Shared, log: &Log) {
             };
             let reclaimed = log.reclaim(is_quiet.then_some(WORTH_RECLAIMING_BYTES));
             let retry_at = report(saved.and(reclaimed), &save_fault, &mut save_backoff);
+            if save_fault.is_raised() {
+                shared.probe.count(|counters| counters.checkpoint_errors += 1);
+            }
             earliest_save = retry_at.unwrap_or(now + PROGRESS_INTERVAL);
             save.0 = save.0.or(retry_at);
         }

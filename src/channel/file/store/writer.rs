@@ -80,6 +80,7 @@ impl Writer<'_> {
             self.next_space_check = Instant::now() + SPACE_CHECK_INTERVAL;
             let (free, reserve) = (text::bytes(free), text::bytes(tuning.reserved_bytes));
             let cause = format!("the disk has {free} free, which is below minimumRequiredSpace ({reserve})");
+            self.shared.probe.count(|counters| counters.put_errors += 1);
             self.fault.raise(Fault::new("write to", directory.display(), cause).of_kind(FaultKind::DiskFull));
         }
     }
@@ -133,6 +134,7 @@ impl Writer<'_> {
                 }
                 Err(fault) => {
                     queue.set_accepting(false);
+                    self.shared.probe.count(|counters| counters.put_errors += 1);
                     self.fault.raise(fault);
                 }
             }
