@@ -51,11 +51,6 @@ pub trait ChannelPlan: Any + Send + Sync {
         false
     }
 
-    /// The directories that it keeps events in. With the same ones, a reload changes it in place.
-    fn directories(&self) -> Vec<PathBuf> {
-        Vec::new()
-    }
-
     /// Must return at once. A store that takes time to open calls [`Queue::set_accepting`] later.
     fn open(&self, queue: Arc<Queue>, probe: Arc<Probe>, channel_context: &ChannelContext) -> Box<dyn Store>;
 }

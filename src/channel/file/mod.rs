@@ -217,10 +217,6 @@ impl ChannelPlan for Plan {
         self.tuning.spill.is_none()
     }
 
-    fn directories(&self) -> Vec<PathBuf> {
-        self.layout.as_ref().map(LogDirectories::directories).unwrap_or_default()
-    }
-
     fn open(&self, queue: Arc<Queue>, probe: Arc<Probe>, _: &ChannelContext) -> Box<dyn Store> {
         match &self.layout {
             Some(layout) => Box::new(FileStore::open(layout.clone(), self.tuning, queue, probe)),
