@@ -12,8 +12,16 @@ use crate::source::{Context, Source};
 use crate::status::Phase;
 
 pub async fn run(source: Arc<dyn Source>, context: Context) {
-    let Context { probe, stop, .. } = &context;
-    probe.enter(Phase::Starting);
+    context.probe.enter(Phase::Starting);
+    match context.stop.run_until_cancelled(context.outlet.start()).await {
+        Some(()) => keep_running(source, &context).await,
+        None => context.probe.enter(Phase::Stopped),
+    }
+    context.outlet.close().await;
+}
+
+async fn keep_running(source: Arc<dyn Source>, context: &Context) {
+    let Context { probe, stop, .. } = context;
     let mut backoff = Backoff::default();
     loop {
         let began = Timestamp::now();

@@ -292,8 +292,11 @@ impl Topology {
         let probe = self.probe(Kind::Source, &plan.component, source.target());
         let channels: Vec<_> = plan.channels.iter().map(|name| self.channel(name)).collect();
         let router = Box::new(ChannelRouter::new(plan.selector.clone(), channels.clone()));
+        let outlet = Outlet::new(router, channels, probe.clone())
+            .behind(plan.interceptors.clone())
+            .with_dirty_log(self.channel_context.dirty.clone());
         let context = Context {
-            outlet: Arc::new(Outlet::new(router, channels, probe.clone()).behind(plan.interceptors.clone())),
+            outlet: Arc::new(outlet),
             probe: probe.clone(),
             stop: CancellationToken::new(),
             dirty: self.channel_context.dirty.clone(),
