@@ -45,6 +45,7 @@ pub struct Topology {
     channels: Vec<RunningChannel>,
     sources: Vec<RunningSource>,
     groups: Vec<RunningGroup>,
+    sink_probes: watch::Sender<Vec<Arc<Probe>>>,
     /// A component that a reload restarts keeps its counters, and stays paused.
     probes: BTreeMap<(Kind, String, &'static str), Arc<Probe>>,
 }
@@ -83,6 +84,7 @@ impl Topology {
             channels: Vec::new(),
             sources: Vec::new(),
             groups: Vec::new(),
+            sink_probes: watch::Sender::default(),
             probes: BTreeMap::new(),
         }
     }
@@ -195,6 +197,7 @@ impl Topology {
                 started.extend(group.members.iter().map(|member| member.component.name.clone()));
             }
         }
+        self.sink_probes.send_replace(self.sinks().map(|sink| sink.watched.probe.clone()).collect());
         for source in &plan.sources {
             self.probe(Kind::Source, &source.component, source.component.plan.target());
             if !self.shutdown.begun.is_cancelled()
@@ -294,7 +297,8 @@ impl Topology {
         let router = Box::new(ChannelRouter::new(plan.selector.clone(), channels.clone()));
         let outlet = Outlet::new(router, channels, probe.clone())
             .behind(plan.interceptors.clone())
-            .with_dirty_log(self.channel_context.dirty.clone());
+            .with_dirty_log(self.channel_context.dirty.clone())
+            .with_sinks(self.sink_probes.subscribe());
         let context = Context {
             outlet: Arc::new(outlet),
             probe: probe.clone(),

@@ -1,13 +1,11 @@
 //! For a put whose sender waits for delivery itself: how it ended, and taking it back.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use jiff::Timestamp;
 use tokio::sync::oneshot;
 
 use super::{Channel, Receipt, Stage};
 use crate::checkpoint::Rejections;
-use crate::status::Probe;
 
 /// Dropping it withdraws the events that no sink has out, and any that a sink gives back later.
 pub struct DeliveryHandle {
@@ -36,26 +34,6 @@ impl Channel {
     pub fn delivery_handle(self: &Arc<Self>) -> (Receipt, DeliveryHandle) {
         let (receipt, settled) = Receipt::awaited(Stage::Delivered);
         (receipt, DeliveryHandle { channel: self.clone(), settled })
-    }
-
-    /// Names a sink that takes from it.
-    pub fn drained_by(&self, sink: &Arc<Probe>) {
-        let mut sinks = self.sinks.lock();
-        sinks.retain(|known| known.strong_count() > 0 && known.as_ptr() != Arc::as_ptr(sink));
-        sinks.push(Arc::downgrade(sink));
-    }
-
-    /// What has kept its sinks from delivering since this time, as far as they can tell.
-    pub fn blocking_fault(&self, since: Timestamp) -> Option<String> {
-        self.sinks.lock().iter().filter_map(Weak::upgrade).find_map(|sink| {
-            if sink.is_paused() {
-                return Some(format!("{} is paused", sink.name()));
-            }
-            let mut reading = sink.read();
-            // A sink with retries of its own raises no fault until they have run out.
-            let passing = reading.last_fault.take().filter(|record| record.last_seen >= since);
-            reading.faults.pop().or(passing).map(|record| format!("{} {}", sink.name(), record.fault))
-        })
     }
 }
 

@@ -21,7 +21,7 @@ mod contract;
 use std::any::Any;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use balance::BalanceOrder;
@@ -91,14 +91,13 @@ pub struct Channel {
     store: Box<dyn Store>,
     /// Puts that wait for room hold this in turn.
     line: tokio::sync::Mutex<()>,
-    sinks: parking_lot::Mutex<Vec<Weak<Probe>>>,
 }
 
 impl Channel {
     pub fn open(plan: &dyn ChannelPlan, probe: Arc<Probe>, channel_context: &ChannelContext) -> Arc<Self> {
         let queue = Arc::new(Queue::new(plan.limits()));
         let store = plan.open(queue.clone(), probe.clone(), channel_context);
-        Arc::new(Self { probe, queue, store, line: Default::default(), sinks: Default::default() })
+        Arc::new(Self { probe, queue, store, line: Default::default() })
     }
 
     pub fn name(&self) -> &str {

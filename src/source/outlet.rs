@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::maybe_done;
+use tokio::sync::watch;
 
 use crate::channel::{Channel, Receipt, Reservation, reserve_all};
 use crate::dirty::DirtyLog;
@@ -36,6 +37,7 @@ pub struct Outlet {
     dirty: Arc<DirtyLog>,
     route: Box<dyn Route>,
     channels: Vec<Arc<Channel>>,
+    sinks: watch::Receiver<Vec<Arc<Probe>>>,
     probe: Arc<Probe>,
 }
 
@@ -53,8 +55,9 @@ pub struct Admitted<'a> {
 impl Outlet {
     pub fn new(route: Box<dyn Route>, channels: Vec<Arc<Channel>>, probe: Arc<Probe>) -> Self {
         let interceptors = RunningChain::new(Chain::default(), probe.clone());
+        let (_, sinks) = watch::channel(Vec::new());
         // With a cap of nothing, a rejection stalls the source and loses nothing.
-        Self { interceptors, dirty: DirtyLog::new(PathBuf::new(), 0), route, channels, probe }
+        Self { interceptors, dirty: DirtyLog::new(PathBuf::new(), 0), route, channels, sinks, probe }
     }
 
     pub fn behind(self, interceptors: Chain) -> Self {
@@ -64,6 +67,16 @@ impl Outlet {
     /// Where the events go that an interceptor rejects.
     pub fn with_dirty_log(self, dirty: Arc<DirtyLog>) -> Self {
         Self { dirty, ..self }
+    }
+
+    /// The agent's sinks, which a reload may change.
+    pub fn with_sinks(self, sinks: watch::Receiver<Vec<Arc<Probe>>>) -> Self {
+        Self { sinks, ..self }
+    }
+
+    /// For a source that tells its sender why a delivery is late.
+    pub fn sinks(&self) -> Vec<Arc<Probe>> {
+        self.sinks.borrow().clone()
     }
 
     /// Resolves once the interceptors have started, and shows their faults meanwhile.

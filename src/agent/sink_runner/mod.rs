@@ -83,7 +83,6 @@ impl SinkRunner {
             backoff: self.group_member.backoff(),
             failed_in_delivery: false,
         };
-        self.channel.drained_by(&self.probe);
         self.probe.announce(format_args!("started, draining {}", self.channel.name()));
         abandon.run_until_cancelled(self.run_loop(&mut session)).await;
         self.close(&mut session).await;

@@ -13,6 +13,7 @@ pub use self::once::Once;
 pub use self::posts::Posts;
 use super::Context;
 use crate::event::{Batch, BatchView, Headers};
+use crate::status::Probe;
 use crate::text::{self, counted};
 use crate::wire::flowfile;
 
@@ -75,10 +76,21 @@ impl FlowFileOptions {
             Err(_) => {
                 let paused = context.probe.is_paused().then(|| format!("{} is paused", context.probe.name()));
                 let cause = paused
-                    .or_else(|| channel.blocking_fault(since))
+                    .or_else(|| context.outlet.sinks().iter().find_map(|sink| blocking_fault(sink, since)))
                     .unwrap_or_else(|| "the sink is still at work".into());
                 Err(Failure::Late { timeout: self.timeout, cause })
             }
         }
     }
+}
+
+/// What has kept a sink from delivering since this time, as far as it can tell.
+fn blocking_fault(sink: &Probe, since: Timestamp) -> Option<String> {
+    if sink.is_paused() {
+        return Some(format!("{} is paused", sink.name()));
+    }
+    let mut reading = sink.read();
+    // A sink with retries of its own raises no fault until they have run out.
+    let passing = reading.last_fault.take().filter(|record| record.last_seen >= since);
+    reading.faults.pop().or(passing).map(|record| format!("{} {}", sink.name(), record.fault))
 }
