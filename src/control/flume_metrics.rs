@@ -23,8 +23,10 @@ pub fn render(snapshot: &Snapshot) -> String {
     let sink_name = |reading: &Reading| reading.name.split('.').next().unwrap_or_default().to_owned();
     for hosts in snapshot.sinks.chunk_by(|a, b| sink_name(&a.reading) == sink_name(&b.reading)) {
         let mut totals = BTreeMap::new();
-        for (key, count) in hosts.iter().flat_map(|host| sink_counts(&host.reading.counters)) {
-            *totals.entry(key).or_default() += count;
+        for counters in hosts.iter().map(|host| &host.reading.counters) {
+            for (key, count) in sink_counts(counters) {
+                *totals.entry(key).or_default() += counters.plugin_metrics.get(key).unwrap_or(&count);
+            }
         }
         let first = &hosts[0].reading;
         entries.insert(format!("SINK.{}", sink_name(first)), entry("SINK", first, totals));

@@ -56,11 +56,6 @@ pub trait SinkPlan: Any + Send + Sync {
     /// Must not touch the host; that is for [`Sink::prepare`].
     fn build(&self, context: SinkContext) -> Box<dyn Sink>;
 
-    /// Whether the sink counts attempts and batches itself, because its plug-in gave them other meanings.
-    fn counts_batches(&self) -> bool {
-        false
-    }
-
     /// A client of several hosts is run as a group of these sinks, and is never built itself.
     fn hosts(&self) -> Option<&Hosts> {
         None

@@ -209,6 +209,9 @@ pub struct Counters {
     pub files_closed: BTreeMap<String, u64>,
     /// Events that were filed by the agent's clock, because they had no `timestamp` header.
     pub unstamped: u64,
+    /// Those of Flume's metrics to which a plug-in gave a meaning of its own, by their keys.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub plugin_metrics: BTreeMap<String, u64>,
 
     /// A file channel's failed writes, reads and checkpoints.
     pub put_errors: u64,

@@ -174,7 +174,7 @@ impl SinkRunner {
                         BatchOwner::DirtyLog(replay) => self.settle_replay(session, replay, outcome).await?,
                     }
                     self.show_phase(session, in_flight.is_empty());
-                    if in_flight.is_empty() && !self.channel.has_ready_events() && !self.plan.counts_batches() {
+                    if in_flight.is_empty() && !self.channel.has_ready_events() {
                         self.probe.count(|counters| counters.batches_empty += 1);
                     }
                 }
@@ -236,13 +236,11 @@ impl SinkRunner {
             BatchOwner::Channel(lease) => {
                 let sent_batch = InFlightBatch::new(lease.batch());
                 self.handle.show(&sent_batch);
-                if !self.plan.counts_batches() {
-                    self.probe.count(|counters| {
-                        counters.attempted += sent_batch.batch.len() as u64;
-                        counters.batches_underflow += u64::from(sent_batch.batch.len() < full_size);
-                        counters.batches_complete += u64::from(sent_batch.batch.len() >= full_size);
-                    });
-                }
+                self.probe.count(|counters| {
+                    counters.attempted += sent_batch.batch.len() as u64;
+                    counters.batches_underflow += u64::from(sent_batch.batch.len() < full_size);
+                    counters.batches_complete += u64::from(sent_batch.batch.len() >= full_size);
+                });
                 sent_batch
             }
         };

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::mapping::RecordMapping;
+use super::metrics::PluginMetrics;
 use super::topic::{FailedAttempt, Topic};
 use crate::event::Batch;
 use crate::fault::Fault;
@@ -49,11 +50,9 @@ impl<'a> Delivery<'a> {
         };
         let fault = delivery.persist().await.err();
         let Self { topic, pending, mut rejected, converted, has_failed, .. } = delivery;
-        topic.probe.count(|counters| {
-            counters.attempted += converted;
-            counters.batches_underflow += u64::from(has_failed);
-            counters.batches_complete += u64::from(!has_failed && fault.is_none() && converted > 0);
-        });
+        let complete = u64::from(!has_failed && fault.is_none() && converted > 0);
+        PluginMetrics { attempted: converted, complete, failed: has_failed.into(), empty: 0 }
+            .add_to(&topic.probe);
         rejected.sort_by_key(|rejection| rejection.index);
         let unsent = pending.into_iter().map(|index| index..index + 1);
         Outcome { rejected, retry: fault.map(|fault| (unsent.collect(), fault)), durable: None }

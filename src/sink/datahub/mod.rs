@@ -6,6 +6,7 @@
 mod delivery;
 mod dirty_file;
 mod mapping;
+mod metrics;
 mod plan;
 mod topic;
 
@@ -22,6 +23,7 @@ use tokio::sync::Mutex;
 
 use self::delivery::Delivery;
 use self::dirty_file::DirtyFile;
+use self::metrics::PluginMetrics;
 use self::plan::{Datahub, Plan};
 use self::topic::Topic;
 use super::{Deadlines, Outcome, Sink, SinkContext, SinkPlan};
@@ -47,14 +49,11 @@ impl SinkPlan for Plan {
     }
 
     fn build(&self, SinkContext { probe, .. }: SinkContext) -> Box<dyn Sink> {
+        PluginMetrics::default().add_to(&probe);
         Box::new(DatahubSink {
             dirty_file: Arc::new(DirtyFile::new(self.settings.dirty_file.clone(), probe.clone())),
             topic: Arc::new(Topic::new(Arc::new(self.clone()), probe).into()),
         })
-    }
-
-    fn counts_batches(&self) -> bool {
-        true
     }
 }
 
@@ -88,7 +87,7 @@ impl Sink for DatahubSink {
         };
         loop {
             tokio::time::sleep(timeout).await;
-            probe.count(|counters| counters.batches_empty += 1);
+            PluginMetrics { empty: 1, ..PluginMetrics::default() }.add_to(&probe);
         }
     }
 

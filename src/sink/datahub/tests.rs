@@ -141,8 +141,11 @@ async fn only_failed_records_are_sent_again_and_what_is_left_is_kept() {
     assert!(indexes == [0, 1] && cause.contains("throttling"), "{cause}");
     emulator.heal();
     assert_delivered(impatient.deliver(numbered(8..10)).await);
-    let counters = probe.read().counters;
-    assert_eq!((counters.attempted, counters.batches_underflow, counters.batches_complete), (14, 3, 1));
+    let metrics = probe.read().counters.plugin_metrics;
+    assert_eq!(
+        ["EventDrainAttemptCount", "BatchUnderflowCount", "BatchCompleteCount"].map(|key| metrics[key]),
+        [14, 3, 1]
+    );
 }
 
 #[tokio::test]
