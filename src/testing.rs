@@ -14,6 +14,7 @@ use crate::config::{Checker, Findings, Properties, Section, SystemProperties, Ty
 use crate::dirty::DirtyLog;
 use crate::event::{Batch, Event, Headers};
 use crate::fault::Fault;
+use crate::sink::{SinkPlan, Sinks};
 use crate::status::{
     ChannelStatus, EventAccounts, FaultRecord, Kind, Phase, Probe, Reading, SinkStatus, Snapshot,
     SourceStatus,
@@ -67,6 +68,11 @@ pub fn with_section<T>(settings: &str, check: impl FnOnce(&mut Section) -> T) ->
 pub fn plan<P: ?Sized>(row: &Type<P>, settings: &str) -> Arc<P> {
     let (plan, findings) = with_section(settings, row.check);
     plan.unwrap_or_else(|_| panic!("{findings:?}"))
+}
+
+pub fn single_sink(row: &Type<Sinks>, settings: &str) -> Arc<dyn SinkPlan> {
+    let Sinks::Single(sink) = &*plan(row, settings) else { panic!("it has several hosts") };
+    sink.clone()
 }
 
 /// Events whose bodies are these numbers.

@@ -13,7 +13,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::launch;
 use super::logging::print_errors;
-use crate::agent::plan::{Component, GroupPlan, Member, Plan, SourcePlan};
+use crate::agent::plan::{Component, GroupPlan, Plan, SourcePlan};
 use crate::agent::{self, Options};
 use crate::channel::{self, Receipt, Stage};
 use crate::config::{Checker, Findings, Properties, SystemProperties};
@@ -21,7 +21,7 @@ use crate::dirty::DirtyLog;
 use crate::event::{BatchBuilder, Headers};
 use crate::fault::{Fault, FaultContext};
 use crate::format::{Line, LineSplitter};
-use crate::sink::{self, SinkPlan};
+use crate::sink::{self, Sinks};
 use crate::source::{Context, Source};
 use crate::status::{Command, Link, Phase};
 use crate::{files, text};
@@ -92,18 +92,13 @@ pub fn run(arguments: Arguments, system: &SystemProperties) -> anyhow::Result<Ex
     input.failure.lock().take().map_or(Ok(ExitCode::SUCCESS), |fault| Err(fault.into()))
 }
 
-fn plan(input: Arc<Input>, sink: Arc<dyn SinkPlan>) -> Plan {
+fn plan(input: Arc<Input>, sink: Arc<Sinks>) -> Plan {
     let source = Component::built_in("input", "input", input as Arc<dyn Source>);
-    let sink = Member {
-        component: Component::built_in("client", "avro", sink),
-        channel: "queue".into(),
-        priority: None,
-    };
     Plan {
         agent: "avro-client".into(),
         channels: vec![Component::built_in("queue", "memory", channel::in_memory(10_000))],
         sources: vec![SourcePlan::plain(source, "queue")],
-        groups: vec![GroupPlan::of(sink)],
+        groups: vec![GroupPlan::of(&Component::built_in("client", "avro", sink), "queue")],
         findings: Findings::default(),
     }
 }

@@ -221,7 +221,7 @@ struct Subject {
 impl Subject {
     fn plan(&self, more_settings: &str) -> Arc<dyn SinkPlan> {
         let row = TYPES.iter().find(|row| row.name == self.type_name).unwrap();
-        testing::plan(row, &format!("{}\n{more_settings}", self.fixture.settings()))
+        testing::single_sink(row, &format!("{}\n{more_settings}", self.fixture.settings()))
     }
 
     fn build(&self, plan: &dyn SinkPlan) -> Box<dyn Sink> {

@@ -37,6 +37,16 @@ use crate::event::Batch;
 use crate::fault::Fault;
 use crate::status::Probe;
 
+/// What checking a sink's settings yields.
+pub enum Sinks {
+    Single(Arc<dyn SinkPlan>),
+    /// A client of several hosts runs as a group. They are by name, in order of preference.
+    Group {
+        policy: Policy,
+        hosts: Vec<(String, Arc<dyn SinkPlan>)>,
+    },
+}
+
 /// A sink's checked settings.
 pub trait SinkPlan: Any + Send + Sync {
     /// What it writes to, for the screen and for faults.
@@ -55,11 +65,6 @@ pub trait SinkPlan: Any + Send + Sync {
 
     /// Must not touch the host; that is for [`Sink::prepare`].
     fn build(&self, context: SinkContext) -> Box<dyn Sink>;
-
-    /// A client of several hosts is run as a group of these sinks, and is never built itself.
-    fn hosts(&self) -> Option<&Hosts> {
-        None
-    }
 }
 
 /// What the agent gives a sink to be built with.
@@ -73,12 +78,6 @@ pub struct SinkContext {
 pub struct Deadlines {
     pub prepare: Duration,
     pub deliver: Duration,
-}
-
-pub struct Hosts {
-    pub policy: Policy,
-    /// By name, in order of preference.
-    pub members: Vec<(String, Arc<dyn SinkPlan>)>,
 }
 
 #[async_trait]

@@ -1,17 +1,32 @@
 //! Every type of sink.
 
-use super::{SinkPlan, datahub, file_roll, hdfs, http, kafka, logger, null, oceanbase, rpc};
+use std::sync::Arc;
+
+use super::{Sinks, datahub, file_roll, hdfs, http, kafka, logger, null, oceanbase, rpc};
 use crate::config::Type;
 
-pub const TYPES: &[Type<dyn SinkPlan>] = &[
+/// The row of a type that never has several hosts.
+macro_rules! single {
+    ($row:path) => {
+        Type {
+            name: $row.name,
+            classes: $row.classes,
+            about: $row.about,
+            settings: $row.settings,
+            check: |section| Ok(Arc::new(Sinks::Single(($row.check)(section)?))),
+        }
+    };
+}
+
+pub const TYPES: &[Type<Sinks>] = &[
     rpc::AVRO,
     rpc::THRIFT,
-    datahub::TYPE,
-    file_roll::TYPE,
-    hdfs::TYPE,
-    http::TYPE,
-    kafka::TYPE,
-    logger::TYPE,
-    null::TYPE,
+    single!(datahub::TYPE),
+    single!(file_roll::TYPE),
+    single!(hdfs::TYPE),
+    single!(http::TYPE),
+    single!(kafka::TYPE),
+    single!(logger::TYPE),
+    single!(null::TYPE),
     oceanbase::TYPE,
 ];

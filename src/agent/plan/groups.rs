@@ -1,9 +1,11 @@
 //! Sink groups, and the groups that RPC clients with several hosts become.
 
+use std::sync::Arc;
+
 use super::{Component, Planner};
 use crate::channel::BalanceOrder;
 use crate::config::{Checked, Family, Millis, Names, Section, choice, key, settings};
-use crate::sink::{Policy, SinkPlan};
+use crate::sink::{Policy, SinkPlan, Sinks};
 
 #[derive(Clone, PartialEq)]
 pub struct GroupPlan {
@@ -61,28 +63,32 @@ choice!(Processor {
 
 impl GroupPlan {
     /// The group of a sink that is in none. That of an RPC client has a member for each host.
-    pub fn of(sink: Member) -> Self {
-        let name = sink.component.name.clone();
-        let Some(hosts) = sink.component.plan.hosts() else {
-            return Self { name, policy: None, members: vec![sink] };
+    pub fn of(sink: &Component<Sinks>, channel: &str) -> Self {
+        let Component { name, type_name, shown, resources, resolved, .. } = sink;
+        let member = |name, plan: &Arc<dyn SinkPlan>, priority| {
+            let (shown, resources, resolved) = (shown.clone(), resources.clone(), resolved.clone());
+            let component = Component { name, type_name, plan: plan.clone(), shown, resources, resolved };
+            Member { component, channel: channel.to_owned(), priority }
         };
-        let ranks = (1..=hosts.members.len() as i64).rev();
-        let members = hosts.members.iter().zip(ranks).map(|((host, plan), rank)| Member {
-            // A dot can be in no name of the user's, so this one cannot clash.
-            component: Component {
-                name: format!("{name}.{host}"),
-                plan: plan.clone(),
-                ..sink.component.clone()
-            },
-            channel: sink.channel.clone(),
-            priority: matches!(hosts.policy, Policy::Failover { .. }).then_some(rank),
-        });
-        Self { policy: Some(hosts.policy), members: members.collect(), name }
+        let (policy, members) = match &*sink.plan {
+            Sinks::Single(plan) => (None, vec![member(name.clone(), plan, None)]),
+            Sinks::Group { policy, hosts } => {
+                let ranked = hosts.iter().zip((1..=hosts.len() as i64).rev());
+                let has_ranks = matches!(policy, Policy::Failover { .. });
+                // A dot can be in no name of the user's, so these cannot clash.
+                let members = ranked.map(|((host, plan), rank)| {
+                    member(format!("{name}.{host}"), plan, has_ranks.then_some(rank))
+                });
+                (Some(*policy), members.collect())
+            }
+        };
+        Self { name: name.clone(), policy, members }
     }
 }
 
 impl Planner<'_> {
-    pub(super) fn check_groups(&mut self, mut free: Vec<Member>) -> Vec<GroupPlan> {
+    /// `free` has each sink as a group of its own.
+    pub(super) fn check_groups(&mut self, mut free: Vec<GroupPlan>) -> Vec<GroupPlan> {
         let (declared, mut taken) = (self.listed("sinks"), Vec::new());
         let mut groups = Vec::new();
         for name in self.listed("sinkgroups") {
@@ -101,28 +107,26 @@ impl Planner<'_> {
                             .warn("sinks", format!("lists `{sink}`, which is not among the agent's sinks"));
                     }
                     taken.push(sink.to_owned());
-                    members.extend(free.extract_if(.., |member| member.component.name == sink));
+                    members.extend(free.extract_if(.., |own| own.name == sink));
                 }
                 check_group(section, members)
             });
             groups.extend(group.ok().filter(|group| !group.members.is_empty()));
         }
-        groups.extend(free.into_iter().map(GroupPlan::of));
+        groups.extend(free);
         groups
     }
 }
 
-fn check_group(section: &mut Section, mut members: Vec<Member>) -> Checked<GroupPlan> {
+fn check_group(section: &mut Section, sinks: Vec<GroupPlan>) -> Checked<GroupPlan> {
     let settings = section.read::<GroupSettings>();
     section.warn_of_unknown_keys();
     let settings = settings?;
-    if let Some(client) = members.iter().find(|member| member.component.plan.hosts().is_some()) {
-        let cause = format!(
-            "lists `{}`, which has several hosts of its own; make each a sink",
-            client.component.name
-        );
+    if let Some(GroupPlan { name, .. }) = sinks.iter().find(|sink| sink.policy.is_some()) {
+        let cause = format!("lists `{name}`, which has several hosts of its own; make each a sink");
         return Err(section.error("sinks", cause));
     }
+    let mut members = Vec::from_iter(sinks.into_iter().flat_map(|sink| sink.members));
     let policy = match settings.processor {
         Processor::Default if settings.sinks.0.len() > 1 => {
             return Err(

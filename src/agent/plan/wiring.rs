@@ -4,7 +4,7 @@ use std::any::Any;
 
 use super::planner::{Planner, agent_names, listed};
 use super::stray::warn_of_stray_keys;
-use super::{Component, Member, Plan, SourcePlan};
+use super::{Component, GroupPlan, Plan, SourcePlan};
 use crate::agent::selector::SelectorSettings;
 use crate::channel::{self, ChannelPlan};
 use crate::config::{
@@ -12,7 +12,7 @@ use crate::config::{
     nearest, nested, settings,
 };
 use crate::intercept::Chain;
-use crate::sink::{self, KafkaSinkPlan, SinkPlan};
+use crate::sink::{self, KafkaSinkPlan};
 use crate::source::{self, KafkaSourcePlan};
 
 settings! {
@@ -87,7 +87,7 @@ impl Planner<'_> {
                 }
             }
         }
-        let all_sinks = sinks.clone();
+        let all_sinks = Vec::from_iter(sinks.iter().flat_map(|sink| sink.members.clone()));
         plan.groups = self.check_groups(sinks);
         let declared = self.listed("channels");
         let has_lost_a_sink = |channel: &str| {
@@ -189,13 +189,13 @@ fn typed<P: ?Sized>(table: &'static [Type<P>], kind: &str, section: &mut Section
     Ok(Component::checked(section, row.name, plan))
 }
 
-fn check_sink(known: &CheckedSoFar, section: &mut Section) -> Checked<Member> {
+fn check_sink(known: &CheckedSoFar, section: &mut Section) -> Checked<GroupPlan> {
     let channel = section.read::<SinkWiring>().and_then(|SinkWiring { channel }| {
         known.attach(section, &channel).map_err(|cause| section.error("channel", cause))?;
         Ok(channel)
     });
-    let component: Checked<Component<dyn SinkPlan>> = typed(sink::TYPES, "sink", section);
-    Ok(Member { component: component?, channel: channel?, priority: None })
+    let component = typed(sink::TYPES, "sink", section);
+    Ok(GroupPlan::of(&component?, &channel?))
 }
 
 fn check_source(known: &CheckedSoFar, section: &mut Section) -> Checked<SourcePlan> {

@@ -11,14 +11,14 @@ use tempfile::TempDir;
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
-use crate::agent::plan::{Component, Configuration, Dialect, GroupPlan, Member, Plan, SourcePlan};
+use crate::agent::plan::{Component, Configuration, Dialect, GroupPlan, Plan, SourcePlan};
 use crate::agent::{self, ConsoleOptions, Options};
 use crate::channel::{self, BatchLimits, Reservation};
 use crate::config::Resolved;
 use crate::dirty::DirtyLog;
 use crate::event::Batch;
 use crate::fault::Fault;
-use crate::sink::{Outcome, Rejection, Sink, SinkContext, SinkPlan};
+use crate::sink::{Outcome, Rejection, Sink, SinkContext, SinkPlan, Sinks};
 use crate::source::{Context, Source};
 use crate::status::{
     Answer, Command, DirtySelection, Link, Query, ReloadPreview, Reply, Snapshot, TopologyCommand,
@@ -198,7 +198,7 @@ fn plan_of(flows: &[Flow], record: &Arc<Mutex<Record>>) -> Plan {
         let [source, channel, sink] = ["r", "c", "k"].map(|kind| format!("{kind}{}", flow.number));
         let sink = sink + flow.sink_suffix;
         let source = component::<dyn Source>(&source, "fake", flow.source_version, fake(&source));
-        let sink = component::<dyn SinkPlan>(&sink, "fake", flow.sink_version, fake(&sink));
+        let sink = component(&sink, "fake", flow.sink_version, Arc::new(Sinks::Single(fake(&sink))));
         plan.sources.push(SourcePlan::plain(source, &channel));
         plan.channels.push(component(
             &channel,
@@ -206,7 +206,7 @@ fn plan_of(flows: &[Flow], record: &Arc<Mutex<Record>>) -> Plan {
             flow.capacity,
             channel::in_memory(flow.capacity),
         ));
-        plan.groups.push(GroupPlan::of(Member { component: sink, channel, priority: None }));
+        plan.groups.push(GroupPlan::of(&sink, &channel));
     }
     plan
 }

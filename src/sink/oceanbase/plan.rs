@@ -9,11 +9,11 @@ use crate::config::{
     BatchSize, Checked, Family, Secret, Section, Settings, Type, Value, key, nested, settings,
 };
 use crate::format::fields::{FieldSettings, RowFormat, unquote_setting};
-use crate::sink::{Hosts, Policy, SinkPlan};
+use crate::sink::{Policy, SinkPlan, Sinks};
 use crate::wire::mysql::{SecuritySettings, Server, TableName};
 use crate::wire::stream::Endpoint;
 
-pub const TYPE: Type<dyn SinkPlan> = Type {
+pub const TYPE: Type<Sinks> = Type {
     name: "oceanbase",
     classes: &["mysql", "org.example.OceanBaseSink"],
     about: "Inserts rows into OceanBase, MySQL or MariaDB. See [OceanBase](oceanbase.md).",
@@ -63,7 +63,7 @@ pub struct Plan {
     pub batch_size: usize,
 }
 
-fn check(section: &mut Section) -> Checked<Arc<dyn SinkPlan>> {
+fn check(section: &mut Section) -> Checked<Arc<Sinks>> {
     let settings: OceanBase = section.read()?;
     let (endpoints, mapping) = (endpoints(section, &settings), mapping(section, &settings));
     let mapping = mapping?;
@@ -80,15 +80,14 @@ fn check(section: &mut Section) -> Checked<Arc<dyn SinkPlan>> {
             batch_size: settings.batch_size.0,
         })
     };
-    let mut members: Vec<_> =
+    let mut hosts: Vec<_> =
         (1..).zip(endpoints?).map(|(rank, endpoint)| (format!("h{rank}"), plan(endpoint))).collect();
-    Ok(match members.len() {
-        1 => members.remove(0).1,
-        _ => Arc::new(Hosts {
-            policy: Policy::Failover { max_penalty: Policy::max_penalty(Duration::ZERO) },
-            members,
-        }),
-    })
+    let policy = Policy::Failover { max_penalty: Policy::max_penalty(Duration::ZERO) };
+    Ok(Arc::new(if hosts.len() == 1 {
+        Sinks::Single(hosts.remove(0).1)
+    } else {
+        Sinks::Group { policy, hosts }
+    }))
 }
 
 /// Never empty.

@@ -6,7 +6,7 @@ use crate::wire::mysql::mock::{MockMysql, PACKET_BYTES};
 
 /// Gives the statements that a batch made, and the reasons for what was rejected.
 async fn insert(server: &MockMysql, settings: &str, batch: Batch) -> (Vec<String>, Vec<String>) {
-    let mut sink = testing::plan(&TYPE, &(server.settings() + settings))
+    let mut sink = testing::single_sink(&TYPE, &(server.settings() + settings))
         .build(crate::sink::SinkContext { probe: testing::probe(Kind::Sink), state_dir: "".into() });
     sink.prepare().await.unwrap();
     let outcome = sink.deliver(batch).await;

@@ -5,18 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::host::{Deflate, HostPlan, Protocol};
-use crate::channel::{BalanceOrder, BatchLimits};
+use crate::channel::BalanceOrder;
 use crate::config::{
     BatchSize, Checked, Count, Family, Millis, Names, NoEffect, Seconds, Section, Settings, Type, Value,
     choice, key, nested, settings,
 };
-use crate::sink::{Deadlines, Hosts, Policy, Sink, SinkContext, SinkPlan};
+use crate::sink::{Deadlines, Policy, SinkPlan, Sinks};
 use crate::wire::sasl::Login;
 use crate::wire::stream::{Compression, Endpoint};
 use crate::wire::thrift::Encoding;
 use crate::wire::tls::ClientTls;
 
-pub const AVRO: Type<dyn SinkPlan> = Type {
+pub const AVRO: Type<Sinks> = Type {
     name: "avro",
     classes: &["org.apache.flume.sink.AvroSink"],
     about: "Sends events to an Avro source. With `client.type` and `hosts` it sends to several, as a sink group would.",
@@ -24,7 +24,7 @@ pub const AVRO: Type<dyn SinkPlan> = Type {
     check: check_client,
 };
 
-pub const THRIFT: Type<dyn SinkPlan> = Type {
+pub const THRIFT: Type<Sinks> = Type {
     name: "thrift",
     classes: &["org.apache.flume.sink.ThriftSink"],
     about: "Sends events to a Thrift source.",
@@ -120,7 +120,7 @@ choice!(ClientType {
 });
 
 /// Checks an avro sink, or the keys of an RPC client's properties file.
-pub fn check_client(section: &mut Section) -> Checked<Arc<dyn SinkPlan>> {
+pub fn check_client(section: &mut Section) -> Checked<Arc<Sinks>> {
     if section.text("client.type").is_some_and(|text| ClientType::parse(text) == Ok(ClientType::Thrift)) {
         return check_thrift(section);
     }
@@ -139,10 +139,10 @@ pub fn check_client(section: &mut Section) -> Checked<Arc<dyn SinkPlan>> {
         }
         ClientType::Avro | ClientType::Thrift => return Ok(only_the_first(section, hosts)),
     };
-    Ok(Arc::new(Hosts { policy, members: hosts }))
+    Ok(Arc::new(Sinks::Group { policy, hosts }))
 }
 
-fn check_thrift(section: &mut Section) -> Checked<Arc<dyn SinkPlan>> {
+fn check_thrift(section: &mut Section) -> Checked<Arc<Sinks>> {
     let thrift: ThriftSink = section.read()?;
     if matches!(thrift.client.client_type, ClientType::Failover | ClientType::LoadBalance) {
         section.warn("client.type", "has no effect on a thrift sink; put several in a sink group");
@@ -162,11 +162,11 @@ fn check_thrift(section: &mut Section) -> Checked<Arc<dyn SinkPlan>> {
     Ok(only_the_first(section, hosts))
 }
 
-fn only_the_first(section: &mut Section, mut hosts: Vec<(String, Arc<dyn SinkPlan>)>) -> Arc<dyn SinkPlan> {
+fn only_the_first(section: &mut Section, mut hosts: Vec<(String, Arc<dyn SinkPlan>)>) -> Arc<Sinks> {
     if hosts.len() > 1 {
         section.warn("hosts", "names several hosts, but this `client.type` uses only the first");
     }
-    hosts.swap_remove(0).1
+    Arc::new(Sinks::Single(hosts.swap_remove(0).1))
 }
 
 impl Client {
@@ -206,24 +206,5 @@ impl Client {
             None => Err(section.missing(&format!("hosts.{name}"))),
         };
         names.iter().map(address).collect()
-    }
-}
-
-/// On its own, such a client would be its first host.
-impl SinkPlan for Hosts {
-    fn target(&self) -> String {
-        self.members[0].1.target()
-    }
-
-    fn batch_limits(&self) -> BatchLimits {
-        self.members[0].1.batch_limits()
-    }
-
-    fn build(&self, context: SinkContext) -> Box<dyn Sink> {
-        self.members[0].1.build(context)
-    }
-
-    fn hosts(&self) -> Option<&Hosts> {
-        Some(self)
     }
 }

@@ -14,7 +14,7 @@ use crate::config::{
     Checked, Checker, Entry, Findings, NoEffect, Origin, Properties, Resolved, Section, Spec,
     SystemProperties, Type, key, nested, settings,
 };
-use crate::sink::{self, SinkPlan};
+use crate::sink::{self, Sinks};
 use crate::source::{Source, TrailSource};
 
 const BATCH_EVENTS: usize = 1000;
@@ -86,7 +86,7 @@ impl Files<'_> {
         name: &str,
         source_name: String,
         findings: &mut Findings,
-    ) -> Checked<(Component<dyn Source>, Component<dyn SinkPlan>)> {
+    ) -> Checked<(Component<dyn Source>, Component<Sinks>)> {
         let mut checker = Checker::new(self.properties, self.system, findings);
         let section = &mut checker.section(name, format!("gg.handler.{name}."));
         let Typed { kind } = section.read()?;
@@ -236,8 +236,8 @@ impl Files<'_> {
         name: &str,
         settings: &Properties,
         findings: &mut Findings,
-        check: impl FnOnce(&mut Section) -> Checked<(&'static str, Arc<dyn SinkPlan>)>,
-    ) -> Checked<Component<dyn SinkPlan>> {
+        check: impl FnOnce(&mut Section) -> Checked<(&'static str, Arc<Sinks>)>,
+    ) -> Checked<Component<Sinks>> {
         let mut checker = Checker::new(settings, self.system, findings);
         let section = &mut checker.section(name, String::new());
         let (type_name, plan) = check(section)?;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 pub use self::handlers::TrailOptions;
 use self::handlers::{Files, HANDLER_SPECS};
 use self::other_keys::{Adapter, check_other_keys, with_boot_properties};
-use super::{Component, GroupPlan, Member, Plan, SourcePlan};
+use super::{Component, GroupPlan, Plan, SourcePlan};
 use crate::cdc::handler::{Style, StyleSettings};
 use crate::cdc::params::Replicat;
 use crate::channel;
@@ -93,7 +93,7 @@ impl Plan {
             if let Ok((source, sink)) = files.check_handler(name, format!("trail{suffix}"), findings) {
                 self.channels.push(Component::built_in(&queue, "memory", channel::in_memory(CHANNEL_EVENTS)));
                 self.sources.push(SourcePlan::plain(source, &queue));
-                self.groups.push(GroupPlan::of(Member { component: sink, channel: queue, priority: None }));
+                self.groups.push(GroupPlan::of(&sink, &queue));
             }
         }
         Ok(())
