@@ -322,6 +322,7 @@ impl Queue {
             fill: fills[0].max(fills[1]),
             memory_bytes: (state.resident_bytes + state.written.bytes + state.incoming.bytes) as u64,
             at_risk: state.at_risk,
+            written: state.written_volatile,
             oldest_event_at: arrivals.into_iter().flatten().min().copied(),
             full_since: state.full_since(Timestamp::now()),
             accepting: state.accepting,

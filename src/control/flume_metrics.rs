@@ -90,7 +90,7 @@ fn sink_counts(counters: &Counters) -> [(&'static str, u64); 10] {
 fn channel_entry(channel: &ChannelStatus) -> Entry {
     let ChannelStatus { reading, accounts, .. } = channel;
     let counts = [
-        ("ChannelSize", channel.shared.as_ref().map_or(accounts.held(), |shared| shared.lag.unwrap_or(0))),
+        ("ChannelSize", channel.shared.as_ref().map_or(channel.size(), |shared| shared.lag.unwrap_or(0))),
         ("ChannelCapacity", channel.capacity),
         ("EventPutAttemptCount", channel.put_attempts),
         ("EventPutSuccessCount", accounts.accepted),
@@ -100,7 +100,7 @@ fn channel_entry(channel: &ChannelStatus) -> Entry {
     let mut entry = entry("CHANNEL", reading, counts);
     let fill = match channel.capacity {
         0 => f64::MAX,
-        capacity => accounts.held() as f64 / capacity as f64 * 100.0,
+        capacity => channel.size() as f64 / capacity as f64 * 100.0,
     };
     entry.insert("ChannelFillPercentage", double_to_string(fill));
     if channel.synced {

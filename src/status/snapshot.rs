@@ -326,6 +326,8 @@ pub struct ChannelStatus {
     pub synced: bool,
     /// Acknowledged events that a kill would lose now.
     pub at_risk: u64,
+    /// Events in flight that a sink has written and not yet synced, and whose room is free again.
+    pub written: u64,
     pub oldest_event_at: Option<Timestamp>,
     /// Since when, without a break, some put has had to wait for room.
     pub full_since: Option<Timestamp>,
@@ -341,13 +343,18 @@ pub struct ChannelStatus {
 }
 
 impl ChannelStatus {
+    /// The events that count against its capacity.
+    pub fn size(&self) -> u64 {
+        self.accounts.held() - self.written
+    }
+
     /// How much waits in it, with each number as `show` gives it.
     pub fn depth(&self, show: impl Fn(u64) -> String) -> String {
         match &self.shared {
             Some(SharedLog { lag: Some(lag), .. }) => format!("lag {}", show(*lag)),
             Some(SharedLog { positions, .. }) if positions.is_empty() => "holds no partition".into(),
             Some(_) => "lag ?".into(),
-            None => format!("holds {} of {}", show(self.accounts.held()), show(self.capacity)),
+            None => format!("holds {} of {}", show(self.size()), show(self.capacity)),
         }
     }
 
@@ -365,7 +372,7 @@ impl ChannelStatus {
     /// At the present rates, and only while the backlog grows.
     pub fn time_to_full(&self) -> Option<Duration> {
         let growth = self.reading.rate - self.out_rate;
-        let room = self.accounts.held() as f64 * (1.0 - self.fill).max(0.0) / self.fill;
+        let room = self.size() as f64 * (1.0 - self.fill).max(0.0) / self.fill;
         Duration::try_from_secs_f64((room / growth).round()).ok().filter(|_| growth > 0.0)
     }
 }

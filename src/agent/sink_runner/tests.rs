@@ -446,7 +446,7 @@ async fn room_and_the_window_come_back_at_written_and_receipts_at_durable() {
     let _second = rig.write(4..8).await;
     rig.idle().await;
     assert!(safe.try_recv().is_err());
-    assert_eq!((rig.accounts(), rig.channel.status().fill), ([0, 0, 8], 0.0));
+    assert_eq!((rig.accounts(), rig.channel.status().fill, rig.channel.status().size()), ([0, 0, 8], 0.0, 0));
     assert_eq!((rig.probe.read().phase, rig.channel.status().oldest_event_at), (Phase::Running, None));
     first.send(Ok(())).unwrap();
     rig.idle().await;
