@@ -20,7 +20,6 @@ mod contract;
 
 use std::any::Any;
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
