@@ -55,6 +55,9 @@ settings! {
 struct TopicList(Vec<String>);
 
 impl Value for TopicList {
+    const CANONICAL: fn(&str) -> String =
+        |text| Self::parse(text).map(|list| list.0.join(",")).unwrap_or_default();
+
     fn parse(text: &str) -> Result<Self, String> {
         let name = |name| {
             TopicName::parse(name)

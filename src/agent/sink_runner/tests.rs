@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::*;
 use crate::agent::plan::{Component, GroupPlan, Member};
-use crate::channel::{self, BatchLimits, ChannelContext, Receipt, Stage, in_memory};
+use crate::channel::{self, BatchLimits, Receipt, Stage, in_memory};
 use crate::sink::{Deadlines, Policy};
 use crate::status::Kind;
 use crate::testing::{self, channel_context, numbered, numbers, probe};
@@ -547,8 +547,7 @@ fn file_channel(directory: &Path) -> Arc<Channel> {
         "checkpointDir={0}/checkpoint\ndataDirs={0}/data\ncapacity=10\ntransactionCapacity=10",
         directory.display()
     );
-    let context = ChannelContext { ..crate::testing::channel_context() };
-    Channel::open(&*testing::plan(&channel::file::FILE, &settings), probe(Kind::Channel), &context)
+    Channel::open(&*testing::plan(&channel::file::FILE, &settings), probe(Kind::Channel), &channel_context())
 }
 
 /// The channel has threads of its own, so this runs on the real clock.

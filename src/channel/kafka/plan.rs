@@ -16,8 +16,8 @@ settings! {
         /// The topic.
         topic: TopicName = key("kafka.topic").also(&["topic"]).default("flume-channel"),
         group: Group = nested(),
-        /// Where a group without offsets begins: `earliest`, `latest`, or `none` for a fault.
-        start: String = key("kafka.consumer.auto.offset.reset").default("earliest"),
+        /// Where a group without offsets begins: `earliest`, which is the default, `latest`, or `none` for a fault.
+        start: Option<String> = key("kafka.consumer.auto.offset.reset"),
         /// The same in older files: true is `earliest`, and false is `latest`.
         starts_at_oldest: Option<bool> = key("readSmallestOffset"),
         /// Whether a record holds the whole event in Avro, headers included, and not just its body.
@@ -46,7 +46,11 @@ pub struct Plan {
 
 pub fn check(section: &mut Section) -> Checked<Plan> {
     let kafka: Kafka = section.read()?;
-    let start = if kafka.starts_at_oldest == Some(false) { "latest" } else { &kafka.start };
+    let start = if kafka.starts_at_oldest == Some(false) {
+        "latest"
+    } else {
+        kafka.start.as_deref().unwrap_or("earliest")
+    };
     let producer = kafka.brokers.client(section, Role::Producer, &[("acks", &kafka.acks, "")]);
     let consumer = kafka.brokers.client(
         section,

@@ -1,16 +1,16 @@
 //! Runs a command, and takes each line of its output as an event.
 
-mod child;
-
 use std::io;
 use std::process::ExitStatus;
+use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use rustix::process::Signal;
 use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::Command;
 
-use self::child::ProcessGroup;
 use super::{Context, Source};
 use crate::config::{BatchSize, Checked, Count, Millis, NoEffect, Section, Settings, Type, key, settings};
 use crate::dirty::DirtyEvent;
@@ -18,6 +18,7 @@ use crate::event::{BatchBuilder, Event, Headers};
 use crate::fault::{Fault, FaultContext};
 use crate::format::{Line, LineSplitter};
 use crate::java::Charset;
+use crate::program::ProcessGroup;
 use crate::status::Phase;
 use crate::text::{self, excerpt, printable};
 
@@ -102,7 +103,9 @@ impl Exec {
             Some(shell) => shell.split_whitespace().chain([self.command.as_str()]).collect(),
             None => self.command.split_whitespace().collect(),
         };
-        let (group, mut child) = ProcessGroup::spawn(&arguments).context("run", self.target())?;
+        let mut command = Command::new(arguments.first().unwrap_or(&""));
+        command.args(arguments.iter().skip(1)).stderr(Stdio::piped());
+        let (group, mut child) = ProcessGroup::spawn(&mut command).context("run", self.target())?;
         context.probe.enter(Phase::Running);
         context.probe.inform(&format!("started, running {}", self.target()));
         let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
@@ -113,7 +116,7 @@ impl Exec {
                 self.read_output(stdout, context).await?;
                 let status = child.wait().await;
                 // Whatever it left running would keep standard error open.
-                group.kill();
+                group.signal(Signal::KILL);
                 status
             };
             tokio::try_join!(ended, self.read_errors(stderr, context, &mut last_error))
@@ -123,9 +126,9 @@ impl Exec {
                 context.probe.run_fault().clear();
                 context.stop.cancelled().await;
             }
-            group.terminate();
+            group.signal(Signal::TERM);
             tokio::time::sleep(GRACE).await;
-            group.kill();
+            group.signal(Signal::KILL);
             // Only a process that left the group can still hold the pipes.
             tokio::time::sleep(GRACE).await;
         };
