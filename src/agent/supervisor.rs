@@ -59,15 +59,19 @@ impl Supervisor {
 
     async fn answer(&mut self, command: TopologyCommand) -> Reply {
         match command {
-            TopologyCommand::Pause(subject) => self.steer(&subject, Some(true), "was paused"),
-            TopologyCommand::Resume(subject) => self.steer(&subject, Some(false), "was resumed"),
-            TopologyCommand::Retry(subject) => self.steer(&subject, None, "was told to retry now"),
+            TopologyCommand::Pause(subject) => self.set_paused_or_retry(&subject, Some(true), "was paused"),
+            TopologyCommand::Resume(subject) => {
+                self.set_paused_or_retry(&subject, Some(false), "was resumed")
+            }
+            TopologyCommand::Retry(subject) => {
+                self.set_paused_or_retry(&subject, None, "was told to retry now")
+            }
             TopologyCommand::Reload { previewed } => self.reload(previewed).await,
         }
     }
 
-    fn steer(&self, subject: &Subject, paused: Option<bool>, done: &str) -> Reply {
-        self.topology.steer(subject, paused)?;
+    fn set_paused_or_retry(&self, subject: &Subject, paused: Option<bool>, done: &str) -> Reply {
+        self.topology.set_paused_or_retry(subject, paused)?;
         Ok(note(&self.topology.timeline, &subject.name, done))
     }
 

@@ -103,7 +103,7 @@ impl Topology {
 
     /// Pauses or resumes a source, a sink or every member of a group. Without `paused`, it only ends
     /// the back-off of sinks.
-    pub fn steer(&self, subject: &Subject, paused: Option<bool>) -> Result<(), String> {
+    pub fn set_paused_or_retry(&self, subject: &Subject, paused: Option<bool>) -> Result<(), String> {
         let named = self.groups.iter().flat_map(|group| {
             let is_named = |sink: &&RunningSink| {
                 [&group.plan.name, sink.watched.probe.name()].iter().any(|name| subject.is(Kind::Sink, name))
@@ -295,10 +295,8 @@ impl Topology {
         let probe = self.probe(Kind::Source, &plan.component, source.target());
         let channels: Vec<_> = plan.channels.iter().map(|name| self.channel(name)).collect();
         let router = Box::new(ChannelRouter::new(plan.selector.clone(), channels.clone()));
-        let outlet = Outlet::new(router, channels, probe.clone())
-            .behind(plan.interceptors.clone())
-            .with_dirty_log(self.channel_context.dirty.clone())
-            .with_sinks(self.sink_probes.subscribe());
+        let (sinks, dirty) = (self.sink_probes.subscribe(), self.channel_context.dirty.clone());
+        let outlet = Outlet::new(plan.interceptors.clone(), router, channels, sinks, dirty, probe.clone());
         let context = Context {
             outlet: Arc::new(outlet),
             probe: probe.clone(),

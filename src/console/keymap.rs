@@ -45,7 +45,7 @@ actions! {
         Pause "pause" "p" "pause or resume the selected source or sink",
         Retry "retry" "n" "end the selected sink's back-off now",
         Reload "reload" "R" "preview a reload of the configuration",
-        Reset "reset" "r" "preview a reset of the selected subscription",
+        Reset "reset" "r" "preview a reset of the selected source",
         Skip "skip" "s" "move a channel's first event to the dirty log",
         Replay "replay" "a" "send a group of dirty events again",
         Export "export" "e" "export a group of dirty events",

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -30,6 +31,16 @@ fn channel() -> Arc<Channel> {
     Channel::open(&*in_memory(1000), testing::probe(Kind::Channel), &testing::channel_context())
 }
 
+pub fn context(route: impl Route + 'static, state_dir: &Path) -> Context {
+    let probe = testing::probe(Kind::Source);
+    let dirty = DirtyLog::new(state_dir.join("dirty"), 1 << 20);
+    let sinks = tokio::sync::watch::Sender::default().subscribe();
+    let outlet =
+        Outlet::new(Default::default(), Box::new(route), Vec::new(), sinks, dirty.clone(), probe.clone());
+    let checkpoints = Checkpoints::new("a1", state_dir);
+    Context { outlet: Arc::new(outlet), probe, stop: CancellationToken::new(), dirty, checkpoints }
+}
+
 /// Sends the put that has the event `lost` to a channel that is gone a moment later, the first time.
 struct LosingRoute {
     channel: Arc<Channel>,
@@ -50,15 +61,9 @@ impl Route for LosingRoute {
 
 async fn expect_every_event(row: &Type<dyn Source>, settings: &str, lost: u64) {
     let state = tempfile::tempdir().unwrap();
-    let (channel, probe) = (channel(), testing::probe(Kind::Source));
+    let channel = channel();
     let route = LosingRoute { channel: channel.clone(), lost, times_seen: AtomicUsize::new(0) };
-    let context = Context {
-        outlet: Arc::new(Outlet::new(Box::new(route), vec![channel.clone()], probe.clone())),
-        probe,
-        stop: CancellationToken::new(),
-        dirty: DirtyLog::new(state.path().join("dirty"), 1 << 20),
-        checkpoints: Checkpoints::new("a1", state.path()),
-    };
+    let context = context(route, state.path());
     let stop = context.stop.clone().drop_guard();
     let running = tokio::spawn(testing::plan(row, settings).run(context.clone()));
     let mut missing = BTreeSet::from_iter(0..EVENTS);

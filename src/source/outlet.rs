@@ -1,6 +1,5 @@
 //! Where a source's batches go.
 
-use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,9 +33,11 @@ pub struct Shares {
 
 pub struct Outlet {
     interceptors: RunningChain,
+    /// For the events that an interceptor rejects.
     dirty: Arc<DirtyLog>,
     route: Box<dyn Route>,
     channels: Vec<Arc<Channel>>,
+    /// The agent's sinks, which a reload may change.
     sinks: watch::Receiver<Vec<Arc<Probe>>>,
     probe: Arc<Probe>,
 }
@@ -53,25 +54,22 @@ pub struct Admitted<'a> {
 }
 
 impl Outlet {
-    pub fn new(route: Box<dyn Route>, channels: Vec<Arc<Channel>>, probe: Arc<Probe>) -> Self {
-        let interceptors = RunningChain::new(Chain::default(), probe.clone());
-        let (_, sinks) = watch::channel(Vec::new());
-        // With a cap of nothing, a rejection stalls the source and loses nothing.
-        Self { interceptors, dirty: DirtyLog::new(PathBuf::new(), 0), route, channels, sinks, probe }
-    }
-
-    pub fn behind(self, interceptors: Chain) -> Self {
-        Self { interceptors: RunningChain::new(interceptors, self.probe.clone()), ..self }
-    }
-
-    /// Where the events go that an interceptor rejects.
-    pub fn with_dirty_log(self, dirty: Arc<DirtyLog>) -> Self {
-        Self { dirty, ..self }
-    }
-
-    /// The agent's sinks, which a reload may change.
-    pub fn with_sinks(self, sinks: watch::Receiver<Vec<Arc<Probe>>>) -> Self {
-        Self { sinks, ..self }
+    pub fn new(
+        interceptors: Chain,
+        route: Box<dyn Route>,
+        channels: Vec<Arc<Channel>>,
+        sinks: watch::Receiver<Vec<Arc<Probe>>>,
+        dirty: Arc<DirtyLog>,
+        probe: Arc<Probe>,
+    ) -> Self {
+        Self {
+            interceptors: RunningChain::new(interceptors, probe.clone()),
+            dirty,
+            route,
+            channels,
+            sinks,
+            probe,
+        }
     }
 
     /// For a source that tells its sender why a delivery is late.
@@ -267,19 +265,27 @@ mod tests {
         }
     }
 
-    struct Rig {
+    struct Fixture {
         outlet: Outlet,
         fakes: [Fake; 2],
         directory: TempDir,
     }
 
-    impl Rig {
+    impl Fixture {
         fn new(dirty_bytes: u64) -> Self {
             let channel = Channel::open(&*in_memory(4), probe(Kind::Channel), &channel_context());
             let (fakes, directory) = (<[Fake; 2]>::default(), tempfile::tempdir().unwrap());
-            let outlet = Outlet::new(Box::new(channel.clone()), vec![channel], probe(Kind::Source))
-                .behind(Chain(fakes.iter().map(|fake| Arc::new(fake.clone()) as _).collect()))
-                .with_dirty_log(DirtyLog::new(directory.path().join("dirty"), dirty_bytes));
+            let chain = Chain(fakes.iter().map(|fake| Arc::new(fake.clone()) as _).collect());
+            let dirty = DirtyLog::new(directory.path().join("dirty"), dirty_bytes);
+            let sinks = watch::Sender::default().subscribe();
+            let outlet = Outlet::new(
+                chain,
+                Box::new(channel.clone()),
+                vec![channel],
+                sinks,
+                dirty,
+                probe(Kind::Source),
+            );
             Self { outlet, fakes, directory }
         }
 
@@ -311,66 +317,67 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn instances_start_once_despite_faults_and_close_with_the_outlet() {
-        let rig = Rig::new(0);
-        rig.fakes[1].0.lock().failing_starts = 2;
-        assert_eq!(rig.fault_during(rig.outlet.start()).await.0, "it is down");
-        rig.outlet.admit(numbered([1])).await.commit(None);
-        rig.outlet.close().await;
-        assert_eq!(rig.calls(), ["start intercept close", "start start start intercept close"]);
+        let fixture = Fixture::new(0);
+        fixture.fakes[1].0.lock().failing_starts = 2;
+        assert_eq!(fixture.fault_during(fixture.outlet.start()).await.0, "it is down");
+        fixture.outlet.admit(numbered([1])).await.commit(None);
+        fixture.outlet.close().await;
+        assert_eq!(fixture.calls(), ["start intercept close", "start start start intercept close"]);
     }
 
     #[tokio::test(start_paused = true)]
     async fn puts_wait_side_by_side_and_a_cancelled_one_puts_nothing() {
-        let (rig, began) = (Rig::new(0), Instant::now());
-        rig.fakes[0].0.lock().delay = MINUTE;
-        let put = async |number| rig.outlet.admit(numbered([number])).await.commit(None);
+        let (fixture, began) = (Fixture::new(0), Instant::now());
+        fixture.fakes[0].0.lock().delay = MINUTE;
+        let put = async |number| fixture.outlet.admit(numbered([number])).await.commit(None);
         let (cancelled, (), ()) = tokio::join!(timeout(MINUTE / 2, put(1)), put(2), put(2));
         assert!(cancelled.is_err() && began.elapsed() < MINUTE * 2);
-        assert_eq!(rig.queued().await, [202, 202]);
+        assert_eq!(fixture.queued().await, [202, 202]);
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_fault_is_shown_and_retried_with_back_off_from_the_interceptor_that_failed() {
-        let (rig, began) = (Rig::new(u64::MAX), Instant::now());
-        rig.fakes[1].0.lock().failing_calls = 3;
-        let (fault, admitted) = rig.fault_during(rig.outlet.admit(numbered([1, 13, 2]))).await;
+        let (fixture, began) = (Fixture::new(u64::MAX), Instant::now());
+        fixture.fakes[1].0.lock().failing_calls = 3;
+        let (fault, admitted) = fixture.fault_during(fixture.outlet.admit(numbered([1, 13, 2]))).await;
         admitted.commit(None);
         assert_eq!(fault, "it is down");
         assert!((1300..1800).contains(&began.elapsed().as_millis()), "{:?}", began.elapsed());
-        assert_eq!(rig.calls(), ["start intercept", "start intercept intercept intercept intercept"]);
-        assert_eq!((rig.queued().await, rig.dirty_bodies()), (vec![201, 202], vec!["13".to_owned()]));
+        assert_eq!(fixture.calls(), ["start intercept", "start intercept intercept intercept intercept"]);
+        assert_eq!((fixture.queued().await, fixture.dirty_bodies()), (vec![201, 202], vec!["13".to_owned()]));
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_rejected_event_is_kept_once_before_the_put_and_counted_apart_from_those_left_out() {
-        let rig = Rig::new(u64::MAX);
-        let full = rig.outlet.admit(numbered(1..5)).await;
-        assert!(timeout(MINUTE, rig.outlet.admit(numbered([0, 13, 5]))).await.is_err());
+        let fixture = Fixture::new(u64::MAX);
+        let full = fixture.outlet.admit(numbered(1..5)).await;
+        assert!(timeout(MINUTE, fixture.outlet.admit(numbered([0, 13, 5]))).await.is_err());
         drop(full);
-        let admitted = rig.outlet.admit(numbered([0, 13, 5])).await;
-        assert_eq!(rig.dirty_bodies(), ["13"]);
+        let admitted = fixture.outlet.admit(numbered([0, 13, 5])).await;
+        assert_eq!(fixture.dirty_bodies(), ["13"]);
         admitted.commit(None);
-        let counters = rig.outlet.probe.read().counters;
-        assert_eq!((counters.dirty, counters.filtered, rig.queued().await), (1, 1, vec![205]));
+        let counters = fixture.outlet.probe.read().counters;
+        assert_eq!((counters.dirty, counters.filtered, fixture.queued().await), (1, 1, vec![205]));
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_full_dirty_log_stalls_a_put_and_fails_the_receipt_of_a_forced_one() {
-        let rig = Rig::new(0);
-        let (fault, put) = rig.fault_during(timeout(MINUTE, rig.outlet.admit(numbered([13, 1])))).await;
+        let fixture = Fixture::new(0);
+        let (fault, put) =
+            fixture.fault_during(timeout(MINUTE, fixture.outlet.admit(numbered([13, 1])))).await;
         assert!(put.is_err() && fault.contains("cap"), "{fault}");
         let (receipt, stored) = Receipt::awaited(Stage::Stored);
-        rig.outlet.admit_or_overdraw(numbered([13, 1]), async {}).await.commit(Some(receipt));
+        fixture.outlet.admit_or_overdraw(numbered([13, 1]), async {}).await.commit(Some(receipt));
         assert!(stored.await.is_err());
-        assert_eq!((rig.outlet.probe.read().counters.lost, rig.queued().await), (1, vec![201]));
+        assert_eq!((fixture.outlet.probe.read().counters.lost, fixture.queued().await), (1, vec![201]));
     }
 
     #[tokio::test(start_paused = true)]
     async fn at_a_stop_what_an_interceptor_fails_on_goes_to_the_dirty_log() {
-        let rig = Rig::new(u64::MAX);
-        rig.outlet.admit_or_overdraw(numbered([1]), async {}).await.commit(None);
-        rig.fakes[1].0.lock().failing_calls = u32::MAX;
-        rig.outlet.admit_or_overdraw(numbered([2]), sleep(MINUTE)).await.commit(None);
-        assert_eq!((rig.queued().await, rig.dirty_bodies()), (vec![201], vec!["102".to_owned()]));
+        let fixture = Fixture::new(u64::MAX);
+        fixture.outlet.admit_or_overdraw(numbered([1]), async {}).await.commit(None);
+        fixture.fakes[1].0.lock().failing_calls = u32::MAX;
+        fixture.outlet.admit_or_overdraw(numbered([2]), sleep(MINUTE)).await.commit(None);
+        assert_eq!((fixture.queued().await, fixture.dirty_bodies()), (vec![201], vec!["102".to_owned()]));
     }
 }

@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, ResetTarget, Snapshot};
+use super::ResetTarget;
 
 /// The grouping does not show in JSON, where each command goes by its own name.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -132,21 +132,20 @@ pub struct DirtySelection {
     pub count: u64,
 }
 
-impl Snapshot {
-    /// Reads where an operator wants a reset to go. A time without an offset is on the agent's clock.
-    pub fn reset_target(&self, text: &str) -> Result<ResetTarget, String> {
-        let text = text.trim();
-        let local = || self.zone().to_timestamp(text.parse().ok()?).ok();
-        match text.to_ascii_lowercase().as_str() {
-            "oldest" => Ok(ResetTarget::Oldest),
-            "latest" => Ok(ResetTarget::Latest),
-            "undo" => Ok(ResetTarget::Undo),
-            _ => {
-                let time = text.parse().ok().or_else(local).map(ResetTarget::Time);
-                let choices =
-                    "oldest, latest, undo, a time such as 2026-03-05 02:40, or a trail's FILE/OFFSET";
-                time.or_else(|| ResetTarget::place(text)).ok_or_else(|| format!("`{text}` is not {choices}"))
-            }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Source,
+    Channel,
+    Sink,
+}
+
+impl Kind {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Source => "source",
+            Self::Channel => "channel",
+            Self::Sink => "sink",
         }
     }
 }
@@ -154,6 +153,7 @@ impl Snapshot {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::status::Snapshot;
 
     #[test]
     fn json_names_a_command_without_its_group() {

@@ -26,7 +26,7 @@ pub use drill::Drills;
 pub use history::{History, Metric, Series};
 pub use latency::Latency;
 pub use link::{Link, Request};
-pub use probe::{FaultHandle, Kind, Probe};
+pub use probe::{FaultHandle, Probe};
 pub use recent_log::{LogLine, RecentLog, Severity};
 pub use reset::{InputReset, ResetPreview, ResetTarget};
 pub use snapshot::*;

@@ -10,12 +10,11 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::folded_log::FoldedLog;
 use super::tap::Tap;
-use super::{Counters, FaultRecord, Grade, Moment, Phase, Reading, TableCounts, Timeline};
+use super::{Counters, FaultRecord, Grade, Kind, Moment, Phase, Reading, TableCounts, Timeline};
 use crate::fault::Fault;
 use crate::text::counted;
 
@@ -23,24 +22,6 @@ use crate::text::counted;
 const MAX_SHOWN_FAULTS: usize = 16;
 const MAX_SHOWN_TABLES: usize = 200;
 const NOT_RAISED: u64 = 0;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    Source,
-    Channel,
-    Sink,
-}
-
-impl Kind {
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Source => "source",
-            Self::Channel => "channel",
-            Self::Sink => "sink",
-        }
-    }
-}
 
 #[derive(Debug)]
 pub struct Probe {

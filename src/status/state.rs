@@ -1,9 +1,27 @@
-//! A component's state in a word. Capitals mark those that need a look, so colour is never needed.
+//! Between a snapshot and the words that an operator reads and types.
 
-use super::{Grade, Kind, Phase, Reading, Snapshot};
+use super::{Grade, Kind, Phase, Reading, ResetTarget, Snapshot};
 use crate::text;
 
 impl Snapshot {
+    /// Reads where an operator wants a reset to go. A time without an offset is on the agent's clock.
+    pub fn reset_target(&self, text: &str) -> Result<ResetTarget, String> {
+        let text = text.trim();
+        let local = || self.zone().to_timestamp(text.parse().ok()?).ok();
+        match text.to_ascii_lowercase().as_str() {
+            "oldest" => Ok(ResetTarget::Oldest),
+            "latest" => Ok(ResetTarget::Latest),
+            "undo" => Ok(ResetTarget::Undo),
+            _ => {
+                let time = text.parse().ok().or_else(local).map(ResetTarget::Time);
+                let choices =
+                    "oldest, latest, undo, a time such as 2026-03-05 02:40, or a trail's FILE/OFFSET";
+                time.or_else(|| ResetTarget::place(text)).ok_or_else(|| format!("`{text}` is not {choices}"))
+            }
+        }
+    }
+
+    /// A component's state in a word. Capitals mark those that need a look, so colour is never needed.
     /// Without a grade, the component is at rest.
     pub fn state_of(&self, kind: Kind, reading: &Reading) -> (String, Option<Grade>) {
         let lasted = self.age(reading.phase_since);

@@ -92,7 +92,7 @@ impl Sink for Fake {
     }
 }
 
-struct Rig {
+struct Fixture {
     channel: Arc<Channel>,
     probe: Arc<Probe>,
     calls: mpsc::UnboundedReceiver<Call>,
@@ -122,10 +122,10 @@ fn written(reply: oneshot::Sender<Outcome>, outcome: Outcome) -> Durable {
     sender
 }
 
-impl Rig {
+impl Fixture {
     /// The first is the preferred one.
     fn group<const N: usize>(channel: Arc<Channel>, policy: Option<Policy>, window: usize) -> [Self; N] {
-        let mut rigs = Vec::new();
+        let mut fixtures = Vec::new();
         let mut members = Vec::new();
         let mut fakes = Vec::new();
         for rank in 0..N as i64 {
@@ -154,7 +154,7 @@ impl Rig {
                 replays,
             };
             let (task, roll) = (tokio::spawn(runner.run(abandon.clone())), fake.roll.clone());
-            rigs.push(Self {
+            fixtures.push(Self {
                 channel: channel.clone(),
                 probe,
                 calls,
@@ -166,13 +166,13 @@ impl Rig {
                 directory,
             });
         }
-        rigs.try_into().ok().unwrap()
+        fixtures.try_into().ok().unwrap()
     }
 
     async fn connected(channel: Arc<Channel>, window: usize) -> Self {
-        let [mut rig] = Self::group(channel, None, window);
-        rig.connect().await;
-        rig
+        let [mut fixture] = Self::group(channel, None, window);
+        fixture.connect().await;
+        fixture
     }
 
     /// The answer comes once the put is safe.
@@ -266,280 +266,287 @@ impl Rig {
     }
 }
 
-async fn holding(events: Range<u64>, window: usize) -> Rig {
-    let rig = Rig::connected(memory(100), window).await;
-    rig.put(numbered(events), Stage::Safe).await;
-    rig
+async fn holding(events: Range<u64>, window: usize) -> Fixture {
+    let fixture = Fixture::connected(memory(100), window).await;
+    fixture.put(numbered(events), Stage::Safe).await;
+    fixture
 }
 
 #[tokio::test(start_paused = true)]
 async fn batches_fill_the_window_and_no_more() {
-    let mut rig = holding(0..10, 2).await;
-    let (first, second) = (rig.delivery(0..4).await, rig.delivery(4..8).await);
-    rig.idle().await;
+    let mut fixture = holding(0..10, 2).await;
+    let (first, second) = (fixture.delivery(0..4).await, fixture.delivery(4..8).await);
+    fixture.idle().await;
     first.send(Outcome::default()).unwrap();
-    rig.deliver(8..10).await;
+    fixture.deliver(8..10).await;
     second.send(Outcome::default()).unwrap();
-    rig.idle().await;
-    assert_eq!(rig.accounts(), [10, 0, 0]);
-    let counters = rig.probe.read().counters;
+    fixture.idle().await;
+    assert_eq!(fixture.accounts(), [10, 0, 0]);
+    let counters = fixture.probe.read().counters;
     assert_eq!([counters.attempted, counters.batches_complete, counters.batches_underflow], [10, 2, 1]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_connect_a_delivery_and_a_close_that_hang_are_given_up_at_their_deadlines() {
-    let [mut rig] = Rig::group(memory(100), None, 1);
-    let (_hung_connect, began) = (rig.prepare().await, Instant::now());
-    let _hung_close = rig.closing().await;
+    let [mut fixture] = Fixture::group(memory(100), None, 1);
+    let (_hung_connect, began) = (fixture.prepare().await, Instant::now());
+    let _hung_close = fixture.closing().await;
     assert_eq!(began.elapsed(), DEADLINE / 2);
-    assert!(rig.fault().unwrap().starts_with("cannot connect to the fake: no reply within"));
-    rig.connect().await;
+    assert!(fixture.fault().unwrap().starts_with("cannot connect to the fake: no reply within"));
+    fixture.connect().await;
     assert_eq!(began.elapsed().as_secs(), 15);
 
-    rig.put(numbered(0..4), Stage::Safe).await;
-    let (_hung_delivery, began) = (rig.delivery(0..4).await, Instant::now());
-    assert_eq!(rig.fault(), None);
-    rig.close().await;
+    fixture.put(numbered(0..4), Stage::Safe).await;
+    let (_hung_delivery, began) = (fixture.delivery(0..4).await, Instant::now());
+    assert_eq!(fixture.fault(), None);
+    fixture.close().await;
     assert_eq!(began.elapsed(), DEADLINE);
-    rig.connect().await;
-    let again = rig.delivery(0..4).await;
-    assert!(rig.fault().unwrap().starts_with("cannot deliver to the fake: no reply within"));
+    fixture.connect().await;
+    let again = fixture.delivery(0..4).await;
+    assert!(fixture.fault().unwrap().starts_with("cannot deliver to the fake: no reply within"));
     again.send(Outcome::default()).unwrap();
-    rig.idle().await;
-    assert_eq!((rig.fault(), rig.accounts()), (None, [4, 0, 0]));
+    fixture.idle().await;
+    assert_eq!((fixture.fault(), fixture.accounts()), (None, [4, 0, 0]));
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_back_off_doubles_to_its_cap_ends_on_a_command_and_starts_over_after_a_success() {
-    let mut rig = holding(0..8, 1).await;
-    let fail = async |rig: &mut Rig, events: Range<u64>| {
-        rig.delivery(events).await.send(Err(fault()).into()).unwrap();
-        rig.close().await;
+    let mut fixture = holding(0..8, 1).await;
+    let fail = async |fixture: &mut Fixture, events: Range<u64>| {
+        fixture.delivery(events).await.send(Err(fault()).into()).unwrap();
+        fixture.close().await;
         Instant::now()
     };
     for most in [250, 500, 1000, 2000, 4000, 5000, 5000] {
-        let failed_at = fail(&mut rig, 0..4).await;
-        rig.connect().await;
+        let failed_at = fail(&mut fixture, 0..4).await;
+        fixture.connect().await;
         assert!((most * 3 / 4..=most + 1).contains(&failed_at.elapsed().as_millis()), "{most}");
     }
-    let failed_at = fail(&mut rig, 0..4).await;
-    rig.idle().await;
-    rig.commands.send_replace(RunnerCommand::Run);
-    rig.connect().await;
+    let failed_at = fail(&mut fixture, 0..4).await;
+    fixture.idle().await;
+    fixture.commands.send_replace(RunnerCommand::Run);
+    fixture.connect().await;
     assert_eq!(failed_at.elapsed(), MOMENT);
-    rig.deliver(0..4).await;
-    let failed_at = fail(&mut rig, 4..8).await;
-    rig.connect().await;
+    fixture.deliver(0..4).await;
+    let failed_at = fail(&mut fixture, 4..8).await;
+    fixture.connect().await;
     assert!(failed_at.elapsed().as_millis() <= 251);
 }
 
 #[tokio::test(start_paused = true)]
 async fn each_event_of_a_batch_gets_its_own_fate_and_retries_come_first() {
-    let mut rig = holding(0..8, 2).await;
-    let (first, _second) = (rig.delivery(0..4).await, rig.delivery(4..8).await);
+    let mut fixture = holding(0..8, 2).await;
+    let (first, _second) = (fixture.delivery(0..4).await, fixture.delivery(4..8).await);
     first.send(Outcome { retry: Some((vec![0..1, 3..9], fault())), ..rejecting(1) }).unwrap();
-    rig.close().await;
-    assert_eq!((rig.accounts(), rig.dirty_bodies()), ([1, 1, 6], vec!["1".to_owned()]));
-    assert_eq!(rig.probe.read().counters.retried, 2);
-    rig.connect().await;
-    rig.deliver([0, 3, 4, 5]).await;
+    fixture.close().await;
+    assert_eq!((fixture.accounts(), fixture.dirty_bodies()), ([1, 1, 6], vec!["1".to_owned()]));
+    assert_eq!(fixture.probe.read().counters.retried, 2);
+    fixture.connect().await;
+    fixture.deliver([0, 3, 4, 5]).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_rejection_is_no_fault_until_the_dirty_log_is_full() {
-    let mut rig = holding(0..8, 1).await;
-    rig.delivery(0..4).await.send(rejecting(2)).unwrap();
-    let second = rig.delivery(4..8).await;
-    assert_eq!((rig.fault(), rig.accounts()), (None, [3, 1, 4]));
+    let mut fixture = holding(0..8, 1).await;
+    fixture.delivery(0..4).await.send(rejecting(2)).unwrap();
+    let second = fixture.delivery(4..8).await;
+    assert_eq!((fixture.fault(), fixture.accounts()), (None, [3, 1, 4]));
     second.send(rejecting(2)).unwrap();
-    rig.close().await;
-    assert!(rig.fault().unwrap().contains("cap"));
-    rig.connect().await;
-    let _again = rig.delivery([6]).await;
-    assert_eq!((rig.accounts(), rig.dirty_bodies()), ([6, 1, 1], vec!["2".to_owned()]));
+    fixture.close().await;
+    assert!(fixture.fault().unwrap().contains("cap"));
+    fixture.connect().await;
+    let _again = fixture.delivery([6]).await;
+    assert_eq!((fixture.accounts(), fixture.dirty_bodies()), ([6, 1, 1], vec!["2".to_owned()]));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_pause_a_roll_and_a_stop_wait_for_what_is_in_flight_and_flush_it() {
-    let mut rig = holding(0..16, 1).await;
+    let mut fixture = holding(0..16, 1).await;
     for (first, command) in [(0, Some(RunnerCommand::Pause)), (4, None), (8, Some(RunnerCommand::Stop))] {
-        let reply = rig.delivery(first..first + 4).await;
+        let reply = fixture.delivery(first..first + 4).await;
         match command {
-            Some(command) => drop(rig.commands.send_replace(command)),
-            None => rig.roll.notify_one(),
+            Some(command) => drop(fixture.commands.send_replace(command)),
+            None => fixture.roll.notify_one(),
         }
-        rig.idle().await;
+        fixture.idle().await;
         let durable = written(reply, Outcome::default());
-        rig.flushed_at_once().await;
-        rig.idle().await;
-        assert_eq!(rig.probe.read().phase, Phase::Writing);
+        fixture.flushed_at_once().await;
+        fixture.idle().await;
+        assert_eq!(fixture.probe.read().phase, Phase::Writing);
         durable.send(Ok(())).unwrap();
         if command == Some(RunnerCommand::Pause) {
-            rig.idle().await;
-            assert_eq!(rig.probe.read().phase, Phase::Paused);
-            rig.commands.send_replace(RunnerCommand::Run);
+            fixture.idle().await;
+            assert_eq!(fixture.probe.read().phase, Phase::Paused);
+            fixture.commands.send_replace(RunnerCommand::Run);
         }
         if command != Some(RunnerCommand::Stop) {
-            rig.connect().await;
+            fixture.connect().await;
         }
     }
-    rig.close().await;
-    (&mut rig.task).await.unwrap();
-    assert_eq!((rig.probe.read().phase, rig.accounts()), (Phase::Stopped, [12, 0, 4]));
+    fixture.close().await;
+    (&mut fixture.task).await.unwrap();
+    assert_eq!((fixture.probe.read().phase, fixture.accounts()), (Phase::Stopped, [12, 0, 4]));
 }
 
 #[tokio::test(start_paused = true)]
 async fn abandoning_gives_back_all_that_the_close_does_not_make_durable() {
-    let mut rig = holding(0..12, 1).await;
-    let (first, _second, _third) = (rig.write(0..4).await, rig.write(4..8).await, rig.delivery(8..12).await);
-    rig.abandon.cancel();
-    rig.flushed_at_once().await;
-    let closed = rig.closing().await;
+    let mut fixture = holding(0..12, 1).await;
+    let (first, _second, _third) =
+        (fixture.write(0..4).await, fixture.write(4..8).await, fixture.delivery(8..12).await);
+    fixture.abandon.cancel();
+    fixture.flushed_at_once().await;
+    let closed = fixture.closing().await;
     first.send(Ok(())).unwrap();
     closed.send(()).unwrap();
-    (&mut rig.task).await.unwrap();
-    assert_eq!(rig.accounts(), [4, 0, 8]);
-    assert_eq!(numbers(&rig.channel.take(&BatchLimits::up_to(100)).await.batch()), Vec::from_iter(4..12));
+    (&mut fixture.task).await.unwrap();
+    assert_eq!(fixture.accounts(), [4, 0, 8]);
+    assert_eq!(numbers(&fixture.channel.take(&BatchLimits::up_to(100)).await.batch()), Vec::from_iter(4..12));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_panic_in_a_delivery_and_in_the_close_after_it_is_a_fault_and_loses_nothing() {
-    let mut rig = holding(0..4, 1).await;
-    drop(rig.delivery(0..4).await);
-    drop(rig.closing().await);
-    rig.connect().await;
-    let again = rig.delivery(0..4).await;
-    assert!(rig.fault().unwrap().contains("has a bug"));
+    let mut fixture = holding(0..4, 1).await;
+    drop(fixture.delivery(0..4).await);
+    drop(fixture.closing().await);
+    fixture.connect().await;
+    let again = fixture.delivery(0..4).await;
+    assert!(fixture.fault().unwrap().contains("has a bug"));
     again.send(Outcome::default()).unwrap();
-    rig.idle().await;
-    assert_eq!((rig.fault(), rig.accounts()), (None, [4, 0, 0]));
+    fixture.idle().await;
+    assert_eq!((fixture.fault(), fixture.accounts()), (None, [4, 0, 0]));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_replay_goes_first_and_is_answered_once_it_is_durable() {
-    let mut rig = holding(0..8, 1).await;
-    let (first, replay) = (rig.delivery(0..4).await, rig.replay(50..53));
-    rig.idle().await;
+    let mut fixture = holding(0..8, 1).await;
+    let (first, replay) = (fixture.delivery(0..4).await, fixture.replay(50..53));
+    fixture.idle().await;
     first.send(Outcome::default()).unwrap();
-    let durable = written(rig.delivery(50..53).await, rejecting(1));
-    rig.flushed_at_once().await;
-    rig.idle().await;
-    assert!(!replay.is_finished() && rig.dirty_bodies().is_empty());
+    let durable = written(fixture.delivery(50..53).await, rejecting(1));
+    fixture.flushed_at_once().await;
+    fixture.idle().await;
+    assert!(!replay.is_finished() && fixture.dirty_bodies().is_empty());
     durable.send(Ok(())).unwrap();
-    assert_eq!((replay.await.unwrap(), rig.dirty_bodies()), (Ok(1), vec!["51".to_owned()]));
-    rig.deliver(4..8).await;
+    assert_eq!((replay.await.unwrap(), fixture.dirty_bodies()), (Ok(1), vec!["51".to_owned()]));
+    fixture.deliver(4..8).await;
 
-    let replay = rig.replay(60..61);
-    rig.write(60..61).await.send(Err(fault())).unwrap();
+    let replay = fixture.replay(60..61);
+    fixture.write(60..61).await.send(Err(fault())).unwrap();
     assert!(replay.await.unwrap().unwrap_err().contains("it is down"));
-    assert_eq!((rig.probe.read().counters.replayed, rig.accounts()), (2, [8, 0, 0]));
+    assert_eq!((fixture.probe.read().counters.replayed, fixture.accounts()), (2, [8, 0, 0]));
 }
 
 #[tokio::test(start_paused = true)]
 async fn room_and_the_window_come_back_at_written_and_receipts_at_durable() {
-    let mut rig = Rig::connected(memory(4), 1).await;
-    let mut safe = rig.put(numbered(0..4), Stage::Safe).await;
-    let reply = rig.delivery(0..4).await;
-    assert!(rig.channel.try_reserve(&numbered([4])).is_none());
+    let mut fixture = Fixture::connected(memory(4), 1).await;
+    let mut safe = fixture.put(numbered(0..4), Stage::Safe).await;
+    let reply = fixture.delivery(0..4).await;
+    assert!(fixture.channel.try_reserve(&numbered([4])).is_none());
     let first = written(reply, Outcome::default());
-    let mut later = rig.put(numbered(4..8), Stage::Safe).await;
-    let _second = rig.write(4..8).await;
-    rig.idle().await;
+    let mut later = fixture.put(numbered(4..8), Stage::Safe).await;
+    let _second = fixture.write(4..8).await;
+    fixture.idle().await;
     assert!(safe.try_recv().is_err());
-    assert_eq!((rig.accounts(), rig.channel.status().fill, rig.channel.status().size()), ([0, 0, 8], 0.0, 0));
-    assert_eq!((rig.probe.read().phase, rig.channel.status().oldest_event_at), (Phase::Running, None));
+    assert_eq!(
+        (fixture.accounts(), fixture.channel.status().fill, fixture.channel.status().size()),
+        ([0, 0, 8], 0.0, 0)
+    );
+    assert_eq!(
+        (fixture.probe.read().phase, fixture.channel.status().oldest_event_at),
+        (Phase::Running, None)
+    );
     first.send(Ok(())).unwrap();
-    rig.idle().await;
+    fixture.idle().await;
     assert!(safe.try_recv().is_ok() && later.try_recv().is_err());
-    assert_eq!(rig.accounts(), [4, 0, 4]);
+    assert_eq!(fixture.accounts(), [4, 0, 4]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn after_a_failed_or_missing_sync_the_written_events_are_served_again_but_not_the_dirty_ones() {
     for is_missing in [false, true] {
-        let mut rig = Rig::connected(memory(4), 1).await;
-        let mut safe = rig.put(numbered(0..4), Stage::Safe).await;
-        let first = written(rig.delivery(0..4).await, rejecting(0));
-        rig.put(numbered(4..8), Stage::Safe).await;
-        rig.write(4..8).await.send(Ok(())).unwrap();
-        rig.idle().await;
+        let mut fixture = Fixture::connected(memory(4), 1).await;
+        let mut safe = fixture.put(numbered(0..4), Stage::Safe).await;
+        let first = written(fixture.delivery(0..4).await, rejecting(0));
+        fixture.put(numbered(4..8), Stage::Safe).await;
+        fixture.write(4..8).await.send(Ok(())).unwrap();
+        fixture.idle().await;
         if is_missing {
             drop(first)
         } else {
             first.send(Err(fault())).unwrap()
         }
-        rig.flushed_at_once().await;
-        rig.close().await;
-        rig.connect().await;
-        assert!(safe.try_recv().is_err() && rig.channel.try_reserve(&numbered([8])).is_none());
-        assert_eq!(rig.accounts(), [0, 1, 7]);
+        fixture.flushed_at_once().await;
+        fixture.close().await;
+        fixture.connect().await;
+        assert!(safe.try_recv().is_err() && fixture.channel.try_reserve(&numbered([8])).is_none());
+        assert_eq!(fixture.accounts(), [0, 1, 7]);
 
-        let durable = rig.write(1..5).await;
-        rig.flushed_at_once().await;
-        assert!(rig.fault().is_some(), "only a sync shows that the trouble is over");
+        let durable = fixture.write(1..5).await;
+        fixture.flushed_at_once().await;
+        assert!(fixture.fault().is_some(), "only a sync shows that the trouble is over");
         durable.send(Ok(())).unwrap();
-        rig.deliver(5..8).await;
-        rig.idle().await;
-        assert_eq!((rig.fault(), rig.accounts(), safe.await.unwrap().count), (None, [7, 1, 0], 1));
-        assert_eq!(rig.channel.status().memory_bytes, 0);
+        fixture.deliver(5..8).await;
+        fixture.idle().await;
+        assert_eq!((fixture.fault(), fixture.accounts(), safe.await.unwrap().count), (None, [7, 1, 0], 1));
+        assert_eq!(fixture.channel.status().memory_bytes, 0);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_batch_that_stays_unsynced_is_flushed_and_then_given_up() {
-    let mut rig = holding(0..4, 1).await;
-    let (_durable, began) = (rig.write(0..4).await, Instant::now());
-    assert!(matches!(rig.next().await, Call::Flush));
-    assert_eq!((began.elapsed(), rig.fault()), (DEADLINE, None));
-    rig.close().await;
+    let mut fixture = holding(0..4, 1).await;
+    let (_durable, began) = (fixture.write(0..4).await, Instant::now());
+    assert!(matches!(fixture.next().await, Call::Flush));
+    assert_eq!((began.elapsed(), fixture.fault()), (DEADLINE, None));
+    fixture.close().await;
     assert_eq!(began.elapsed(), DEADLINE * 2);
-    assert!(rig.fault().unwrap().starts_with("cannot sync the fake: no reply within"));
-    rig.connect().await;
-    rig.deliver(0..4).await;
+    assert!(fixture.fault().unwrap().starts_with("cannot sync the fake: no reply within"));
+    fixture.connect().await;
+    fixture.deliver(0..4).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn what_waits_for_a_sync_is_flushed_at_half_of_its_bound_and_stops_the_flow_at_the_bound() {
-    let mut rig = Rig::connected(memory(100), 1).await;
+    let mut fixture = Fixture::connected(memory(100), 1).await;
     let quarter = Batch::of_bodies([vec![0; unsynced::MAX_BYTES / 4]]);
     let mut pending = Vec::new();
     for count in 1..=4 {
-        rig.put(quarter.clone(), Stage::Safe).await;
-        let Call::Deliver(_, reply) = rig.next().await else { panic!("batch {count} is not delivered") };
+        fixture.put(quarter.clone(), Stage::Safe).await;
+        let Call::Deliver(_, reply) = fixture.next().await else { panic!("batch {count} is not delivered") };
         pending.push(written(reply, Outcome::default()));
         if count == 2 {
-            rig.flushed_at_once().await;
+            fixture.flushed_at_once().await;
         }
     }
-    rig.put(numbered([7]), Stage::Safe).await;
-    rig.idle().await;
+    fixture.put(numbered([7]), Stage::Safe).await;
+    fixture.idle().await;
     pending.remove(0).send(Ok(())).unwrap();
-    rig.deliver([7]).await;
+    fixture.deliver([7]).await;
     pending.remove(0).send(Ok(())).unwrap();
-    rig.flushed_at_once().await;
+    fixture.flushed_at_once().await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_sender_that_waits_and_a_drain_each_get_a_flush_and_wait_for_it() {
-    let mut rig = Rig::connected(memory(100), 1).await;
-    let mut delivered = rig.put(numbered(0..4), Stage::Delivered).await;
-    let durable = rig.write(0..4).await;
-    rig.flushed_at_once().await;
+    let mut fixture = Fixture::connected(memory(100), 1).await;
+    let mut delivered = fixture.put(numbered(0..4), Stage::Delivered).await;
+    let durable = fixture.write(0..4).await;
+    fixture.flushed_at_once().await;
     assert!(delivered.try_recv().is_err());
     durable.send(Ok(())).unwrap();
     delivered.await.unwrap();
 
-    rig.put(numbered(4..8), Stage::Stored).await;
-    let durable = rig.write(4..8).await;
-    rig.idle().await;
-    let channel = rig.channel.clone();
+    fixture.put(numbered(4..8), Stage::Stored).await;
+    let durable = fixture.write(4..8).await;
+    fixture.idle().await;
+    let channel = fixture.channel.clone();
     let drain = tokio::spawn(async move { channel.drained().await });
-    rig.flushed_at_once().await;
+    fixture.flushed_at_once().await;
     sleep(DEADLINE / 2).await;
     assert!(!drain.is_finished());
     durable.send(Ok(())).unwrap();
     drain.await.unwrap();
-    assert_eq!(rig.accounts(), [8, 0, 0]);
+    assert_eq!(fixture.accounts(), [8, 0, 0]);
 }
 
 fn file_channel(directory: &Path) -> Arc<Channel> {
@@ -554,25 +561,25 @@ fn file_channel(directory: &Path) -> Arc<Channel> {
 #[tokio::test]
 async fn a_file_channel_keeps_written_events_and_has_them_flushed_when_a_put_needs_their_room() {
     let directory = tempfile::tempdir().unwrap();
-    let mut rig = Rig::connected(file_channel(directory.path()), 1).await;
-    rig.put(numbered(0..4), Stage::Safe).await;
-    let first = rig.write(0..4).await;
-    rig.idle().await;
-    let puts = [(rig.channel.clone(), numbered(4..11))];
+    let mut fixture = Fixture::connected(file_channel(directory.path()), 1).await;
+    fixture.put(numbered(0..4), Stage::Safe).await;
+    let first = fixture.write(0..4).await;
+    fixture.idle().await;
+    let puts = [(fixture.channel.clone(), numbered(4..11))];
     let sync = async {
-        rig.flushed_at_once().await;
+        fixture.flushed_at_once().await;
         first.send(Ok(())).unwrap();
     };
     let (mut reservations, ()) = tokio::join!(channel::reserve_all(&puts, |_| ()), sync);
     reservations.remove(0).commit(None);
 
-    let _unsynced = (rig.write(4..8).await, rig.write(8..11).await);
+    let _unsynced = (fixture.write(4..8).await, fixture.write(8..11).await);
     // They take more than half of the room, so no put need wait.
-    rig.flushed_at_once().await;
-    rig.abandon.cancel();
-    rig.close().await;
-    (&mut rig.task).await.unwrap();
-    rig.channel.close();
+    fixture.flushed_at_once().await;
+    fixture.abandon.cancel();
+    fixture.close().await;
+    (&mut fixture.task).await.unwrap();
+    fixture.channel.close();
     let reopened = file_channel(directory.path());
     let lease = reopened.take(&BatchLimits::up_to(100)).await;
     assert_eq!(numbers(&lease.batch()), Vec::from_iter(4..11));
@@ -582,7 +589,7 @@ async fn a_file_channel_keeps_written_events_and_has_them_flushed_when_a_put_nee
 #[tokio::test(start_paused = true)]
 async fn a_standby_takes_over_and_gives_way_once_a_trial_batch_is_durable() {
     let policy = Policy::Failover { max_penalty: Duration::from_secs(3) };
-    let [mut preferred, mut standby] = Rig::group(memory(100), Some(policy), 1);
+    let [mut preferred, mut standby] = Fixture::group(memory(100), Some(policy), 1);
     standby.connect().await;
     standby.put(numbered(0..4), Stage::Safe).await;
     standby.idle().await;
@@ -615,7 +622,7 @@ async fn a_standby_takes_over_and_gives_way_once_a_trial_batch_is_durable() {
 #[tokio::test(start_paused = true)]
 async fn a_sink_that_has_nothing_to_prove_itself_with_loses_its_fault_in_time() {
     let policy = Policy::Balance { order: channel::BalanceOrder::RoundRobin, max_penalty: None };
-    let [mut failing, mut other] = Rig::group(memory(100), Some(policy), 1);
+    let [mut failing, mut other] = Fixture::group(memory(100), Some(policy), 1);
     failing.connect().await;
     failing.put(numbered(0..4), Stage::Safe).await;
     let reply = failing.delivery(0..4).await;

@@ -36,21 +36,17 @@ impl Locks {
 fn try_lock(directory: &Path) -> io::Result<Option<File>> {
     if !directory.is_dir() {
         fs::create_dir_all(directory)?;
-        directory.ancestors().skip(1).filter(|above| above.is_dir()).try_for_each(sync_if_allowed)?;
+        directory
+            .ancestors()
+            .skip(1)
+            .filter(|above| above.is_dir())
+            .try_for_each(files::sync_directory_if_possible)?;
     }
     if is_held(directory) {
         return Ok(None);
     }
     let file = OpenOptions::new().write(true).create(true).truncate(false).open(directory.join(LOCK_FILE))?;
     Ok(sys::try_lock_for_writing(&file)?.then_some(file))
-}
-
-/// New directories must outlast a power cut too. One that we may not read, we did not make.
-fn sync_if_allowed(directory: &Path) -> io::Result<()> {
-    files::sync_directory(directory).or_else(|error| match error.kind() {
-        io::ErrorKind::PermissionDenied | io::ErrorKind::InvalidInput => Ok(()),
-        _ => Err(error),
-    })
 }
 
 /// Whether an agent holds any of the directories. Changes nothing.

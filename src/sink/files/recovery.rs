@@ -13,8 +13,8 @@ use tokio::sync::oneshot;
 use super::file_system::{FileSystem, Scheme};
 use super::journal::{Entry, OpenFileRecord};
 use super::plan::{Naming, Shared};
-use super::syncer::sync_directory;
 use crate::fault::Fault;
+use crate::files::sync_directory_if_possible;
 use crate::files::{if_present, parent};
 use crate::retry::Backoff;
 use crate::text;
@@ -159,7 +159,7 @@ impl RecoveryWorker {
         };
         let name = publish(record, &*file_system)?;
         if scheme == Scheme::Local {
-            sync_directory(parent(Path::new(&name)))?;
+            sync_directory_if_possible(parent(Path::new(&name)))?;
         }
         self.shared.probe.closed_file(format_args!("{scheme}{name}{remark}"), "recovery");
         Ok(true)

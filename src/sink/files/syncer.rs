@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 
 use super::journal::Entry;
 use crate::fault::{Fault, FaultContext};
-use crate::files::parent;
+use crate::files::{parent, sync_directory_if_possible};
 
 const SYNC_DELAY: Duration = Duration::from_secs(1);
 /// Each holds a descriptor until it is synced, so the writer waits if the disk is further behind.
@@ -39,14 +39,6 @@ impl SharedFile {
         *synced = synced.and_then(|()| rustix::fs::fdatasync(&self.file));
         Ok((*synced)?)
     }
-}
-
-/// Passes over a directory that is gone, that may be written but not read, or that its file system cannot sync.
-pub fn sync_directory(directory: &Path) -> io::Result<()> {
-    crate::files::sync_directory(directory).or_else(|error| match error.kind() {
-        ErrorKind::NotFound | ErrorKind::PermissionDenied | ErrorKind::InvalidInput => Ok(()),
-        _ => Err(error),
-    })
 }
 
 /// What the next sync covers.
@@ -136,8 +128,9 @@ impl Syncer {
     /// Syncs until `stop`. Faults name the `target`.
     pub fn run(&self, target: &str) {
         while let Some(Pending { files, directories, entries, waiters, .. }) = self.next_due() {
-            let synced = (files.values().try_for_each(|file| file.sync()))
-                .and_then(|()| directories.iter().try_for_each(|directory| sync_directory(directory)));
+            let synced = (files.values().try_for_each(|file| file.sync())).and_then(|()| {
+                directories.iter().try_for_each(|directory| sync_directory_if_possible(directory))
+            });
             let mut state = self.state.lock();
             let result = state.failure.clone().map_or(synced.context("sync", target), Err);
             state.failure = result.clone().err();

@@ -1,27 +1,14 @@
 use std::time::Duration;
 
-use tokio_util::sync::CancellationToken;
-
 use super::*;
 use crate::channel::{BatchLimits, Channel, Fate, in_memory};
-use crate::checkpoint::Checkpoints;
-use crate::dirty::DirtyLog;
-use crate::event::Batch;
 use crate::lab::datahub::Emulator;
-use crate::source::{Outlet, Route, Shares};
+use crate::source::contract;
 use crate::status::{Kind, Position, ResetTarget};
 use crate::testing;
 use crate::wire::datahub::{Record, Schema};
 
 const TEST_TIMEOUT: Duration = Duration::from_secs(90);
-
-struct OneChannel(Arc<Channel>);
-
-impl Route for OneChannel {
-    fn split(&self, batch: Batch) -> Shares {
-        Shares { required: vec![(self.0.clone(), batch)], ..Shares::default() }
-    }
-}
 
 /// A running source on one shard of numbers, and its channel.
 struct Fixture {
@@ -36,18 +23,7 @@ impl Fixture {
         let (emulator, state) = (Emulator::for_tests("n:BIGINT", 1), tempfile::tempdir().unwrap());
         let channel =
             Channel::open(&*in_memory(10), testing::probe(Kind::Channel), &testing::channel_context());
-        let probe = testing::probe(Kind::Source);
-        let context = Context {
-            outlet: Arc::new(Outlet::new(
-                Box::new(OneChannel(channel.clone())),
-                vec![channel.clone()],
-                probe.clone(),
-            )),
-            probe,
-            stop: CancellationToken::new(),
-            dirty: DirtyLog::new(state.path().join("dirty"), 1 << 20),
-            checkpoints: Checkpoints::new("a1", state.path()),
-        };
+        let context = contract::context(channel.clone(), state.path());
         let keys = format!("datahub.subId=lab\ndatahub.batchSize=10\ndatahub.batchTimeout=0\n{settings}");
         tokio::spawn(testing::plan(&TYPE, &(emulator.settings() + &keys)).run(context.clone()));
         Self { emulator, channel, context, _state: state }

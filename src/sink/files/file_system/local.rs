@@ -11,7 +11,8 @@ use rustix::io::Errno;
 
 use super::{DELETED, FileSystem, Output, Scheme, normalized};
 use crate::files::parent;
-use crate::sink::files::syncer::{SharedFile, sync_directory};
+use crate::files::sync_directory_if_possible;
+use crate::sink::files::syncer::SharedFile;
 
 pub struct LocalDisk;
 
@@ -114,5 +115,5 @@ pub fn make_directory(path: &Path) -> io::Result<()> {
         io::ErrorKind::AlreadyExists => Errno::NOTDIR.into(),
         _ => error,
     })?;
-    missing.into_iter().try_for_each(|directory| sync_directory(parent(directory)))
+    missing.into_iter().try_for_each(|directory| sync_directory_if_possible(parent(directory)))
 }
