@@ -33,7 +33,8 @@ pub fn any_batch() -> impl Strategy<Value = Batch> {
 
 /// A copy with a few bytes changed, added or taken out.
 pub fn damaged(bytes: &[u8], seed: u64) -> Vec<u8> {
-    let (mut random, mut bytes) = (fastrand::Rng::with_seed(seed), bytes.to_vec());
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut bytes = bytes.to_vec();
     for _ in 0..random.usize(1..4) {
         let at = random.usize(..=bytes.len());
         let end = (at + random.usize(0..3)).min(bytes.len());
@@ -57,7 +58,8 @@ pub fn channel_context() -> ChannelContext {
 
 /// Runs `check` on settings that are written without a prefix.
 pub fn with_section<T>(settings: &str, check: impl FnOnce(&mut Section) -> T) -> (T, Findings) {
-    let (system, mut findings) = (SystemProperties::default(), Findings::default());
+    let system = SystemProperties::default();
+    let mut findings = Findings::default();
     let properties = Properties::parse([("test.conf", settings.as_bytes())], &system, &mut findings);
     let checked =
         check(&mut Checker::new(&properties, &system, &mut findings).section("test", String::new()));

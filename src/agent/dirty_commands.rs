@@ -46,7 +46,8 @@ impl CommandRouter {
     }
 
     pub async fn skip(&self, name: &str, seen: u32) -> Reply {
-        let (roster, deadline) = (self.roster(), Instant::now() + SKIP_TIMEOUT);
+        let roster = self.roster();
+        let deadline = Instant::now() + SKIP_TIMEOUT;
         let channel = roster.channel(name)?;
         let moved_on = || format!("that event is no longer at the head of {name}");
         while let Some(sink) =
@@ -149,7 +150,8 @@ impl CommandRouter {
 }
 
 fn read_some(mut selected: Selected) -> io::Result<(Selected, Vec<DirtyEvent>)> {
-    let (mut events, mut bytes) = (Vec::new(), 0);
+    let mut events = Vec::new();
+    let mut bytes = 0;
     while bytes < REPLAY_BYTES
         && let Some((event, length)) = selected.next_event()?
     {

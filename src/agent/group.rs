@@ -87,7 +87,8 @@ impl GroupState {
     fn note_leader(&mut self) {
         let Some(leader) = self.best(|state| state == MemberState::Up) else { return };
         let Some(former) = self.leader.replace(leader).filter(|&former| former != leader) else { return };
-        let (from, to) = (&self.entries[former], &self.entries[leader]);
+        let from = &self.entries[former];
+        let to = &self.entries[leader];
         let verb = if from.state == MemberState::Up { "returned" } else { "failed over" };
         let text = format!("{verb} from {} to {}", from.name, to.name);
         tracing::warn!("group {} {text}", self.name);

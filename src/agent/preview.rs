@@ -39,7 +39,8 @@ pub fn stops(changes: &[Change], kind: Kind, name: &str) -> bool {
 
 /// Why a channel cannot go right now, if it cannot.
 pub fn refusal_to_drop(channel: &Arc<Channel>) -> Option<String> {
-    let (is_empty, status) = (channel.emptied().now_or_never().is_some(), channel.status());
+    let is_empty = channel.emptied().now_or_never().is_some();
+    let status = channel.status();
     let cause = match status.accounts.held() {
         0 if !is_empty => "has taken events that it has not stored yet".into(),
         // One that fails to open may go, or a wrong directory could never be put right.

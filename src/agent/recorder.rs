@@ -70,7 +70,8 @@ impl Recorder {
         for reading in snapshot.sinks.iter().map(|sink| &sink.reading) {
             add(Some(Subject::new(Kind::Sink, &reading.name)), &[(Metric::Out, Some(reading.rate))]);
         }
-        let (totals, process) = (snapshot.totals(), &snapshot.process);
+        let totals = snapshot.totals();
+        let process = &snapshot.process;
         let fullest = snapshot.channels.iter().map(|channel| channel.fill * 100.0).reduce(f64::max);
         let figures = [
             (Metric::In, Some(totals.rate_in)),

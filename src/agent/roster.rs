@@ -52,6 +52,7 @@ impl Roster {
 }
 
 pub fn ambiguous(name: &Subject, one: Kind, other: Kind) -> String {
-    let (one, other) = (one.word(), other.word());
+    let one = one.word();
+    let other = other.word();
     format!("{name} is both a {one} and a {other}; write {one}:{name} or {other}:{name}")
 }

@@ -49,7 +49,8 @@ impl CommandRouter {
     /// It waits for nothing but the next request, so a stop is always heard. Whoever asked may have
     /// stopped waiting for the reply.
     pub async fn serve(self, mut requests: mpsc::Receiver<Request>) {
-        let (router, mut answering) = (Arc::new(self), JoinSet::new());
+        let router = Arc::new(self);
+        let mut answering = JoinSet::new();
         while let Some(Request { command, reply }) = requests.recv().await {
             while answering.try_join_next().is_some() {}
             let router = router.clone();

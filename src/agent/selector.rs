@@ -142,7 +142,9 @@ impl Route for ChannelRouter {
                 Shares { required: copies(required), optional: copies(optional), unrouted: None }
             }
             Selector::Multiplexing { header, mappings, default } => {
-                let (mut required, mut optional, mut unrouted) = (self.builders(), self.builders(), None);
+                let mut required = self.builders();
+                let mut optional = self.builders();
+                let mut unrouted = None;
                 for Event { headers, body } in batch.iter() {
                     let value = headers.get(header);
                     let targets = value.and_then(|value| mappings.get(value)).unwrap_or(default);

@@ -25,7 +25,8 @@ pub struct Supervisor {
 
 impl Supervisor {
     pub async fn run(mut self, requests: mpsc::Receiver<TopologyRequest>) {
-        let (stop, watched) = (self.topology.shutdown.begun.clone(), self.watched.clone());
+        let stop = self.topology.shutdown.begun.clone();
+        let watched = self.watched.clone();
         let drain_timeout = self.options.drain_timeout;
         // The time for the drain runs from the stop, even if a reload has yet to wind up.
         let deadline = async {

@@ -272,7 +272,8 @@ impl Topology {
             let (handle, replays) = SinkHandle::new(sink.batch_limits());
             let watched = WatchedSink { probe, channel: self.channel(&member.channel), group_member, handle };
             let WatchedSink { probe, channel, group_member, handle } = watched.clone();
-            let (commands, abandon) = (watch::Sender::new(command_for(&probe)), CancellationToken::new());
+            let commands = watch::Sender::new(command_for(&probe));
+            let abandon = CancellationToken::new();
             let runner = SinkRunner {
                 plan: sink,
                 probe,
@@ -295,7 +296,8 @@ impl Topology {
         let probe = self.probe(Kind::Source, &plan.component, source.target());
         let channels: Vec<_> = plan.channels.iter().map(|name| self.channel(name)).collect();
         let router = Box::new(ChannelRouter::new(plan.selector.clone(), channels.clone()));
-        let (sinks, dirty) = (self.sink_probes.subscribe(), self.channel_context.dirty.clone());
+        let sinks = self.sink_probes.subscribe();
+        let dirty = self.channel_context.dirty.clone();
         let outlet = Outlet::new(plan.interceptors.clone(), router, channels, sinks, dirty, probe.clone());
         let context = Context {
             outlet: Arc::new(outlet),

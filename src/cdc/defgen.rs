@@ -11,9 +11,11 @@ use crate::config::{Findings, Origin};
 use crate::java::Charset;
 
 pub fn parse(file: &str, bytes: &[u8], findings: &mut Findings) -> Vec<Table> {
-    let (file, text) = (Arc::<str>::from(file), String::from_utf8_lossy(bytes));
+    let file = Arc::<str>::from(file);
+    let text = String::from_utf8_lossy(bytes);
     let origin = |line| Origin { file: file.clone(), line };
-    let (mut tables, mut charset) = (Vec::new(), None);
+    let mut tables = Vec::new();
+    let mut charset = None;
     let mut open: Option<Table> = None;
     // How many columns the open definition says that it has.
     let mut announced: Option<usize> = None;
@@ -78,7 +80,9 @@ pub fn write<'a>(tables: impl IntoIterator<Item = &'a Table>) -> String {
     for Table { name, columns, .. } in tables {
         let _ = writeln!(text, "*\nDefinition for table {}\nColumns: {}", name.quoted(), columns.len());
         for Column { name, kind, length, is_key } in columns {
-            let ((code, sub_type, scale), name, key) = (kind.codes(), quoted(name), u8::from(*is_key));
+            let (code, sub_type, scale) = kind.codes();
+            let name = quoted(name);
+            let key = u8::from(*is_key);
             let _ = writeln!(
                 text,
                 "{name} {code} {length} 0 {scale} 0 1 0 {length} {length} 0 0 0 0 0 1 0 {key} {sub_type}"

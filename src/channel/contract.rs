@@ -46,7 +46,8 @@ impl Subject {
 
     /// Leases exactly so many events, however the store hands them over.
     async fn take(&self, count: usize) -> Vec<Lease> {
-        let (mut leases, mut missing) = (Vec::new(), count);
+        let mut leases = Vec::new();
+        let mut missing = count;
         while missing > 0 {
             leases.push(self.channel.take(&BatchLimits::up_to(missing)).await);
             missing -= leases.last().unwrap().batch().len();
@@ -160,7 +161,7 @@ promises! {
     async fn waiting_puts_are_served_in_turn(type_name in bounded_types) {
         let subject = Subject::new(type_name, 10).await;
         subject.put(0..8).await;
-        let (mut large, mut small) = (pin!(subject.put(8..17)), pin!(subject.put(17..18)));
+let mut large = pin!(subject.put(8..17));let mut small = pin!(subject.put(17..18));
         assert!(poll!(&mut large).is_pending() && poll!(&mut small).is_pending());
         assert_eq!(subject.channel.status().accounts.accepted, 8, "the small put must not overtake");
         let (delivered, (), ()) = tokio::join!(async { [subject.deliver(8).await, subject.deliver(10).await] }, small, large);

@@ -54,7 +54,8 @@ mod tests {
     async fn each_ticket_learns_of_its_own_rejections_and_no_sink_lingers_over_it() {
         let channel =
             Channel::open(&*in_memory(10), probe(Kind::Channel), &crate::testing::channel_context());
-        let (mut first, mut second) = (put(&channel, 0..2), put(&channel, 2..4));
+        let mut first = put(&channel, 0..2);
+        let mut second = put(&channel, 2..4);
         let lingering =
             BatchLimits { linger: std::time::Duration::from_secs(3600), ..BatchLimits::up_to(10) };
         let mut lease = channel.take(&lingering).await;
@@ -68,7 +69,8 @@ mod tests {
     async fn a_withdrawn_put_is_not_served_again_and_the_books_say_so() {
         let channel =
             Channel::open(&*in_memory(10), probe(Kind::Channel), &crate::testing::channel_context());
-        let (withdrawn, _kept) = (put(&channel, 0..3), put(&channel, 3..4));
+        let withdrawn = put(&channel, 0..3);
+        let _kept = put(&channel, 3..4);
         let out = channel.take(&BatchLimits::up_to(1)).await;
         drop(withdrawn);
         assert_eq!((channel.status().accounts.withdrawn, channel.status().accounts.held()), (2, 2));

@@ -57,7 +57,8 @@ pub fn fit_transaction(section: &mut Section, transaction: Count, capacity: Coun
 
 /// A memory channel that no configuration file describes.
 pub fn in_memory(capacity: usize) -> Arc<dyn ChannelPlan> {
-    let (capacity, bytes) = (Count(capacity), ByteCapacity { limit: 64 << 20, buffer_percentage: 0 });
+    let capacity = Count(capacity);
+    let bytes = ByteCapacity { limit: 64 << 20, buffer_percentage: 0 };
     Arc::new(Memory { capacity, transaction_capacity: capacity, keep_alive: Seconds(Duration::ZERO), bytes })
 }
 

@@ -171,7 +171,8 @@ impl Input {
     /// Resolves once every line is delivered, or every line before one that is too long.
     async fn send(&self, mut input: impl AsyncRead + Unpin, context: &Context) -> io::Result<()> {
         let (receipt, delivered) = Receipt::awaited(Stage::Safe);
-        let (mut lines, mut buffer) = (LineSplitter::at_any_end(MAX_LINE_BYTES), vec![0; 64 << 10]);
+        let mut lines = LineSplitter::at_any_end(MAX_LINE_BYTES);
+        let mut buffer = vec![0; 64 << 10];
         let (mut line_count, mut is_overlong) = (0, false);
         while !is_overlong {
             let length = input.read(&mut buffer).await?;

@@ -127,7 +127,8 @@ fn describe(out: &mut impl Write, report: &Report, is_verified: bool) -> io::Res
     for (format, holding) in [("flumen", ours), ("Flume", report.flume.as_ref())] {
         let Some(LogContents { events, files, bytes, oldest }) = holding else { continue };
         let since = oldest.map(|time| format!(", the oldest from {time}")).unwrap_or_default();
-        let (events, files) = (counted(*events, "event"), counted(*files as u64, "file"));
+        let events = counted(*events, "event");
+        let files = counted(*files as u64, "file");
         writeln!(out, "{format}'s format: {events} waiting in {files} of {}{since}", text::bytes(*bytes))?;
     }
     if report.in_use {

@@ -63,7 +63,8 @@ pub fn run(arguments: &Arguments, system: &SystemProperties) -> anyhow::Result<E
             bar.suspend(|| print_error(format_args!("{}: {}", query.table.name, counted(rows, "row"))));
         }
     }))?;
-    let (rows, tables) = (counted(bar.position(), "row"), counted(tables_done, "table"));
+    let rows = counted(bar.position(), "row");
+    let tables = counted(tables_done, "table");
     drop(bar);
     print_error(format_args!("loaded {rows} of {tables} into {}", extract.prefix.display()));
     Ok(ExitCode::SUCCESS)

@@ -25,7 +25,9 @@ impl JavaArguments {
                 option.get_long().into_iter().chain(option.get_all_aliases().unwrap_or_default())
             })
             .collect();
-        let (mut defines, mut jvm_options, mut rest) = (Vec::new(), Vec::new(), Vec::new());
+        let mut defines = Vec::new();
+        let mut jvm_options = Vec::new();
+        let mut rest = Vec::new();
         for option in java_options.split_whitespace() {
             match option.strip_prefix("-D") {
                 Some(define) => defines.push(define.to_owned()),

@@ -68,7 +68,8 @@ pub fn run(
     options: &RunOptions,
 ) -> anyhow::Result<ExitCode> {
     let file_watch = poll_interval.map(|interval| FileWatch::new(&configuration, interval));
-    let (plan, system) = (configuration.load(), configuration.system.clone());
+    let plan = configuration.load();
+    let system = configuration.system.clone();
     if plan.has_nothing_to_run() {
         print_errors(plan.findings.iter());
         bail!("the agent {} has nothing to run", plan.agent);
@@ -236,7 +237,8 @@ fn shutdown_summary(last: &Snapshot) -> Vec<String> {
     let holding = last.channels.iter().filter(|channel| channel.accounts.held() > 0);
     let mut lines: Vec<_> = holding
         .map(|channel| {
-            let (name, left) = (&channel.reading.name, counted(channel.accounts.held(), "event"));
+            let name = &channel.reading.name;
+            let left = counted(channel.accounts.held(), "event");
             match channel.at_risk {
                 _ if channel.synced => format!("{left} left in {name}, safe on disk"),
                 0 => format!("{left} left in {name}; the next start will have them again"),

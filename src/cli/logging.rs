@@ -110,8 +110,10 @@ impl<S: Subscriber> Layer<S> for Lines {
         event.record(&mut |_: &Field, value: &dyn fmt::Debug| {
             write!(message, "{value:?}").unwrap_or_default()
         });
-        let (level, is_event) = (event.metadata().level(), event.metadata().target() == EVENT_LOG_TARGET);
-        let (now, severity) = (Timestamp::now(), severity(*level));
+        let level = event.metadata().level();
+        let is_event = event.metadata().target() == EVENT_LOG_TARGET;
+        let now = Timestamp::now();
+        let severity = severity(*level);
         self.recent_log.record(now, severity, &message, is_event);
         let time = now.to_zoned_datetime(self.zone.clone());
         // The logger sink escapes its own text, and its dumps have several rows.

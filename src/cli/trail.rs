@@ -58,7 +58,8 @@ impl serde::Serialize for Field {
 }
 
 pub fn run(Command::Dump(dump): Command) -> anyhow::Result<ExitCode> {
-    let (mut given, mut findings) = (SourceDefinitions::default(), Findings::default());
+    let mut given = SourceDefinitions::default();
+    let mut findings = Findings::default();
     for path in &dump.sourcedefs {
         let bytes = config::read_file(path, &mut findings);
         let tables = bytes.map(|bytes| defgen::parse(&path.display().to_string(), &bytes, &mut findings));

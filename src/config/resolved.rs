@@ -37,7 +37,8 @@ impl Resolved {
         };
         let mut lines = Vec::new();
         for key in self.settings.keys().chain(new.settings.keys()).collect::<BTreeSet<_>>() {
-            let (before, after) = (self.settings.get(key), new.settings.get(key));
+            let before = self.settings.get(key);
+            let after = new.settings.get(key);
             if before != after {
                 lines.push(format!("{key}: {} -> {}", show(before), show(after)));
             }

@@ -108,19 +108,22 @@ impl Dialog {
             "  oldest, latest, undo, or a time such as 2026-03-05 02:40",
             "  in a trail, also a file and an offset such as 3/2210",
         ];
-        let (title, lines) = (format!("Reset {source}"), lines.map(String::from).into());
+        let title = format!("Reset {source}");
+        let lines = lines.map(String::from).into();
         Self::new(title, lines, "Preview", Purpose::ChooseResetTarget(source)).with_field("To", String::new())
     }
 
     pub fn reset(source: Subject, preview: &ResetPreview, queued: u64) -> Self {
-        let (title, label) = (format!("Reset {source}?"), format!("Type {source} to confirm"));
+        let title = format!("Reset {source}?");
+        let label = format!("Type {source} to confirm");
         let purpose =
             Purpose::TypeName(source.name.clone(), Command::Data(DataCommand::Reset(source, preview.target)));
         Self::new(title, reset_lines(preview, queued), "Reset", purpose).with_field(&label, String::new())
     }
 
     pub fn skip(snapshot: &Snapshot, channel: String, head: &Head) -> Self {
-        let (size, waited) = (text::bytes(head.event.bytes), text::duration(snapshot.age(head.event.at)));
+        let size = text::bytes(head.event.bytes);
+        let waited = text::duration(snapshot.age(head.event.at));
         let lines = vec![
             format!("This event of {size} has waited {waited}:"),
             format!("  {}", text::excerpt(&head.event.body)),

@@ -82,7 +82,8 @@ fn all_is_well(snapshot: &Snapshot) -> String {
 }
 
 fn summary(Scene { snapshot, theme, .. }: &Scene, width: usize) -> Text {
-    let (verdict, totals) = (&snapshot.verdict, snapshot.totals());
+    let verdict = &snapshot.verdict;
+    let totals = snapshot.totals();
     let (word, lasted, style) = match &snapshot.stale {
         Some((lasted, _)) => ("STALE", *lasted, theme.bad),
         None => (verdict.health.word(), snapshot.age(verdict.since), theme.grade(verdict.health.grade())),

@@ -187,7 +187,8 @@ impl Keymap {
     /// An action that the file names has only the keys given there.
     pub(super) fn parse(file: &UserFile) -> Result<Self, String> {
         let names: Vec<_> = BINDINGS.iter().map(|binding| binding.name).collect();
-        let (mut keymap, mut requested) = (Self::default(), Vec::new());
+        let mut keymap = Self::default();
+        let mut requested = Vec::new();
         for (name, keys) in file.parse::<KeyFile>()?.keys {
             let action = BINDINGS[file.look_up(&name, "action", &names)?].action;
             keymap.0.retain(|(_, bound)| *bound != action);
@@ -240,7 +241,8 @@ mod tests {
 
     #[test]
     fn every_default_key_is_readable_its_own_and_in_the_manual() {
-        let (keymap, manual) = (Keymap::default(), include_str!("../../docs/console.md"));
+        let keymap = Keymap::default();
+        let manual = include_str!("../../docs/console.md");
         for binding in BINDINGS {
             let keys: Vec<_> = binding.default_keys.split(' ').collect();
             assert!(keys.iter().all(|key| action(&keymap, key) == Some(binding.action)), "{}", binding.name);

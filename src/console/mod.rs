@@ -60,12 +60,14 @@ pub async fn run(link: Link, role: Role, (theme, keymap): (Theme, Keymap)) -> io
     let mut terminal = ratatui::try_init()?;
 
     let _operating = link.operate();
-    let (mut snapshots, mut snapshot) = (link.clone(), link.latest());
+    let mut snapshots = link.clone();
+    let mut snapshot = link.latest();
     let mut view = View::new(role, keymap, snapshot.clone());
     let mut events = EventStream::new();
     let mut replies = FuturesUnordered::new();
     let mut looks = FuturesUnordered::new();
-    let (mut asked, mut should_look) = (Vec::new(), true);
+    let mut asked = Vec::new();
+    let mut should_look = true;
     while !HAS_PANICKED.load(Ordering::Relaxed) {
         // What the page shows besides the snapshot is fetched anew with each snapshot, one round at a time.
         let wanted = view.wanted(&snapshot);

@@ -32,11 +32,14 @@ const DIALOG_WIDTH: u16 = 76;
 
 /// Returns how far what it drew can be scrolled.
 pub fn draw(frame: &mut Frame, view: &View, snapshot: &Snapshot, theme: &Theme) -> usize {
-    let (scene, area, buffer) = (Scene { view, snapshot, theme }, frame.area(), frame.buffer_mut());
+    let scene = Scene { view, snapshot, theme };
+    let area = frame.area();
+    let buffer = frame.buffer_mut();
     buffer.set_style(area, theme.base);
     let within = |area: Rect| area.inner(Margin::new(1, 0));
     let width = usize::from(within(area).width);
-    let (verdict, status_line) = (header::lines(&scene, width), status_line(&scene, width));
+    let verdict = header::lines(&scene, width);
+    let status_line = status_line(&scene, width);
     // On a tiny screen the verdict has the first claim, then the keys.
     let mut room = area.height;
     let [top, keys, last, tabs] = [verdict.len(), 1, status_line.len(), 1].map(|rows| {

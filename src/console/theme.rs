@@ -143,7 +143,8 @@ fn parse_style(text: &str) -> Result<Style, String> {
             format!("`{word}` is no colour; write a name such as light-blue, a number up to 255, or #rrggbb");
         word.parse::<Color>().map_err(|_| cause)
     };
-    let (mut style, text) = (Style::new(), text.to_lowercase());
+    let mut style = Style::new();
+    let text = text.to_lowercase();
     let mut words = text.split_whitespace();
     while let Some(word) = words.next() {
         style = match word {

@@ -266,7 +266,8 @@ impl View {
     }
 
     fn row_after<'a>(&self, snapshot: &'a Snapshot, by: isize) -> Option<Row<'a>> {
-        let (rows, selected) = (self.rows(snapshot), self.selected_row(snapshot));
+        let rows = self.rows(snapshot);
+        let selected = self.selected_row(snapshot);
         let at = rows.iter().position(|row| selected.is_some_and(|selected| selected.is(row))).unwrap_or(0);
         rows.get(moved(at, by, rows.len())).copied()
     }

@@ -22,7 +22,8 @@ pub struct UserFile {
 
 impl UserFile {
     pub fn read(path: &Path) -> Result<Self, String> {
-        let (name, mut bytes) = (path.display().to_string(), Vec::new());
+        let name = path.display().to_string();
+        let mut bytes = Vec::new();
         let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
         if read.context("read", &name).map_err(|fault| fault.to_string())? as u64 > MAX_BYTES {
             return Err(format!("{name}: it is past the limit of 64 KiB"));

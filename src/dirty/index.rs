@@ -31,7 +31,8 @@ impl Index {
         if metadata.ino() != self.inode || metadata.len() < self.length {
             *self = Self { inode: metadata.ino(), ..Self::default() };
         }
-        let (mut reader, mut line) = (BufReader::new(file), Vec::new());
+        let mut reader = BufReader::new(file);
+        let mut line = Vec::new();
         reader.seek(SeekFrom::Start(self.length))?;
         while self.length < metadata.len()
             && reader.read_until(b'\n', &mut line)? > 0
@@ -78,7 +79,8 @@ impl Index {
 }
 
 fn sample_at(file: &File, offset: u64) -> io::Result<Option<DirtySample>> {
-    let (mut reader, mut line) = (BufReader::new(file), Vec::new());
+    let mut reader = BufReader::new(file);
+    let mut line = Vec::new();
     reader.seek(SeekFrom::Start(offset))?;
     reader.read_until(b'\n', &mut line)?;
     let Some(dirty) = DirtyEvent::parse(&line) else { return Ok(None) };

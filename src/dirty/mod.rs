@@ -49,7 +49,8 @@ impl DirtyLog {
     /// Appends and syncs all of the events or none, and counts them on the component's probe.
     pub async fn keep(self: &Arc<Self>, component: &Probe, events: Vec<DirtyEvent>) -> Result<(), Fault> {
         let Some(reason) = events.last().map(|event| event.reason.clone()) else { return Ok(()) };
-        let (log, count) = (self.clone(), events.len() as u64);
+        let log = self.clone();
+        let count = events.len() as u64;
         let kept =
             blocking(move || log.append(&events)).await.context("write the dirty log", self.path.display());
         if let Err(mut fault) = kept {
@@ -118,7 +119,8 @@ mod tests {
     async fn writes_and_reads_the_frozen_sample_and_refuses_at_its_cap() {
         let frozen = include_str!("../../tests/frozen/dirty-v1.jsonl");
         let directory = tempfile::tempdir().unwrap();
-        let (path, probe) = (directory.path().join("dirty.jsonl"), probe(Kind::Sink));
+        let path = directory.path().join("dirty.jsonl");
+        let probe = probe(Kind::Sink);
         let log = DirtyLog::new(path.clone(), 100);
 
         log.keep(&probe, vec![dirty(b"text"), dirty(b"\xff\0")]).await.unwrap();

@@ -47,7 +47,8 @@ impl Selected {
 
     /// Copies either the selected lines or the others, and returns how many were selected.
     fn copy(&mut self, selected: bool, to: &File) -> io::Result<u64> {
-        let (mut writer, mut count) = (BufWriter::new(to), 0);
+        let mut writer = BufWriter::new(to);
+        let mut count = 0;
         while self.read_line()? {
             let event = self.select_line();
             count += u64::from(event.is_some());

@@ -137,7 +137,8 @@ mod tests {
     #[test]
     fn texts_of_any_length_come_back() {
         for length in [0, 1, 21, 63, 64, 65, 4095, 4096, 300_000] {
-            let (name, value) = ("n".repeat(length), "中".repeat(length));
+            let name = "n".repeat(length);
+            let value = "中".repeat(length);
             let headers = Headers::from_iter([(&*name, &*value), ("z", "")]);
             assert_eq!(Vec::from_iter(headers.iter()), [(&*name, &*value), ("z", "")]);
         }

@@ -75,7 +75,9 @@ impl Container {
         put: impl Fn(&mut Vec<u8>, T),
         out: &mut Vec<u8>,
     ) -> io::Result<()> {
-        let (mut items, mut block, mut count) = (items.peekable(), Vec::new(), 0);
+        let mut items = items.peekable();
+        let mut block = Vec::new();
+        let mut count = 0;
         while let Some(item) = items.next() {
             put(&mut block, item);
             count += 1;

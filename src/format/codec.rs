@@ -154,7 +154,8 @@ mod tests {
 
     #[test]
     fn pieces_follow_each_other_as_members() {
-        let (mut file, mut text) = (Vec::new(), String::new());
+        let mut file = Vec::new();
+        let mut text = String::new();
         for piece in &["one ", "two"] {
             Codec::Gzip.pack(piece.as_bytes(), &mut file).unwrap();
         }

@@ -60,7 +60,8 @@ impl LineSplitter {
         let second_end = if self.cr_ends_line { b'\r' } else { b'\n' };
         let found =
             memchr::memchr2(b'\n', second_end, &self.buffer[self.searched..]).map(|at| self.searched + at);
-        let (start, end) = (self.start, found.unwrap_or(self.buffer.len()));
+        let start = self.start;
+        let end = found.unwrap_or(self.buffer.len());
         let too_long = end - start > self.max_line_bytes;
         if found.is_none() && !too_long && !(self.ended && end > start) {
             self.searched = end;
@@ -84,7 +85,8 @@ mod tests {
 
     /// The whole lines, and the bytes of all overlong ones.
     fn split(mut splitter: LineSplitter, text: &str, read_size: usize) -> (Vec<String>, String) {
-        let (mut whole, mut overlong) = (Vec::new(), String::new());
+        let mut whole = Vec::new();
+        let mut overlong = String::new();
         for bytes in text.as_bytes().chunks(read_size).chain([&[][..]]) {
             splitter.feed(bytes);
             while let Some(line) = splitter.next_line() {

@@ -133,7 +133,8 @@ mod tests {
 
     #[test]
     fn a_record_has_its_lengths_its_key_and_its_value() {
-        let (file, mut out) = (SequenceFile::new(ValueClass::Text, None), Vec::new());
+        let file = SequenceFile::new(ValueClass::Text, None);
+        let mut out = Vec::new();
         file.put_records([(258, &b"hi"[..])].into_iter(), &mut out).unwrap();
         let record = b"\0\0\0\x0b\0\0\0\x08\0\0\0\0\0\0\x01\x02\x02hi\xff\xff\xff\xff";
         assert_eq!(out, [record, &file.marker[..]].concat());

@@ -77,7 +77,8 @@ impl Value for Template {
         static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"(?-u)%([\w%])|%\{([\w.-]+)\}|%\[(\w+)\]").expect("a valid pattern")
         });
-        let (mut parts, mut end) = (Vec::new(), 0);
+        let mut parts = Vec::new();
+        let mut end = 0;
         for found in ESCAPE.captures_iter(text) {
             let (whole, [name]) = found.extract();
             let start = found.get_match().start();
@@ -137,7 +138,8 @@ impl Template {
     /// A header goes in as it is, and one that is absent as nothing. The first use of a `%[...]`
     /// escape in the process blocks on the resolver.
     pub fn expand(&self, headers: &Headers, time: Timestamp, calendar: &Calendar) -> String {
-        let (mut text, mut local) = (String::new(), None);
+        let mut text = String::new();
+        let mut local = None;
         for part in &self.parts {
             // A `String` takes any write.
             let _ = match part {

@@ -32,7 +32,8 @@ struct Removal {
 
 fn check(section: &mut Section) -> Checked<Arc<dyn Transform>> {
     let RemoveHeader { name, list, separator, matching } = section.read()?;
-    let (mut names, mut start) = (Vec::from_iter(name), 0);
+    let mut names = Vec::from_iter(name);
+    let mut start = 0;
     while let Some(found) = separator.find(&list, start).filter(|found| !found.is_empty()) {
         names.push(list[start..found.start].to_owned());
         start = found.end;

@@ -55,7 +55,9 @@ impl InterceptorPlan for Transforms {
 impl Interceptor for Transforms {
     async fn intercept(&self, batch: &Batch, probe: &Arc<Probe>) -> Result<Intercepted, Fault> {
         let passed = if self.0.iter().any(|(_, transform)| transform.may_block()) {
-            let (transforms, batch, probe) = (self.clone(), batch.clone(), probe.clone());
+            let transforms = self.clone();
+            let batch = batch.clone();
+            let probe = probe.clone();
             blocking(move || transforms.apply(&batch, &probe)).await
         } else {
             self.apply(batch, probe)

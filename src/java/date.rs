@@ -33,7 +33,8 @@ pub(super) enum Token {
 }
 
 pub(super) fn tokens(pattern: &str) -> impl Iterator<Item = Token> {
-    let (mut chars, mut is_quoted) = (pattern.chars().peekable(), false);
+    let mut chars = pattern.chars().peekable();
+    let mut is_quoted = false;
     std::iter::from_fn(move || {
         loop {
             match chars.next()? {

@@ -213,14 +213,14 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded(256))]
+            #![proptest_config(crate::testing::seeded(256))]
 
-        #[test]
-        fn what_a_pattern_prints_it_reads(millis in 0..4_000_000_000_000_i64, damage: u64) {
-            let (pattern, time) = ("EEEE, d MMMM yyyy h:mm:ss.SSS a Z", Timestamp::from_millisecond(millis).unwrap());
-            let text = crate::java::format_date(pattern, &time.in_tz("America/New_York").unwrap()).unwrap();
-            prop_assert_eq!(parse(pattern, &text), Some(time.to_string()));
-            parse(pattern, &String::from_utf8_lossy(&crate::testing::damaged(text.as_bytes(), damage)));
+            #[test]
+            fn what_a_pattern_prints_it_reads(millis in 0..4_000_000_000_000_i64, damage: u64) {
+    let pattern = "EEEE, d MMMM yyyy h:mm:ss.SSS a Z";let time = Timestamp::from_millisecond(millis).unwrap();
+                let text = crate::java::format_date(pattern, &time.in_tz("America/New_York").unwrap()).unwrap();
+                prop_assert_eq!(parse(pattern, &text), Some(time.to_string()));
+                parse(pattern, &String::from_utf8_lossy(&crate::testing::damaged(text.as_bytes(), damage)));
+            }
         }
-    }
 }

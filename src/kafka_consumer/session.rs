@@ -131,7 +131,9 @@ impl<'a> Session<'a> {
 
     /// Ends when its generation does, or at a fault that librdkafka will not get over by itself.
     fn run(mut self) -> Result<(), Fault> {
-        let (shared, subscription, client) = (self.shared, self.subscription, self.client.clone());
+        let shared = self.shared;
+        let subscription = self.subscription;
+        let client = self.client.clone();
         std::thread::scope(|scope| {
             let (surveying, ended) = mpsc::channel();
             scope.spawn(move || survey::run(shared, subscription, &client, &ended));
@@ -212,7 +214,9 @@ impl<'a> Session<'a> {
 
     /// Waits a little for one record, adds those that are already there, and hands them over.
     fn fetch(&self) -> Result<(), Fault> {
-        let (mut gathered, mut wait, began) = (Gathered::default(), POLL, Instant::now());
+        let mut gathered = Gathered::default();
+        let mut wait = POLL;
+        let began = Instant::now();
         while gathered.events.len() + gathered.unreadable.len() < self.subscription.batch_size
             && gathered.bytes < BATCH_BYTES
         {
@@ -314,7 +318,8 @@ impl<'a> Session<'a> {
     }
 
     fn take_up(&mut self, keys: &[Key]) -> Result<(), Fault> {
-        let (shared, resumed) = (self.shared, self.set_paused(false));
+        let shared = self.shared;
+        let resumed = self.set_paused(false);
         let _turn = shared.offsets_turn.lock();
         // The inputs hear only of an assignment that is taken, or it would forget what is yet to commit.
         let held = match self.is_leaving {
@@ -382,7 +387,8 @@ impl<'a> Session<'a> {
     fn give_up(&mut self, keys: &[Key]) -> Result<(), Fault> {
         // librdkafka would remember the pause if a partition came back.
         let resumed = self.set_paused(false);
-        let (shared, began) = (self.shared, Instant::now());
+        let shared = self.shared;
+        let began = Instant::now();
         if !self.is_cooperative() {
             self.is_joining = true;
             shared.state.lock().fetched.clear();

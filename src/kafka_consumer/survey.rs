@@ -21,8 +21,10 @@ pub fn run(shared: &Shared, subscription: &Subscription, client: &Client, ended:
     let broker_health = &client.context().broker_health;
     let time_limit = CALL_TIMEOUT + Duration::from_millis(subscription.client.number("fetch.wait.max.ms"));
     let refresh = Duration::from_millis(subscription.client.number("topic.metadata.refresh.interval.ms"));
-    let (mut outages, mut is_down) = (broker_health.outages(), false);
-    let (mut matched, mut matched_at) = (None, Instant::now());
+    let mut outages = broker_health.outages();
+    let mut is_down = false;
+    let mut matched = None;
+    let mut matched_at = Instant::now();
     loop {
         let mut look = || -> KafkaResult<()> {
             if matches!(subscription.topics, Topics::Matching(_))

@@ -66,7 +66,9 @@ impl Demo {
         }
 
         let stop = CancellationToken::new();
-        let (network_stop, traffic_stop, traffic_lab) = (stop.clone(), stop.clone(), lab.clone());
+        let network_stop = stop.clone();
+        let traffic_stop = stop.clone();
+        let traffic_lab = lab.clone();
         let threads = vec![
             std::thread::spawn(move || network.block_on(network_stop.cancelled())),
             std::thread::spawn(move || keep_writing(Traffic::new(root), &traffic_lab, &traffic_stop)),

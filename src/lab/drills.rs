@@ -168,7 +168,8 @@ impl Lab {
             DrillKind::Source
                 if has(DrillKind::Source) != self.injected.borrow().contains(&DrillKind::Source) =>
             {
-                let (here, away) = (self.root.join("logs"), self.root.join("logs-moved"));
+                let here = self.root.join("logs");
+                let away = self.root.join("logs-moved");
                 let (from, to) = if has(DrillKind::Source) { (here, away) } else { (away, here) };
                 tokio::fs::rename(&from, to).await.context("move", from.display())?;
             }

@@ -43,7 +43,8 @@ impl Traffic {
         let wave = |period: f64| (elapsed.as_secs_f64() / period).sin();
         let mut rows = String::new();
         for _ in 0..(100.0 + 30.0 * wave(7.0) + 18.0 * wave(2.3)) as usize {
-            let (client, size) = (fastrand::u8(1..255), fastrand::u32(200..40_000));
+            let client = fastrand::u8(1..255);
+            let size = fastrand::u32(200..40_000);
             let path = PATHS[fastrand::usize(..PATHS.len())];
             let status = STATUSES[fastrand::usize(..STATUSES.len())];
             let _ = writeln!(rows, "{time},192.0.2.{client},{path},{status},{size}");

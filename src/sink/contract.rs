@@ -180,7 +180,8 @@ async fn answer_calls(socket: TcpStream, mut responder: Box<dyn Responder>, stor
 async fn serve_http(listener: TcpListener, stored: Stored, is_busy: Arc<AtomicBool>) {
     use http_body_util::BodyExt;
     let store = hyper::service::service_fn(move |request: hyper::Request<hyper::body::Incoming>| {
-        let (stored, is_busy) = (stored.clone(), is_busy.clone());
+        let stored = stored.clone();
+        let is_busy = is_busy.clone();
         async move {
             let status = match str::from_utf8(&request.collect().await?.to_bytes()).unwrap().parse() {
                 Ok(ODD_ONE) if is_busy.swap(false, Ordering::Relaxed) => 503,
@@ -254,7 +255,8 @@ fn for_every_type(test: impl AsyncFn(Subject)) {
             .build()
             .unwrap();
         runtime.block_on(async {
-            let (fixture, state) = (Fixture::new(row.name, log), tempfile::tempdir().unwrap());
+            let fixture = Fixture::new(row.name, log);
+            let state = tempfile::tempdir().unwrap();
             test(Subject { type_name: row.name, fixture, state }).await;
         });
     }
@@ -340,8 +342,8 @@ fn file_roll_rejects_an_event_that_names_no_schema() {
         if subject.type_name == "file_roll" {
             let serializer = "sink.serializer=org.apache.flume.sink.hdfs.AvroEventSerializer$Builder";
             let mut sink = subject.prepared(serializer).await;
-            let (schema, none) =
-                (Headers::from_iter([("flume.avro.schema.literal", "\"int\"")]), Headers::default());
+            let schema = Headers::from_iter([("flume.avro.schema.literal", "\"int\"")]);
+            let none = Headers::default();
             let batch = [&schema, &none, &schema].into_iter().map(|headers| Event { headers, body: b"\x02" });
             let outcome = settled(sink.deliver(batch.collect()), &mut *sink).await;
             assert!(
@@ -366,7 +368,8 @@ fn after_a_partial_failure_the_events_to_retry_are_exactly_those_that_did_not_ar
         }
         assert!(outcome.rejected.is_empty(), "{:?}", outcome.rejected);
         let (ranges, _) = outcome.retry.unwrap();
-        let (mut retried, mut delivered) = (Vec::new(), Vec::new());
+        let mut retried = Vec::new();
+        let mut delivered = Vec::new();
         for (index, number) in numbers(&batch).into_iter().enumerate() {
             let is_retried = ranges.iter().any(|range| range.contains(&index));
             if is_retried { retried.push(number) } else { delivered.push(number) }

@@ -132,7 +132,9 @@ impl Sink for HttpSink {
     }
 
     fn deliver(&mut self, batch: Batch) -> BoxFuture<'static, Outcome> {
-        let (settings, client, probe) = (self.plan.settings.clone(), self.client.clone(), self.probe.clone());
+        let settings = self.plan.settings.clone();
+        let client = self.client.clone();
+        let probe = self.probe.clone();
         let bodies: Vec<_> = batch.iter().map(|event| Bytes::copy_from_slice(event.body)).collect();
         Box::pin(async move {
             let mut outcome = Outcome::default();

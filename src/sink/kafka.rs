@@ -139,7 +139,8 @@ impl Sink for KafkaSink {
             return Box::pin(std::future::ready(Err(fault).into()));
         };
         let sending = producer.send(batch);
-        let (probe, is_proven) = (self.probe.clone(), self.is_proven.clone());
+        let probe = self.probe.clone();
+        let is_proven = self.is_proven.clone();
         Box::pin(async move {
             let Sent { rejected, failed, warning } = sending.await;
             if let Some(warning) = warning {

@@ -85,7 +85,8 @@ impl Datagrams {
         while left_at_stop > 0 {
             let is_stopping =
                 context.stop.run_until_cancelled(socket.readable()).await.transpose()?.is_none();
-            let (mut batch, mut taken) = (BatchBuilder::default(), 0);
+            let mut batch = BatchBuilder::default();
+            let mut taken = 0;
             // Datagrams count too, or a flood of those that hold no event would never let this yield.
             while batch.len().max(taken) < BATCH_SIZE {
                 let (length, sender) = match socket.try_recv_from(&mut buffer) {

@@ -87,7 +87,8 @@ impl DirectoryPattern {
     /// The base, and every directory below it that matches or is on the way to one that could.
     /// Those that cannot be listed go to `errors`.
     pub fn walk(&self, errors: &mut ListErrors) -> Vec<PathBuf> {
-        let (mut found, mut next) = (vec![self.base.clone()], 0);
+        let mut found = vec![self.base.clone()];
+        let mut next = 0;
         while let Some(directory) = found.get(next).cloned() {
             next += 1;
             match self.below(&directory) {
@@ -99,7 +100,8 @@ impl DirectoryPattern {
     }
 
     fn below(&self, directory: &Path) -> io::Result<Vec<PathBuf>> {
-        let (next_steps, mut below) = (self.steps_after(directory), Vec::new());
+        let next_steps = self.steps_after(directory);
+        let mut below = Vec::new();
         if next_steps.iter().all(|&index| index == self.steps.len()) {
             return Ok(below);
         }

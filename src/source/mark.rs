@@ -59,7 +59,8 @@ impl Mark {
 
     /// The mark after `bytes`, which were read at this one.
     pub fn after(mut self, bytes: &[u8]) -> Self {
-        let (head, length) = (&mut self.head, bytes.len() as u64);
+        let head = &mut self.head;
+        let length = bytes.len() as u64;
         if head.start + u64::from(head.length) == self.offset {
             let more = &bytes[..HEAD_BYTES.saturating_sub(head.length.into()).min(length) as usize];
             head.crc32c = crc32c::crc32c_append(head.crc32c, more);

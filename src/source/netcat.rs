@@ -55,7 +55,8 @@ impl Source for Netcat {
 
     async fn run(self: Arc<Self>, context: Context) -> Result<(), Fault> {
         let serve = |socket, _| {
-            let (netcat, context) = (self.clone(), context.clone());
+            let netcat = self.clone();
+            let context = context.clone();
             async move { netcat.serve(socket, &context).await }
         };
         self.listener.run(&context, serve).await
@@ -79,7 +80,8 @@ impl Netcat {
             lines.feed(&buffer[..length]);
             let mut batch = BatchBuilder::default();
             let refusal = self.collect(&mut lines, &mut batch).err();
-            let (count, batch) = (batch.len(), batch.finish());
+            let count = batch.len();
+            let batch = batch.finish();
             if count > 0 {
                 let (receipt, stored) = Receipt::awaited(Stage::Stored);
                 context.put_or_overdraw(batch, Some(receipt)).await;

@@ -274,7 +274,8 @@ mod tests {
     impl Fixture {
         fn new(dirty_bytes: u64) -> Self {
             let channel = Channel::open(&*in_memory(4), probe(Kind::Channel), &channel_context());
-            let (fakes, directory) = (<[Fake; 2]>::default(), tempfile::tempdir().unwrap());
+            let fakes = <[Fake; 2]>::default();
+            let directory = tempfile::tempdir().unwrap();
             let chain = Chain(fakes.iter().map(|fake| Arc::new(fake.clone()) as _).collect());
             let dirty = DirtyLog::new(directory.path().join("dirty"), dirty_bytes);
             let sinks = watch::Sender::default().subscribe();
@@ -327,7 +328,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn puts_wait_side_by_side_and_a_cancelled_one_puts_nothing() {
-        let (fixture, began) = (Fixture::new(0), Instant::now());
+        let fixture = Fixture::new(0);
+        let began = Instant::now();
         fixture.fakes[0].0.lock().delay = MINUTE;
         let put = async |number| fixture.outlet.admit(numbered([number])).await.commit(None);
         let (cancelled, (), ()) = tokio::join!(timeout(MINUTE / 2, put(1)), put(2), put(2));
@@ -337,7 +339,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_fault_is_shown_and_retried_with_back_off_from_the_interceptor_that_failed() {
-        let (fixture, began) = (Fixture::new(u64::MAX), Instant::now());
+        let fixture = Fixture::new(u64::MAX);
+        let began = Instant::now();
         fixture.fakes[1].0.lock().failing_calls = 3;
         let (fault, admitted) = fixture.fault_during(fixture.outlet.admit(numbered([1, 13, 2]))).await;
         admitted.commit(None);

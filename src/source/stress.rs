@@ -47,7 +47,8 @@ impl Source for Stress {
 
     async fn run(self: Arc<Self>, context: Context) -> Result<(), Fault> {
         context.started(format_args!("making events of {} bytes", self.size.0));
-        let (body, step) = (vec![0x7f; self.size.0], self.batch_size.0.min(MAX_BATCH_BYTES / self.size.0));
+        let body = vec![0x7f; self.size.0];
+        let step = self.batch_size.0.min(MAX_BATCH_BYTES / self.size.0);
         // A negative limit becomes one that is never reached.
         let mut left = self.most_total.cast_unsigned().min(self.most_successful.cast_unsigned());
         let mut due = Instant::now();

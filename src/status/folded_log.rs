@@ -66,7 +66,8 @@ mod tests {
 
     #[test]
     fn repeats_become_one_line_with_a_count() {
-        let (mut log, start) = (FoldedLog::default(), Instant::now());
+        let mut log = FoldedLog::default();
+        let start = Instant::now();
         let admitted = ["a", "a", "b", "a"].map(|message| log.admit(message, message, start));
         assert_eq!(admitted, [true, false, true, false]);
         assert!(log.due(start).is_empty());
@@ -76,7 +77,8 @@ mod tests {
 
     #[test]
     fn a_flood_of_different_messages_stays_bounded() {
-        let (mut log, now) = (FoldedLog::default(), Instant::now());
+        let mut log = FoldedLog::default();
+        let now = Instant::now();
         let logged = (0..1000).filter(|n| log.admit(&n.to_string(), "m", now)).count();
         assert_eq!(logged, MAX_DISTINCT + 1);
     }

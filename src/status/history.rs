@@ -60,7 +60,8 @@ mod tests {
 
     #[test]
     fn an_hour_is_kept_as_means_and_then_nothing_grows() {
-        let (mut series, hour) = (Series::default(), Duration::from_secs(3600));
+        let mut series = Series::default();
+        let hour = Duration::from_secs(3600);
         for second in 0..4000 {
             series.push(Some(second as f32), hour);
         }

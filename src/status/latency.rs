@@ -34,7 +34,8 @@ impl Latency {
 
     /// The bound within which this share of the batches stayed: `Duration::MAX` past the last one.
     pub fn quantile(&self, share: f64) -> Option<Duration> {
-        let (wanted, mut seen) = ((self.count() as f64 * share).ceil().max(1.0) as u64, 0);
+        let wanted = (self.count() as f64 * share).ceil().max(1.0) as u64;
+        let mut seen = 0;
         let bucket = self.buckets.iter().position(|count| {
             seen += count;
             seen >= wanted

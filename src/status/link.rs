@@ -34,7 +34,8 @@ impl Link {
     pub fn new(first: Snapshot) -> (Self, LinkEnd) {
         let (publish, snapshots) = watch::channel(Arc::new(first));
         let (requests, inbox) = mpsc::channel(16);
-        let (refresh, operators) = (Arc::<Notify>::default(), watch::Sender::new(()));
+        let refresh = Arc::<Notify>::default();
+        let operators = watch::Sender::new(());
         let link = Self { snapshots, requests, refresh: refresh.clone(), operators: operators.clone() };
         (link, LinkEnd { snapshots: publish, requests: inbox, refresh, operators })
     }
@@ -57,7 +58,8 @@ impl Link {
     }
 
     pub async fn send(&self, command: Command) -> Reply {
-        let ((reply, answer), is_action) = (oneshot::channel(), command.is_action());
+        let (reply, answer) = oneshot::channel();
+        let is_action = command.is_action();
         // If the agent is gone, the request is dropped with its reply, which the next line reports.
         let _ = self.requests.send(Request { command, reply }).await;
         let reply = answer.await.unwrap_or_else(|_| Err("the agent is stopping".into()));

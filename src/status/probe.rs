@@ -203,7 +203,8 @@ impl Probe {
 
     /// Records a fault that is over as soon as it has happened, such as a peer's bad frame.
     pub fn incident(&self, fault: Fault) {
-        let (message, now) = (fault.to_string(), Timestamp::now());
+        let message = fault.to_string();
+        let now = Timestamp::now();
         let mut state = self.state.lock();
         let reading = &mut state.reading;
         let earlier = reading.last_incident.take().filter(|last| last.fault.cause == fault.cause);
@@ -225,7 +226,8 @@ impl Probe {
     pub fn dirtied(&self, count: u64, reason: &str) {
         let mut state = self.state.lock();
         state.reading.counters.dirty += count;
-        let (component, text) = (self.name.clone(), reason.to_owned());
+        let component = self.name.clone();
+        let text = reason.to_owned();
         state.reading.last_dirty = Some(Moment { at: Timestamp::now(), component, text, count, grade: None });
         drop(state);
         self.warn(&format!("put {} in the dirty log: {reason}", counted(count, "event")));

@@ -14,7 +14,8 @@ use crate::text::{self, printable};
 const LOG_LINES: usize = 100;
 
 pub fn summary(snapshot: &Snapshot) -> Vec<String> {
-    let (verdict, totals) = (&snapshot.verdict, snapshot.totals());
+    let verdict = &snapshot.verdict;
+    let totals = snapshot.totals();
     let mut lines = vec![format!(
         "{} {} {}  in {}  out {}  lost {}  dirty {}",
         snapshot.agent,
@@ -50,7 +51,8 @@ pub fn summary(snapshot: &Snapshot) -> Vec<String> {
 }
 
 pub fn incident(snapshot: &Snapshot, log: &[LogLine]) -> String {
-    let (process, version) = (&snapshot.process, env!("CARGO_PKG_VERSION"));
+    let process = &snapshot.process;
+    let version = env!("CARGO_PKG_VERSION");
     let taken_at = snapshot.local(snapshot.taken_at, "%Y-%m-%d %H:%M:%S %:z");
     let mut lines = vec![format!("Incident report of flumen {version}, {taken_at}")];
     let mut section = |title: &str, body: Vec<String>| {
@@ -61,7 +63,8 @@ pub fn incident(snapshot: &Snapshot, log: &[LogLine]) -> String {
     section("Books", snapshot.channels.iter().map(equation).collect());
     let faults = snapshot.readings().filter_map(|reading| {
         let last = reading.last_fault.as_ref()?;
-        let (since, until) = (snapshot.clock(last.since), snapshot.clock(last.last_seen));
+        let since = snapshot.clock(last.since);
+        let until = snapshot.clock(last.last_seen);
         let times = text::counted(last.count, "time");
         Some(format!("{since} to {until} {} {} ({times})", reading.name, last.fault))
     });
@@ -132,7 +135,8 @@ mod tests {
 
     #[test]
     fn a_report_leaves_out_events_however_they_are_worded() {
-        let (snapshot, log) = (Snapshot::default(), RecentLog::default());
+        let snapshot = Snapshot::default();
+        let log = RecentLog::default();
         log.record(snapshot.taken_at, Severity::Info, "a secret", true);
         log.record(snapshot.taken_at, Severity::Info, "Event: { is only quoted", false);
         let report = incident(&snapshot, &log.lines());

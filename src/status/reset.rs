@@ -96,7 +96,8 @@ impl fmt::Display for ResetTarget {
 /// Reads as "`subject` to `target`, which skips ... and replays ...".
 impl fmt::Display for ResetPreview {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (skipped, replayed) = (counted(self.skipped(), &self.unit), self.replayed());
+        let skipped = counted(self.skipped(), &self.unit);
+        let replayed = self.replayed();
         write!(f, "{} to {}, which skips {skipped} and replays {replayed}", self.subject, self.target)
     }
 }

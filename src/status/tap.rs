@@ -116,7 +116,8 @@ mod tests {
 
     #[test]
     fn a_tap_samples_only_while_it_is_read_and_within_its_bounds() {
-        let (tap, start) = (Tap::default(), Instant::now());
+        let tap = Tap::default();
+        let start = Instant::now();
         tap.offer(&numbered(0..10));
         assert_eq!(tap.read(start), []);
         for _ in 0..3 {

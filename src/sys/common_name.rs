@@ -21,7 +21,8 @@ pub fn accept_common_names() {
     let name = c"ssl_server".as_ptr();
     // SAFETY: both pointers are checked, `name` is static, and the table takes over the new parameters.
     unsafe {
-        let (built_in, own) = (X509_VERIFY_PARAM_lookup(name), X509_VERIFY_PARAM_new());
+        let built_in = X509_VERIFY_PARAM_lookup(name);
+        let own = X509_VERIFY_PARAM_new();
         if !built_in.is_null()
             && !own.is_null()
             && X509_VERIFY_PARAM_set1(own, built_in) == 1

@@ -111,7 +111,8 @@ impl Library {
     }
 
     fn collect(&self, call: impl FnOnce(Status, *mut Buffer) -> u32) -> (u32, u32, Vec<u8>) {
-        let (mut minor, mut buffer) = (0, Buffer { length: 0, value: null() });
+        let mut minor = 0;
+        let mut buffer = Buffer { length: 0, value: null() };
         let major = call(&raw mut minor, &raw mut buffer);
         if buffer.value.is_null() {
             return (major, minor, Vec::new());
@@ -207,7 +208,9 @@ impl SecurityContext {
 
     /// Takes the peer's token. Gives ours, and whether another is expected from the peer.
     pub fn step(&mut self, token: &[u8]) -> io::Result<(Vec<u8>, bool)> {
-        let (library, input, kerberos) = (self.library, Buffer::of(token), Oid::of(KERBEROS));
+        let library = self.library;
+        let input = Buffer::of(token);
+        let kerberos = Oid::of(KERBEROS);
         let (context, peer) = (&raw mut self.context, &raw mut self.peer_name);
         // SAFETY: the handles are live or null as each call allows, the inputs outlive the call, and
         // every null is an optional argument.

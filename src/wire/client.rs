@@ -41,7 +41,8 @@ impl Connection {
     pub fn new(stream: Stream, requester: Box<dyn Requester>) -> Self {
         let (calls, mut to_send) = mpsc::channel(MAX_OPEN_CALLS);
         let state = Arc::new(Mutex::new(State { requester, sent: VecDeque::new(), failure: None }));
-        let (shared, repeats) = (state.clone(), calls.clone());
+        let shared = state.clone();
+        let repeats = calls.clone();
         let task = tokio::spawn(async move {
             let (reader, writer) = tokio::io::split(stream);
             let ended = tokio::try_join!(

@@ -21,7 +21,8 @@ pub fn unpack(stream: &[u8]) -> io::Result<Vec<(Headers, Range<usize>)>> {
     let mut flowfiles = Vec::new();
     let mut attributes = 0;
     while !rest.is_empty() {
-        let (number, start) = (flowfiles.len() + 1, stream.len() - rest.len());
+        let number = flowfiles.len() + 1;
+        let start = stream.len() - rest.len();
         let head = check_counts(number, 0).and_then(|()| read_head(&mut rest, &mut attributes));
         let (headers, size) =
             head.map_err(|cause| malformed(format!("FlowFile {number}, from byte {start}: {cause}")))?;

@@ -86,7 +86,8 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
             let length = self.read_u32().await?;
             let end = bytes.len() + length as usize;
             if end > self.limits.max_bytes {
-                let (size, limit) = (text::bytes(end as u64), text::bytes(self.limits.max_bytes as u64));
+                let size = text::bytes(end as u64);
+                let limit = text::bytes(self.limits.max_bytes as u64);
                 return Err(malformed(format!(
                     "a frame of {size} or more is past the limit of {limit} (maxFrameBytes)"
                 )));

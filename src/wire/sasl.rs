@@ -62,7 +62,8 @@ impl Login {
 
     /// Asks the KDC for a ticket to `server`, unless there still is one. Gives the first token.
     pub async fn as_client(&self, server: &str) -> io::Result<(SecurityContext, Vec<u8>)> {
-        let (Self { principal, keytab }, server) = (self.clone(), server.to_owned());
+        let Self { principal, keytab } = self.clone();
+        let server = server.to_owned();
         blocking(move || {
             std::fs::File::open(&keytab)?;
             let mut context =

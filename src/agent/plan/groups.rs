@@ -66,7 +66,9 @@ impl GroupPlan {
     pub fn of(sink: &Component<Sinks>, channel: &str) -> Self {
         let Component { name, type_name, shown, resources, resolved, .. } = sink;
         let member = |name, plan: &Arc<dyn SinkPlan>, priority| {
-            let (shown, resources, resolved) = (shown.clone(), resources.clone(), resolved.clone());
+            let shown = shown.clone();
+            let resources = resources.clone();
+            let resolved = resolved.clone();
             let component = Component { name, type_name, plan: plan.clone(), shown, resources, resolved };
             Member { component, channel: channel.to_owned(), priority }
         };
@@ -89,7 +91,8 @@ impl GroupPlan {
 impl Planner<'_> {
     /// `free` has each sink as a group of its own.
     pub(super) fn check_groups(&mut self, mut free: Vec<GroupPlan>) -> Vec<GroupPlan> {
-        let (declared, mut taken) = (self.listed("sinks"), Vec::new());
+        let declared = self.listed("sinks");
+        let mut taken = Vec::new();
         let mut groups = Vec::new();
         for name in self.listed("sinkgroups") {
             let group = self.component("sinkgroups", &name, |_, section| {

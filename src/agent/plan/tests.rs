@@ -16,7 +16,8 @@ a1.sinks.k1.channel = c1
 
 /// The plan for `FLOW` with a second file on top.
 fn plan_with(more: &str) -> Plan {
-    let (system, mut findings) = (SystemProperties::default(), Findings::default());
+    let system = SystemProperties::default();
+    let mut findings = Findings::default();
     let files = [("flow", FLOW.as_bytes()), ("f", more.as_bytes())];
     let properties = Properties::parse(files, &system, &mut findings);
     Plan::check("a1", &properties, &system, findings)

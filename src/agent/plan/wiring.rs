@@ -76,7 +76,8 @@ impl Planner<'_> {
     fn check_all(&mut self, plan: &mut Plan) {
         let agent = self.agent;
         plan.channels = self.check_channels();
-        let (mut sinks, mut invalid_sinks) = (Vec::new(), Vec::new());
+        let mut sinks = Vec::new();
+        let mut invalid_sinks = Vec::new();
         for name in self.listed("sinks") {
             match self.component("sinks", &name, |properties, section| {
                 check_sink(&CheckedSoFar { plan, properties }, section)

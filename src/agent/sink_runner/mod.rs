@@ -244,7 +244,8 @@ impl SinkRunner {
                 sent_batch
             }
         };
-        let (plan, deadline) = (self.plan.clone(), self.plan.deadlines().deliver);
+        let plan = self.plan.clone();
+        let deadline = self.plan.deadlines().deliver;
         let delivery = tokio::time::timeout(deadline, sink.deliver(sent_batch.batch.clone()));
         Box::pin(async move {
             let timed_out = |_| Err(no_reply("deliver to", &plan.target(), deadline)).into();

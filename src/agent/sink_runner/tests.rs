@@ -139,8 +139,10 @@ impl Fixture {
         let group_members =
             GroupMember::all(&GroupPlan { name: "g".into(), policy, members }, Arc::default());
         for ((fake, calls), group_member) in fakes.into_iter().zip(group_members) {
-            let (probe, directory) = (probe(Kind::Sink), tempfile::tempdir().unwrap());
-            let (commands, abandon) = (watch::Sender::new(RunnerCommand::Run), CancellationToken::new());
+            let probe = probe(Kind::Sink);
+            let directory = tempfile::tempdir().unwrap();
+            let commands = watch::Sender::new(RunnerCommand::Run);
+            let abandon = CancellationToken::new();
             let (handle, replays) = SinkHandle::new(fake.batch_limits());
             let runner = SinkRunner {
                 plan: fake.clone(),
@@ -153,7 +155,8 @@ impl Fixture {
                 handle: handle.clone(),
                 replays,
             };
-            let (task, roll) = (tokio::spawn(runner.run(abandon.clone())), fake.roll.clone());
+            let task = tokio::spawn(runner.run(abandon.clone()));
+            let roll = fake.roll.clone();
             fixtures.push(Self {
                 channel: channel.clone(),
                 probe,
@@ -261,7 +264,8 @@ impl Fixture {
     }
 
     fn replay(&self, events: Range<u64>) -> JoinHandle<Result<u64, String>> {
-        let (handle, probe) = (self.handle.clone(), self.probe.clone());
+        let handle = self.handle.clone();
+        let probe = self.probe.clone();
         tokio::spawn(async move { handle.replay(&probe, numbered(events)).await })
     }
 }
@@ -275,7 +279,8 @@ async fn holding(events: Range<u64>, window: usize) -> Fixture {
 #[tokio::test(start_paused = true)]
 async fn batches_fill_the_window_and_no_more() {
     let mut fixture = holding(0..10, 2).await;
-    let (first, second) = (fixture.delivery(0..4).await, fixture.delivery(4..8).await);
+    let first = fixture.delivery(0..4).await;
+    let second = fixture.delivery(4..8).await;
     fixture.idle().await;
     first.send(Outcome::default()).unwrap();
     fixture.deliver(8..10).await;
@@ -289,7 +294,8 @@ async fn batches_fill_the_window_and_no_more() {
 #[tokio::test(start_paused = true)]
 async fn a_connect_a_delivery_and_a_close_that_hang_are_given_up_at_their_deadlines() {
     let [mut fixture] = Fixture::group(memory(100), None, 1);
-    let (_hung_connect, began) = (fixture.prepare().await, Instant::now());
+    let _hung_connect = fixture.prepare().await;
+    let began = Instant::now();
     let _hung_close = fixture.closing().await;
     assert_eq!(began.elapsed(), DEADLINE / 2);
     assert!(fixture.fault().unwrap().starts_with("cannot connect to the fake: no reply within"));
@@ -297,7 +303,8 @@ async fn a_connect_a_delivery_and_a_close_that_hang_are_given_up_at_their_deadli
     assert_eq!(began.elapsed().as_secs(), 15);
 
     fixture.put(numbered(0..4), Stage::Safe).await;
-    let (_hung_delivery, began) = (fixture.delivery(0..4).await, Instant::now());
+    let _hung_delivery = fixture.delivery(0..4).await;
+    let began = Instant::now();
     assert_eq!(fixture.fault(), None);
     fixture.close().await;
     assert_eq!(began.elapsed(), DEADLINE);
@@ -336,7 +343,8 @@ async fn the_back_off_doubles_to_its_cap_ends_on_a_command_and_starts_over_after
 #[tokio::test(start_paused = true)]
 async fn each_event_of_a_batch_gets_its_own_fate_and_retries_come_first() {
     let mut fixture = holding(0..8, 2).await;
-    let (first, _second) = (fixture.delivery(0..4).await, fixture.delivery(4..8).await);
+    let first = fixture.delivery(0..4).await;
+    let _second = fixture.delivery(4..8).await;
     first.send(Outcome { retry: Some((vec![0..1, 3..9], fault())), ..rejecting(1) }).unwrap();
     fixture.close().await;
     assert_eq!((fixture.accounts(), fixture.dirty_bodies()), ([1, 1, 6], vec!["1".to_owned()]));
@@ -391,8 +399,9 @@ async fn a_pause_a_roll_and_a_stop_wait_for_what_is_in_flight_and_flush_it() {
 #[tokio::test(start_paused = true)]
 async fn abandoning_gives_back_all_that_the_close_does_not_make_durable() {
     let mut fixture = holding(0..12, 1).await;
-    let (first, _second, _third) =
-        (fixture.write(0..4).await, fixture.write(4..8).await, fixture.delivery(8..12).await);
+    let first = fixture.write(0..4).await;
+    let _second = fixture.write(4..8).await;
+    let _third = fixture.delivery(8..12).await;
     fixture.abandon.cancel();
     fixture.flushed_at_once().await;
     let closed = fixture.closing().await;
@@ -419,7 +428,8 @@ async fn a_panic_in_a_delivery_and_in_the_close_after_it_is_a_fault_and_loses_no
 #[tokio::test(start_paused = true)]
 async fn a_replay_goes_first_and_is_answered_once_it_is_durable() {
     let mut fixture = holding(0..8, 1).await;
-    let (first, replay) = (fixture.delivery(0..4).await, fixture.replay(50..53));
+    let first = fixture.delivery(0..4).await;
+    let replay = fixture.replay(50..53);
     fixture.idle().await;
     first.send(Outcome::default()).unwrap();
     let durable = written(fixture.delivery(50..53).await, rejecting(1));
@@ -495,7 +505,8 @@ async fn after_a_failed_or_missing_sync_the_written_events_are_served_again_but_
 #[tokio::test(start_paused = true)]
 async fn a_batch_that_stays_unsynced_is_flushed_and_then_given_up() {
     let mut fixture = holding(0..4, 1).await;
-    let (_durable, began) = (fixture.write(0..4).await, Instant::now());
+    let _durable = fixture.write(0..4).await;
+    let began = Instant::now();
     assert!(matches!(fixture.next().await, Call::Flush));
     assert_eq!((began.elapsed(), fixture.fault()), (DEADLINE, None));
     fixture.close().await;

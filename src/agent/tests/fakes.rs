@@ -224,7 +224,8 @@ pub struct Agent {
 impl Agent {
     /// Its components first run when the test first waits.
     pub fn start(flows: &[Flow]) -> Self {
-        let (record, state) = (Arc::default(), TempDir::new().unwrap());
+        let record = Arc::default();
+        let state = TempDir::new().unwrap();
         let plan = plan_of(flows, &record);
         let written = Arc::new(Mutex::new(plan.clone()));
         let dirty = DirtyLog::new(state.path().join("dirty.jsonl"), u64::MAX);

@@ -96,7 +96,8 @@ async fn a_stop_ends_a_reload_that_waits_for_a_drain_and_starts_no_source() {
     let reload = agent.reload(&[OTHER_CHANNEL]);
     sleep(SECOND).await;
 
-    let (began, record) = (Instant::now(), agent.record.clone());
+    let began = Instant::now();
+    let record = agent.record.clone();
     assert_eq!(stop(agent).await, 5);
     assert!(began.elapsed() < SECOND);
     assert!(reload.await.unwrap().is_err());
@@ -182,7 +183,8 @@ async fn every_acknowledged_event_has_one_fate_under_random_reloads_pauses_fault
         agent.newly_started().await;
         for _ in 0..random.usize(10..60) {
             let number = random.choice(&flows).unwrap().number;
-            let (source, sink) = (format!("r{number}"), format!("k{number}"));
+            let source = format!("r{number}");
+            let sink = format!("k{number}");
             match random.u8(..6) {
                 0 => agent.set_source(&source, random.choice([Flowing, Flowing, OverdrawsAtStop]).unwrap()),
                 1 => agent.set_sink(

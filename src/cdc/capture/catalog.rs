@@ -153,7 +153,8 @@ fn column_query(name: &str, type_name: &str, is_unsigned: bool, length: u64, is_
     const TEXT: ColumnType = ColumnType::Text { varying: true };
     const BINARY: ColumnType = ColumnType::Binary { varying: true };
     const UNBOUNDED: u64 = u32::MAX as u64;
-    let (plain, integer) = (quote(name), ColumnType::Integer { bytes: 8, signed: true, scale: 0 });
+    let plain = quote(name);
+    let integer = ColumnType::Integer { bytes: 8, signed: true, scale: 0 };
     let as_text = format!("CAST({plain} AS CHAR)");
     let (kind, expression, most_bytes, length) = match type_name {
         "bigint" if is_unsigned => (ColumnType::Number, as_text, SMALL_VALUE_BYTES, length),

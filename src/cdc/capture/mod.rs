@@ -63,7 +63,8 @@ pub async fn load(
         bail!("nothing was loaded");
     }
 
-    let (mark, definitions) = (trail.unfinished_mark(), files::with_suffix(&extract.prefix, ".def"));
+    let mark = trail.unfinished_mark();
+    let definitions = files::with_suffix(&extract.prefix, ".def");
     files::replace(&mark, b"").context("write", mark.display())?;
     let first = purge_or_append(&earlier, extract.existing)?;
     files::replace(&definitions, defgen::write(tables.iter().map(|query| &query.table)).as_bytes())

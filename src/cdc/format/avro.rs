@@ -161,7 +161,8 @@ impl Avro {
             let has_value = !matches!(cell, Cell::Missing | Cell::Null);
             put_long(out, has_value.into());
             if has_value && kind.put(out, cell, operation.style).is_none() {
-                let (name, schema) = (&operation.table.columns[index].name, kind.schema());
+                let name = &operation.table.columns[index].name;
+                let schema = kind.schema();
                 let table = operation.name;
                 return Err(format!(
                     "the column {name} of {table} has a value that Avro's {schema} cannot hold"

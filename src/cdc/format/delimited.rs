@@ -59,7 +59,8 @@ impl Delimited {
 
     fn write(&self, operation: &Operation, out: &mut Vec<u8>) {
         let settings = &self.settings;
-        let (delimiter, mut separator) = (settings.delimiter.as_ref().map_or("\u{1}", |text| &text.0), "");
+        let delimiter = settings.delimiter.as_ref().map_or("\u{1}", |text| &text.0);
+        let mut separator = "";
         let mut field = |quote: &str, text: &str| {
             out.extend([separator, quote, text, quote].into_iter().flat_map(str::bytes));
             separator = delimiter;

@@ -109,7 +109,8 @@ impl Keyword {
     }
 
     pub fn value<'a>(&'a self, operation: &Operation<'a>) -> MetaValue<'a> {
-        let (Operation { change, style, table, .. }, place) = (operation, operation.place());
+        let Operation { change, style, table, .. } = operation;
+        let place = operation.place();
         MetaValue::Text(match self {
             Self::FullName => operation.name.into(),
             Self::NamePart(index) => table.name.part_from_end(*index).into(),
@@ -161,7 +162,8 @@ impl MetaColumn {
             }
             None => (None, rest),
         };
-        let (word, argument) = (word.to_ascii_lowercase(), rest.strip_prefix('.'));
+        let word = word.to_ascii_lowercase();
+        let argument = rest.strip_prefix('.');
         let keyword = match (word.as_str(), argument, KEYWORDS.iter().find(|(known, _)| *known == word)) {
             ("token", Some(token), _) => Keyword::Token(token.to_owned()),
             ("static", Some(text), _) => Keyword::Fixed(text.to_owned()),

@@ -14,7 +14,8 @@ pub fn as_json_formatter(compact: &str) -> String {
 }
 
 fn lay_out(compact: &str, indent: &str, colon: &str, has_flat_arrays: bool) -> String {
-    let (mut text, mut open) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut open = Vec::new();
     let is_flat = |bracket: char| has_flat_arrays && bracket == '[';
     let gap = |within: char, open: &[char]| match is_flat(within) {
         true => " ".to_owned(),

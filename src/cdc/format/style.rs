@@ -94,7 +94,8 @@ impl DatePattern {
     fn format(&self, time: Timestamp) -> Option<String> {
         let time = time.to_zoned_datetime(TimeZone::UTC);
         let fraction = format!("{:09}", time.subsec_nanosecond());
-        let (mut digits, mut is_quoted) = (fraction.chars(), false);
+        let mut digits = fraction.chars();
+        let mut is_quoted = false;
         let filled = self.0.chars().map(|c| {
             is_quoted ^= c == '\'';
             if c == 'S' && !is_quoted { digits.next().unwrap_or('0') } else { c }

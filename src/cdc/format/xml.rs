@@ -74,7 +74,8 @@ impl Xml {
         if let Some(tokens) = tokens {
             text.push_str(" <tokens>\n");
             for (name, value) in tokens {
-                let (name, value) = (cdata(&name), cdata(&value));
+                let name = cdata(&name);
+                let value = cdata(&value);
                 writeln!(
                     text,
                     "   <token>\n     <Name>{name}</Name>\n     <Value>{value}</Value>\n   </token>"

@@ -116,7 +116,8 @@ impl Formatting {
         let before = change.separate_before.filter(|_| route.operations.update_befores).or(images.before);
         let before = before.map(decode).transpose()?;
         let after = images.after.map(decode).transpose()?;
-        let (before, after) = (before.as_deref(), after.as_deref());
+        let before = before.as_deref();
+        let after = after.as_deref();
         let is_key_update = kind == Kind::Update && images.changes_key;
         let key_updates = if is_key_update { plan.format.key_updates() } else { KeyUpdates::Update };
         let messages: &[_] = match key_updates {

@@ -105,7 +105,8 @@ pub struct HandlerContext {
 impl HandlerPlan {
     pub fn check(section: &mut Section, handler_context: HandlerContext) -> Checked<Self> {
         let HandlerContext { kind, replicat, mut style, max_request_bytes } = handler_context;
-        let (common, format) = (section.read::<Common>(), Format::check(section, &style));
+        let common = section.read::<Common>();
+        let format = Format::check(section, &style);
         let (flume, kafka) = match kind {
             HandlerType::Flume => (Some(section.read::<Flume>()?), None),
             HandlerType::Kafka => (None, Some(section.read::<Kafka>()?)),

@@ -112,7 +112,8 @@ pub fn require(is_present: bool, statement: &str, path: &Path, findings: &mut Fi
 
 pub fn read(path: &Path, findings: &mut Findings) -> Vec<Statement> {
     let mut pending = VecDeque::from(read_one(path, findings));
-    let (mut statements, mut files) = (Vec::new(), 1);
+    let mut statements = Vec::new();
+    let mut files = 1;
     while let Some(mut statement) = pending.pop_front() {
         if !["OBEY", "INCLUDE"].contains(&statement.keyword.as_str()) {
             statements.push(statement);
@@ -151,7 +152,8 @@ pub fn parse(file: &str, bytes: &[u8], findings: &mut Findings) -> Vec<Statement
         findings.error(&origin(1), "the file is UTF-16; save it as UTF-8");
         return Vec::new();
     }
-    let (mut statements, mut open) = (Vec::new(), None::<Statement>);
+    let mut statements = Vec::new();
+    let mut open = None::<Statement>;
     let ends_at_semicolon = |statement: &Statement| ["MAP", "TABLE"].contains(&statement.keyword.as_str());
     for (number, line) in (1..).zip(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').lines()) {
         let mut words: Vec<_> = WORD.find_iter(line).map(|word| word.as_str()).collect();

@@ -37,7 +37,8 @@ fn a_file_is_read_however_it_was_saved() {
 
 #[test]
 fn maps_select_and_rename() {
-    let (file, everything) = (replicat(FILE).0, Replicat::everything("g"));
+    let file = replicat(FILE).0;
+    let everything = Replicat::everything("g");
     let names = ["SHOP.T_A", "SHOP.T_AB", "PDB.SHOP.T_A", "PDB.SHOP.TMP1", "Shop.X", "SHOP.X"];
     assert_eq!(
         names.map(|name| targets(&file, name).join(" ")),

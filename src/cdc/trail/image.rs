@@ -17,7 +17,8 @@ impl Record<'_> {
         charset: Option<Charset>,
     ) -> Result<Vec<Cell<'a>>, String> {
         let charset = charset.or(table.charset).unwrap_or(Charset::UTF_8);
-        let (mut image, mut cells) = (self.order.read(image), vec![Cell::Missing; table.columns.len()]);
+        let mut image = self.order.read(image);
+        let mut cells = vec![Cell::Missing; table.columns.len()];
         while !image.rest.is_empty() {
             let (index, mut value) = image.u16().map(usize::from).zip(image.sized()).ok_or(NOT_COLUMNS)?;
             let indicator =
@@ -79,7 +80,8 @@ fn is_number(text: &str) -> bool {
         text.strip_prefix(['+', '-']).unwrap_or(text)
     }
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
-    let (mantissa, exponent) = (unsigned(mantissa), unsigned(exponent));
+    let mantissa = unsigned(mantissa);
+    let exponent = unsigned(exponent);
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
     [whole, fraction, exponent].iter().all(|part| part.bytes().all(|byte| byte.is_ascii_digit()))
         && whole.len() + fraction.len() > 0

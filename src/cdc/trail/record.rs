@@ -58,7 +58,8 @@ pub fn from_julian(micros: u64) -> Option<Timestamp> {
 impl<'a> Record<'a> {
     /// `inner` is what lies between the record's two marks.
     pub(super) fn parse(position: Position, order: ByteOrder, inner: &'a [u8]) -> Result<Self, &'static str> {
-        let (mut rest, none) = (order.read(inner), order.read(&[]));
+        let mut rest = order.read(inner);
+        let none = order.read(&[]);
         let length = inner.len() + 8;
         let mut record =
             Self { position, length, order, header: none, data: none, system_tokens: none, user_tokens: &[] };

@@ -164,7 +164,8 @@ impl Records {
         // These two bytes are the signature's length.
         let order = if start[10] == 0 { ByteOrder::Big } else { ByteOrder::Little };
         if let Some(inner) = self.marked(order)? {
-            let (length, groups) = (inner.len() + 2 * MARK, order.read(&self.buffer[inner]));
+            let length = inner.len() + 2 * MARK;
+            let groups = order.read(&self.buffer[inner]);
             let field = |group, id| groups.find(group)?.find(id);
             self.position.file_created = field(0x30, 0x33).and_then(|mut time| time.u64());
             self.header = Some(FileHeader {

@@ -45,7 +45,8 @@ fn ids(read: &[(String, Position)]) -> String {
 }
 
 fn read_all(files: &[&[u8]]) -> (String, Option<String>) {
-    let ((_directory, trail), mut read) = (written(files), Vec::new());
+    let (_directory, trail) = written(files);
+    let mut read = Vec::new();
     let ended = Reader::open(&trail, Position::default(), Default::default())
         .and_then(|mut reader| drain(&trail, &mut reader, &mut read));
     (ids(&read), ended.err().map(|fault| fault.to_string()))
@@ -64,7 +65,9 @@ fn transactions(
     per_file: usize,
     is_little_endian: bool,
 ) -> (Vec<Vec<u8>>, Vec<(usize, usize)>) {
-    let (mut files, mut commits, mut id) = (Vec::new(), Vec::new(), 0);
+    let mut files = Vec::new();
+    let mut commits = Vec::new();
+    let mut id = 0;
     let mut scribe = Scribe::in_order(is_little_endian);
     scribe.define(1, "S.T", COLUMNS);
     for &size in sizes {
@@ -93,8 +96,8 @@ proptest! {
     fn a_trail_cut_anywhere_yields_just_what_has_committed_and_the_rest_as_it_grows(
         sizes in prop::collection::vec(1..6_usize, 1..8), per_file in 1..20_usize, is_little_endian: bool, piece in 1..200_usize,
     ) {
-        let ((files, commits), (_directory, trail)) = (transactions(&sizes, per_file, is_little_endian), written(&[b""]));
-        let (mut reader, mut read) = (open(&trail, Position::default()), Vec::new());
+let (files, commits) = transactions(&sizes, per_file, is_little_endian);let (_directory, trail) = written(&[b""]);
+let mut reader = open(&trail, Position::default());let mut read = Vec::new();
         for (number, bytes) in files.iter().enumerate() {
             let mut file = fs::File::options().create(true).append(true).open(trail.name(number as u32, 9)).unwrap();
             for (index, more) in bytes.chunks(piece).enumerate() {
@@ -109,7 +112,7 @@ proptest! {
     #[test]
     fn reading_goes_on_from_the_position_after_any_operation(sizes in prop::collection::vec(1..6_usize, 1..6), per_file in 1..20_usize) {
         let (files, commits) = transactions(&sizes, per_file, false);
-        let ((_directory, trail), mut read) = (written(&Vec::from_iter(files.iter().map(Vec::as_slice))), Vec::new());
+let (_directory, trail) = written(&Vec::from_iter(files.iter().map(Vec::as_slice)));let mut read = Vec::new();
         drain(&trail, &mut open(&trail, Position::default()), &mut read).unwrap();
         prop_assert_eq!(read.len(), commits.len());
         for (index, (_, position)) in read.iter().enumerate() {
@@ -195,7 +198,8 @@ fn only_a_restart_record_excuses_an_unfinished_transaction_or_record() {
 #[test]
 fn a_missing_or_replaced_file_is_a_fault() {
     let bytes = started().take();
-    let ((_directory, trail), mut read) = (written(&[&bytes, &bytes, &bytes]), Vec::new());
+    let (_directory, trail) = written(&[&bytes, &bytes, &bytes]);
+    let mut read = Vec::new();
     fs::remove_file(trail.name(1, 9)).unwrap();
     let fault = drain(&trail, &mut open(&trail, Position::default()), &mut read).unwrap_err();
     assert!(fault.target.ends_with("tr000000001") && fault.cause.contains("missing"), "{fault}");
@@ -222,7 +226,8 @@ fn a_load_is_read_back_across_files_and_is_known_to_be_unfinished() {
         column("blob", ColumnType::Binary { varying: true }),
     ];
     let table = Table { name: TableName::parse("shop.\"a.b\""), columns, charset: None };
-    let ((_directory, trail), mut read) = (written(&[]), Vec::new());
+    let (_directory, trail) = written(&[]);
+    let mut read = Vec::new();
     let mut writer = Writer::create(&trail, 0, 100_000, jiff::Timestamp::now()).unwrap();
     let mut row = Row::default();
     writer.begin_table(&table).unwrap();

@@ -190,7 +190,8 @@ fn database(time: Timestamp) -> Vec<u8> {
 fn definition(table: &Table, time: Timestamp) -> Vec<u8> {
     let mut list = (table.columns.len() as u16).to_be_bytes().to_vec();
     for column in &table.columns {
-        let ((code, sub_type, scale), length) = (column.kind.codes(), column.length.to_be_bytes());
+        let (code, sub_type, scale) = column.kind.codes();
+        let length = column.length.to_be_bytes();
         let attributes: [&[u8]; 10] = [
             &sized(column.name.as_bytes()),
             &code.to_be_bytes(),

@@ -125,7 +125,9 @@ pub fn run(
     // Finding the events and copying them count as half of the work each.
     let mut backlog = Backlog::find(layout, &mut |done, total| on_progress(done, total * 2))?;
     ImportRecord { unfinished_from_segment: Some(log.next_segment()), ..note }.write(layout)?;
-    let (first, total, mut unsynced) = (log.end().position, backlog.len(), Vec::<Batch>::new());
+    let first = log.end().position;
+    let total = backlog.len();
+    let mut unsynced = Vec::<Batch>::new();
     let copied = backlog.read(note.imported_until, |batch, done| {
         if !batch.is_empty() {
             unsynced.push(batch);

@@ -57,7 +57,8 @@ pub fn examine(
     let (log, findings) = Log::examine(Arc::new(RealDisk), layout.clone())?;
     report.notes = findings.warnings;
     if log.end().segment > 0 {
-        let (total, mut reader) = (log.backlog(), Reader::default());
+        let total = log.backlog();
+        let mut reader = Reader::default();
         let mut contents = LogContents {
             events: total,
             ..LogContents::of(log.segments().iter().map(|segment| &segment.path))

@@ -93,7 +93,8 @@ fn committed_and_undelivered_puts_come_in_the_order_of_their_commits() {
 fn an_import_happens_once_wherever_it_is_interrupted() {
     for steps in 0.. {
         let directory = tempfile::tempdir().unwrap();
-        let (layout, mut left) = (FlumeLog::tangled().save(directory.path()), 0..steps);
+        let layout = FlumeLog::tangled().save(directory.path());
+        let mut left = 0..steps;
         let first_try = offline::import(&layout, &mut |_, _| left.next().is_some());
         for _start in 0..2 {
             offline::import(&layout, &mut |_, _| true).unwrap();
@@ -109,7 +110,8 @@ fn an_import_happens_once_wherever_it_is_interrupted() {
 
 #[test]
 fn if_flume_runs_again_only_its_new_events_are_imported() {
-    let (directory, mut log) = (tempfile::tempdir().unwrap(), FlumeLog::tangled());
+    let directory = tempfile::tempdir().unwrap();
+    let mut log = FlumeLog::tangled();
     offline::import(&log.save(directory.path()), &mut |_, _| true).unwrap();
     log.put(20, 6);
     log.commit(20, 1);
@@ -120,7 +122,8 @@ fn if_flume_runs_again_only_its_new_events_are_imported() {
 
 #[test]
 fn a_damaged_body_is_reported_and_the_rest_is_kept() {
-    let (directory, mut log) = (tempfile::tempdir().unwrap(), FlumeLog::tangled());
+    let directory = tempfile::tempdir().unwrap();
+    let mut log = FlumeLog::tangled();
     let body = log.bytes.windows(3).position(|bytes| bytes == b"\x12\x013").unwrap();
     log.bytes[body + 2] = b'9';
     assert_eq!(waiting(&log.save(directory.path())), (vec![2, 4], 1));
@@ -141,7 +144,7 @@ proptest! {
 
     #[test]
     fn an_altered_log_never_yields_an_event_that_was_not_put(seed in any::<u64>()) {
-        let (directory, mut log) = (tempfile::tempdir().unwrap(), FlumeLog::tangled());
+let directory = tempfile::tempdir().unwrap();let mut log = FlumeLog::tangled();
         log.bytes = damaged(&log.bytes, seed);
         prop_assert!(waiting(&log.save(directory.path())).0.iter().all(|&number| number <= 5));
     }

@@ -37,7 +37,8 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl ChannelPlan for Plan {
     fn limits(&self) -> Limits {
-        let (incoming_bytes, keep_alive) = (self.producer.buffer_bytes, Duration::from_secs(3));
+        let incoming_bytes = self.producer.buffer_bytes;
+        let keep_alive = Duration::from_secs(3);
         Limits { events: u64::MAX / 2, bytes: usize::MAX / 2, incoming_bytes, keep_alive }
     }
 

@@ -57,7 +57,8 @@ pub fn check(section: &mut Section) -> Checked<Plan> {
         Role::Consumer,
         &[kafka.group.property(), ("auto.offset.reset", start, "")],
     );
-    let (topic, flume_format) = (kafka.topic.0.clone(), kafka.flume_format);
+    let topic = kafka.topic.0.clone();
+    let flume_format = kafka.flume_format;
     let subscription = Subscription {
         client: consumer?,
         topics: Topics::Named(vec![topic.clone()]),

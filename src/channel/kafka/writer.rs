@@ -63,7 +63,8 @@ impl Writer {
         let Plan { producer, encoder, .. } = self.plan.borrow_and_update().clone();
         let producer = Producer::connect(producer, encoder).await?;
         let send = |put: Put| {
-            let (sending, sent_at) = (producer.send(put.batch.clone()), Instant::now());
+            let sending = producer.send(put.batch.clone());
+            let sent_at = Instant::now();
             async move { (sending.await, put, sent_at) }
         };
         let mut in_flight: FuturesOrdered<_> = unsent.drain(..).map(send).collect();

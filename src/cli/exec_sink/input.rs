@@ -26,7 +26,9 @@ pub enum Packing {
 }
 
 pub fn read(files: &[PathBuf], packing: Packing, intake: &FlowFileOptions) -> anyhow::Result<Batch> {
-    let (mut all, mut room, stdin) = (Batch::default(), intake.max_total_bytes, Path::new("-"));
+    let mut all = Batch::default();
+    let mut room = intake.max_total_bytes;
+    let stdin = Path::new("-");
     for path in files.iter().map(PathBuf::as_path).chain(files.is_empty().then_some(stdin)) {
         let batch = if path == stdin {
             read_one(io::stdin().lock(), packing, intake, &mut room).context("cannot take standard input")

@@ -84,7 +84,9 @@ pub fn run(arguments: Arguments, system: SystemProperties) -> anyhow::Result<Exi
     if listen.is_some() {
         return launch::run(configuration, Some(POLL_INTERVAL), &options);
     }
-    let (files, packing, limits) = (arguments.files, arguments.format, intake.clone());
+    let files = arguments.files;
+    let packing = arguments.format;
+    let limits = intake.clone();
     once::run(&configuration, intake, &options, move || input::read(&files, packing, &limits))
         // As text, since other commands take a broken pipe for success.
         .map_err(|error| anyhow::anyhow!("{error:#}"))

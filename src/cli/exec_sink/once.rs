@@ -29,7 +29,8 @@ pub fn run(
     options: &RunOptions,
     read: impl FnOnce() -> anyhow::Result<Batch> + Send + 'static,
 ) -> anyhow::Result<ExitCode> {
-    let (plan, system) = (configuration.load(), &configuration.system);
+    let plan = configuration.load();
+    let system = &configuration.system;
     print_errors(plan.findings.iter());
     warn_of_idle(options, system);
     if plan.has_nothing_to_run() {
@@ -82,7 +83,8 @@ async fn deliver(
     intake: FlowFileOptions,
     read: impl FnOnce() -> anyhow::Result<Batch> + Send + 'static,
 ) -> anyhow::Result<()> {
-    let (limit, deadline) = (intake.timeout, Instant::now() + intake.timeout);
+    let limit = intake.timeout;
+    let deadline = Instant::now() + intake.timeout;
     let batch = timeout_at(deadline, crate::task::blocking(read)).await.ok();
     let batch = batch
         .with_context(|| format!("the input did not end within {} (--timeout)", text::duration(limit)))??;

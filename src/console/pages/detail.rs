@@ -25,7 +25,8 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, row: Row) -> usize {
     ];
     let boxed = |lines: &[Text]| if lines.is_empty() { 0 } else { lines.len().min(MOST_LINES) + 2 };
     let cards_height = cards.iter().map(|card| card.height() + 2).max().unwrap_or(0);
-    let (room, above) = (usize::from(area.height), boxed(&status_rows) + cards_height);
+    let room = usize::from(area.height);
+    let above = boxed(&status_rows) + cards_height;
     let fixed = above + lists.iter().map(|(_, lines)| boxed(lines)).sum::<usize>();
     // If not everything fits, the first screen ends with the counters.
     let chart_height = match room.saturating_sub(fixed) {

@@ -71,7 +71,8 @@ pub fn status_rows(scene: &Scene, row: &Row, width: usize) -> Vec<Text> {
         standing => (standing, "fault", theme.bad),
     };
     for record in records {
-        let (times, since) = (counted(record.count, "time"), snapshot.clock(record.since));
+        let times = counted(record.count, "time");
+        let since = snapshot.clock(record.since);
         lines.push(line(format!("{what}: {} ({times} since {since})", record.fault), style));
     }
     let Counters { files_closed, unstamped, .. } = &reading.counters;

@@ -19,7 +19,8 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, title: &str, entries
     let is_inset = view.page == Page::Flows;
     let note = line(if view.scroll > 0 { "scrolled back" } else { "" }, theme.warning);
     let inner = panel(buffer, area, title, scene.filter_note().filter(|_| !is_inset).unwrap_or(note), theme);
-    let (width, height) = (usize::from(inner.width), usize::from(inner.height));
+    let width = usize::from(inner.width);
+    let height = usize::from(inner.height);
     let hidden = if is_inset { entries.len().saturating_sub(height) } else { 0 };
     let mut lines = Vec::new();
     for Entry { prefix: mut whole, text } in entries.into_iter().skip(hidden) {

@@ -32,7 +32,8 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) {
     };
     let members = host_rows(scene.snapshot).len();
     let hosts = if members > 0 { take(members + 3, members + 3) } else { 0 };
-    let (mut charts, timeline) = (take(LEAST_CHART, MOST_CHART), take(LEAST_TIMELINE, usize::MAX));
+    let mut charts = take(LEAST_CHART, MOST_CHART);
+    let timeline = take(LEAST_TIMELINE, usize::MAX);
     charts += if charts > 0 { take(0, usize::MAX) } else { 0 };
 
     let [flows, below] = split(area, usize::from(area.height) - hosts - charts - timeline);
@@ -155,7 +156,8 @@ fn state(scene: &Scene, row: &Row, gauge_width: usize) -> Text {
 }
 
 fn remark(scene: &Scene, row: &Row, room: usize, is_wide: bool) -> Text {
-    let (dim, amount) = (scene.theme.dim, |count: u64| text::amount(count as f64));
+    let dim = scene.theme.dim;
+    let amount = |count: u64| text::amount(count as f64);
     let Reading { target, counters, .. } = row.reading;
     match row.kind {
         Kind::Source => line(clip_start(target, room), dim),

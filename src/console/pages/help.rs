@@ -29,7 +29,8 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) -> usize {
     let is_wide = usize::from(inner.width) >= 2 * COLUMN_WIDTH;
     let (left, right) =
         topics.split_at(if is_wide { topics.len().saturating_sub(1).min(3) } else { topics.len() });
-    let (left, right) = (left.concat(), right.concat());
+    let left = left.concat();
+    let right = right.concat();
     let rows = (0..left.len().max(right.len()).saturating_sub(1))
         .map(|index| [&left, &right].map(|side| side.get(index).cloned().unwrap_or_default()));
     let lines = table([words("", COLUMN_WIDTH, usize::MAX), rest("")], rows.collect(), 2, theme).split_off(1);

@@ -9,7 +9,8 @@ use crate::console::widgets::{Scene, paint_scrolled, plain, wrap};
 
 pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) -> usize {
     let inner = scene.panel(buffer, area, "Verdict", "worst first");
-    let (width, mut lines) = (inner.width.into(), Vec::new());
+    let width = inner.width.into();
+    let mut lines = Vec::new();
     for diagnosis in &scene.snapshot.verdict.diagnoses {
         lines.extend(header::cause(scene, diagnosis, width));
         lines.extend(wrap(plain(format!("  {}", diagnosis.next_step)).into(), width, 2));

@@ -91,7 +91,8 @@ pub fn stalled() -> Snapshot {
     };
     let disk = DiskStatus { path: "/var/lib/flumen".into(), ..DiskStatus::default() };
     snapshot.dirty = DirtyStatus { events: Some(37), bytes: Some(9000), max_bytes: 1 << 30, disk };
-    let (title, guide) = ("nothing listens".into(), "The collector closes its port.".into());
+    let title = "nothing listens".into();
+    let guide = "The collector closes its port.".into();
     snapshot.drills = vec![Drill { name: "refuse".into(), title, guide, injected: true }];
     snapshot.verdict = Verdict { since: ago(252), ..verdict::judge(&snapshot, &Verdict::default()) };
     snapshot
@@ -105,7 +106,9 @@ pub fn crowded() -> Snapshot {
     for number in 0..67 {
         let named =
             |letter, reading: &Reading| Reading { name: format!("{letter}{number}"), ..reading.clone() };
-        let (source, channel, sink) = (one.sources[0].clone(), one.channels[0].clone(), one.sinks[0].clone());
+        let source = one.sources[0].clone();
+        let channel = one.channels[0].clone();
+        let sink = one.sinks[0].clone();
         let name = format!("c{number}");
         snapshot.sources.push(SourceStatus {
             reading: named('r', &source.reading),
@@ -127,7 +130,8 @@ pub fn answer(look: &Query) -> Answer {
         bytes: body.len() as u64,
         is_cut: false,
     };
-    let (reason, field) = ("`teapot` is no BIGINT", Some("status".to_owned()));
+    let reason = "`teapot` is no BIGINT";
+    let field = Some("status".to_owned());
     match look {
         Query::History(_) => Answer::History(history()),
         Query::Log => {
@@ -147,7 +151,9 @@ pub fn answer(look: &Query) -> Answer {
             let groups =
                 [("first", 35, reason, field.clone()), ("second", 2, "it is past the frame limit", None)];
             let groups = groups.map(|(id, count, reason, field)| {
-                let (id, component, reason) = (id.into(), "k1".into(), reason.into());
+                let id = id.into();
+                let component = "k1".into();
+                let reason = reason.into();
                 DirtyGroup {
                     id,
                     component,

@@ -228,8 +228,8 @@ fn hints_and_help_follow_the_keymap() {
 fn counts_can_begin_when_the_console_opened() {
     let mut console = opened("k enter c");
     let accounts = &mut console.snapshot.channels[0].accounts;
-    accounts.accepted = accounts.accepted + 1234;
-    accounts.delivered = accounts.delivered + 1234;
+    accounts.accepted += 1234;
+    accounts.delivered += 1234;
     let screen = console.screen(160, 50);
     assert_eq!((screen.matches(" 1,234 ").count(), screen.matches(" 42,234 ").count()), (2, 2), "{screen}");
 }

@@ -25,7 +25,8 @@ fn the_terminal_is_restored_and_the_message_stays() {
     command.env("RUST_BACKTRACE", "0");
     let mut child = pair.slave.spawn_command(command).unwrap();
     drop(pair.slave);
-    let (mut reader, (finish, finished)) = (pair.master.try_clone_reader().unwrap(), mpsc::channel());
+    let mut reader = pair.master.try_clone_reader().unwrap();
+    let (finish, finished) = mpsc::channel();
     std::thread::spawn(move || {
         let mut bytes = Vec::new();
         // A terminal whose program has ended may fail the last read.
@@ -36,7 +37,8 @@ fn the_terminal_is_restored_and_the_message_stays() {
 
     let mut parser = vt100::Parser::new(24.try_into().unwrap(), 80.try_into().unwrap(), 0);
     parser.process(&bytes);
-    let (screen, text) = (parser.screen(), parser.screen().contents());
+    let screen = parser.screen();
+    let text = parser.screen().contents();
     assert!(child.wait().unwrap().success(), "{text}");
     assert!(String::from_utf8_lossy(&bytes).contains("STALLED"), "the console was never drawn:\n{text}");
     assert!(!screen.alternate_screen() && !screen.hide_cursor(), "{text}");

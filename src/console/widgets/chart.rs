@@ -80,7 +80,8 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, title: &str, metrics
             let points: Vec<_> = points(series).into_iter().rev().collect();
             for (back, pair) in points.windows(2).enumerate() {
                 if let [Some(later), Some(earlier)] = *pair {
-                    let (x, color) = (-(back as f64) * step, style.fg.unwrap_or(Color::Reset));
+                    let x = -(back as f64) * step;
+                    let color = style.fg.unwrap_or(Color::Reset);
                     context.draw(&canvas::Line::new(x, later.into(), x - step, earlier.into(), color));
                 }
             }

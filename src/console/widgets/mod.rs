@@ -44,7 +44,8 @@ pub fn clip(mut line: Text, width: usize) -> Text {
     if line.width() <= width {
         return line;
     }
-    let (mut room, mut spans) = (width.saturating_sub(1), Vec::new());
+    let mut room = width.saturating_sub(1);
+    let mut spans = Vec::new();
     for span in line.spans {
         let kept = fitting(&span.content, room);
         if kept.len() < span.content.len() {
@@ -70,7 +71,9 @@ pub fn clip_start(text: &str, width: usize) -> String {
 
 /// Breaks at blanks where it can. Further rows are indented by `hang`.
 pub fn wrap(line: Text, width: usize, hang: usize) -> Vec<Text> {
-    let (width, mut rows, mut used) = (width.max(hang + 2), vec![Line::default()], 0);
+    let width = width.max(hang + 2);
+    let mut rows = vec![Line::default()];
+    let mut used = 0;
     for span in &line.spans {
         for mut word in span.content.split_inclusive(' ') {
             while !word.is_empty() {

@@ -41,7 +41,8 @@ pub fn table<const N: usize>(
         rows.iter().map(|row| row[index].width()).fold(title.len().max(least), usize::max).min(most)
     });
     let join = |cells: [Text; N]| {
-        let (mut joined, mut blanks) = (Line::default(), 0);
+        let mut joined = Line::default();
+        let mut blanks = 0;
         for ((cell, column), width) in
             cells.into_iter().zip(&columns).zip(widths).filter(|(_, width)| *width > 0)
         {

@@ -65,7 +65,8 @@ pub struct Delimited {
 
 impl Delimited {
     pub(super) fn parse<'a>(&self, row: &'a str) -> Result<Vec<Field<'a>>, String> {
-        let (mut fields, mut found) = (Vec::with_capacity(self.count), 0);
+        let mut fields = Vec::with_capacity(self.count);
+        let mut found = 0;
         let mut next = Some(0);
         while let Some(start) = next {
             found += 1;
@@ -167,20 +168,20 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded(512))]
+            #![proptest_config(crate::testing::seeded(512))]
 
-        #[test]
-        fn quoted_fields_come_back(texts in proptest::collection::vec("[a,\"\n中]{0,4}", 1..5)) {
-            let quoted: Vec<_> = texts.iter().map(|text| format!("\"{}\"", text.replace('"', "\"\""))).collect();
-            let (row, fields) = (quoted.join(","), Vec::from_iter(texts.iter().map(|text| Field::Quoted(text.into()))));
-            prop_assert_eq!(parser(",", true, texts.len()).parse(&row), Ok(fields));
-        }
+            #[test]
+            fn quoted_fields_come_back(texts in proptest::collection::vec("[a,\"\n中]{0,4}", 1..5)) {
+                let quoted: Vec<_> = texts.iter().map(|text| format!("\"{}\"", text.replace('"', "\"\""))).collect();
+    let row = quoted.join(",");let fields = Vec::from_iter(texts.iter().map(|text| Field::Quoted(text.into())));
+                prop_assert_eq!(parser(",", true, texts.len()).parse(&row), Ok(fields));
+            }
 
-        #[test]
-        fn any_row_gives_its_fields_or_a_reason(row in "[a,\" 中]{0,8}", delimiter in r",|中|\\s\+|\\b|a\*,", quoted: bool) {
-            let parser = parser(&delimiter, quoted, 2);
-            prop_assert!(parser.parse(&row).map_or_else(|cause| cause.contains("field"), |fields| fields.len() == 2));
-            prop_assert!(row.contains('"') || !parser.misses_quotes(&row));
+            #[test]
+            fn any_row_gives_its_fields_or_a_reason(row in "[a,\" 中]{0,8}", delimiter in r",|中|\\s\+|\\b|a\*,", quoted: bool) {
+                let parser = parser(&delimiter, quoted, 2);
+                prop_assert!(parser.parse(&row).map_or_else(|cause| cause.contains("field"), |fields| fields.len() == 2));
+                prop_assert!(row.contains('"') || !parser.misses_quotes(&row));
+            }
         }
-    }
 }

@@ -17,7 +17,8 @@ impl JsonFields {
         serde_json::from_str::<IgnoredAny>(row).map_err(not_json)?;
         let mut rest =
             row.trim_ascii_start().strip_prefix('{').ok_or("the row is JSON, but not an object")?;
-        let (mut fields, mut has_any) = (vec![Field::Null; self.0.len()], false);
+        let mut fields = vec![Field::Null; self.0.len()];
+        let mut has_any = false;
         while let Some((name, value)) = take_value(&mut rest).zip(take_value(&mut rest)) {
             let name = unescape(name).map_err(not_json)?;
             let Some(place) = self.0.iter().position(|wanted| *wanted == name && !name.is_empty()) else {

@@ -134,7 +134,8 @@ mod tests {
     fn bodies_go_under_the_schema_that_a_header_or_else_the_settings_name() {
         let class = "serializer=org.apache.flume.sink.hdfs.AvroEventSerializer$Builder";
         let with_default = serializer(&format!("{class}\nserializer.schemaURL=file:///s"));
-        let (none, literal) = (Headers::default(), Headers::from_iter([(SCHEMA_LITERAL_HEADER, "l")]));
+        let none = Headers::default();
+        let literal = Headers::from_iter([(SCHEMA_LITERAL_HEADER, "l")]);
         let both = literal.with(SCHEMA_URL_HEADER, "u");
         assert_eq!(
             [&none, &literal, &both].map(|headers| with_default.schema_source(headers).unwrap().unwrap()),

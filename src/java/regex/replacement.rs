@@ -14,7 +14,8 @@ pub struct Replacement {
 impl Replacement {
     /// In `text`, `$1` and `${name}` stand for groups, and a backslash quotes the next character.
     pub fn new(regex: Regex, text: &str) -> Result<Self, String> {
-        let (mut parts, mut literal) = (Vec::new(), String::new());
+        let mut parts = Vec::new();
+        let mut literal = String::new();
         let mut chars = text.chars().peekable();
         while let Some(c) = chars.next() {
             let group = match (c, chars.next_if(|_| matches!(c, '\\' | '$'))) {

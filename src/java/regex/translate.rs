@@ -41,7 +41,8 @@ pub fn translate(pattern: &str, subject: Subject) -> Result<Translation, String>
 
 /// Turns each character between `\Q` and `\E` into an escape of its own.
 fn spell_out_quotes(pattern: &str) -> String {
-    let (mut out, mut is_quoted) = (String::new(), false);
+    let mut out = String::new();
+    let mut is_quoted = false;
     let mut chars = pattern.chars().peekable();
     while let Some(c) = chars.next() {
         if c == '\\' && chars.next_if_eq(&if is_quoted { 'E' } else { 'Q' }).is_some() {
@@ -229,7 +230,9 @@ impl Translator<'_> {
     }
 
     fn class(&mut self) -> Result<String, String> {
-        let (mut text, mut depth, mut c) = (String::new(), 0, '[');
+        let mut text = String::new();
+        let mut depth = 0;
+        let mut c = '[';
         loop {
             match c {
                 '[' => {

@@ -170,7 +170,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_shard_moves_after_its_release_or_its_holders_silence() {
-        let (mut group, topic) = (Group::default(), Topic::new(Schema::Blob, 2, false).unwrap());
+        let mut group = Group::default();
+        let topic = Topic::new(Schema::Blob, 2, false).unwrap();
         group.join("s", 10_000).unwrap();
         assert_eq!(beat(&mut group, &topic, 1, &[], &[]), json!(["0", "1"]));
         group.join("s", 60_000).unwrap();
@@ -185,7 +186,8 @@ mod tests {
 
     #[test]
     fn a_merged_shard_waits_for_both_parents() {
-        let (mut group, mut topic) = (Group::default(), Topic::new(Schema::Blob, 2, false).unwrap());
+        let mut group = Group::default();
+        let mut topic = Topic::new(Schema::Blob, 2, false).unwrap();
         topic.merge(ShardId(0), ShardId(1)).unwrap();
         group.join("s", 600_000).unwrap();
         assert_eq!(beat(&mut group, &topic, 1, &[], &[]), json!(["0", "1"]));

@@ -51,7 +51,8 @@ impl Remote {
         let shards: Vec<_> = shard.map_or_else(active, |shard| vec![shard]);
         let mut numbered = (written + 1..).zip(lines).peekable();
         while let Some(&(first, _)) = numbered.peek() {
-            let (mut records, mut bytes) = (Vec::new(), 0);
+            let mut records = Vec::new();
+            let mut bytes = 0;
             while let Some((number, line)) =
                 numbered.next_if(|(_, line)| bytes == 0 || bytes + line.len() < MAX_REQUEST_BYTES / 2)
             {

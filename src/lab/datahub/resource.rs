@@ -42,7 +42,9 @@ pub fn checked_name(name: &str, lengths: std::ops::RangeInclusive<usize>) -> Res
     if is_word && lengths.contains(&name.len()) {
         return Ok(name.to_ascii_lowercase());
     }
-    let (name, least, most) = (crate::text::excerpt(name), lengths.start(), lengths.end());
+    let name = crate::text::excerpt(name);
+    let least = lengths.start();
+    let most = lengths.end();
     Err(invalid(format!(
         "`{name}` is not {least} to {most} letters, digits and underscores, with a letter first."
     )))

@@ -210,7 +210,8 @@ fn put(
     if service.has(InjectedFault::AllOrNothing) {
         topic.require_fitting(&records)?;
     }
-    let (mut failed, is_flaky) = (Vec::new(), service.has(InjectedFault::PartialFailure));
+    let mut failed = Vec::new();
+    let is_flaky = service.has(InjectedFault::PartialFailure);
     if let [shard] = shard {
         topic.put_all(shard, records)?;
     } else {

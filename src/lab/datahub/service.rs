@@ -22,7 +22,8 @@ pub struct Options {
 impl Options {
     /// On a free port, with room for 64 MiB of records.
     pub fn new(access_id: &str, access_key: &str) -> Self {
-        let (access_id, access_key) = (access_id.to_owned(), access_key.to_owned().into());
+        let access_id = access_id.to_owned();
+        let access_key = access_key.to_owned().into();
         Self { port: 0, access_id, access_key, max_bytes: 64 << 20, checks_clock: true }
     }
 }

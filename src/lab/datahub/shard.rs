@@ -91,7 +91,8 @@ impl Shard {
         };
         let place = place
             .ok_or_else(|| Refusal::new(code::SEEK_OUT_OF_RANGE, "There is no such place in the shard."))?;
-        let (sequence, record) = (self.first + place as u64, self.records.get(place).or(self.records.back()));
+        let sequence = self.first + place as u64;
+        let record = self.records.get(place).or(self.records.back());
         let time = record.map_or(0, |record| record.time);
         Ok(json!({"Cursor": cursor_at(sequence), "Sequence": sequence, "RecordTime": time}))
     }

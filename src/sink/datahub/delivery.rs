@@ -107,8 +107,10 @@ impl<'a> Delivery<'a> {
         let count = upcoming.len();
         let bytes: usize = upcoming.map(|&index| self.bodies[index].len() + 4 * mapping.schema.width()).sum();
         let mut row = RowBuilder::with_capacity(bytes.min(MAX_RECORDS_BYTES));
-        let (mut indexes, mut records) = (Vec::with_capacity(count), Vec::with_capacity(count));
-        let (mut room, shard) = (MAX_RECORDS_BYTES, shard.to_string());
+        let mut indexes = Vec::with_capacity(count);
+        let mut records = Vec::with_capacity(count);
+        let mut room = MAX_RECORDS_BYTES;
+        let shard = shard.to_string();
         while let Some(&index) = self.pending.front().filter(|_| records.len() < self.width) {
             match self.convert(mapping, index, &mut row) {
                 Ok((_, size)) if size > room => break,

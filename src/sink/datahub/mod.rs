@@ -70,7 +70,8 @@ impl Sink for DatahubSink {
     }
 
     fn deliver(&mut self, batch: Batch) -> BoxFuture<'static, Outcome> {
-        let (topic, dirty_file) = (self.topic.clone(), self.dirty_file.clone());
+        let topic = self.topic.clone();
+        let dirty_file = self.dirty_file.clone();
         Box::pin(async move {
             let outcome = Delivery::run(&mut *topic.lock().await, &batch).await;
             dirty_file.append(&batch, &outcome.rejected).await;

@@ -253,7 +253,8 @@ fn mistakes_that_need_no_topic_are_found_by_the_check() {
 
 #[tokio::test]
 async fn a_record_that_only_the_service_refuses_is_dirty_or_stalls_the_sink() {
-    let (emulator, rows) = (Emulator::for_tests("n:DOUBLE", 1), ["1", "NaN", "3"]);
+    let emulator = Emulator::for_tests("n:DOUBLE", 1);
+    let rows = ["1", "NaN", "3"];
     let outcome = deliver(&emulator, NUMBERS, &rows).await;
     assert!(
         matches!(&outcome.rejected[..], [one] if one.index == 1 && one.reason.starts_with("DataHub refused it"))
@@ -284,7 +285,8 @@ async fn a_record_that_spoils_a_whole_request_is_singled_out() {
 
 #[tokio::test]
 async fn the_dirty_file_gets_a_row_once_however_often_the_dirty_log_refuses_it() {
-    let (emulator, directory) = (Emulator::for_tests("n:BIGINT", 1), tempfile::tempdir().unwrap());
+    let emulator = Emulator::for_tests("n:BIGINT", 1);
+    let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("dirty");
     let (mut sink, probe) = sink(&emulator, &format!("{NUMBERS};datahub.dirtyDataFile={}", path.display()));
     sink.deliver(Batch::of_bodies(["x", "1"])).await;

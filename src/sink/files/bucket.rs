@@ -306,7 +306,8 @@ impl Bucket {
         });
         match renamed {
             Ok(name) => {
-                let (events, size) = (counted(self.events, "event"), text::bytes(self.length));
+                let events = counted(self.events, "event");
+                let size = text::bytes(self.length);
                 probe.closed_file(format_args!("{scheme}{name} with {events} in {size}"), reason);
             }
             Err(error) => {

@@ -58,7 +58,8 @@ impl Fixture {
     }
 
     fn paths(&self) -> BTreeMap<String, Vec<u8>> {
-        let (root, mut files) = (self.directory.path().join("out"), BTreeMap::new());
+        let root = self.directory.path().join("out");
+        let mut files = BTreeMap::new();
         let mut pending = vec![root.clone()];
         while let Some(path) = pending.pop() {
             match fs::read_dir(&path) {
@@ -126,7 +127,8 @@ async fn headers_and_times_pick_the_file_and_the_longest_unused_is_closed() {
 #[tokio::test]
 async fn an_event_that_can_have_no_path_is_dirty_and_one_with_no_time_is_counted() {
     let mut fixture = Fixture::open("%{a}/%C%y", "hdfs.filePrefix=%{b};hdfs.inUsePrefix=.").await;
-    let (long, deep) = (format!("b={}", "x".repeat(240)), format!("a={}", "x/".repeat(900)));
+    let long = format!("b={}", "x".repeat(240));
+    let deep = format!("a={}", "x/".repeat(900));
     let events = ["", "timestamp=noon", "a=../..", "b=./x", "a=x\0", &long, &deep, "a=..x,timestamp=0"];
     let outcome = fixture.deliver(&events.map(|headers| (headers, "body"))).await;
     let reasons: Vec<_> = outcome.rejected.iter().map(|one| (one.index, one.reason.as_str())).collect();
@@ -208,7 +210,9 @@ async fn each_schema_has_its_own_file_and_an_event_with_a_bad_one_is_dirty() {
     let mut fixture = Fixture::open("", AVRO_BODIES).await;
     fs::write(fixture.directory.path().join("s.avsc"), "\u{feff}\"string\"\r\n").unwrap();
     let url = |name| format!("flume.avro.schema.url=file://{}/{name}", fixture.directory.path().display());
-    let (string, absent, long) = (url("s.avsc"), url("absent"), "flume.avro.schema.literal=\"long\"");
+    let string = url("s.avsc");
+    let absent = url("absent");
+    let long = "flume.avro.schema.literal=\"long\"";
     let bad = "flume.avro.schema.literal={";
     let outcome = fixture
         .deliver(&[(long, "\x02"), (&string, "\x02a"), ("", ""), (&absent, ""), (bad, ""), (long, "\x04")])

@@ -307,7 +307,8 @@ impl Writer {
 /// Works on the first item here, and on each other on a thread of its own.
 fn side_by_side<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
     thread::scope(|scope| {
-        let (mut items, work) = (items.into_iter(), &work);
+        let mut items = items.into_iter();
+        let work = &work;
         let first = items.next();
         let others: Vec<_> = items.map(|item| scope.spawn(move || work(item))).collect();
         let joined = others

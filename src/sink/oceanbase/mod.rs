@@ -60,7 +60,8 @@ impl Sink for OceanBaseSink {
     }
 
     fn deliver(&mut self, batch: Batch) -> BoxFuture<'static, Outcome> {
-        let (session, plan) = (self.session.clone(), self.plan.clone());
+        let session = self.session.clone();
+        let plan = self.plan.clone();
         Box::pin(async move {
             match &mut *session.lock().await {
                 Some(session) => session.insert(&batch).await,

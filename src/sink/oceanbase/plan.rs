@@ -65,7 +65,8 @@ pub struct Plan {
 
 fn check(section: &mut Section) -> Checked<Arc<Sinks>> {
     let settings: OceanBase = section.read()?;
-    let (endpoints, mapping) = (endpoints(section, &settings), mapping(section, &settings));
+    let endpoints = endpoints(section, &settings);
+    let mapping = mapping(section, &settings);
     let mapping = mapping?;
     let tls = settings.tls.check(section);
     let plan = |endpoint| -> Arc<dyn SinkPlan> {
@@ -121,7 +122,8 @@ fn mapping(section: &mut Section, settings: &OceanBase) -> Checked<ColumnMapping
     ];
     let headers = (settings.headers.0.iter())
         .map(|(name, column)| (format!("header.{name}"), column.clone(), Origin::Header(name.clone())));
-    let (mut columns, mut seen) = (Vec::new(), HashSet::new());
+    let mut columns = Vec::new();
+    let mut seen = HashSet::new();
     for (key, name, origin) in fields.chain(whole).chain(headers).filter(|(_, name, _)| !name.is_empty()) {
         if !seen.insert(name.to_lowercase()) {
             return Err(section.error(&key, format!("names the column `{name}`, which is filled already")));

@@ -119,7 +119,9 @@ impl Session {
 
     pub async fn insert(&mut self, batch: &Batch) -> Outcome {
         let (text, rows, mut rejected) = self.lay_out(batch);
-        let (mut left, mut width, mut may_reconnect) = (&rows[..], self.most_rows, true);
+        let mut left = &rows[..];
+        let mut width = self.most_rows;
+        let mut may_reconnect = true;
         let mut failure = None;
         while let (Some(first), None) = (left.first(), &failure) {
             let fits = |row: &&Row| row.span.end - first.span.start <= self.room();
@@ -160,7 +162,8 @@ impl Session {
 
     /// The rows of a batch with commas between them, where each lies, and the events that make none.
     fn lay_out(&self, batch: &Batch) -> (Vec<u8>, Vec<Row>, Vec<Rejection>) {
-        let (mapping, clock) = (&self.plan.mapping, self.plan.mapping.clock());
+        let mapping = &self.plan.mapping;
+        let clock = self.plan.mapping.clock();
         let mut text = Vec::with_capacity(batch.weight() * 2);
         let mut rows = Vec::with_capacity(batch.len());
         let mut rejected = Vec::new();

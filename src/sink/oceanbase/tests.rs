@@ -28,7 +28,8 @@ async fn each_form_of_user_name_is_in_the_handshake_as_it_was_written() {
 
 #[tokio::test]
 async fn columns_come_from_fields_and_headers() {
-    let (server, headers) = (MockMysql::started(), Headers::from_iter([("host", "web'1")]));
+    let server = MockMysql::started();
+    let headers = Headers::from_iter([("host", "web'1")]);
     let cases = [
         (
             "serializer=DELIMITED\nserializer.fieldnames=a,,b",

@@ -61,7 +61,8 @@ impl RpcSink {
         let limit = self.plan.max_event_bytes;
         let mut rejected = Vec::new();
         for (index, event) in batch.iter().enumerate().filter(|(_, event)| event.size() > limit) {
-            let (size, limit) = (text::bytes(event.size() as u64), text::bytes(limit as u64));
+            let size = text::bytes(event.size() as u64);
+            let limit = text::bytes(limit as u64);
             let reason = format!("an event of {size} is past the frame limit of {limit} (maxFrameBytes)");
             rejected.push(Rejection::new(index, reason));
         }

@@ -76,7 +76,8 @@ impl Coordinator {
 
     /// Fails only at the start. Later faults are shown and retried here, so that readers go on.
     async fn coordinate(&mut self) -> Result<(), Fault> {
-        let (plan, subscription) = (self.plan.clone(), self.subscription.clone());
+        let plan = self.plan.clone();
+        let subscription = self.subscription.clone();
         let schema = plan.client.schema().await.map_err(|error| plan.fault(&error))?;
         let fixed = self.fixed_shards().await?;
         let checkpoint = subscription.clone();

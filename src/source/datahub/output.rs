@@ -53,7 +53,8 @@ impl Output {
         let Schema::Tuple(columns) = schema else {
             return Ok(values.iter().flatten().next().map(|blob| blob.to_vec()).unwrap_or_default());
         };
-        let (mut row, mut undecodable) = (String::with_capacity(128), None);
+        let mut row = String::with_capacity(128);
+        let mut undecodable = None;
         for (place, column) in columns.iter().enumerate() {
             let text = values.get(place).and_then(Option::as_deref).map(String::from_utf8_lossy);
             if matches!(text, Some(Cow::Owned(_))) {

@@ -193,7 +193,8 @@ impl Reader {
             schema = Arc::new(plan.client.schema().await?);
             *self.shared.schema.lock() = schema.clone();
         }
-        let (mut batch, mut rejected) = (BatchBuilder::default(), Vec::new());
+        let mut batch = BatchBuilder::default();
+        let mut rejected = Vec::new();
         for (record, row) in records.iter().zip(rows) {
             let headers = &output::headers(self.shard, record);
             match plan.settings.output.body(&schema, &row) {
@@ -225,6 +226,7 @@ impl Reader {
 }
 
 fn offset_of(record: &Record) -> Offset {
-    let (sequence, timestamp) = (record.sequence.unwrap_or(-1), record.system_time.unwrap_or(0));
+    let sequence = record.sequence.unwrap_or(-1);
+    let timestamp = record.system_time.unwrap_or(0);
     Offset { sequence, timestamp, version: None, session_id: None }
 }

@@ -20,7 +20,8 @@ struct Fixture {
 
 impl Fixture {
     fn start(settings: &str) -> Self {
-        let (emulator, state) = (Emulator::for_tests("n:BIGINT", 1), tempfile::tempdir().unwrap());
+        let emulator = Emulator::for_tests("n:BIGINT", 1);
+        let state = tempfile::tempdir().unwrap();
         let channel =
             Channel::open(&*in_memory(10), testing::probe(Kind::Channel), &testing::channel_context());
         let context = contract::context(channel.clone(), state.path());
@@ -36,7 +37,8 @@ impl Fixture {
 
     /// Delivers the next events, and requires them to be these.
     async fn deliver(&self, numbers: std::ops::Range<u64>) {
-        let (mut delivered, expected) = (Vec::new(), Vec::from_iter(numbers));
+        let mut delivered = Vec::new();
+        let expected = Vec::from_iter(numbers);
         while delivered.len() < expected.len() {
             let batch_limits = BatchLimits::up_to(expected.len() - delivered.len());
             let lease = tokio::time::timeout(TEST_TIMEOUT, self.channel.take(&batch_limits)).await.unwrap();

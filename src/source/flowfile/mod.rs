@@ -64,7 +64,9 @@ impl FlowFileOptions {
 
     /// After a failure, no event is tried again.
     async fn deliver(&self, batch: Batch, deadline: Instant, context: &Context) -> Result<(), Failure> {
-        let (channel, total, since) = (&context.outlet.channels()[0], batch.len(), Timestamp::now());
+        let channel = &context.outlet.channels()[0];
+        let total = batch.len();
+        let since = Timestamp::now();
         let (receipt, mut delivery_handle) = channel.delivery_handle();
         let delivery = async {
             context.outlet.admit(batch).await.commit(Some(receipt));

@@ -43,7 +43,8 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn event(&mut self) -> Parsed<(Headers, Cow<'a, str>)> {
-        let (mut pairs, mut body) = (Vec::new(), None);
+        let mut pairs = Vec::new();
+        let mut body = None;
         self.object("an event, as in {\"body\": \"text\"},", |reader, name| match &*name {
             "body" => reader.scalar().map(|text| body = text),
             "headers" if reader.peek() != Some('n') => {
@@ -58,7 +59,8 @@ impl<'a> Reader<'a> {
             }
             _ => reader.skip(0),
         })?;
-        let (count, headers) = (pairs.len(), Headers::from_iter(pairs));
+        let count = pairs.len();
+        let headers = Headers::from_iter(pairs);
         if headers.iter().len() < count {
             Err("each header once")
         } else {

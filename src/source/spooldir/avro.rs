@@ -75,7 +75,8 @@ impl<'a> AvroReader<'a> {
         let mut bytes = block[start..start + size].to_vec();
         self.header.codec.decompress(&mut bytes).map_err(io::Error::other)?;
         let datums = GenericDatumReader::builder(&self.header.schema).build().map_err(io::Error::other)?;
-        let (mut view, mut rest) = (BatchView::default(), &bytes[..]);
+        let mut view = BatchView::default();
+        let mut rest = &bytes[..];
         for _ in 0..count {
             let from = bytes.len() - rest.len();
             datums.read_value(&mut rest).map_err(io::Error::other)?;

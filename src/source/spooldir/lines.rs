@@ -91,7 +91,8 @@ impl<'a> LineReader<'a> {
     fn decode(&self, start: usize, end: usize) -> io::Result<Cow<'_, str>> {
         let line = &self.content.unread()[start..end];
         self.charset.decode(line, self.settings.on_bad_bytes).map_err(|bad| {
-            let (offset, charset) = (self.content.offset() + (start + bad) as u64, self.charset.name());
+            let offset = self.content.offset() + (start + bad) as u64;
+            let charset = self.charset.name();
             let keys =
                 if line.starts_with(b"\x1f\x8b") { "gzip" } else { "inputCharset and decodeErrorPolicy" };
             io::Error::other(format!("the byte at offset {offset} is not valid {charset}; see {keys}"))
@@ -100,7 +101,8 @@ impl<'a> LineReader<'a> {
 
     /// Where the line at `start` ends and the next begins, or nothing at the file's end.
     fn find_line(&mut self, start: usize) -> io::Result<Option<(usize, usize)>> {
-        let (newline, limit) = (self.charset.newline(), self.settings.max_line_bytes.0);
+        let newline = self.charset.newline();
+        let limit = self.settings.max_line_bytes.0;
         let mut from = start;
         loop {
             let unread = self.content.unread();
@@ -110,7 +112,8 @@ impl<'a> LineReader<'a> {
             };
             let end = found.map_or(unread.len(), |found| from + found);
             if end - start > limit {
-                let (offset, limit) = (self.content.offset() + start as u64, text::bytes(limit as u64));
+                let offset = self.content.offset() + start as u64;
+                let limit = text::bytes(limit as u64);
                 return Err(io::Error::other(format!(
                     "the line at offset {offset} is past the limit of {limit} (maxLineBytes)"
                 )));
@@ -128,7 +131,9 @@ impl<'a> LineReader<'a> {
 
 impl Deserializer for LineReader<'_> {
     fn next_batch(&mut self) -> io::Result<Option<(Batch, Mark)>> {
-        let (mut batch, mut at, multiline) = (BatchBuilder::default(), 0, self.multiline.clone());
+        let mut batch = BatchBuilder::default();
+        let mut at = 0;
+        let multiline = self.multiline.clone();
         while batch.len() < self.settings.batch_size.0 && at < MAX_BATCH_BYTES {
             let pushed = match &multiline {
                 Some(rule) => self.push_joined(at, rule, &mut batch),

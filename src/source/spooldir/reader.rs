@@ -74,7 +74,8 @@ struct Waiting {
 impl Reader<'_> {
     /// Lists the directory and reads what is ready. Tells how long to wait before the next pass.
     fn pass(&mut self) -> Result<Duration, Fault> {
-        let (started, probe) = (Instant::now(), &self.context.probe);
+        let started = Instant::now();
+        let probe = &self.context.probe;
         let mut listing = self.settings.list(false)?;
         let poll_delay = self.settings.poll_delay.0.max(MIN_POLL_DELAY).max(started.elapsed() * 9);
         self.list_faults.set(probe, "list", &listing.errors);

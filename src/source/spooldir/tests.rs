@@ -15,7 +15,8 @@ fn read(settings: &str, content: &[u8]) -> (Vec<String>, Option<String>) {
         with_section(&format!("spoolDir=/\nbatchSize=2\n{settings}"), |s| s.read()).0.unwrap();
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(content).unwrap();
-    let (mut bodies, mut mark) = (Vec::new(), Mark::default());
+    let mut bodies = Vec::new();
+    let mut mark = Mark::default();
     loop {
         // A new reader for each batch, as after a restart.
         let reader = settings.deserializer(&file, Headers::default(), mark, content.len() as u64);

@@ -159,7 +159,9 @@ impl Plan {
         let opened = listener::open(socket, self.tls.as_ref(), HANDSHAKE_TIMEOUT, &context.stop).await?;
         let Some(mut stream) = opened else { return Ok(()) };
         let sender = self.stream.common.sender_headers(peer.ip()).await.with_all(port.headers.iter());
-        let (mut buffer, mut read_size, mut last_headers) = (Vec::new(), READ_SIZES[0], Headers::default());
+        let mut buffer = Vec::new();
+        let mut read_size = READ_SIZES[0];
+        let mut last_headers = Headers::default();
         loop {
             buffer.reserve(read_size);
             let read = context.stop.run_until_cancelled(stream.read_buf(&mut buffer)).await;
@@ -167,7 +169,9 @@ impl Plan {
             if length >= read_size {
                 read_size = (read_size * 2).min(READ_SIZES[1]);
             }
-            let (mut batch, mut rest, now) = (BatchBuilder::default(), &buffer[..], Timestamp::now());
+            let mut batch = BatchBuilder::default();
+            let mut rest = &buffer[..];
+            let now = Timestamp::now();
             while let Some(piece) = next_piece(&mut rest, self.stream.event_size.0, length == 0) {
                 port.parser.parse(piece, now).push(&sender, &mut last_headers, &mut batch);
             }

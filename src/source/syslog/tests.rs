@@ -61,7 +61,7 @@ proptest! {
 
     #[test]
     fn the_size_of_reads_changes_no_piece(text in "[ab\n]{0,40}", read_size in 1..9_usize) {
-        let (mut buffer, mut pieces) = (Vec::new(), Vec::new());
+let mut buffer = Vec::new();let mut pieces = Vec::new();
         for read in text.as_bytes().chunks(read_size).chain([&[][..]]) {
             buffer.extend(read);
             let mut rest = &buffer[..];

@@ -76,7 +76,8 @@ impl Plan {
 impl Saved {
     /// Where reading goes on if this position, saved under the same inode, belongs to that file.
     pub fn resume(&self, id: FileId, listed: &Listed) -> io::Result<Option<Mark>> {
-        let (offset, same_name) = (self.entry.pos, Path::new(&self.entry.file) == listed.path);
+        let offset = self.entry.pos;
+        let same_name = Path::new(&self.entry.file) == listed.path;
         // Under its old name and outside the patterns, it is a file that is no longer wanted.
         if offset > listed.metadata.len() || (same_name && listed.group.is_none()) {
             return Ok(None);

@@ -249,7 +249,8 @@ impl TailedFile {
 
     /// `bytes` begins with a whole line that is within the limit.
     fn split_lines(&mut self, bytes: Vec<u8>, mark: Mark, settings: &Taildir) -> Found {
-        let (mut view, mut start) = (BatchView::default(), 0);
+        let mut view = BatchView::default();
+        let mut start = 0;
         for end in memchr::memchr_iter(b'\n', &bytes).take(settings.batch_size.0) {
             if end - start > settings.max_line_bytes.0 {
                 break;

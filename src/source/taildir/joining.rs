@@ -36,7 +36,10 @@ pub fn join(
     settings: &Taildir,
     headers_at: impl Fn(usize) -> Headers,
 ) -> (Events, Events) {
-    let (mut batch, mut event, mut start, mut at) = (BatchBuilder::default(), Joined::default(), 0, 0);
+    let mut batch = BatchBuilder::default();
+    let mut event = Joined::default();
+    let mut start = 0;
+    let mut at = 0;
     while batch.len() < settings.batch_size.0 && at < bytes.len() {
         let end = memchr::memchr(b'\n', &bytes[at..]).map(|length| at + length);
         let line = &bytes[at..end.unwrap_or(bytes.len())];

@@ -171,7 +171,9 @@ impl CheckpointStore for Positions {
         let mut moves = Vec::new();
         for input in self.inputs.all() {
             let progress = input.lock();
-            let (name, safe, read) = (progress.detail.0.clone(), progress.safe(), progress.read());
+            let name = progress.detail.0.clone();
+            let safe = progress.safe();
+            let read = progress.read();
             drop(progress);
             let locate = || -> io::Result<Option<Mark>> {
                 let Some(file) = input.key.open(&name)? else { return Ok(None) };
@@ -211,7 +213,7 @@ fn read_saved(path: &Path, checks_path: &Path, probe: &Probe) -> Result<Vec<Save
             let entry = |check: &Check| FlumeEntry { inode: check.inode, pos: check.mark.offset, file: check.file.clone() };
             entries = checks.iter().map(entry).collect();
         }
-        let (path, count) = (path.display(), entries.len());
+let path = path.display();let count = entries.len();
         probe.warn(&format!("found {path} damaged ({error}); {count} positions were saved, and other files are read from the start"));
         entries
     });

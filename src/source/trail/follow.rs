@@ -203,7 +203,8 @@ impl Pass<'_> {
     }
 
     fn report_remainder(&self, reader: &Reader) {
-        let (probe, ahead) = (&self.context.probe, reader.ahead());
+        let probe = &self.context.probe;
+        let ahead = reader.ahead();
         if let Some(place) = reader.uncommitted() {
             probe.warn(&format!(
                 "leaves the transaction at {place} for the next run, since its commit is not in the trail"

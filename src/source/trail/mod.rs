@@ -45,9 +45,11 @@ impl Source for TrailSource {
     }
 
     async fn run(self: Arc<Self>, context: Context) -> Result<(), Fault> {
-        let (source, own) = (self.clone(), context.clone());
+        let source = self.clone();
+        let own = context.clone();
         let checkpoint = blocking(move || source.open_checkpoint(&own)).await?;
-        let (source, shared) = (self.clone(), checkpoint.clone());
+        let source = self.clone();
+        let shared = checkpoint.clone();
         tokio::select! {
             ended = context.clone().on_thread(move |context| follow::run(&source, &shared, &context)) => ended,
             never = self.keep_surveying(&checkpoint, &context) => never,

@@ -40,7 +40,8 @@ pub struct TrailSource {
 }
 
 pub fn check(section: &mut Section) -> Checked<TrailSource> {
-    let (settings, style) = (section.read::<Settings>(), Style::check(section));
+    let settings = section.read::<Settings>();
+    let style = Style::check(section);
     let Settings { prefix, parameters, position_file, start, until_end, batch_size, handler } = settings?;
     let style = style?;
     let replicat = match parameters {

@@ -116,7 +116,8 @@ impl CheckpointStore for PositionFile {
 
     fn seek(&self, target: ResetTarget, undo: &Undo<TrailInput>) -> Result<Vec<Move<TrailInput>>, Fault> {
         let progress = self.input.lock();
-        let (safe, read) = (progress.safe(), progress.read());
+        let safe = progress.safe();
+        let read = progress.read();
         drop(progress);
         let from = self.or_start(read)?;
         let to = locate(&self.trail, target, undo.get(ID).copied().flatten())?;

@@ -27,7 +27,8 @@ impl Snapshot {
 
 impl Diagnosis {
     fn new(health: Health, component: &str, cause: String, next_step: impl Into<String>) -> Self {
-        let (component, next_step) = (component.to_owned(), next_step.into());
+        let component = component.to_owned();
+        let next_step = next_step.into();
         Self { health, component, cause, next_step, remedy: None, is_symptom: false }
     }
 
@@ -57,7 +58,8 @@ impl Diagnosis {
 
     fn of_pause(snapshot: &Snapshot, kind: Kind, reading: &Reading, next_step: String) -> Self {
         let (name, since) = (&reading.name, reading.phase_since);
-        let (clock, lasted) = (snapshot.clock(since), text::duration(snapshot.age(since)));
+        let clock = snapshot.clock(since);
+        let lasted = text::duration(snapshot.age(since));
         Self::new(Health::Paused, name, format!("{name} is paused, since {clock} ({lasted})"), next_step)
             .with(Remedy::Resume(Subject::new(kind, name)))
     }
@@ -89,7 +91,8 @@ fn diagnose(snapshot: &Snapshot, unsaved: &Unsaved) -> Vec<Diagnosis> {
 }
 
 fn plan(snapshot: &Snapshot) -> Vec<Diagnosis> {
-    let (plan, agent) = (&snapshot.plan, snapshot.agent.as_str());
+    let plan = &snapshot.plan;
+    let agent = snapshot.agent.as_str();
     let mut found = Vec::new();
     if plan.stopping {
         let left = counted(snapshot.channels.iter().map(|channel| channel.accounts.held()).sum(), "event");
@@ -112,7 +115,8 @@ fn plan(snapshot: &Snapshot) -> Vec<Diagnosis> {
 /// What keeps a sink from delivering, if anything does, as if it were the only one.
 fn sink_problem(snapshot: &Snapshot, status: &SinkStatus) -> Option<Diagnosis> {
     let SinkStatus { reading: sink, channel, .. } = status;
-    let (name, lasted) = (&sink.name, snapshot.age(sink.phase_since));
+    let name = &sink.name;
+    let lasted = snapshot.age(sink.phase_since);
     if sink.phase == Phase::Paused {
         let next_step = format!("Resume it to drain {channel}.");
         return Some(Diagnosis::of_pause(snapshot, Kind::Sink, sink, next_step));
@@ -148,7 +152,8 @@ fn sink_trouble(snapshot: &Snapshot, sink: &SinkStatus) -> Option<Diagnosis> {
             found.health = Health::Degraded;
         }
         (None, Some(other)) if found.health == Health::Stalled => {
-            let (name, at) = (&other.name, snapshot.clock(other.phase_since));
+            let name = &other.name;
+            let at = snapshot.clock(other.phase_since);
             found.next_step = format!("{name} was paused at {at}. Resume it to drain {channel}.");
             found.remedy = Some(Remedy::Resume(Subject::new(Kind::Sink, name)));
         }
@@ -188,7 +193,8 @@ fn channel_trouble(snapshot: &Snapshot, channel: &ChannelStatus) -> Vec<Diagnosi
 }
 
 fn hung_sync(snapshot: &Snapshot, channel: &Reading) -> Option<Diagnosis> {
-    let (name, lasted) = (&channel.name, snapshot.age(channel.phase_since));
+    let name = &channel.name;
+    let lasted = snapshot.age(channel.phase_since);
     (channel.phase == Phase::Syncing && lasted >= LONG_WAIT).then(|| {
         let cause = format!("{name} has waited {} for its disk to finish a write", text::duration(lasted));
         Diagnosis::new(Health::Stalled, name, cause, "Check whether the disk is hung or overloaded.")

@@ -175,7 +175,8 @@ fn an_incident_is_news_for_a_while_and_a_fault_that_has_ended_is_not() {
 fn a_saved_position_is_behind_once_what_was_read_has_waited_five_minutes() {
     // Each step is seconds ago, the saved position and the read one.
     let said_after = |steps: &[(i64, u64, u64)]| {
-        let (mut snapshot, mut verdict) = (flowing_snapshot(), Verdict::default());
+        let mut snapshot = flowing_snapshot();
+        let mut verdict = Verdict::default();
         for &(age, saved, read) in steps {
             snapshot.taken_at = ago(age);
             snapshot.sources[0].positions =

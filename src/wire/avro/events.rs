@@ -22,7 +22,8 @@ pub fn read_event<'a>(
     bytes: &'a [u8],
     mut header: impl FnMut(Cow<'a, str>, Cow<'a, str>),
 ) -> io::Result<&'a [u8]> {
-    let (mut cursor, mut count) = (Cursor::new(bytes), 0);
+    let mut cursor = Cursor::new(bytes);
+    let mut count = 0;
     cursor.blocks(|cursor| {
         header(String::from_utf8_lossy(cursor.bytes()?), String::from_utf8_lossy(cursor.bytes()?));
         count += 1;
@@ -41,7 +42,8 @@ pub fn read_events(buffer: Vec<u8>, start: usize, is_array: bool) -> io::Result<
         if cursor.rest().starts_with(encoded_headers) {
             cursor.at += encoded_headers.len();
         } else {
-            let (from, mut pairs) = (cursor.at, Vec::new());
+            let from = cursor.at;
+            let mut pairs = Vec::new();
             cursor.blocks(|cursor| {
                 pairs.push((
                     String::from_utf8_lossy(cursor.bytes()?),

@@ -61,7 +61,8 @@ fn a_java_sinks_first_call_gets_javas_reply() {
 #[test]
 fn an_unknown_client_is_asked_for_its_protocol_and_checked() {
     let offer = |protocol: Option<&str>| {
-        let (mut bytes, client_protocol) = (Vec::new(), protocol.map(str::as_bytes));
+        let mut bytes = Vec::new();
+        let client_protocol = protocol.map(str::as_bytes);
         Request { client_hash: &[7; 16], client_protocol, server_hash: &[7; 16], in_order: false }
             .write(&mut bytes);
         bytes.extend(b"\0\x0cappend\0\x02x");
@@ -97,7 +98,8 @@ fn a_client_sends_ahead_only_to_a_server_that_keeps_order() {
     to_java.decode(Frame { serial: 1, bytes: vec![0; 7] }).unwrap();
     assert_eq!(to_java.window(), 1);
 
-    let (mut requester, mut responder) = (AvroRequester::default(), AvroResponder::default());
+    let mut requester = AvroRequester::default();
+    let mut responder = AvroResponder::default();
     let call = responder.decode(unframe(&requester.encode(&Batch::default()).unwrap())).unwrap();
     let Call::Append { failed, .. } = call else { panic!() };
     assert_eq!(requester.decode(unframe(&failed)).unwrap(), Answer::Refused);
@@ -123,7 +125,7 @@ proptest! {
 
     #[test]
     fn events_agree_with_apache_avro_both_ways(batch in any_batch()) {
-        let (schema, mut ours) = (events_schema(), Vec::new());
+let schema = events_schema();let mut ours = Vec::new();
         put_events(&mut ours, &batch);
         let reader = GenericDatumReader::builder(&schema).build().unwrap();
         prop_assert_eq!(reader.read_value(&mut ours.as_slice()).unwrap(), as_value(&batch));

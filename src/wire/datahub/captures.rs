@@ -188,7 +188,8 @@ async fn puts_are_those_of_the_sdk() {
 #[tokio::test]
 #[ignore = "reads ../shared"]
 async fn the_other_calls_are_those_of_the_sdk() {
-    let (name, both) = (&Name::parse(SUBSCRIPTION).unwrap(), &[ShardId(0), ShardId(1)]);
+    let name = &Name::parse(SUBSCRIPTION).unwrap();
+    let both = &[ShardId(0), ShardId(1)];
     assert_eq!(
         agree("get-topic", "", "get-topic-all-types.json", async |client| client.schema().await)
             .await

@@ -97,7 +97,8 @@ impl Client {
 
     /// Every record of the page has its sequence. There is no page at the end of a closed shard.
     pub async fn read(&self, shard: ShardId, cursor: &str, limit: usize) -> Result<Option<Page>, Error> {
-        let (path, limit) = (format!("/shards/{shard}"), limit.min(super::MAX_READ_RECORDS) as i32);
+        let path = format!("/shards/{shard}");
+        let limit = limit.min(super::MAX_READ_RECORDS) as i32;
         let reply = if self.access().protobuf {
             let request = ReadRequest { cursor: cursor.to_owned(), limit: Some(limit) };
             self.post_frame(&path, "sub", frame(&request)).await

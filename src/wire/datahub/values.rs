@@ -125,7 +125,8 @@ impl<'a> Number<'a> {
     /// With no exponent, and with every digit of its scale.
     fn plain(self) -> String {
         let shift = self.exponent.unsigned_abs() as usize;
-        let (zeros, digits) = ("0".repeat(shift), self.digits().collect::<String>());
+        let zeros = "0".repeat(shift);
+        let digits = self.digits().collect::<String>();
         let (padded, point) = match self.exponent {
             ..0 => (zeros + &digits, self.whole.len()),
             _ => (digits + &zeros[self.fraction.len().min(shift)..], self.whole.len() + shift),

@@ -75,7 +75,8 @@ impl Producer {
                     Err(found) => fault = Some(found),
                 }
             }
-            let (mut failed, mut events) = (Vec::new(), batch.iter().enumerate());
+            let mut failed = Vec::new();
+            let mut events = batch.iter().enumerate();
             failures.sort_by_key(|(index, _)| *index);
             for (index, error) in failures {
                 let Some((_, event)) = events.find(|(place, _)| *place == index) else { continue };
@@ -200,7 +201,8 @@ impl Client {
         events: impl Iterator<Item = (usize, Event<'a>)>,
         count: usize,
     ) -> (Vec<(usize, String)>, Reported) {
-        let (producer, (done, finished)) = (self.producer(), oneshot::channel());
+        let producer = self.producer();
+        let (done, finished) = oneshot::channel();
         let reports = producer.context();
         let mut outages = reports.broker_health.outages();
         let first = reports.open(count, done);

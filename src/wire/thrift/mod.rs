@@ -163,7 +163,8 @@ impl Requester for ThriftRequester {
     fn decode(&mut self, frame: Frame) -> io::Result<Answer> {
         let (sequence, status) = self.encoding.read(&frame.bytes, |input| {
             let reply = input.read_message_begin()?;
-            let (mut status, mut complaint) = (None, Vec::new());
+            let mut status = None;
+            let mut complaint = Vec::new();
             read_struct(input, |input, id, field_type| match (reply.message_type, id, field_type) {
                 (TMessageType::Reply, 0, TType::I32) => input.read_i32().map(|value| status = Some(value)),
                 (TMessageType::Exception, 1, TType::String) => {

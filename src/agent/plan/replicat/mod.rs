@@ -62,7 +62,8 @@ impl Plan {
 
         let mut checker = Checker::new(&properties, system, findings);
         let mut section = checker.section(&self.agent, String::new());
-        let (adapter, style) = (section.read::<Adapter>(), Style::check(&mut section));
+        let adapter = section.read::<Adapter>();
+        let style = Style::check(&mut section);
         let Adapter { handlers, class_path } = adapter?;
         let style = style?;
         if names.is_empty() {

@@ -69,8 +69,10 @@ impl Backlog {
 
         let mut head: Vec<Pointer> = takes.values().flatten().copied().collect();
         head.sort_by_cached_key(|&pointer| backlog.put_at(pointer).ok().map(|put| put.write_order));
-        let (mut commits, mut delivered) = (Vec::new(), Vec::new());
-        let (total, mut done) = (backlog.files.values().map(|file| file.length).sum(), 0);
+        let mut commits = Vec::new();
+        let mut delivered = Vec::new();
+        let total = backlog.files.values().map(|file| file.length).sum();
+        let mut done = 0;
         // A transaction stays in one directory, so in this order its records come as they were written.
         for (&number, file) in &mut backlog.files {
             let mut offset = 0;
@@ -122,7 +124,8 @@ impl Backlog {
         since: i64,
         mut take: impl FnMut(Batch, u64) -> ControlFlow<E>,
     ) -> ControlFlow<E> {
-        let (mut batch, mut bytes) = (BatchBuilder::default(), 0);
+        let mut batch = BatchBuilder::default();
+        let mut bytes = 0;
         let mut losses: HashMap<(u32, String), (u64, u32)> = HashMap::new();
         let mut headers = crate::event::Headers::default();
         for index in 0..self.pointers.len() {

@@ -79,7 +79,8 @@ pub fn check_version(file: &dyn DiskFile) -> io::Result<()> {
 pub fn put_records(out: &mut Vec<u8>, log_id: u32, mut position: u64, time: Timestamp, batch: &Batch) {
     let mut rest = batch.clone();
     while !rest.is_empty() {
-        let (events, start) = (rest.split_front(MAX_RECORD_EVENTS), out.len());
+        let events = rest.split_front(MAX_RECORD_EVENTS);
+        let start = out.len();
         out.put_bytes(0, RECORD_HEADER_BYTES);
         put_events(out, &events);
         let (header, payload) = out[start..].split_at_mut(RECORD_HEADER_BYTES);
@@ -130,7 +131,8 @@ impl Record {
         if header.get_u32_le() != crc32c::crc32c_append(log_id, header) {
             return None;
         }
-        let (position, count) = (header.get_u64_le(), header.get_u32_le());
+        let position = header.get_u64_le();
+        let count = header.get_u32_le();
         Some(Self {
             positions: position..position.checked_add(count.into())?,
             time: Timestamp::from_millisecond(header.get_i64_le()).ok()?,

@@ -62,7 +62,8 @@ struct Writer<'a> {
 impl Writer<'_> {
     /// Memory may be used only when nothing older waits on disk, which keeps the order.
     fn fits_in_memory(&self, batch: &Batch, spill: Spill) -> bool {
-        let (used, load) = (self.shared.queue.volatile(), Load::of(batch));
+        let used = self.shared.queue.volatile();
+        let load = Load::of(batch);
         let must_be_free =
             if self.is_spilling { spill.events / 100 * u64::from(spill.resume_percent) } else { 0 };
         let fits = used.events + load.events.max(must_be_free) <= spill.events
@@ -78,7 +79,8 @@ impl Writer<'_> {
         let Some((directory, free)) = low else { return self.fault.clear() };
         if Instant::now() >= self.next_space_check {
             self.next_space_check = Instant::now() + SPACE_CHECK_INTERVAL;
-            let (free, reserve) = (text::bytes(free), text::bytes(tuning.reserved_bytes));
+            let free = text::bytes(free);
+            let reserve = text::bytes(tuning.reserved_bytes);
             let cause = format!("the disk has {free} free, which is below minimumRequiredSpace ({reserve})");
             self.shared.probe.count(|counters| counters.put_errors += 1);
             self.fault.raise(Fault::new("write to", directory.display(), cause).of_kind(FaultKind::DiskFull));

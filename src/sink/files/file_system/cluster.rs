@@ -214,7 +214,8 @@ fn locate(authority: &str, site: &mut Site) -> String {
         format!("{authority}:{DEFAULT_PORT}")
     };
     // Enough to ride out a failover. Beyond that the runner retries, and shows the cause meanwhile.
-    let (attempts, name_nodes) = ((name_nodes.len() * 3).to_string(), name_nodes.join(","));
+    let attempts = (name_nodes.len() * 3).to_string();
+    let name_nodes = name_nodes.join(",");
     site.values.entry("dfs.client.failover.max.attempts".into()).or_insert(attempts);
     site.values.insert(key, name_nodes);
     address

@@ -31,7 +31,8 @@ pub struct Site {
 
 impl Site {
     pub fn load(system: &SystemProperties) -> io::Result<Self> {
-        let (directories, mut site) = (directories(system), Self::default());
+        let directories = directories(system);
+        let mut site = Self::default();
         for name in ["core-site.xml", "hdfs-site.xml"] {
             if let Some(path) =
                 directories.iter().map(|directory| directory.join(name)).find(|path| path.is_file())

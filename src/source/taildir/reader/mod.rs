@@ -34,7 +34,8 @@ const ROTATION_GRACE: Duration = Duration::from_secs(5);
 
 pub fn run(plan: &Plan, context: &Context) -> Result<(), Fault> {
     let Context { probe, checkpoints, .. } = context;
-    let (path, is_default) = (&plan.position_file, plan.settings.position_file.is_none());
+    let path = &plan.position_file;
+    let is_default = plan.settings.position_file.is_none();
     let request = ClaimRequest { path, kind: StateKind::File, is_default, target: plan.patterns() };
     let claim = checkpoints.owners.claim(probe, request)?;
     let mut is_first_start = false;
@@ -246,7 +247,9 @@ impl<'a> Reader<'a> {
 
     /// Tells whether the file may have more to read.
     fn read_turn(&mut self, id: FileId, name: &Path) -> io::Result<bool> {
-        let (plan, context, started) = (self.plan, self.context, Instant::now());
+        let plan = self.plan;
+        let context = self.context;
+        let started = Instant::now();
         for _ in 0..plan.settings.max_batch_count.0 {
             let Some(file) = self.files.get_mut(&id) else { return Ok(false) };
             file.follow_move();
@@ -307,7 +310,8 @@ impl<'a> Reader<'a> {
 
 fn set_aside(plan: &Plan, context: &Context, file: &TailedFile, name: &Path, piece: &[u8]) -> io::Result<()> {
     let Context { probe, dirty, .. } = context;
-    let (limit, offset) = (text::bytes(plan.settings.max_line_bytes.0 as u64), file.mark.offset);
+    let limit = text::bytes(plan.settings.max_line_bytes.0 as u64);
+    let offset = file.mark.offset;
     let reason = format!(
         "{} has a line past the limit of {limit} (maxLineBytes); this part is at offset {offset}",
         name.display()

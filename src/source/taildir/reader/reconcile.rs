@@ -25,7 +25,8 @@ fn lies_in_unlisted(file: &Path, unlisted: &ListErrors) -> bool {
 
 impl Reader<'_> {
     pub(super) fn list(&mut self) {
-        let (started, probe) = (Instant::now(), &self.context.probe);
+        let started = Instant::now();
+        let probe = &self.context.probe;
         let mut known_inodes: HashSet<u64> = self.files.keys().map(|id| id.inode).collect();
         known_inodes.extend(self.positions.saved.lock().keys());
         let mut listed = HashMap::new();
@@ -47,7 +48,8 @@ impl Reader<'_> {
             listed.into_iter().filter(|(_, file)| !self.positions.is_own_file(&file.path)).collect();
         listed.sort_by_cached_key(|(_, file)| (file.metadata.modified().ok(), file.path.clone()));
 
-        let (queued_before, tracked_before) = (self.ready.len(), self.files.len());
+        let queued_before = self.ready.len();
+        let tracked_before = self.files.len();
         let mut missing: HashSet<FileId> = self.files.keys().copied().collect();
         let mut unexamined = HashSet::new();
         let mut unopened = HashMap::new();

@@ -27,7 +27,9 @@ fn append(log: &Log, batches: &[Batch]) -> Result<u64, Fault> {
 
 /// Every event that is left, and the damage on the way.
 fn drain(log: &Log) -> (Vec<u64>, Vec<Damage>) {
-    let (mut reader, mut events, mut damages) = (Reader::default(), Vec::new(), Vec::new());
+    let mut reader = Reader::default();
+    let mut events = Vec::new();
+    let mut damages = Vec::new();
     while let Some(read) = reader.next(log).unwrap() {
         match read {
             Read::Events { batch, .. } => events.extend(numbers(&batch)),
@@ -50,10 +52,12 @@ struct History {
 
 /// Puts, takes, settles out of order, saves, reclaims, and is killed and restarted.
 fn live(disk: &SimulatedDisk, seed: u64) -> History {
-    let (mut random, mut history) = (Rng::with_seed(seed), History::default());
+    let mut random = Rng::with_seed(seed);
+    let mut history = History::default();
     for _life in 0..3 {
         let Ok(log) = open(disk) else { continue };
-        let (mut reader, mut leases) = (Reader::default(), Vec::new());
+        let mut reader = Reader::default();
+        let mut leases = Vec::new();
         for _step in 0..30 {
             match random.u8(..10) {
                 0..3 => {
@@ -188,7 +192,8 @@ fn segments_take_turns_among_the_directories_and_go_when_spent() {
 #[test]
 fn a_segment_that_was_missing_is_delivered_when_it_comes_back() {
     let (disk, segments) = stopped_log();
-    let (absent, elsewhere) = (&segments[1], PathBuf::from("/elsewhere"));
+    let absent = &segments[1];
+    let elsewhere = PathBuf::from("/elsewhere");
     disk.rename(&absent.path, &elsewhere).unwrap();
     let log = open(&disk).unwrap();
     assert_eq!(drain(&log).1[0].lost, segments[2].first - absent.first);
@@ -240,7 +245,7 @@ proptest! {
 
     #[test]
     fn damage_costs_only_the_puts_that_it_touches_and_is_counted_exactly(seed in any::<u64>(), harm in 0..4_usize) {
-        let ((disk, segments), mut random) = (stopped_log(), Rng::with_seed(seed));
+let (disk, segments) = stopped_log();let mut random = Rng::with_seed(seed);
         let most_lost = [5, 5, 35, 0][harm];
         disk.edit(&random.choice(&segments).unwrap().path, |bytes| {
             let at = random.usize(..bytes.len());
