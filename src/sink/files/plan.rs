@@ -40,6 +40,8 @@ pub struct Limits {
     pub window: usize,
     /// Bytes of bodies that are encoded, compressed and written in one go.
     pub piece_bytes: u64,
+    /// Whether a local file is also synced while it is open, and a batch is durable only then.
+    pub awaits_sync: bool,
     pub roll_interval: Option<Duration>,
     pub idle_timeout: Option<Duration>,
     pub roll_size: u64,
@@ -65,6 +67,7 @@ impl Default for Limits {
             window: 1,
             // It stays in the processor's cache until the kernel has copied it.
             piece_bytes: 256 << 10,
+            awaits_sync: true,
             roll_interval: None,
             idle_timeout: None,
             roll_size: u64::MAX,

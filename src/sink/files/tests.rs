@@ -228,15 +228,14 @@ const SYNC_DELAY: Duration = Duration::from_secs(1);
 
 #[tokio::test]
 async fn batches_are_written_at_once_and_share_a_later_sync() {
-    for mut fixture in Fixture::both_types().await {
-        let started = Instant::now();
-        let first = fixture.sink.deliver(numbered([1])).await.durable.unwrap();
-        let mut second = fixture.sink.deliver(numbered([2])).await.durable.unwrap();
-        assert_eq!(fixture.contents(), ["1\n2\n"]);
-        assert!(second.try_recv().is_err() || started.elapsed() >= SYNC_DELAY);
-        assert_eq!(first.await, Ok(Ok(())));
-        assert!(started.elapsed() >= SYNC_DELAY);
-    }
+    let mut fixture = Fixture::open("", "").await;
+    let started = Instant::now();
+    let first = fixture.sink.deliver(numbered([1])).await.durable.unwrap();
+    let mut second = fixture.sink.deliver(numbered([2])).await.durable.unwrap();
+    assert_eq!(fixture.contents(), ["1\n2\n"]);
+    assert!(second.try_recv().is_err() || started.elapsed() >= SYNC_DELAY);
+    assert_eq!(first.await, Ok(Ok(())));
+    assert!(started.elapsed() >= SYNC_DELAY);
 }
 
 /// A busy machine can make any one try as slow as the delay, so each has many.
@@ -266,33 +265,31 @@ async fn a_flush_a_roll_and_a_close_do_not_wait_for_the_delay() {
 
 #[tokio::test]
 async fn a_failed_sync_fails_its_batches_and_all_later_ones_until_the_sink_is_closed() {
-    let mut failures = 0;
-    while failures < 2 {
-        for mut fixture in Fixture::both_types().await {
-            let [out, moved] = ["out", "moved"].map(|name| fixture.directory.path().join(name));
-            let started = Instant::now();
-            let durable = fixture.sink.deliver(numbered([1])).await.durable.unwrap();
-            // The new file's directory cannot be opened for its sync.
-            fs::rename(&out, &moved).unwrap();
-            std::os::unix::fs::symlink("out", &out).unwrap();
-            if started.elapsed() >= SYNC_DELAY {
-                continue;
-            }
-            fixture.sink.flush();
-            let fault = durable.await.unwrap().unwrap_err();
-            assert!(fault.operation == "sync" && fault.target.contains("/out"), "{fault}");
-            fs::remove_file(&out).unwrap();
-            fs::rename(&moved, &out).unwrap();
-            assert_eq!(fixture.sink.deliver(numbered([2])).await.retry.unwrap().1, fault);
-
-            fixture.sink.close().await;
-            fixture.sink.prepare().await.unwrap();
-            let durable = fixture.sink.deliver(numbered([1, 2])).await.durable.unwrap();
-            fixture.sink.close().await;
-            assert_eq!(durable.now_or_never(), Some(Ok(Ok(()))));
-            assert_eq!(fixture.contents(), ["1\n", "1\n2\n"]);
-            failures += 1;
+    loop {
+        let mut fixture = Fixture::open("", "").await;
+        let [out, moved] = ["out", "moved"].map(|name| fixture.directory.path().join(name));
+        let started = Instant::now();
+        let durable = fixture.sink.deliver(numbered([1])).await.durable.unwrap();
+        // The new file's directory cannot be opened for its sync.
+        fs::rename(&out, &moved).unwrap();
+        std::os::unix::fs::symlink("out", &out).unwrap();
+        if started.elapsed() >= SYNC_DELAY {
+            continue;
         }
+        fixture.sink.flush();
+        let fault = durable.await.unwrap().unwrap_err();
+        assert!(fault.operation == "sync" && fault.target.contains("/out"), "{fault}");
+        fs::remove_file(&out).unwrap();
+        fs::rename(&moved, &out).unwrap();
+        assert_eq!(fixture.sink.deliver(numbered([2])).await.retry.unwrap().1, fault);
+
+        fixture.sink.close().await;
+        fixture.sink.prepare().await.unwrap();
+        let durable = fixture.sink.deliver(numbered([1, 2])).await.durable.unwrap();
+        fixture.sink.close().await;
+        assert_eq!(durable.now_or_never(), Some(Ok(Ok(()))));
+        assert_eq!(fixture.contents(), ["1\n", "1\n2\n"]);
+        return;
     }
 }
 

@@ -208,7 +208,7 @@ impl Writer {
             }
             return;
         };
-        let is_local = !root.is_cluster;
+        let awaits_sync = !root.is_cluster && self.shared.plan.limits.awaits_sync;
         let mut rejected = Vec::new();
         let partitions = partition::split(&self.shared, root, &batches, &mut rejected);
         let is_cancelled = || replies.iter().all(oneshot::Sender::is_closed);
@@ -228,11 +228,11 @@ impl Writer {
             let rejected: Vec<_> = own.map(|one| Rejection { index: one.index - start, ..one }).collect();
             let own = unwritten.drain(..unwritten.partition_point(|index| *index < end));
             let retry: Vec<_> = own.map(|index| index - start..index - start + 1).collect();
-            let awaits_sync = is_local && rejected.len() + retry.len() < batch.len();
+            let is_unsynced = awaits_sync && rejected.len() + retry.len() < batch.len();
             let _ = reply.send(Outcome {
                 rejected,
                 retry: self.fault.clone().filter(|_| !retry.is_empty()).map(|fault| (retry, fault)),
-                durable: awaits_sync.then(|| self.syncer.durable()),
+                durable: is_unsynced.then(|| self.syncer.durable()),
             });
             start = end;
         }
