@@ -100,21 +100,23 @@ fn write_from(
     let Shared { plan, file_systems, .. } = context.shared;
     let mut written = *delivered;
     while written < partition.events.len() && !is_cancelled() {
+        let mut number = None;
         // As in Flume, a full file stays open until there is an event for the next.
-        let roll = open.as_ref().and_then(|bucket| {
-            if bucket.schema == partition.schema { bucket.fullness(&plan.limits) } else { Some("schema") }
-        });
+        if let Some(reason) = open.as_ref().and_then(|bucket| bucket.fullness(&plan.limits))
+            && let Some(full) = open.take()
+        {
+            number = full.file.entry.as_ref().map(|entry| entry.record.number + 1);
+            full.close(context, reason)?;
+            *delivered = written;
+        }
         let bucket = match open {
-            Some(bucket) if roll.is_none() => bucket,
+            Some(bucket) if bucket.schema == partition.schema => bucket,
             _ => {
-                // First, so that events with a bad schema cost no roll.
+                // Loaded first, so that events with a bad schema cost no roll.
                 let schema = partition.schema.as_ref().map(|source| schema::load(source, file_systems));
                 let serializer = plan.format.serializer(schema.transpose()?);
-                let mut number = None;
-                if let Some((full, reason)) = open.take().zip(roll) {
-                    number = full.file.entry.as_ref().map(|entry| entry.record.number + 1);
-                    full.close(context, reason)?;
-                    *delivered = written;
+                if let Some(other) = open.take() {
+                    other.close(context, "schema")?;
                 }
                 open.insert(Bucket::open(context, partition, serializer, number)?)
             }

@@ -223,6 +223,19 @@ async fn each_schema_has_its_own_file_and_an_event_with_a_bad_one_is_dirty() {
     assert_eq!(files, ["[Long(1), Long(2)]", "[String(\"a\")]"]);
 }
 
+#[tokio::test]
+async fn a_schema_that_is_gone_at_a_roll_spares_the_events_that_filled_the_file() {
+    let mut fixture = Fixture::open("", &format!("{AVRO_BODIES};hdfs.rollCount=2")).await;
+    let schema = fixture.directory.path().join("s.avsc");
+    fs::write(&schema, "\"long\"").unwrap();
+    let header = format!("flume.avro.schema.url=file://{}", schema.display());
+    fixture.deliver(&[(&header, "\x02")]).await;
+    fs::remove_file(schema).unwrap();
+    let outcome = fixture.deliver(&[(&header, "\x04"), (&header, "\x06")]).await;
+    assert_eq!(Vec::from_iter(outcome.rejected.iter().map(|one| one.index)), [1]);
+    assert_eq!(Vec::from_iter(fixture.paths().into_values().map(avro_values)), ["[Long(1), Long(2)]"]);
+}
+
 /// How long a sync is put off if nothing hurries it.
 const SYNC_DELAY: Duration = Duration::from_secs(1);
 

@@ -59,7 +59,10 @@ impl FileSystem for LocalDisk {
     }
 
     fn take_over(&self, path: &str) -> io::Result<Option<u64>> {
-        Ok(Some(fs::metadata(path)?.len()))
+        // Its writer may have left it unsynced, and a final name promises a whole file.
+        let file = File::open(path)?;
+        file.sync_data()?;
+        Ok(Some(file.metadata()?.len()))
     }
 
     fn cut(&self, path: &str, length: u64, tail: &[u8]) -> io::Result<()> {
