@@ -1,5 +1,6 @@
 //! The promises that every type of sink keeps. A new type needs a fixture here, or the tests fail.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -24,6 +25,7 @@ use crate::wire::thrift::{Encoding, ThriftResponder};
 
 /// Stands in a batch for an event that the sink must reject, or that its target refuses for a while.
 const ODD_ONE: u64 = 999;
+const AVRO_BODIES: &str = "sink.serializer=org.apache.flume.sink.hdfs.AvroEventSerializer$Builder";
 
 type Stored = Arc<Mutex<Vec<u64>>>;
 
@@ -115,9 +117,9 @@ impl Fixture {
         }
     }
 
-    /// Makes the target fail part of a batch: the event with the headers returned, where it can choose.
-    /// Nothing for a target that takes or refuses a batch whole.
-    fn fail_in_part(&self, type_name: &str) -> Option<Headers> {
+    /// Returns a batch of which the target will fail a part, with [`ODD_ONE`] in it. Returns `None` if the
+    /// target takes or refuses a batch whole.
+    fn fail_in_part(&self, type_name: &str) -> Option<Batch> {
         match self {
             Self::Directory(directory) if type_name == "hdfs" => {
                 fs::create_dir_all(directory.path().join("out")).unwrap();
@@ -131,9 +133,15 @@ impl Fixture {
                     .topic_error("blocked", RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED)
                     .unwrap();
             }
+            Self::Mysql(server) => {
+                server.fail_once_at(&format!("'{ODD_ONE}'"));
+                // They need more than one statement.
+                return Some(numbered(0..=ODD_ONE));
+            }
             _ => return None,
         }
-        Some(Headers::from_iter([("place", "blocked"), ("topic", "blocked")]))
+        let headers = Headers::from_iter([("place", "blocked"), ("topic", "blocked")]);
+        Some(around(&headers, ODD_ONE.to_string().as_bytes()))
     }
 
     fn received(&self) -> Option<Vec<u64>> {
@@ -340,8 +348,7 @@ fn an_event_that_is_at_fault_is_rejected_with_a_reason_and_its_neighbours_are_de
 fn file_roll_rejects_an_event_that_names_no_schema() {
     for_every_type(async |subject| {
         if subject.type_name == "file_roll" {
-            let serializer = "sink.serializer=org.apache.flume.sink.hdfs.AvroEventSerializer$Builder";
-            let mut sink = subject.prepared(serializer).await;
+            let mut sink = subject.prepared(AVRO_BODIES).await;
             let schema = Headers::from_iter([("flume.avro.schema.literal", "\"int\"")]);
             let none = Headers::default();
             let batch = [&schema, &none, &schema].into_iter().map(|headers| Event { headers, body: b"\x02" });
@@ -358,8 +365,7 @@ fn file_roll_rejects_an_event_that_names_no_schema() {
 fn after_a_partial_failure_the_events_to_retry_are_exactly_those_that_did_not_arrive() {
     for_every_type(async |subject| {
         let mut sink = subject.prepared("").await;
-        let Some(headers) = subject.fixture.fail_in_part(subject.type_name) else { return };
-        let batch = around(&headers, ODD_ONE.to_string().as_bytes());
+        let Some(batch) = subject.fixture.fail_in_part(subject.type_name) else { return };
         let outcome = sink.deliver(batch.clone()).await;
         sink.flush();
         sink.close().await;
@@ -380,6 +386,38 @@ fn after_a_partial_failure_the_events_to_retry_are_exactly_those_that_did_not_ar
         sink.prepare().await.unwrap();
         assert_delivered(sink.deliver(numbered(retried.clone())), &mut *sink).await;
         subject.assert_received([delivered, retried].concat());
+    });
+}
+
+/// Text is written whole or not at all, so only a change of schema can split a batch.
+#[test]
+fn file_roll_retries_a_batch_from_the_first_event_whose_schema_cannot_be_read() {
+    for_every_type(async |subject| {
+        if subject.type_name != "file_roll" {
+            return;
+        }
+        let Fixture::Directory(directory) = &subject.fixture else { unreachable!() };
+        let schema = directory.path().join("s.avsc");
+        let settings = format!("{AVRO_BODIES}\nsink.serializer.schemaURL=file://{}", schema.display());
+        let mut sink = subject.prepared(&settings).await;
+        let own = Headers::from_iter([("flume.avro.schema.literal", "\"int\"")]);
+        let none = Headers::default();
+        let events = [(&own, b"\x02"), (&none, b"\x04"), (&own, b"\x06")];
+        let events = events.map(|(headers, body)| Event { headers, body });
+
+        let outcome = settled(sink.deliver(events.into_iter().collect()), &mut *sink).await;
+        assert!(outcome.rejected.is_empty(), "{outcome:?}");
+        assert_eq!(Vec::from_iter(outcome.retry.unwrap().0.into_iter().flatten()), [1, 2]);
+        sink.close().await;
+        fs::write(schema, "\"int\"").unwrap();
+        sink.prepare().await.unwrap();
+        assert_delivered(sink.deliver(events.into_iter().skip(1).collect()), &mut *sink).await;
+
+        let entries = fs::read_dir(directory.path().join("out")).unwrap();
+        let paths = BTreeSet::from_iter(entries.map(|entry| entry.unwrap().path()));
+        let read = |path| apache_avro::Reader::new(fs::File::open(path).unwrap()).unwrap();
+        let values = Vec::from_iter(paths.into_iter().flat_map(read).map(Result::unwrap));
+        assert_eq!(values, [1, 2, 3].map(apache_avro::types::Value::Int));
     });
 }
 

@@ -8,12 +8,15 @@ use parking_lot::Mutex;
 
 pub const PACKET_BYTES: usize = 4096;
 const OK: &[u8] = b"\0\0\0\x02\0\0\0";
+const LOCK_TIMEOUT: &[u8] = b"\xff\xb5\x04#HY000Lock wait timeout exceeded";
 const END: &[u8] = b"\xfe\0\0\x02\0";
 
 #[derive(Default)]
 struct Received {
     handshake: Vec<u8>,
     inserts: Vec<String>,
+    /// The next insert that has this text times out on a lock.
+    locked: Option<String>,
 }
 
 pub struct MockMysql {
@@ -55,6 +58,10 @@ impl MockMysql {
         format!("hostname=127.0.0.1\nport={}\ndatabaseName=d\ntableName=t\nuser=u\n", self.port)
     }
 
+    pub fn fail_once_at(&self, text: &str) {
+        self.received.lock().locked = Some(text.to_owned());
+    }
+
     pub fn last_handshake(&self) -> Vec<u8> {
         self.received.lock().handshake.clone()
     }
@@ -80,6 +87,8 @@ fn serve(mut socket: TcpStream, received: &Mutex<Received>) -> io::Result<()> {
             let column: &[u8] = b"\x03def\0\0\0\x01c\0\x0c\x2d\0\xff\0\0\0\xfd\0\0\0\0\0";
             let row = format!("\x04{PACKET_BYTES}\0\x09OceanBase");
             send(&mut socket, 1, &[b"\x03", column, column, column, END, row.as_bytes(), END])?;
+        } else if received.lock().locked.take_if(|text| query.contains(text.as_str())).is_some() {
+            send(&mut socket, 1, &[LOCK_TIMEOUT])?;
         } else {
             if query.contains(") VALUES (") {
                 received.lock().inserts.push(query);
