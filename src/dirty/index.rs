@@ -52,7 +52,7 @@ impl Index {
         let id = event.group();
         let at = self.groups.iter().position(|(group, _)| group.id == id).unwrap_or(self.groups.len());
         if at == self.groups.len() && at < MAX_GROUPS {
-            let (component, field, first_at) = (event.component, event.field, event.time);
+            let DirtyEvent { component, field, time: first_at, .. } = event;
             let group = DirtyGroup { id, component, field, first_at, ..DirtyGroup::default() };
             self.groups.push((group, VecDeque::new()));
         }

@@ -103,7 +103,7 @@ impl SinkPlan for Plan {
 
     /// Each call has a timeout of its own, which fires first.
     fn deadlines(&self) -> Deadlines {
-        let (connect, request) = (self.settings.connect_timeout.0, self.settings.request_timeout.0);
+        let Http { connect_timeout: Millis(connect), request_timeout: Millis(request), .. } = *self.settings;
         Deadlines { prepare: connect + Duration::from_secs(1), deliver: request * (BATCH_SIZE + 1) }
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 
-use super::{Deadlines, Outcome, Rejection, Sink, SinkContext, SinkPlan};
+use super::{Deadlines, Outcome, Rejection, Sink, SinkContext, SinkPlan, count_connection};
 use crate::channel::BatchLimits;
 use crate::config::{
     BatchSize, Checked, Family, Secret, Section, Settings, Type, Value, key, nested, settings,
@@ -123,10 +123,7 @@ impl Sink for KafkaSink {
     async fn prepare(&mut self) -> Result<(), Fault> {
         if self.producer.is_none() {
             let connected = Producer::connect(self.plan.client.clone(), self.plan.encoder.clone()).await;
-            self.probe.count(|counters| match connected {
-                Ok(_) => counters.connections_opened += 1,
-                Err(_) => counters.connections_failed += 1,
-            });
+            count_connection(&self.probe, &connected);
             self.producer = Some(connected?);
             self.probe.inform(&format!("connected to {}", self.plan.target()));
         }
@@ -147,12 +144,9 @@ impl Sink for KafkaSink {
                 probe.warn(warning);
             }
             is_proven.store(failed.is_none(), Ordering::Relaxed);
-            Outcome {
-                rejected: rejected.into_iter().map(|(index, reason)| Rejection::new(index, reason)).collect(),
-                retry: failed
-                    .map(|(indexes, fault)| (indexes.iter().map(|&index| index..index + 1).collect(), fault)),
-                durable: None,
-            }
+            let rejected = rejected.into_iter().map(|(index, reason)| Rejection::new(index, reason));
+            let (unsent, fault) = failed.unzip();
+            Outcome::partial(rejected.collect(), unsent.into_iter().flatten(), fault)
         })
     }
 

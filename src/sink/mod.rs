@@ -124,6 +124,20 @@ pub struct Outcome {
     pub durable: Option<oneshot::Receiver<Result<(), Fault>>>,
 }
 
+impl Outcome {
+    /// The events at the indexes in `unsent` are retried because of `fault`. Rejections may be in any order.
+    fn partial(
+        mut rejected: Vec<Rejection>,
+        unsent: impl Iterator<Item = usize>,
+        fault: Option<Fault>,
+    ) -> Self {
+        rejected.sort_by_key(|rejection| rejection.index);
+        let ranges = Vec::from_iter(unsent.map(|index| index..index + 1));
+        let retry = fault.filter(|_| !ranges.is_empty()).map(|fault| (ranges, fault));
+        Self { rejected, retry, durable: None }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Rejection {
     pub index: usize,
@@ -138,6 +152,14 @@ impl Rejection {
     pub fn new(index: usize, reason: String) -> Self {
         Self { index, reason, field: None, value: None }
     }
+}
+
+/// Counts a try at a connection, or at a new file, as opened or as failed.
+fn count_connection<T, E>(probe: &Probe, result: &Result<T, E>) {
+    probe.count(|counters| match result {
+        Ok(_) => counters.connections_opened += 1,
+        Err(_) => counters.connections_failed += 1,
+    });
 }
 
 /// The whole batch was delivered, or none of it.

@@ -1,7 +1,7 @@
 //! Moves Flume's undelivered events into the log, once and in order, and leaves Flume's files alone.
 //!
-//! A note on disk makes the import all or nothing. It is written first, naming the segment with which
-//! the import begins, and again when all is synced. A start that finds the first note deletes those
+//! A record on disk makes the import all or nothing. It is written first, naming the segment with which
+//! the import begins, and again when all is synced. A start that finds the first record deletes those
 //! segments and begins again; nothing is delivered or accepted in between.
 
 use std::fmt;
@@ -21,7 +21,7 @@ use crate::fault::{Fault, FaultContext};
 use crate::files;
 use crate::text::counted;
 
-const NOTE: &str = "flumen.import";
+const RECORD_FILE: &str = "flumen.import";
 const VERSION: u32 = 1;
 const BYTES_PER_SYNC: usize = 8 << 20;
 
@@ -37,21 +37,22 @@ pub struct ImportRecord {
 
 impl ImportRecord {
     pub fn read(layout: &LogDirectories) -> Result<Self, Fault> {
-        let mut notes = Vec::new();
+        let mut records = Vec::new();
         for path in paths(layout) {
             let Some(bytes) = files::if_present(fs::read(&path)).context("read", path.display())? else {
                 continue;
             };
             // Whatever follows the JSON is ignored. Without any copy, events are imported again.
             let mut values = serde_json::Deserializer::from_slice(&bytes).into_iter::<Self>();
-            let Some(Ok(note)) = values.next() else { continue };
-            if note.version != VERSION {
+            let Some(Ok(record)) = values.next() else { continue };
+            if record.version != VERSION {
                 return Err(Fault::new("read", path.display(), "it needs a newer flumen"));
             }
-            notes.push(note);
+            records.push(record);
         }
         // The copies differ only after a crash between two writes, and then the later one holds.
-        let latest = notes.into_iter().max_by_key(|note| (note.imported_until, note.unfinished_from_segment));
+        let latest =
+            records.into_iter().max_by_key(|record| (record.imported_until, record.unfinished_from_segment));
         Ok(latest.unwrap_or_default())
     }
 
@@ -64,7 +65,7 @@ impl ImportRecord {
 
 /// Beside each of Flume's logs, so that it goes wherever they go.
 fn paths(layout: &LogDirectories) -> impl Iterator<Item = PathBuf> {
-    layout.data.iter().map(|directory| directory.join(NOTE))
+    layout.data.iter().map(|directory| directory.join(RECORD_FILE))
 }
 
 pub struct Imported {
@@ -89,14 +90,14 @@ impl fmt::Display for Imported {
 
 /// Must come before the log is opened.
 pub fn undo_unfinished(layout: &LogDirectories) -> Result<(), Fault> {
-    let note = ImportRecord::read(layout)?;
-    let Some(first) = note.unfinished_from_segment else { return Ok(()) };
+    let record = ImportRecord::read(layout)?;
+    let Some(first) = record.unfinished_from_segment else { return Ok(()) };
     for segment in Log::list(&RealDisk, layout)?.iter().filter(|segment| segment.number >= first) {
         let removed =
             RealDisk.remove(&segment.path).and_then(|()| RealDisk.sync_directory(segment.directory()));
         removed.context("delete", segment.path.display())?;
     }
-    ImportRecord { unfinished_from_segment: None, ..note }.write(layout)
+    ImportRecord { unfinished_from_segment: None, ..record }.write(layout)
 }
 
 /// Needs a log that nothing has been appended to since it was opened. Returns `None` if Flume has no
@@ -108,7 +109,7 @@ pub fn run(
     on_progress: OnProgress,
 ) -> Result<Option<Imported>, Fault> {
     let logs = flume::logs(layout)?;
-    let note = ImportRecord::read(layout)?;
+    let record = ImportRecord::read(layout)?;
     if logs.is_empty() {
         return Ok(None);
     }
@@ -118,17 +119,17 @@ pub fn run(
         let facts = format!("{number} {} {} {}", file.len(), file.mtime(), file.mtime_nsec());
         fingerprint = crc32c::crc32c_append(fingerprint, facts.as_bytes());
     }
-    if fingerprint == note.fingerprint {
+    if fingerprint == record.fingerprint {
         return Ok(Some(Imported { events: None, lost: 0, damage: Vec::new() }));
     }
 
     // Finding the events and copying them count as half of the work each.
     let mut backlog = Backlog::find(layout, &mut |done, total| on_progress(done, total * 2))?;
-    ImportRecord { unfinished_from_segment: Some(log.next_segment()), ..note }.write(layout)?;
+    ImportRecord { unfinished_from_segment: Some(log.next_segment()), ..record }.write(layout)?;
     let first = log.end().position;
     let total = backlog.len();
     let mut unsynced = Vec::<Batch>::new();
-    let copied = backlog.read(note.imported_until, |batch, done| {
+    let copied = backlog.read(record.imported_until, |batch, done| {
         if !batch.is_empty() {
             unsynced.push(batch);
         }
@@ -150,8 +151,8 @@ pub fn run(
         undo_unfinished(layout)?;
         return Err(fault);
     }
-    // One more than before at the least, so that this note outranks the unfinished one.
-    let imported_until = backlog.last_write.max(note.imported_until + 1);
+    // One more than before at the least, so that this record outranks the unfinished one.
+    let imported_until = backlog.last_write.max(record.imported_until + 1);
     ImportRecord { imported_until, fingerprint, ..ImportRecord::default() }.write(layout)?;
     Ok(Some(Imported {
         events: Some(log.end().position - first),

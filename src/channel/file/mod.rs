@@ -20,6 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::log::LogDirectories;
+use self::log::SegmentLimits;
 use self::store::{FileStore, Plan, Spill, Tuning};
 use super::memory::{ByteCapacity, MemoryStore, fit_transaction};
 use super::{ChannelContext, ChannelPlan, Limits, Queue, Store};
@@ -149,8 +150,10 @@ impl OnDisk {
         }
         let tuning = Tuning {
             checkpoint_interval: self.checkpoint_interval.0.max(Duration::from_secs(1)),
-            segment_bytes: MAX_SEGMENT_BYTES.min(self.max_file_size.0 as u64),
-            reserved_bytes: self.minimum_space.max(1 << 20),
+            segments: SegmentLimits {
+                segment_bytes: MAX_SEGMENT_BYTES.min(self.max_file_size.0 as u64),
+                reserved_bytes: self.minimum_space.max(1 << 20),
+            },
             spill: None,
         };
         Ok((layout, tuning))

@@ -63,9 +63,7 @@ impl FieldSettings {
             (for_fields, format.is_some()),
         ];
         for key in uses.into_iter().filter(|(_, is_used)| !is_used).flat_map(|(keys, _)| keys) {
-            if section.text(key).is_some() {
-                section.warn(key, "has no effect with this serializer");
-            }
+            section.warn_if_set(key, "has no effect with this serializer");
         }
         let Some(format) = format else { return Ok((None, Vec::new())) };
         let written = match &self.names {

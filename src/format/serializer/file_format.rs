@@ -71,7 +71,7 @@ impl FileFormat {
     }
 
     /// Whether it writes the time of each event, so that a `timestamp` header must be readable.
-    pub fn has_keys(&self) -> bool {
+    pub fn writes_timestamps(&self) -> bool {
         matches!(self, Self::Sequence(..))
     }
 

@@ -42,16 +42,20 @@ macro_rules! serializer_settings {
         impl $name {
             pub fn check(self, section: &mut Section) -> Checked<FileFormat> {
                 let Self { name, append_newline, codec, block_bytes: Count(block_bytes), schema_url } = self;
-                let (datum, idle): (_, &[_]) = match check_name(section, $key, &name)? {
+                let (datum, unused): (_, &[_]) = match check_name(section, $key, &name)? {
                     name @ (Name::Text | Name::HeaderAndText) => {
-                        warn_of_idle(section, $key, &["compressionCodec", "syncIntervalBytes", "schemaURL"]);
+                        warn_of_unused(
+                            section,
+                            $key,
+                            &["compressionCodec", "syncIntervalBytes", "schemaURL"],
+                        );
                         let with_headers = name == Name::HeaderAndText;
                         return Ok(FileFormat::Text(Text { with_headers, append_newline }));
                     }
                     Name::AvroEvent => (Datum::Event, &["appendNewline", "schemaURL"]),
                     Name::AvroBody => (Datum::Body { schema_url }, &["appendNewline"]),
                 };
-                warn_of_idle(section, $key, idle);
+                warn_of_unused(section, $key, unused);
                 let codec = check_codec(section, concat!($key, ".compressionCodec"), &codec)?;
                 Ok(FileFormat::Avro { datum, codec, block_bytes })
             }
@@ -85,10 +89,8 @@ fn check_codec(section: &mut Section, key: &str, name: &str) -> Checked<Codec> {
     }
 }
 
-fn warn_of_idle(section: &mut Section, key: &str, options: &[&str]) {
+fn warn_of_unused(section: &mut Section, key: &str, options: &[&str]) {
     for option in options.iter().map(|option| format!("{key}.{option}")) {
-        if section.text(&option).is_some() {
-            section.warn(&option, "has no effect with this serializer");
-        }
+        section.warn_if_set(&option, "has no effect with this serializer");
     }
 }

@@ -18,7 +18,7 @@ use crate::wire::datahub::{
 /// Leaves room for what surrounds the records.
 const MAX_RECORDS_BYTES: usize = MAX_REQUEST_BYTES - 100;
 /// A sealed shard is left at once and costs no try, unless it keeps happening.
-const FREE_MOVES: u32 = 3;
+const FREE_REROUTES: u32 = 3;
 
 pub struct Delivery<'a> {
     topic: &'a mut Topic,
@@ -27,38 +27,38 @@ pub struct Delivery<'a> {
     pending: VecDeque<usize>,
     rejected: Vec<Rejection>,
     /// Most records in a request. It shrinks to find a record that spoils a whole request.
-    width: usize,
-    /// How many events have become records at least once, and the first that never has.
+    max_records: usize,
+    /// How many events have become records at least once.
     converted: u64,
-    unseen: usize,
+    /// The first event that never has.
+    first_unconverted: usize,
     has_failed: bool,
-    moves: u32,
+    /// How often records went to a shard that was sealed or gone.
+    reroutes: u32,
 }
 
 impl<'a> Delivery<'a> {
     pub async fn run(topic: &'a mut Topic, batch: &'a Batch) -> Outcome {
         let mut delivery = Self {
-            width: if std::mem::take(&mut topic.is_stalled) { 1 } else { MAX_PUT_RECORDS },
+            max_records: if std::mem::take(&mut topic.is_stalled) { 1 } else { MAX_PUT_RECORDS },
             topic,
             bodies: batch.iter().map(|event| event.body).collect(),
             pending: (0..batch.len()).collect(),
             rejected: Vec::new(),
             converted: 0,
-            unseen: 0,
+            first_unconverted: 0,
             has_failed: false,
-            moves: 0,
+            reroutes: 0,
         };
-        let fault = delivery.persist().await.err();
-        let Self { topic, pending, mut rejected, converted, has_failed, .. } = delivery;
+        let fault = delivery.send_all().await.err();
+        let Self { topic, pending, rejected, converted, has_failed, .. } = delivery;
         let complete = u64::from(!has_failed && fault.is_none() && converted > 0);
         PluginMetrics { attempted: converted, complete, failed: has_failed.into(), empty: 0 }
             .add_to(&topic.probe);
-        rejected.sort_by_key(|rejection| rejection.index);
-        let unsent = pending.into_iter().map(|index| index..index + 1);
-        Outcome { rejected, retry: fault.map(|fault| (unsent.collect(), fault)), durable: None }
+        Outcome::partial(rejected, pending.into_iter(), fault)
     }
 
-    async fn persist(&mut self) -> Result<(), Fault> {
+    async fn send_all(&mut self) -> Result<(), Fault> {
         let plan = self.topic.plan.clone();
         let mut retries = 0..plan.settings.retries;
         while !self.pending.is_empty() {
@@ -82,7 +82,7 @@ impl<'a> Delivery<'a> {
         let failed: Vec<_> = match self.topic.client.put(records, &mapping.schema).await {
             Ok(failed) => failed.into_iter().map(|(place, refusal)| (sent[place], refusal)).collect(),
             Err(Error::Refused(refusal)) if refusal.code == code::MALFORMED_RECORD && sent.len() > 1 => {
-                self.width = sent.len() / 2;
+                self.max_records = sent.len() / 2;
                 self.put_back(sent);
                 return Ok(());
             }
@@ -93,8 +93,8 @@ impl<'a> Delivery<'a> {
                 return Err(self.topic.failed_attempt(&error));
             }
         };
-        self.width = (self.width * 2).min(MAX_PUT_RECORDS);
-        if failed.is_empty() { Ok(()) } else { self.sort_out(failed, &mapping).await }
+        self.max_records = (self.max_records * 2).min(MAX_PUT_RECORDS);
+        if failed.is_empty() { Ok(()) } else { self.handle_refusals(failed, &mapping).await }
     }
 
     /// Converts pending events until a request is full. Gives their indexes and their records.
@@ -103,7 +103,7 @@ impl<'a> Delivery<'a> {
         mapping: &RecordMapping,
         shard: ShardId,
     ) -> Result<(Vec<usize>, Vec<Record>), FailedAttempt> {
-        let upcoming = self.pending.iter().take(self.width);
+        let upcoming = self.pending.iter().take(self.max_records);
         let count = upcoming.len();
         let bytes: usize = upcoming.map(|&index| self.bodies[index].len() + 4 * mapping.schema.width()).sum();
         let mut row = RowBuilder::with_capacity(bytes.min(MAX_RECORDS_BYTES));
@@ -111,15 +111,15 @@ impl<'a> Delivery<'a> {
         let mut records = Vec::with_capacity(count);
         let mut room = MAX_RECORDS_BYTES;
         let shard = shard.to_string();
-        while let Some(&index) = self.pending.front().filter(|_| records.len() < self.width) {
+        while let Some(&index) = self.pending.front().filter(|_| records.len() < self.max_records) {
             match self.convert(mapping, index, &mut row) {
                 Ok((_, size)) if size > room => break,
                 Ok((record, size)) => {
                     room -= size;
                     indexes.push(index);
                     records.push(Record { shard_id: Some(shard.clone()), ..record });
-                    self.converted += u64::from(index >= self.unseen);
-                    self.unseen = self.unseen.max(index + 1);
+                    self.converted += u64::from(index >= self.first_unconverted);
+                    self.first_unconverted = self.first_unconverted.max(index + 1);
                 }
                 // The rows before the one that the sink stalls on go out first.
                 Err(_) if !self.topic.plan.settings.skips_dirty && !records.is_empty() => break,
@@ -137,19 +137,18 @@ impl<'a> Delivery<'a> {
         row: &mut RowBuilder,
     ) -> Result<(Record, usize), Rejection> {
         let record = mapping.record(&self.topic.plan, self.bodies[index], row)?;
-        match self.topic.client.size_in_put(&record, &mapping.schema) {
-            size @ ..=MAX_RECORDS_BYTES => Ok((record, size)),
-            size => Err(Rejection::new(
-                index,
-                format!(
-                    "a record of {size} bytes is past DataHub's limit of {MAX_REQUEST_BYTES} for a request"
-                ),
-            )),
+        let size = self.topic.client.size_in_put(&record, &mapping.schema);
+        if size > MAX_RECORDS_BYTES {
+            let reason = format!(
+                "a record of {size} bytes is past DataHub's limit of {MAX_REQUEST_BYTES} for a request"
+            );
+            return Err(Rejection::new(index, reason));
         }
+        Ok((record, size))
     }
 
     /// Decides about the records that the service did not store.
-    async fn sort_out(
+    async fn handle_refusals(
         &mut self,
         failed: Vec<(usize, Refusal)>,
         mapping: &Arc<RecordMapping>,
@@ -175,9 +174,10 @@ impl<'a> Delivery<'a> {
         }
         if others.iter().any(|(_, refusal)| is_misrouted(refusal)) {
             self.topic.invalidate();
-            self.moves += 1;
+            self.reroutes += 1;
         }
-        match others.into_iter().find(|(_, refusal)| !is_misrouted(refusal) || self.moves > FREE_MOVES) {
+        match others.into_iter().find(|(_, refusal)| !is_misrouted(refusal) || self.reroutes > FREE_REROUTES)
+        {
             Some((_, refusal)) => Err(self.topic.failed_attempt(&Error::Refused(refusal))),
             None => Ok(()),
         }

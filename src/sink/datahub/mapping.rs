@@ -66,7 +66,7 @@ impl RecordMapping {
             row.push(Some(body));
             return Ok(row.finish());
         };
-        let of_row = |reason| Rejection { reason, ..Rejection::default() };
+        let of_row = |reason| Rejection::new(0, reason);
         let text = row_text(body, plan.settings.fields.charset).map_err(of_row)?;
         let null_word = unquote_setting(&plan.settings.null_value);
         let written = parser.parse(&text).map_err(of_row).and_then(|fields| {

@@ -82,10 +82,11 @@ impl Sink for DatahubSink {
     /// Never resolves. It runs while the sink waits for a batch, which is where the plug-in counts
     /// each timeout as an empty one.
     async fn expired(&mut self) {
-        let (probe, timeout) = {
-            let topic = self.topic.lock().await;
-            (topic.probe.clone(), topic.plan.settings.batch_timeout.0.max(Duration::from_secs(1)))
-        };
+        // The lock keeps the time that a batch is in flight from being counted.
+        let topic = self.topic.lock().await;
+        let probe = topic.probe.clone();
+        let timeout = topic.plan.settings.batch_timeout.0.max(Duration::from_secs(1));
+        drop(topic);
         loop {
             tokio::time::sleep(timeout).await;
             PluginMetrics { empty: 1, ..PluginMetrics::default() }.add_to(&probe);

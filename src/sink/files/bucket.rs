@@ -20,6 +20,7 @@ use crate::event::Event;
 use crate::fault::Fault;
 use crate::files::if_present;
 use crate::format::{SchemaSource, Serializer};
+use crate::sink::count_connection;
 use crate::text::{self, counted};
 
 thread_local! {
@@ -189,10 +190,7 @@ impl Bucket {
                 OpenFile::in_use(context, pattern, &partition.path, number)
             }
         };
-        context.shared.probe.count(|counters| match created {
-            Ok(_) => counters.connections_opened += 1,
-            Err(_) => counters.connections_failed += 1,
-        });
+        count_connection(&context.shared.probe, &created);
         let file = created?;
         if file.output.local().is_some() {
             context.syncer.named(&file.path);

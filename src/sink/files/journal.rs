@@ -4,13 +4,13 @@
 //! processes can share a journal.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::files::if_present;
+use crate::files::{if_present, parse_versioned, safe_name};
 
 const VERSION: u32 = 1;
 const EXTENSION: &str = "json";
@@ -61,8 +61,7 @@ pub struct Entry {
 
 impl OpenFileJournal {
     pub fn new(state_dir: &Path, sink: &str) -> Self {
-        let name = sink.replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
-        Self { directory: state_dir.join("open-files").join(name) }
+        Self { directory: state_dir.join("open-files").join(safe_name(sink)) }
     }
 
     pub fn add(&self, record: OpenFileRecord) -> io::Result<Entry> {
@@ -93,7 +92,7 @@ impl OpenFileJournal {
 impl Entry {
     /// Returns `None` if someone is working on it, or has finished it.
     pub fn adopt(path: &Path) -> io::Result<Option<Self>> {
-        let Some(mut file) = if_present(File::open(path))? else { return Ok(None) };
+        let Some(file) = if_present(File::open(path))? else { return Ok(None) };
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => return Ok(None),
             locked => locked?,
@@ -101,9 +100,7 @@ impl Entry {
         if file.metadata()?.nlink() == 0 {
             return Ok(None);
         }
-        let mut text = String::new();
-        file.read_to_string(&mut text)?;
-        let record = crate::files::parse_versioned(text.as_bytes(), VERSION)??;
+        let record = parse_versioned(io::read_to_string(&file)?.as_bytes(), VERSION)??;
         Ok(Some(Self { record, path: path.to_owned(), file }))
     }
 

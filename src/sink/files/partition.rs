@@ -108,8 +108,9 @@ pub fn split<'a>(
 impl<'a> Router<'a, '_> {
     fn route(&mut self, headers: &'a Headers, last: Option<Route>) -> Result<Route<'a>, Rejection> {
         let format = &self.shared.plan.format;
-        let because = |reason: &str| Rejection { reason: reason.to_owned(), ..Rejection::default() };
-        let needs_stamp = format.has_keys() || self.pattern.is_some_and(PathPattern::needs_timestamp_header);
+        let because = |reason: &str| Rejection::new(0, reason.to_owned());
+        let needs_stamp =
+            format.writes_timestamps() || self.pattern.is_some_and(PathPattern::needs_timestamp_header);
         let stamp = if needs_stamp { time_of(headers) } else { Ok(None) };
         let stamp = stamp.map_err(|reason| Rejection {
             field: Some(TIMESTAMP_HEADER.into()),

@@ -14,15 +14,15 @@ use super::file_system::{FileSystem, Scheme};
 use super::journal::{Entry, OpenFileRecord};
 use super::plan::{Naming, Shared};
 use crate::fault::Fault;
-use crate::files::sync_directory_if_possible;
-use crate::files::{if_present, parent};
+use crate::files::{if_present, parent, sync_directory_if_possible};
 use crate::retry::Backoff;
 use crate::text;
 
 /// Asking again too soon makes an older NameNode begin the recovery anew, so the delay doubles.
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 
-/// The thread ends once every clone is dropped.
+/// The thread ends once every clone is dropped. A message wakes it, and may bring
+/// a sender that it drops once it has tried every leftover.
 #[derive(Clone)]
 pub struct Recovery(SyncSender<Option<oneshot::Sender<()>>>);
 
@@ -69,9 +69,8 @@ impl RecoveryWorker {
         let mut waiting = None;
         loop {
             let next = self.unfinished.values().filter_map(|tries| tries.next).min();
-            match inbox
-                .recv_timeout(next.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now())))
-            {
+            let wait = next.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
+            match inbox.recv_timeout(wait) {
                 Ok(call) => {
                     waiting = call.or(waiting);
                     // Whoever calls has reached the file system, or has something new.
@@ -83,14 +82,14 @@ impl RecoveryWorker {
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
-            self.make_round();
+            self.finish_leftovers();
             if self.unfinished.values().all(|tries| tries.failing_since.is_some()) {
                 waiting = None;
             }
         }
     }
 
-    fn make_round(&mut self) {
+    fn finish_leftovers(&mut self) {
         let paths = self.shared.journal.list().unwrap_or_else(|error| {
             self.shared.probe.incident(Fault::io("look for", "open files", &error));
             Vec::new()
@@ -143,14 +142,10 @@ impl RecoveryWorker {
         let (scheme, _) = Scheme::split(&record.file_system).map_err(io::Error::other)?;
         let file_system = self.shared.file_systems.get(&scheme)?;
         let Some(length) = file_system.take_over(&record.in_use)? else { return Ok(false) };
+        let has_trailer = length == record.written + record.trailer.len() as u64;
         let remark = match record.whole_length(length) {
             Some(0) => return file_system.delete(&record.in_use).map(|()| true),
-            Some(whole)
-                if length == record.written + record.trailer.len() as u64
-                    || (whole == length && record.trailer.is_empty()) =>
-            {
-                String::new()
-            }
+            Some(whole) if has_trailer || (whole == length && record.trailer.is_empty()) => String::new(),
             Some(whole) => {
                 file_system.cut(&record.in_use, whole, &record.trailer)?;
                 format!(", less {} that had not been acknowledged", text::bytes(length - whole))

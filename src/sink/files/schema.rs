@@ -17,7 +17,7 @@ const MAX_SCHEMA_BYTES: usize = 4 << 20;
 
 pub enum Failure {
     /// The events that name this schema are at fault, for this reason.
-    OfEvents(String),
+    Rejected(String),
     /// Trying again may help.
     Fault(io::Error),
 }
@@ -33,14 +33,14 @@ pub fn load(source: &SchemaSource, file_systems: &FileSystems) -> Result<String,
     let (SchemaSource::UrlInHeader(url) | SchemaSource::UrlInSettings(url)) = source else {
         let SchemaSource::Literal(text) = source else { unreachable!("the others have a URL") };
         return checked(text.as_bytes())
-            .map_err(|error| Failure::OfEvents(format!("the header flume.avro.schema.literal: {error}")));
+            .map_err(|error| Failure::Rejected(format!("the header flume.avro.schema.literal: {error}")));
     };
     fetch(url, file_systems).and_then(|bytes| checked(&bytes)).map_err(|error| {
         let without_secrets = Url::parse(url).map_or_else(|_| url.clone(), |url| url.to_string());
         let text = format!("the schema {}: {error}", excerpt(&without_secrets));
         let is_final = matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidInput);
         match source {
-            SchemaSource::UrlInHeader(_) if is_final => Failure::OfEvents(text),
+            SchemaSource::UrlInHeader(_) if is_final => Failure::Rejected(text),
             _ => Failure::Fault(io::Error::new(error.kind(), text)),
         }
     })

@@ -170,8 +170,9 @@ impl Writer {
     fn close_files(&self, mut buckets: Vec<Bucket>, reason: impl Fn(&Bucket) -> &'static str + Sync) {
         let Some(context) = self.context() else { return };
         while !buckets.is_empty() {
-            let some = buckets.split_off(buckets.len().saturating_sub(self.shared.plan.limits.files_at_once));
-            let results = side_by_side(some, |bucket| {
+            let chunk =
+                buckets.split_off(buckets.len().saturating_sub(self.shared.plan.limits.files_at_once));
+            let results = in_parallel(chunk, |bucket| {
                 let reason = reason(&bucket);
                 bucket.close(context, reason)
             });
@@ -227,13 +228,9 @@ impl Writer {
             let own = rejected.drain(..rejected.partition_point(|one| one.index < end));
             let rejected: Vec<_> = own.map(|one| Rejection { index: one.index - start, ..one }).collect();
             let own = unwritten.drain(..unwritten.partition_point(|index| *index < end));
-            let retry: Vec<_> = own.map(|index| index - start..index - start + 1).collect();
-            let is_unsynced = awaits_sync && rejected.len() + retry.len() < batch.len();
-            let _ = reply.send(Outcome {
-                rejected,
-                retry: self.fault.clone().filter(|_| !retry.is_empty()).map(|fault| (retry, fault)),
-                durable: is_unsynced.then(|| self.syncer.durable()),
-            });
+            let is_unsynced = awaits_sync && rejected.len() + own.len() < batch.len();
+            let outcome = Outcome::partial(rejected, own.map(|index| index - start), self.fault.clone());
+            let _ = reply.send(Outcome { durable: is_unsynced.then(|| self.syncer.durable()), ..outcome });
             start = end;
         }
     }
@@ -246,30 +243,28 @@ impl Writer {
         is_cancelled: impl Fn() -> bool + Sync,
     ) -> Vec<usize> {
         let mut unwritten = Vec::new();
-        for some in partitions.chunks(self.shared.plan.limits.files_at_once) {
+        for chunk in partitions.chunks(self.shared.plan.limits.files_at_once) {
             if self.fault.is_some() {
-                unwritten.extend(some.iter().flat_map(Partition::indexes));
+                unwritten.extend(chunk.iter().flat_map(Partition::indexes));
                 continue;
             }
             let open =
-                some.iter().map(|partition| (self.buckets.remove(&partition.path), partition)).collect();
-            self.make_room(some.len());
+                chunk.iter().map(|partition| (self.buckets.remove(&partition.path), partition)).collect();
+            self.make_room(chunk.len());
             let context = self.context().expect("the writer is open");
-            let results = side_by_side(open, |(mut open, partition)| {
+            let results = in_parallel(open, |(mut open, partition)| {
                 let result = bucket::write(context, &mut open, partition, &is_cancelled);
                 (open, result)
             });
-            for (partition, (open, result)) in some.iter().zip(results) {
+            for (partition, (open, result)) in chunk.iter().zip(results) {
                 if let Some(bucket) = open {
                     self.buckets.insert(partition.path.clone(), bucket);
                 }
                 let Err(PartialWrite { delivered, failure }) = result else { continue };
                 let rest = partition.indexes().skip(delivered);
                 match failure {
-                    Failure::OfEvents(reason) => {
-                        let reject =
-                            |index| Rejection { index, reason: reason.clone(), ..Rejection::default() };
-                        rejected.extend(rest.map(reject));
+                    Failure::Rejected(reason) => {
+                        rejected.extend(rest.map(|index| Rejection::new(index, reason.clone())));
                     }
                     Failure::Fault(error) => {
                         unwritten.extend(rest);
@@ -305,7 +300,7 @@ impl Writer {
 }
 
 /// Works on the first item here, and on each other on a thread of its own.
-fn side_by_side<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+fn in_parallel<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
     thread::scope(|scope| {
         let mut items = items.into_iter();
         let work = &work;

@@ -66,8 +66,7 @@ pub struct Plan {
 fn check(section: &mut Section) -> Checked<Arc<Sinks>> {
     let settings: OceanBase = section.read()?;
     let endpoints = endpoints(section, &settings);
-    let mapping = mapping(section, &settings);
-    let mapping = mapping?;
+    let mapping = mapping(section, &settings)?;
     let tls = settings.tls.check(section);
     let plan = |endpoint| -> Arc<dyn SinkPlan> {
         let user = settings.user.clone();
@@ -107,9 +106,9 @@ fn endpoints(section: &mut Section, settings: &OceanBase) -> Checked<Vec<Endpoin
 
 fn mapping(section: &mut Section, settings: &OceanBase) -> Checked<ColumnMapping> {
     let (parser, names) = settings.fields.check(section, settings.format, &["nullValue"])?;
-    let own = |written: &Option<String>, guides: &str| match written {
+    let own = |written: &Option<String>, default: &str| match written {
         Some(name) => unquote_setting(name).to_owned(),
-        None if parser.is_none() => guides.to_owned(),
+        None if parser.is_none() => default.to_owned(),
         None => String::new(),
     };
     let fields = names

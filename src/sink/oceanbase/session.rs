@@ -12,7 +12,7 @@ use mysql_async::{Conn, Error, from_row_opt};
 use super::plan::Plan;
 use crate::event::Batch;
 use crate::fault::Fault;
-use crate::sink::{Outcome, Rejection, SinkPlan};
+use crate::sink::{Outcome, Rejection, SinkPlan, count_connection};
 use crate::status::Probe;
 use crate::text;
 use crate::wire::mysql::{blames_a_row, fault, is_connection_lost, put_literal, quote};
@@ -30,7 +30,7 @@ pub struct Session {
     /// `max_allowed_packet`.
     packet_bytes: usize,
     /// One, for a table that keeps the first rows of a statement that fails.
-    most_rows: usize,
+    max_rows: usize,
 }
 
 /// An event that is to be inserted.
@@ -52,13 +52,9 @@ impl Session {
         } else {
             String::new()
         };
-        let connected = plan
-            .server
-            .connect()
-            .await
-            .inspect_err(|_| probe.count(|counters| counters.connections_failed += 1));
+        let connected = plan.server.connect().await;
+        count_connection(&probe, &connected);
         let connection = connected.map_err(|fault| Fault { target: plan.target(), ..fault })?;
-        probe.count(|counters| counters.connections_opened += 1);
         let mut session = Self {
             plan,
             probe,
@@ -66,7 +62,7 @@ impl Session {
             head: format!("{into} VALUES "),
             tail,
             packet_bytes: 0,
-            most_rows: usize::MAX,
+            max_rows: usize::MAX,
         };
         let no_row = format!(
             "{into} SELECT {} FROM DUAL WHERE 1=0{}",
@@ -92,7 +88,7 @@ impl Session {
         self.connection.query_drop(set).await?;
         self.connection.query_drop(no_row).await?;
         if !version.contains("OceanBase") && !self.is_transactional().await {
-            self.most_rows = 1;
+            self.max_rows = 1;
             self.probe.warn("inserts rows one by one, because the table's engine has no transactions");
         }
         Ok(())
@@ -100,14 +96,12 @@ impl Session {
 
     async fn is_transactional(&mut self) -> bool {
         let Plan { table, server, .. } = &*self.plan;
+        let database = table.database.as_ref().or(server.database.as_ref());
         let mut query =
             b"SELECT 'no' FROM information_schema.tables JOIN information_schema.engines USING (engine) \
                           WHERE transactions = 'NO' AND table_schema = "
                 .to_vec();
-        put_literal(
-            &mut query,
-            table.database.as_ref().or(server.database.as_ref()).map_or(b"", String::as_bytes),
-        );
+        put_literal(&mut query, database.map_or(b"", String::as_bytes));
         query.extend_from_slice(b" AND table_name = ");
         put_literal(&mut query, table.table.as_bytes());
         !matches!(self.connection.query_first::<mysql_async::Row, _>(query).await, Ok(Some(_)))
@@ -118,26 +112,26 @@ impl Session {
     }
 
     pub async fn insert(&mut self, batch: &Batch) -> Outcome {
-        let (text, rows, mut rejected) = self.lay_out(batch);
-        let mut left = &rows[..];
-        let mut width = self.most_rows;
+        let (text, rows, mut rejected) = self.encode_rows(batch);
+        let mut unsent = &rows[..];
+        let mut rows_per_statement = self.max_rows;
         let mut may_reconnect = true;
         let mut failure = None;
-        while let (Some(first), None) = (left.first(), &failure) {
+        while let (Some(first), None) = (unsent.first(), &failure) {
             let fits = |row: &&Row| row.span.end - first.span.start <= self.room();
-            let count = left.iter().take(width).take_while(fits).count().max(1);
-            let values = &text[first.span.start..left[count - 1].span.end];
+            let count = unsent.iter().take(rows_per_statement).take_while(fits).count().max(1);
+            let values = &text[first.span.start..unsent[count - 1].span.end];
             let statement = [self.head.as_bytes(), values, self.tail.as_bytes()].concat();
             let inserted = self.connection.query_drop(statement).await;
             match inserted.as_ref().map_err(|error| (error, blames_a_row(error))) {
                 Ok(()) => {
-                    left = &left[count..];
-                    width = width.saturating_mul(2).min(self.most_rows);
+                    unsent = &unsent[count..];
+                    rows_per_statement = rows_per_statement.saturating_mul(2).min(self.max_rows);
                 }
-                Err((_, Some(_))) if count > 1 => width = count / 2,
+                Err((_, Some(_))) if count > 1 => rows_per_statement = count / 2,
                 Err((_, Some(refusal))) => {
                     rejected.push(self.rejection(first.index, &refusal.message, refusal.code));
-                    left = &left[1..];
+                    unsent = &unsent[1..];
                 }
                 // A server drops a connection that has been idle, which only the next statement finds out.
                 Err((error, None)) if may_reconnect && is_connection_lost(error) => {
@@ -150,9 +144,7 @@ impl Session {
             }
             may_reconnect = false;
         }
-        rejected.sort_by_key(|rejection| rejection.index);
-        let unsent = left.iter().map(|row| row.index..row.index + 1);
-        Outcome { rejected, retry: failure.map(|fault| (unsent.collect(), fault)), durable: None }
+        Outcome::partial(rejected, unsent.iter().map(|row| row.index), failure)
     }
 
     /// For the rows of one statement.
@@ -161,9 +153,9 @@ impl Session {
     }
 
     /// The rows of a batch with commas between them, where each lies, and the events that make none.
-    fn lay_out(&self, batch: &Batch) -> (Vec<u8>, Vec<Row>, Vec<Rejection>) {
+    fn encode_rows(&self, batch: &Batch) -> (Vec<u8>, Vec<Row>, Vec<Rejection>) {
         let mapping = &self.plan.mapping;
-        let clock = self.plan.mapping.clock();
+        let clock = mapping.clock();
         let mut text = Vec::with_capacity(batch.weight() * 2);
         let mut rows = Vec::with_capacity(batch.len());
         let mut rejected = Vec::new();
@@ -176,8 +168,8 @@ impl Session {
                     continue;
                 }
                 Ok(()) => {
-                    let [size, limit] =
-                        [text.len() - start, self.packet_bytes].map(|bytes| text::bytes(bytes as u64));
+                    let size = text::bytes((text.len() - start) as u64);
+                    let limit = text::bytes(self.packet_bytes as u64);
                     format!("a row of {size} does not fit the server's max_allowed_packet of {limit}")
                 }
                 Err(reason) => reason,

@@ -12,7 +12,7 @@ pub use plan::{AVRO, THRIFT, check_client};
 use tokio::time::Instant;
 
 use self::host::HostPlan;
-use super::{Deadlines, Outcome, Rejection, Sink, SinkContext, SinkPlan};
+use super::{Deadlines, Outcome, Rejection, Sink, SinkContext, SinkPlan, count_connection};
 use crate::channel::BatchLimits;
 use crate::event::Batch;
 use crate::fault::{Fault, FaultContext, FaultKind};
@@ -82,10 +82,7 @@ impl Sink for RpcSink {
         }
         self.close().await;
         let connected = self.plan.connect().await;
-        self.probe.count(|counters| match connected {
-            Ok(_) => counters.connections_opened += 1,
-            Err(_) => counters.connections_failed += 1,
-        });
+        count_connection(&self.probe, &connected);
         self.connection = Some(connected?);
         self.connected_at = Instant::now();
         self.probe.inform(&format!("connected to {}", self.plan.endpoint));

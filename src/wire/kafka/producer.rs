@@ -2,7 +2,7 @@
 //!
 //! A broker refuses a record batch as a whole, for one record that is too large or invalid. The
 //! records of such a batch go out again through a second client that sends each alone, so that only
-//! the guilty are rejected.
+//! those at fault are rejected.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -68,7 +68,8 @@ impl Producer {
             shared.client.send(&shared.encoder, batch.iter().enumerate(), batch.len());
         async move {
             let mut failures = reports.await;
-            let (mut fault, mut warning) = (None, None);
+            let mut fault = None;
+            let mut warning = None;
             if failures.iter().any(|(_, error)| fails_whole_batch(error)) {
                 match shared.send_one_by_one(&batch, &mut failures).await {
                     Ok(found) => warning = found,

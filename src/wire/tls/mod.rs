@@ -78,8 +78,8 @@ impl Tls {
     pub async fn accept(self: &Arc<Self>, stream: Stream) -> io::Result<Stream> {
         let mut stream =
             SslStream::new(Ssl::new(&*self.context().await.map_err(io::Error::other)?)?, stream)?;
-        let shaken = Pin::new(&mut stream).accept().await;
-        shaken.map_err(|error| explain(&error, stream.ssl().verify_result()))?;
+        let handshake = Pin::new(&mut stream).accept().await;
+        handshake.map_err(|error| explain(&error, stream.ssl().verify_result()))?;
         Ok(Box::new(stream))
     }
 
@@ -97,8 +97,8 @@ impl Tls {
             Err(_) => ssl.param_mut().set_host(host)?,
         }
         let mut stream = SslStream::new(ssl, stream)?;
-        let shaken = Pin::new(&mut stream).connect().await;
-        shaken.map_err(|error| explain(&error, stream.ssl().verify_result()))?;
+        let handshake = Pin::new(&mut stream).connect().await;
+        handshake.map_err(|error| explain(&error, stream.ssl().verify_result()))?;
         Ok(Box::new(stream))
     }
 

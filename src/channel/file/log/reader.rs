@@ -94,21 +94,19 @@ impl Reader {
 
     /// `None` once it has caught up. After an error the call can be repeated.
     pub fn next(&mut self, log: &Log) -> Result<Option<Read>, Fault> {
-        let Some(segment_range) = self.segment_range(&log.state.lock()) else { return Ok(None) };
-        let read = match &segment_range.segment {
-            Some(segment) => {
-                self.read_in(log, segment, &segment_range).context("read", segment.path.display())?
-            }
-            None => self.pass_damage(log, log.layout.data[0].clone(), 0..0, segment_range.end),
+        let Some(range) = self.current_range(&log.state.lock()) else { return Ok(None) };
+        let read = match &range.segment {
+            Some(segment) => self.read_in(log, segment, &range).context("read", segment.path.display())?,
+            None => self.pass_damage(log, log.layout.data[0].clone(), 0..0, range.end),
         };
         // A handle on a segment that is then deleted would hold on to its space.
-        if self.at.position >= segment_range.end {
+        if self.at.position >= range.end {
             self.open = None;
         }
         Ok(Some(read))
     }
 
-    fn segment_range(&mut self, State { segments, checkpoint }: &State) -> Option<SegmentRange> {
+    fn current_range(&mut self, State { segments, checkpoint }: &State) -> Option<SegmentRange> {
         let synced = checkpoint.synced;
         let wanted = checkpoint.settled.gaps(&(self.at.position..synced.position)).next()?;
         self.at.position = wanted.start;
@@ -124,26 +122,26 @@ impl Reader {
         })
     }
 
-    fn read_in(&mut self, log: &Log, segment: &Segment, segment_range: &SegmentRange) -> io::Result<Read> {
+    fn read_in(&mut self, log: &Log, segment: &Segment, range: &SegmentRange) -> io::Result<Read> {
         if self.at.segment != segment.number {
             self.at.segment = segment.number;
             self.at.offset = segment::HEADER_BYTES;
         }
         if self.open.as_ref().is_none_or(|(number, _)| *number != segment.number) {
             let Some(file) = files::if_present(log.disk.open(&segment.path, false))? else {
-                return Ok(self.pass_damage(log, segment.path.clone(), 0..0, segment_range.end));
+                return Ok(self.pass_damage(log, segment.path.clone(), 0..0, range.end));
             };
             segment::check_version(&*file)?;
             self.open = Some((segment.number, file));
         }
         let file = &*self.open.as_ref().expect("opened above").1;
-        let limit = file.len()?.min(segment_range.limit.unwrap_or(u64::MAX));
+        let limit = file.len()?.min(range.limit.unwrap_or(u64::MAX));
 
         // Looks for the next intact record that ends after our position.
         let (position, mut from) = (self.at.position, self.at.offset);
         let found = loop {
             let record = Record::find(file, segment.log_id, from, limit)?
-                .filter(|record| record.positions.end <= segment_range.end);
+                .filter(|record| record.positions.end <= range.end);
             let Some(record) = record else { break None };
             if record.positions.end <= position {
                 from = record.bytes.end;
@@ -156,14 +154,14 @@ impl Reader {
         };
         let (damage_end, next_position) = found
             .as_ref()
-            .map_or((limit, segment_range.end), |(record, _)| (record.bytes.start, record.positions.start));
+            .map_or((limit, range.end), |(record, _)| (record.bytes.start, record.positions.start));
         let Some((record, mut batch)) = found.filter(|_| next_position <= position) else {
             let bytes = self.at.offset..damage_end.max(self.at.offset);
             return Ok(self.pass_damage(log, segment.path.clone(), bytes, next_position));
         };
 
         batch.split_front((position - record.positions.start) as usize);
-        self.at.position = record.positions.end.min(segment_range.wanted.end);
+        self.at.position = record.positions.end.min(range.wanted.end);
         // A record with a settled stretch in its middle is read once for each part.
         self.at.offset =
             if self.at.position == record.positions.end { record.bytes.end } else { record.bytes.start };

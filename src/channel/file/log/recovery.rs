@@ -39,7 +39,7 @@ impl Log {
         let segments = Self::list(&*disk, &layout)?;
         let mut findings = Findings::default();
         let saved = read_checkpoints(&*disk, &layout, segments.first(), &mut findings)?;
-        let is_informed = saved.is_some();
+        let has_checkpoint = saved.is_some();
         let mut checkpoint = saved.unwrap_or_else(|| {
             let log_id = segments.first().map_or_else(|| fastrand::u32(..), |first| first.log_id);
             let deleted = segments.first().map(|first| 0..first.first).filter(|range| !range.is_empty());
@@ -51,8 +51,8 @@ impl Log {
             checkpoint.settled.remove(range);
         }
         if let Some(last) = segments.last().filter(|last| last.number >= checkpoint.synced.segment) {
-            findings.torn_tail =
-                scan_tail(&*disk, last, &mut checkpoint, is_informed).context("read", last.path.display())?;
+            findings.torn_tail = scan_tail(&*disk, last, &mut checkpoint, has_checkpoint)
+                .context("read", last.path.display())?;
         }
         let appender = Appender { next_number: checkpoint.synced.segment + 1, ..Appender::default() };
         let state = Mutex::new(State { segments, checkpoint });
@@ -72,7 +72,7 @@ impl Log {
             {
                 findings.torn_tail = None;
             }
-            let secure = || {
+            let repair = || {
                 let file = log.disk.open(&last.path, true)?;
                 if let Some(tail) = &findings.torn_tail {
                     file.set_len(tail.bytes.start)?;
@@ -81,7 +81,7 @@ impl Log {
                 file.sync()?;
                 log.disk.sync_directory(last.directory())
             };
-            secure().context("write to", last.path.display())?;
+            repair().context("write to", last.path.display())?;
         }
         // So that what was learnt here need not be guessed after the next crash. A full disk must not
         // keep the log from opening and draining, and a lasting failure is raised at the next save.
@@ -124,7 +124,7 @@ fn scan_tail(
     disk: &dyn Disk,
     last: &Segment,
     checkpoint: &mut Checkpoint,
-    is_informed: bool,
+    has_checkpoint: bool,
 ) -> io::Result<Option<Damage>> {
     let file = disk.open(&last.path, false)?;
     segment::check_version(&*file)?;
@@ -148,12 +148,12 @@ fn scan_tail(
             end.offset = end.offset.max(record.bytes.end);
             continue;
         }
-        if is_informed && !is_intact {
+        if has_checkpoint && !is_intact {
             continue;
         }
         // Past what was synced, a gap or a damaged record is a write that a crash cut off, and nobody was told
         // of it. With no checkpoint that cannot be known, and the reader will count it as lost.
-        if is_informed && record.positions.start > end.position {
+        if has_checkpoint && record.positions.start > end.position {
             checkpoint.settled.insert(end.position..record.positions.start);
         }
         end.position = record.positions.end;

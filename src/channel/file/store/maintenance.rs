@@ -36,7 +36,7 @@ fn report(result: Result<(), Fault>, fault: &FaultHandle, backoff: &mut Backoff)
 }
 
 pub fn run(shared: &Shared, log: &Log) {
-    let mut maintenance = Maintenance { shared, log, unkept: None };
+    let mut damage = None;
     let read_fault = shared.probe.fault_handle();
     let save_fault = shared.probe.fault_handle();
     let mut read_backoff = Backoff::default();
@@ -71,7 +71,7 @@ pub fn run(shared: &Shared, log: &Log) {
         drop(inbox);
 
         if refill.fires(now) || (wants_refill && refill.0.is_none()) {
-            refill.0 = report(maintenance.refill(), &read_fault, &mut read_backoff);
+            refill.0 = report(refill_queue(shared, log, &mut damage), &read_fault, &mut read_backoff);
             if read_fault.is_raised() {
                 shared.probe.count(|counters| counters.take_errors += 1);
             }
@@ -95,35 +95,27 @@ pub fn run(shared: &Shared, log: &Log) {
     }
 }
 
-struct Maintenance<'a> {
-    shared: &'a Shared,
-    log: &'a Log,
-    /// Damage that was found, and could not yet be copied aside.
-    unkept: Option<Damage>,
-}
-
-impl Maintenance<'_> {
-    fn refill(&mut self) -> Result<(), Fault> {
-        let Shared { queue, probe, reader, inbox, .. } = self.shared;
-        let mut reader = reader.lock();
-        loop {
-            if let Some(damage) = &mut self.unkept {
-                self.log.keep_aside(damage)?;
-                queue.lose(damage.lost);
-                tracing::error!("{probe} {damage}");
-                self.unkept = None;
-                inbox.lock().has_new_progress = true;
-            }
-            // Only what the accounts know of is read: the writer may have synced more, and not yet told them.
-            let (ready_bytes, unpublished) = queue.supply();
-            if ready_bytes >= WINDOW_BYTES || unpublished == 0 {
-                return Ok(());
-            }
-            match reader.next(self.log)? {
-                Some(Read::Events { position, batch, time }) => queue.publish(position, batch, time),
-                Some(Read::Damage(damage)) => self.unkept = Some(damage),
-                None => return Ok(()),
-            }
+/// Reads the backlog into the queue. `damage` holds any that was found and could not yet be copied aside.
+fn refill_queue(shared: &Shared, log: &Log, damage: &mut Option<Damage>) -> Result<(), Fault> {
+    let Shared { queue, probe, reader, inbox, .. } = shared;
+    let mut reader = reader.lock();
+    loop {
+        if let Some(found) = damage {
+            log.keep_aside(found)?;
+            queue.lose(found.lost);
+            tracing::error!("{probe} {found}");
+            *damage = None;
+            inbox.lock().has_new_progress = true;
+        }
+        // Only what the accounts know of is read: the writer may have synced more, and not yet told them.
+        let (ready_bytes, unpublished) = queue.supply();
+        if ready_bytes >= WINDOW_BYTES || unpublished == 0 {
+            return Ok(());
+        }
+        match reader.next(log)? {
+            Some(Read::Events { position, batch, time }) => queue.publish(position, batch, time),
+            Some(Read::Damage(found)) => *damage = Some(found),
+            None => return Ok(()),
         }
     }
 }

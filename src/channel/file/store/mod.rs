@@ -102,7 +102,8 @@ impl Store for FileStore {
     }
 
     fn describe(&self, status: &mut ChannelStatus) {
-        let Tuning { reserved_bytes, spill, .. } = self.shared.inbox.lock().tuning;
+        let Tuning { segments, spill, .. } = self.shared.inbox.lock().tuning;
+        let reserved_bytes = segments.reserved_bytes;
         status.synced = spill.is_none();
         let disk =
             |path: &std::path::PathBuf| DiskStatus { path: path.clone(), free_bytes: None, reserved_bytes };

@@ -46,7 +46,7 @@ fn try_open(shared: &Shared) -> Result<(Log, Locks), Fault> {
         probe.warn(&tail.to_string());
     }
 
-    let limits = shared.inbox.lock().tuning.segment_limits();
+    let limits = shared.inbox.lock().tuning.segments;
     let mut reported = None::<Instant>;
     let imported = import::run(&log, layout, limits, &mut |done, total| {
         if reported.is_none_or(|at| at.elapsed() >= PROGRESS_INTERVAL) {

@@ -18,8 +18,7 @@ pub const WINDOW_BYTES: usize = 4 << 20;
 #[derive(Clone, Copy, Debug)]
 pub struct Tuning {
     pub checkpoint_interval: Duration,
-    pub segment_bytes: u64,
-    pub reserved_bytes: u64,
+    pub segments: SegmentLimits,
     pub spill: Option<Spill>,
 }
 
@@ -30,12 +29,6 @@ pub struct Spill {
     pub bytes: usize,
     pub wait: Duration,
     pub resume_percent: u16,
-}
-
-impl Tuning {
-    pub fn segment_limits(&self) -> SegmentLimits {
-        SegmentLimits { segment_bytes: self.segment_bytes, reserved_bytes: self.reserved_bytes }
-    }
 }
 
 pub struct Shared {

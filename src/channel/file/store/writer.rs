@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::shared::{Inbox, Put, Shared, Spill, Tuning, WINDOW_BYTES};
+use super::shared::{Inbox, Put, Shared, Spill, WINDOW_BYTES};
 use crate::channel::file::log::Log;
 use crate::channel::queue::Load;
 use crate::event::Batch;
@@ -21,8 +21,8 @@ pub fn run(shared: &Shared, log: &Log) {
     let fault = shared.probe.fault_handle();
     let mut writer = Writer { shared, log, fault, is_spilling: false, next_space_check: Instant::now() };
     loop {
-        let tuning = shared.inbox.lock().tuning;
-        writer.check_space(tuning);
+        let reserved_bytes = shared.inbox.lock().tuning.segments.reserved_bytes;
+        writer.check_space(reserved_bytes);
         let mut inbox = shared.inbox.lock();
         let is_idle = |inbox: &mut Inbox| inbox.puts.is_empty() && !inbox.is_closing;
         shared.wake_writer.wait_while_for(&mut inbox, is_idle, SPACE_CHECK_INTERVAL);
@@ -73,14 +73,14 @@ impl Writer<'_> {
 
     /// Closes the channel to new puts while no disk has its reserve. Those already admitted are
     /// still written, which is what the reserve is for.
-    fn check_space(&mut self, tuning: Tuning) {
-        let low = self.log.most_free().filter(|(_, free)| *free < tuning.reserved_bytes);
+    fn check_space(&mut self, reserved_bytes: u64) {
+        let low = self.log.most_free().filter(|(_, free)| *free < reserved_bytes);
         self.shared.queue.set_accepting(low.is_none());
         let Some((directory, free)) = low else { return self.fault.clear() };
         if Instant::now() >= self.next_space_check {
             self.next_space_check = Instant::now() + SPACE_CHECK_INTERVAL;
             let free = text::bytes(free);
-            let reserve = text::bytes(tuning.reserved_bytes);
+            let reserve = text::bytes(reserved_bytes);
             let cause = format!("the disk has {free} free, which is below minimumRequiredSpace ({reserve})");
             self.shared.probe.count(|counters| counters.put_errors += 1);
             self.fault.raise(Fault::new("write to", directory.display(), cause).of_kind(FaultKind::DiskFull));
@@ -125,7 +125,7 @@ impl Writer<'_> {
         let Shared { queue, probe, inbox, .. } = self.shared;
         let mut backoff = Backoff::default();
         loop {
-            let limits = inbox.lock().tuning.segment_limits();
+            let limits = inbox.lock().tuning.segments;
             probe.enter(Phase::Syncing);
             let appended = self.log.append(puts.iter().map(|put| &put.batch), time, limits);
             probe.enter(Phase::Running);
@@ -136,7 +136,7 @@ impl Writer<'_> {
                 }
                 Err(fault) => {
                     queue.set_accepting(false);
-                    self.shared.probe.count(|counters| counters.put_errors += 1);
+                    probe.count(|counters| counters.put_errors += 1);
                     self.fault.raise(fault);
                 }
             }

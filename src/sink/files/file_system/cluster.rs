@@ -34,22 +34,22 @@ pub struct Cluster {
     options: WriteOptions,
     /// The client drops the reason that a NameNode gives when it turns a connection down.
     likely_refusal: String,
-    engine: Arc<Engine>,
+    engine: Arc<ClientRuntime>,
 }
 
 /// Runs the client's tasks. They renew leases and keep pipelines open for as long as their runtime
 /// lives, even for a file that was dropped, so each connection has a runtime to end them with.
-struct Engine {
+struct ClientRuntime {
     runtime: Option<Runtime>,
     handle: Handle,
     call_timeout: Duration,
 }
 
-impl Engine {
+impl ClientRuntime {
     fn call<T>(&self, call: impl Future<Output = Result<T, HdfsError>>) -> io::Result<T> {
         let call = AssertUnwindSafe(call).catch_unwind();
         match self.handle.block_on(async { tokio::time::timeout(self.call_timeout, call).await }) {
-            Ok(Ok(answer)) => answer.map_err(explained),
+            Ok(Ok(answer)) => answer.map_err(to_io_error),
             Ok(Err(_)) => Err(io::Error::other("the HDFS client failed; see standard error")),
             Err(_) => Err(io::Error::new(
                 ErrorKind::TimedOut,
@@ -59,10 +59,10 @@ impl Engine {
     }
 }
 
-impl Drop for Engine {
+impl Drop for ClientRuntime {
     fn drop(&mut self) {
         if let Some(runtime) = self.runtime.take() {
-            Runtime::shutdown_background(runtime);
+            runtime.shutdown_background();
         }
     }
 }
@@ -80,8 +80,11 @@ impl Cluster {
             .thread_name("hdfs-io")
             .enable_all()
             .build()?;
-        let engine =
-            Arc::new(Engine { handle: runtime.handle().clone(), runtime: Some(runtime), call_timeout });
+        let engine = Arc::new(ClientRuntime {
+            handle: runtime.handle().clone(),
+            runtime: Some(runtime),
+            call_timeout,
+        });
         let mut builder = ClientBuilder::new()
             .with_url(format!("hdfs://{address}"))
             .with_io_runtime(engine.handle.clone())
@@ -105,7 +108,7 @@ impl Cluster {
             Some(user) => format!("hadoop.proxyuser does not let this principal act for {user}"),
             None => "this principal is not authorised".into(),
         };
-        let client = builder.with_config(site.values).build().map_err(explained)?;
+        let client = builder.with_config(site.values).build().map_err(to_io_error)?;
         Ok(Self { authority: authority.to_owned(), client, options, likely_refusal, engine })
     }
 
@@ -176,7 +179,7 @@ impl FileSystem for Cluster {
 struct ClusterFile {
     writer: FileWriter,
     is_empty: bool,
-    engine: Arc<Engine>,
+    engine: Arc<ClientRuntime>,
 }
 
 impl Output for ClusterFile {
@@ -259,7 +262,7 @@ fn umask(text: &str) -> Option<u32> {
 }
 
 /// Keeps the kind of an error, and of a Java exception only the first line.
-fn explained(error: HdfsError) -> io::Error {
+fn to_io_error(error: HdfsError) -> io::Error {
     let first_line = |text: &str| text.lines().next().unwrap_or_default().trim().to_owned();
     match error {
         HdfsError::IOError(error) if error.kind() == ErrorKind::ConnectionAborted => {
@@ -311,7 +314,7 @@ mod tests {
 
     #[test]
     fn a_file_in_the_place_of_a_directory_is_not_a_name_that_is_taken() {
-        let kind = |text: &str| explained(HdfsError::AlreadyExists(text.into())).kind();
+        let kind = |text: &str| to_io_error(HdfsError::AlreadyExists(text.into())).kind();
         assert_eq!(kind("Parent path is not a directory: /logs/web 2024"), ErrorKind::NotADirectory);
         assert_eq!(kind("Path is not a directory: /logs/web"), ErrorKind::NotADirectory);
         assert_eq!(kind("/logs/web.1 for client 127.0.0.1 already exists"), ErrorKind::AlreadyExists);

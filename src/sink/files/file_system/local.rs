@@ -10,8 +10,7 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
 use super::{DELETED, FileSystem, Output, Scheme, normalized};
-use crate::files::parent;
-use crate::files::sync_directory_if_possible;
+use crate::files::{parent, sync_directory_if_possible};
 use crate::sink::files::syncer::SharedFile;
 
 pub struct LocalDisk;

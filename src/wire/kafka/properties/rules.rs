@@ -16,7 +16,7 @@ pub enum Rule {
     Special,
     /// Means something only together with others.
     Security,
-    Idle(&'static str),
+    NoEffect(&'static str),
 }
 
 const MILLIS: u64 = 86_400_000;
@@ -41,7 +41,7 @@ pub const COMMON: &[(&str, Rule)] = &[
     ("socket.connection.setup.timeout.ms", Rule::Within("socket.connection.setup.timeout.ms", 1000, MILLIS)),
     ("ssl.cipher.suites", Rule::Security),
     ("ssl.disableTLSHostnameVerification", Rule::Security),
-    ("ssl.enabled.protocols", Rule::Idle("TLS 1.2 or 1.3 is agreed with the broker")),
+    ("ssl.enabled.protocols", Rule::NoEffect("TLS 1.2 or 1.3 is agreed with the broker")),
     ("ssl.endpoint.identification.algorithm", Rule::Security),
     ("ssl.key.password", Rule::Security),
     ("ssl.keystore.certificate.chain", Rule::Security),
@@ -49,7 +49,7 @@ pub const COMMON: &[(&str, Rule)] = &[
     ("ssl.keystore.location", Rule::Security),
     ("ssl.keystore.password", Rule::Security),
     ("ssl.keystore.type", Rule::Security),
-    ("ssl.protocol", Rule::Idle("TLS 1.2 or 1.3 is agreed with the broker")),
+    ("ssl.protocol", Rule::NoEffect("TLS 1.2 or 1.3 is agreed with the broker")),
     ("ssl.truststore.certificates", Rule::Security),
     ("ssl.truststore.location", Rule::Security),
     ("ssl.truststore.password", Rule::Security),
@@ -65,19 +65,19 @@ pub const PRODUCER: &[(&str, Rule)] = &[
     ("enable.idempotence", Rule::Same),
     ("key.serializer", Rule::Special),
     ("linger.ms", Rule::Within("linger.ms", 0, MOST_LINGER_MILLIS)),
-    ("max.block.ms", Rule::Idle("events wait in the channel for as long as it takes")),
+    ("max.block.ms", Rule::NoEffect("events wait in the channel for as long as it takes")),
     ("max.in.flight.requests.per.connection", Rule::Same),
     ("max.request.size", Rule::Within("message.max.bytes", 1000, GIGABYTE)),
     ("partitioner.class", Rule::Special),
     ("request.timeout.ms", Rule::Within("request.timeout.ms", 1, 900_000)),
     ("retries", Rule::Same),
-    ("transactional.id", Rule::Idle("records are sent outside Kafka transactions")),
+    ("transactional.id", Rule::NoEffect("records are sent outside Kafka transactions")),
     ("value.serializer", Rule::Special),
 ];
 
 pub const CONSUMER: &[(&str, Rule)] = &[
     ("allow.auto.create.topics", Rule::Same),
-    ("auto.commit.interval.ms", Rule::Idle("an offset is committed once its events are safe")),
+    ("auto.commit.interval.ms", Rule::NoEffect("an offset is committed once its events are safe")),
     ("auto.offset.reset", Rule::Special),
     ("check.crcs", Rule::Same),
     ("enable.auto.commit", Rule::Special),
@@ -91,7 +91,7 @@ pub const CONSUMER: &[(&str, Rule)] = &[
     ("key.deserializer", Rule::Special),
     ("max.partition.fetch.bytes", Rule::Within("max.partition.fetch.bytes", 1, GIGABYTE)),
     ("max.poll.interval.ms", Rule::Within("max.poll.interval.ms", 1, MILLIS)),
-    ("max.poll.records", Rule::Idle("records are read in batches of the component's own size")),
+    ("max.poll.records", Rule::NoEffect("records are read in batches of the component's own size")),
     ("partition.assignment.strategy", Rule::Special),
     ("request.timeout.ms", Rule::Within("socket.timeout.ms", 10, 300_000)),
     ("session.timeout.ms", Rule::Same),

@@ -110,7 +110,7 @@ impl Translation<'_> {
             },
             Rule::Special => self.translate_special(key, value),
             Rule::Security => {}
-            Rule::Idle(why) => self.warn(key, format!("has no effect: {why}")),
+            Rule::NoEffect(why) => self.warn(key, format!("has no effect: {why}")),
         }
     }
 
