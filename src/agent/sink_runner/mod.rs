@@ -35,7 +35,7 @@ use crate::text;
 /// loses its fault after this long.
 const FAULT_EXPIRY: Duration = Duration::from_secs(10);
 
-/// What the runner is told to do. Any order that is sent, even the same again, ends a back-off.
+/// What the runner is told to do. Any command that is sent, even the same again, ends a back-off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RunnerCommand {
     Run,
@@ -173,7 +173,9 @@ impl SinkRunner {
                         BatchOwner::Channel(lease) => self.settle(session, lease, &sent_batch, outcome).await?,
                         BatchOwner::DirtyLog(replay) => self.settle_replay(session, replay, outcome).await?,
                     }
-                    self.show_phase(session, in_flight.is_empty());
+                    if !session.unsynced.is_flushing() {
+                        self.show_phase(session, in_flight.is_empty());
+                    }
                     if in_flight.is_empty() && !self.channel.has_ready_events() {
                         self.probe.count(|counters| counters.batches_empty += 1);
                     }
@@ -187,7 +189,7 @@ impl SinkRunner {
                 }
                 () = session.sink.expired(), if !winding_down => winding_down = true,
                 owner = next_batch(&mut self.replays, self.group_member.take(&self.channel, &batch_limits)), if has_room && !winding_down => {
-                    if in_flight.is_empty() {
+                    if in_flight.is_empty() && !session.unsynced.is_flushing() {
                         self.probe.enter(Phase::Writing);
                     }
                     in_flight.push_back(self.send(&mut *session.sink, owner, batch_limits.events));
@@ -198,6 +200,7 @@ impl SinkRunner {
         Ok(())
     }
 
+    /// Restarts the phase's clock. During a flush only a sync may do that, or further writes would hide one that hangs.
     fn show_phase(&self, session: &Session, is_idle: bool) {
         self.probe.enter(if is_idle && !session.unsynced.is_flushing() {
             Phase::Running
@@ -207,7 +210,8 @@ impl SinkRunner {
     }
 
     fn flush(&self, session: &mut Session) {
-        if session.unsynced.flush(&mut *session.sink) {
+        let was_flushing = session.unsynced.is_flushing();
+        if session.unsynced.flush(&mut *session.sink) && !was_flushing {
             self.probe.enter(Phase::Writing);
         }
     }

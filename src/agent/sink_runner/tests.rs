@@ -560,6 +560,22 @@ async fn a_sender_that_waits_and_a_drain_each_get_a_flush_and_wait_for_it() {
     assert_eq!(fixture.accounts(), [8, 0, 0]);
 }
 
+#[tokio::test(start_paused = true)]
+async fn further_writes_do_not_hide_a_flush_that_hangs() {
+    let mut fixture = Fixture::connected(memory(100), 1).await;
+    let mut unsynced = Vec::new();
+    let mut phases = Vec::new();
+    for number in 0..2 {
+        let awaited = fixture.put(numbered([number]), Stage::Delivered).await;
+        unsynced.push((awaited, fixture.write([number]).await));
+        fixture.flushed_at_once().await;
+        fixture.idle().await;
+        let reading = fixture.probe.read();
+        phases.push((reading.phase, reading.phase_since));
+    }
+    assert_eq!(phases[1], (Phase::Writing, phases[0].1));
+}
+
 fn file_channel(directory: &Path) -> Arc<Channel> {
     let settings = format!(
         "checkpointDir={0}/checkpoint\ndataDirs={0}/data\ncapacity=10\ntransactionCapacity=10",
