@@ -115,6 +115,10 @@ impl<'a> Section<'a> {
         mut check: impl FnMut(&mut Section) -> Checked<T>,
     ) -> Checked<Vec<T>> {
         let names: Vec<_> = self.text(list).unwrap_or_default().split_whitespace().collect();
+        if !names.is_empty() {
+            // A name that is listed twice counts twice.
+            self.resolved.set(list, names.join(" "), self.is_secret(list));
+        }
         let mut strays = self.keys_under(&format!("{list}."));
         strays.retain(|key| !names.iter().any(|name| key.starts_with(&format!("{name}."))));
         strays.dedup_by_key(|key| key.split('.').next());
