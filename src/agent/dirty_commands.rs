@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use tokio::time::Instant;
 
 use super::roster::{Roster, WatchedSink};
-use super::router::{CommandRouter, note};
+use super::router::CommandRouter;
 use crate::channel::{BatchLimits, Fate};
 use crate::dirty::{DirtyEvent, DirtyLog, Selected};
 use crate::event::{Batch, Event};
@@ -67,9 +67,9 @@ impl CommandRouter {
         let blocked = roster.sinks_of(channel).min_by_key(|sink| sink.probe.read().faults.is_empty());
         let probe = blocked.map_or(channel.probe(), |sink| &sink.probe);
         let dirty = DirtyEvent::new(probe, event, format!("an operator moved it from the head of {name}"));
-        self.dirty.keep(probe, vec![dirty]).await.map_err(|fault| fault.to_string())?;
+        self.shared.options.dirty.keep(probe, vec![dirty]).await.map_err(|fault| fault.to_string())?;
         lease.settle(Fate::Dirty);
-        Ok(note(&self.timeline, name, "had its first event moved to the dirty log"))
+        Ok(self.shared.note(name, "had its first event moved to the dirty log"))
     }
 
     pub async fn export(&self, selection: DirtySelection, path: PathBuf) -> Reply {
@@ -77,13 +77,13 @@ impl CommandRouter {
         let shown = path.display().to_string();
         let operation = format!("export to {shown} from");
         let count = self.on_dirty_log(&operation, move |log| log.export(&selection, &path)).await?;
-        Ok(note(&self.timeline, "dirty log", &format!("had {} exported to {shown}", counted(count, "event"))))
+        Ok(self.shared.note("dirty log", &format!("had {} exported to {shown}", counted(count, "event"))))
     }
 
     pub async fn discard(&self, selection: DirtySelection) -> Reply {
         let _turn = self.dirty_turn.lock().await;
         let count = self.on_dirty_log("rewrite", move |log| log.remove(&selection)).await?;
-        Ok(note(&self.timeline, "dirty log", &format!("had {} discarded", counted(count, "event"))))
+        Ok(self.shared.note("dirty log", &format!("had {} discarded", counted(count, "event"))))
     }
 
     /// Events that are rejected again are written anew, with their new reason.
@@ -101,7 +101,7 @@ impl CommandRouter {
             counted(sent, "event"),
             sent - rejected
         );
-        let answer = note(&self.timeline, "dirty log", &tally);
+        let answer = self.shared.note("dirty log", &tally);
         match ended {
             Ok(()) if rejected == 0 => Ok(answer),
             Ok(()) => Err(format!("dirty log {tally}")),
@@ -143,7 +143,7 @@ impl CommandRouter {
         operation: &str,
         work: impl FnOnce(&DirtyLog) -> io::Result<T> + Send + 'static,
     ) -> Result<T, String> {
-        let log = self.dirty.clone();
+        let log = self.shared.options.dirty.clone();
         let done = blocking(move || work(&log)).await;
         done.context(operation, "the dirty log").map_err(|fault| fault.to_string())
     }

@@ -10,17 +10,11 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Options;
 use super::host::{self, HostFigures};
-use super::plan::Plan;
-use super::recorder::Recorder;
-use super::roster::Roster;
-use super::topology::Topology;
-use crate::checkpoint::Checkpoints;
-use crate::dirty::DirtyLog;
+use super::shared::{Running, Shared};
 use crate::status::{
-    DirtyStatus, DiskStatus, Drills, Health, Kind, PlanStatus, ProcessStatus, SinkStatus, Snapshot,
-    SourceStatus, Timeline, Verdict, verdict,
+    DirtyStatus, DiskStatus, Health, Kind, PlanStatus, ProcessStatus, SinkStatus, Snapshot, SourceStatus,
+    Timeline, Verdict, verdict,
 };
 
 const TICK: Duration = Duration::from_millis(500);
@@ -33,64 +27,32 @@ const BACKLOG_BYTES: u64 = 4 << 20;
 /// Recent readings of a component's totals in and out.
 type Samples = VecDeque<(Instant, [u64; 2])>;
 
-/// What the supervisor tells the monitor.
-pub struct Watched {
-    pub roster: Arc<Roster>,
-    pub running: Arc<Plan>,
-    pub plan: PlanStatus,
-}
-
-impl Watched {
-    pub fn new(topology: &Topology, running: &Arc<Plan>) -> Self {
-        let plan = PlanStatus {
-            errors: running.findings.errors().cloned().collect(),
-            stopping: topology.shutdown.begun.is_cancelled(),
-            ..PlanStatus::default()
-        };
-        Self { roster: Arc::new(topology.roster()), running: running.clone(), plan }
-    }
-}
-
 pub struct Monitor {
-    agent: String,
+    shared: Arc<Shared>,
     started_at: Timestamp,
-    watched: watch::Receiver<Watched>,
-    timeline: Arc<Timeline>,
-    checkpoints: Arc<Checkpoints>,
     host: Arc<Mutex<HostFigures>>,
     samples: HashMap<(Kind, String), Samples>,
     verdict: Verdict,
     peak_bytes: u64,
     zone: TimeZone,
-    dirty: Arc<DirtyLog>,
-    drills: Option<Arc<dyn Drills>>,
-    pub recorder: Arc<Mutex<Recorder>>,
 }
 
 impl Monitor {
-    pub fn new(
-        agent: &str,
-        topology: &Topology,
-        watched: watch::Receiver<Watched>,
-        options: &Options,
-        zone: TimeZone,
-    ) -> Self {
+    pub fn new(shared: Arc<Shared>) -> Self {
         let now = Timestamp::now();
         let process = ProcessStatus { pid: std::process::id(), ..ProcessStatus::default() };
         Self {
-            agent: agent.to_owned(),
             started_at: now,
-            watched,
-            timeline: topology.timeline.clone(),
-            checkpoints: topology.checkpoints.clone(),
             host: Arc::new(Mutex::new(HostFigures { process, ..HostFigures::default() })),
             samples: HashMap::new(),
             verdict: Verdict { since: now, ..Verdict::default() },
             peak_bytes: 0,
-            zone,
-            dirty: options.dirty.clone(),
-            drills: options.console.drills.clone(),
-            recorder: Arc::new(Mutex::new(Recorder::new(options.console.history))),
+            zone: shared
+                .options
+                .configuration
+                .as_ref()
+                .map_or(TimeZone::UTC, |files| files.system.time_zone()),
+            shared,
         }
     }
 
@@ -102,8 +64,8 @@ impl Monitor {
         refresh: &Notify,
     ) -> Arc<Snapshot> {
         let _sampling = AbortOnDropHandle::new(tokio::spawn(host::keep_sampling(self.host.clone())));
-        let _counting =
-            AbortOnDropHandle::new(tokio::spawn(host::keep_counting(self.dirty.clone(), self.host.clone())));
+        let counting = host::keep_counting(self.shared.options.dirty.clone(), self.host.clone());
+        let _counting = AbortOnDropHandle::new(tokio::spawn(counting));
         let publishing = async {
             loop {
                 let _ = tokio::time::timeout(TICK, refresh.notified()).await;
@@ -115,17 +77,16 @@ impl Monitor {
             _ = end => {}
             () = publishing => {}
         }
-        for probe in self.watched.borrow().roster.probes() {
+        for probe in self.shared.running().roster.probes() {
             probe.log_repeats(true);
         }
         Arc::new(self.observe())
     }
 
     pub fn observe(&mut self) -> Snapshot {
-        let (roster, plan) = {
-            let watched = self.watched.borrow();
-            (watched.roster.clone(), watched.plan.clone())
-        };
+        let shared = self.shared.clone();
+        let Running { plan, roster, change_pending, reload_refused } = shared.running();
+        let errors = plan.findings.errors().cloned().collect();
         for probe in roster.probes() {
             probe.log_repeats(false);
             probe.tap().close_if_unread(Instant::now());
@@ -133,9 +94,9 @@ impl Monitor {
         let sources = roster.sources.iter().map(|(probe, channels)| SourceStatus {
             reading: probe.read(),
             channels: channels.clone(),
-            positions: self.checkpoints.positions(probe),
+            positions: shared.checkpoints.positions(probe),
             tables: probe.busiest_tables(),
-            resettable: self.checkpoints.of(probe).is_some(),
+            resettable: shared.checkpoints.of(probe).is_some(),
         });
         let sinks = roster.sinks.iter().map(|sink| SinkStatus {
             reading: sink.probe.read(),
@@ -144,24 +105,26 @@ impl Monitor {
             linger_millis: sink.handle.batch_limits.linger.as_millis() as u64,
         });
         let mut snapshot = Snapshot {
-            agent: self.agent.clone(),
+            agent: shared.agent.clone(),
             started_at: self.started_at,
             sources: sources.collect(),
             channels: roster.channels.iter().map(|channel| channel.status()).collect(),
             sinks: sinks.collect(),
             taken_at: Timestamp::now(),
             utc_offset_seconds: self.zone.to_offset(Timestamp::now()).seconds(),
-            plan,
-            timeline: self.timeline.moments(),
+            plan: PlanStatus { errors, change_pending, reload_refused, stopping: shared.stop.is_cancelled() },
+            timeline: shared.timeline.moments(),
             ..Snapshot::default()
         };
         self.add_rates(&mut snapshot);
         self.add_host_figures(&mut snapshot);
-        self.recorder.lock().record(&mut snapshot, Instant::now());
-        snapshot.drills = self.drills.as_ref().map(|drills| drills.list(&snapshot)).unwrap_or_default();
+        shared.recorder.lock().record(&mut snapshot, Instant::now());
+        if let Some(drills) = &shared.options.console.drills {
+            snapshot.drills = drills.list(&snapshot);
+        }
         snapshot.verdict = verdict::judge(&snapshot, &self.verdict);
         let before = std::mem::replace(&mut self.verdict, snapshot.verdict.clone());
-        announce_change(&self.agent, &self.timeline, &before, &snapshot.verdict);
+        announce_change(&shared.agent, &shared.timeline, &before, &snapshot.verdict);
         snapshot
     }
 
@@ -200,9 +163,10 @@ impl Monitor {
         snapshot.process = host.process.clone();
         let known = std::mem::take(&mut host.free_space);
         let (events, bytes) = host.dirty_size.unzip();
+        let dirty = &self.shared.options.dirty;
         let disk =
-            DiskStatus { path: crate::files::parent(self.dirty.path()).to_owned(), ..DiskStatus::default() };
-        snapshot.dirty = DirtyStatus { events, bytes, max_bytes: self.dirty.max_bytes(), disk };
+            DiskStatus { path: crate::files::parent(dirty.path()).to_owned(), ..DiskStatus::default() };
+        snapshot.dirty = DirtyStatus { events, bytes, max_bytes: dirty.max_bytes(), disk };
         let disks = snapshot.channels.iter_mut().flat_map(|channel| &mut channel.disks);
         for disk in disks.chain([&mut snapshot.dirty.disk]) {
             disk.free_bytes = known.iter().find(|(path, _)| *path == disk.path).and_then(|(_, free)| *free);

@@ -1,16 +1,13 @@
 //! What a reload would change, and whether it would be refused. The reload itself acts on this.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
-use futures_util::FutureExt;
-
-use super::plan::{Component, GroupPlan, Member, Plan};
+use super::plan::{Component, Plan};
 use super::roster::Roster;
 use crate::channel::file::layout_of;
-use crate::channel::{Channel, ChannelPlan};
+use crate::channel::{Channel, Contents};
 use crate::config::{Finding, Level};
-use crate::status::{Change, Effect, Kind, Phase, ReloadPreview};
+use crate::status::{Change, Effect, Kind, Phase, ReloadPreview, Subject};
 use crate::text::counted;
 
 pub fn preview(old: &Plan, new: &Plan, roster: &Roster) -> ReloadPreview {
@@ -23,10 +20,12 @@ pub fn preview(old: &Plan, new: &Plan, roster: &Roster) -> ReloadPreview {
     let describe = |finding: &Finding| format!("{}: {}", finding.origin, finding.message);
     let changes = changes(old, new, roster);
     let mut dropped = roster.channels.iter().filter(|channel| stops(&changes, Kind::Channel, channel.name()));
+    // The reload itself has written events synced, so they do not stand in its way.
+    let refusal = |channel: &Channel| refusal_to_drop(channel, Contents { written: 0, ..channel.contents() });
     ReloadPreview {
         checksum: new.findings.checksum,
         warnings: warnings.into_iter().map(describe).collect(),
-        refusal: error.map(describe).or_else(|| dropped.find_map(refusal_to_drop)),
+        refusal: error.map(describe).or_else(|| dropped.find_map(|channel| refusal(channel))),
         changes,
     }
 }
@@ -37,14 +36,12 @@ pub fn stops(changes: &[Change], kind: Kind, name: &str) -> bool {
     change.is_some_and(|change| matches!(change.effect, Effect::Stops | Effect::Restarts))
 }
 
-/// Why a channel cannot go right now, if it cannot.
-pub fn refusal_to_drop(channel: &Arc<Channel>) -> Option<String> {
-    let is_empty = channel.emptied().now_or_never().is_some();
-    let status = channel.status();
-    let cause = match status.accounts.held() {
-        0 if !is_empty => "has taken events that it has not stored yet".into(),
+/// Why a channel with these contents cannot go, if it cannot.
+pub fn refusal_to_drop(channel: &Channel, contents: Contents) -> Option<String> {
+    let cause = match contents.unwritten + contents.written {
+        0 if contents.incoming > 0 => "has taken events that it has not stored yet".into(),
         // One that fails to open may go, or a wrong directory could never be put right.
-        0 if !status.accepting && status.reading.faults.is_empty() => {
+        0 if !contents.is_known && channel.probe().read().faults.is_empty() => {
             "is still opening, and may hold events".into()
         }
         0 => return None,
@@ -53,89 +50,62 @@ pub fn refusal_to_drop(channel: &Arc<Channel>) -> Option<String> {
     Some(format!("it would drop the channel {}, which {cause}", channel.name()))
 }
 
-/// Whether a channel that goes from one plan to the other is changed in place.
-fn keeps_its_events(old: &Component<dyn ChannelPlan>, new: &Component<dyn ChannelPlan>) -> bool {
-    // The claims do not tell what each directory is for, nor whether a spillable channel has a log at all.
-    new.type_name == old.type_name
-        && new.resources == old.resources
-        && layout_of(&*new.plan) == layout_of(&*old.plan)
-}
-
 fn changes(old: &Plan, new: &Plan, roster: &Roster) -> Vec<Change> {
-    let has_failed = |name: &str| {
-        roster.sources.iter().any(|(probe, _)| probe.name() == name && probe.read().phase == Phase::Failed)
+    // Any other change to a channel is made in place.
+    let is_replaced = |channel: &String| {
+        old.channel(channel).zip(new.channel(channel)).is_some_and(|(old, new)| {
+            new.type_name != old.type_name || layout_of(&*new.plan) != layout_of(&*old.plan)
+        })
     };
-    let is_replaced = |name: &String| {
-        old.channel(name).zip(new.channel(name)).is_some_and(|(old, new)| !keeps_its_events(old, new))
-    };
-    let mut changes = compare(
-        Kind::Channel,
-        &old.channels,
-        &new.channels,
-        |one| &one.name,
-        |old, new| {
-            (old != new).then(|| {
-                let effect = if is_replaced(&old.name) { Effect::Restarts } else { Effect::ChangesInPlace };
-                (effect, differences(old, new))
-            })
-        },
-    );
-    changes.extend(compare(
-        Kind::Source,
-        &old.sources,
-        &new.sources,
-        |one| &one.component.name,
-        |old, new| {
-            let reasons = match &old.component {
-                component if *component != new.component => differences(component, &new.component),
-                _ if old != new || old.channels.iter().any(is_replaced) => vec!["its channels change".into()],
-                component if has_failed(&component.name) => vec!["it had failed".into()],
-                _ => return None,
-            };
-            Some((Effect::Restarts, reasons))
-        },
-    ));
-    changes.extend(compare(
-        Kind::Sink,
-        &members(old),
-        &members(new),
-        |(one, _)| &one.component.name,
-        |old, new| {
-            let reasons = match (old, new) {
-                ((old, _), (new, _)) if old.component != new.component => {
-                    differences(&old.component, &new.component)
-                }
-                ((_, old), (_, new)) if old != new => vec![format!("its group {} changes", new.name)],
-                ((_, group), _) if group.members.iter().any(|member| is_replaced(&member.channel)) => {
-                    vec!["a channel is replaced".into()]
-                }
-                _ => return None,
-            };
-            Some((Effect::Restarts, reasons))
-        },
-    ));
+    let mut changes = compare(Kind::Channel, old.channels.iter(), new.channels.iter(), |_| None);
+    for change in changes.iter_mut().filter(|one| one.effect == Effect::Restarts && !is_replaced(&one.name)) {
+        change.effect = Effect::ChangesInPlace;
+    }
+    let [before, after] = [old, new].map(|plan| plan.sources.iter().map(|source| &source.component));
+    changes.extend(compare(Kind::Source, before, after, |name| {
+        let channels = &old.source(name)?.channels;
+        if *channels != new.source(name)?.channels || channels.iter().any(is_replaced) {
+            return Some("its channels change".into());
+        }
+        let probe = roster.find(&Subject::new(Kind::Source, name)).ok()?;
+        (probe.read().phase == Phase::Failed).then(|| "it had failed".into())
+    }));
+    let [before, after] = [old, new].map(|plan| plan.members().map(|member| &member.component));
+    changes.extend(compare(Kind::Sink, before, after, |name| {
+        let group = new.group_of(name)?;
+        if group != old.group_of(name)? {
+            return Some(format!("its group {} changes", group.name));
+        }
+        group
+            .members
+            .iter()
+            .any(|member| is_replaced(&member.channel))
+            .then(|| "a channel is replaced".into())
+    }));
     changes
 }
 
-fn members(plan: &Plan) -> Vec<(&Member, &GroupPlan)> {
-    plan.groups.iter().flat_map(|group| group.members.iter().map(move |member| (member, group))).collect()
-}
-
-/// Pairs components by name. `judge` tells what becomes of one that is in both plans.
-fn compare<T>(
+/// Pairs components by name. `other_reason` tells why one whose settings stay must restart all the same.
+fn compare<'a, P: ?Sized + 'a>(
     kind: Kind,
-    old: &[T],
-    new: &[T],
-    name: impl Fn(&T) -> &String,
-    judge: impl Fn(&T, &T) -> Option<(Effect, Vec<String>)>,
+    old: impl Iterator<Item = &'a Component<P>>,
+    new: impl Iterator<Item = &'a Component<P>>,
+    other_reason: impl Fn(&str) -> Option<String>,
 ) -> Vec<Change> {
-    let change = |one: &T, (effect, reasons)| Change { kind, name: name(one).clone(), effect, reasons };
-    let gone = old.iter().filter(|old| new.iter().all(|new| name(new) != name(old)));
-    let others = new.iter().filter_map(|new| match old.iter().find(|old| name(old) == name(new)) {
-        Some(old) => judge(old, new).map(|outcome| change(new, outcome)),
-        None => Some(change(new, (Effect::Starts, Vec::new()))),
-    });
-    gone.map(|old| change(old, (Effect::Stops, Vec::new()))).chain(others).collect()
+    let change =
+        |one: &Component<P>, effect, reasons| Change { kind, name: one.name.clone(), effect, reasons };
+    let mut gone: Vec<_> = old.collect();
+    let mut changes = Vec::new();
+    for new in new {
+        match gone.extract_if(.., |old| old.name == new.name).next() {
+            None => changes.push(change(new, Effect::Starts, Vec::new())),
+            Some(old) if old != new => changes.push(change(new, Effect::Restarts, differences(old, new))),
+            Some(_) => {
+                changes.extend(other_reason(&new.name).map(|why| change(new, Effect::Restarts, vec![why])))
+            }
+        }
+    }
+    gone.into_iter().map(|old| change(old, Effect::Stops, Vec::new())).chain(changes).collect()
 }
 
 fn differences<P: ?Sized>(old: &Component<P>, new: &Component<P>) -> Vec<String> {

@@ -4,22 +4,15 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use parking_lot::Mutex;
 use tokio::sync::mpsc::error::TrySendError;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
-use super::monitor::Watched;
-use super::plan::Configuration;
-use super::recorder::Recorder;
+use super::preview::preview;
 use super::roster::Roster;
-use super::topology::Shutdown;
-use super::{ConsoleOptions, preview};
-use crate::checkpoint::Checkpoints;
-use crate::dirty::DirtyLog;
+use super::shared::Shared;
 use crate::status::{
-    Answer, Command, DataCommand, Kind, Link, Query, Reply, Request, ResetTarget, Subject, Timeline,
-    TopologyCommand,
+    Answer, Command, DataCommand, Kind, Link, Query, Reply, Request, ResetTarget, Subject, TopologyCommand,
 };
 use crate::task::blocking;
 
@@ -30,19 +23,12 @@ const BUSY: &str = "the agent is busy with other commands";
 pub type TopologyRequest = (TopologyCommand, oneshot::Sender<Reply>);
 
 pub struct CommandRouter {
-    pub watched: watch::Receiver<Watched>,
+    pub shared: Arc<Shared>,
     pub supervisor: mpsc::Sender<TopologyRequest>,
-    pub shutdown: Shutdown,
-    pub configuration: Option<Configuration>,
     /// For the lab, whose drills are made of commands.
     pub link: Link,
-    pub timeline: Arc<Timeline>,
-    pub checkpoints: Arc<Checkpoints>,
-    pub recorder: Arc<Mutex<Recorder>>,
-    pub dirty: Arc<DirtyLog>,
     /// Held by whatever takes events out of the dirty log.
     pub dirty_turn: tokio::sync::Mutex<()>,
-    pub console: ConsoleOptions,
 }
 
 impl CommandRouter {
@@ -54,19 +40,18 @@ impl CommandRouter {
         while let Some(Request { command, reply }) = requests.recv().await {
             while answering.try_join_next().is_some() {}
             let router = router.clone();
-            let Shutdown { begun, hurried } = &router.shutdown;
+            let Shared { agent, stop, stop_now, .. } = &*router.shared;
             // A stop is answered before it is acted on, since after that this task may not run again.
             match command {
                 // The link reports a dropped request as "the agent is stopping".
-                Command::Stop if begun.is_cancelled() => {}
+                Command::Stop if stop.is_cancelled() => {}
                 Command::Stop => {
-                    let agent = router.watched.borrow().running.agent.clone();
-                    let _ = reply.send(Ok(note(&router.timeline, &agent, "is stopping")));
-                    begun.cancel();
+                    let _ = reply.send(Ok(router.shared.note(agent, "is stopping")));
+                    stop.cancel();
                 }
-                Command::StopNow if begun.is_cancelled() => {
+                Command::StopNow if stop.is_cancelled() => {
                     let _ = reply.send(Ok(Answer::Done("stopping without a drain".into())));
-                    hurried.cancel();
+                    stop_now.cancel();
                 }
                 Command::StopNow => _ = reply.send(Err("the agent is not stopping".into())),
                 Command::Topology(command) => {
@@ -89,24 +74,24 @@ impl CommandRouter {
     }
 
     pub fn roster(&self) -> Arc<Roster> {
-        self.watched.borrow().roster.clone()
+        self.shared.running.lock().roster.clone()
     }
 
     async fn look(&self, query: Query) -> Reply {
         match query {
             Query::PreviewReload => {
-                let plan = Configuration::load_again(self.configuration.clone()).await?;
-                let watched = self.watched.borrow();
-                Ok(Answer::ReloadPreview(preview::preview(&watched.running, &plan, &watched.roster)))
+                let plan = self.shared.load_plan().await?;
+                let running = self.shared.running();
+                Ok(Answer::ReloadPreview(preview(&running.plan, &plan, &running.roster)))
             }
             Query::PreviewReset(source, target) => self.reset(source, target, false).await,
             Query::History(subject) => {
                 let roster = self.roster();
                 let probe = subject.map(|subject| roster.find(&subject)).transpose()?;
                 let subject = probe.map(|probe| Subject::new(probe.kind(), probe.name()));
-                Ok(Answer::History(self.recorder.lock().history(subject)))
+                Ok(Answer::History(self.shared.recorder.lock().history(subject)))
             }
-            Query::Log => Ok(Answer::Log(self.console.recent_log.lines())),
+            Query::Log => Ok(Answer::Log(self.shared.options.console.recent_log.lines())),
             Query::Tap(subject) => Ok(Answer::Tap(self.roster().find(&subject)?.tap().read(Instant::now()))),
             Query::Head { channel } => self.head(&channel).map(Answer::Head),
             Query::Dirty { group, back } => self
@@ -124,9 +109,10 @@ impl CommandRouter {
             DataCommand::Export(selection, path) => self.export(selection, path).await,
             DataCommand::Reset(source, target) => self.reset(source, target, true).await,
             DataCommand::Drill { name, inject } => {
-                let drills = self.console.drills.as_ref().ok_or("only `flumen demo` has a lab")?;
+                let drills =
+                    self.shared.options.console.drills.as_ref().ok_or("only `flumen demo` has a lab")?;
                 let done = drills.set(&name, inject, &self.link).await?;
-                Ok(note(&self.timeline, "lab", &done))
+                Ok(self.shared.note("lab", &done))
             }
         }
     }
@@ -137,11 +123,11 @@ impl CommandRouter {
         let probe = as_source.or_else(|missing| roster.find(&source).map_err(|_| missing))?;
         let channel = roster.channels.iter().find(|channel| Arc::ptr_eq(channel.probe(), probe));
         let checkpoint =
-            self.checkpoints.of(probe).ok_or_else(|| format!("{probe} has no positions to reset"))?;
+            self.shared.checkpoints.of(probe).ok_or_else(|| format!("{probe} has no positions to reset"))?;
         let preview =
             blocking(move || checkpoint.reset(target, apply)).await.map_err(|fault| fault.to_string())?;
         if apply {
-            return Ok(note(&self.timeline, probe.name(), &format!("was reset: {preview}")));
+            return Ok(self.shared.note(probe.name(), &format!("was reset: {preview}")));
         }
         let fed =
             roster.sources.iter().filter(|(other, _)| Arc::ptr_eq(other, probe)).flat_map(|(_, fed)| fed);
@@ -152,12 +138,4 @@ impl CommandRouter {
             .sum();
         Ok(Answer::ResetPreview { preview, queued })
     }
-}
-
-/// Logs what an operator did, and puts it on the timeline. Returns it as a sentence.
-pub fn note(timeline: &Timeline, subject: &str, text: &str) -> Answer {
-    timeline.record(subject, text);
-    let sentence = format!("{subject} {text}");
-    tracing::info!("{sentence}");
-    Answer::Done(sentence)
 }

@@ -6,18 +6,18 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::monitor::Watched;
-use super::plan::{Configuration, Plan};
-use super::router::{TopologyRequest, note};
+use super::plan::Plan;
+use super::router::TopologyRequest;
+use super::shared::Shared;
 use super::topology::Topology;
-use super::{Options, preview};
-use crate::status::{Reply, Subject, TopologyCommand};
+use super::{FileWatch, preview};
+use crate::status::{Reply, TopologyCommand};
 
 pub struct Supervisor {
+    pub shared: Arc<Shared>,
     pub topology: Topology,
-    pub plan: Arc<Plan>,
-    pub options: Options,
-    pub watched: watch::Sender<Watched>,
+    pub file_watch: Option<FileWatch>,
+    /// Has one receiver for each open console that can act.
     pub operators: watch::Sender<()>,
     /// Of the files as the last reload read them.
     pub last_checksum: Option<u32>,
@@ -25,14 +25,11 @@ pub struct Supervisor {
 
 impl Supervisor {
     pub async fn run(mut self, requests: mpsc::Receiver<TopologyRequest>) {
-        let stop = self.topology.shutdown.begun.clone();
-        let watched = self.watched.clone();
-        let drain_timeout = self.options.drain_timeout;
+        let shared = self.shared.clone();
         // The time for the drain runs from the stop, even if a reload has yet to wind up.
         let deadline = async {
-            stop.cancelled().await;
-            watched.send_modify(|watched| watched.plan.stopping = true);
-            Instant::now() + drain_timeout
+            shared.stop.cancelled().await;
+            Instant::now() + shared.options.drain_timeout
         };
         let (deadline, ()) = tokio::join!(deadline, self.serve_until_stop(requests));
         self.topology.shut_down(deadline).await;
@@ -40,16 +37,13 @@ impl Supervisor {
 
     async fn serve_until_stop(&mut self, mut requests: mpsc::Receiver<TopologyRequest>) {
         let (notify, mut changes) = mpsc::channel(1);
-        let _watching = self
-            .options
-            .file_watch
-            .take()
-            .map(|watch| AbortOnDropHandle::new(tokio::spawn(watch.run(notify))));
+        let _watching =
+            self.file_watch.take().map(|watch| AbortOnDropHandle::new(tokio::spawn(watch.run(notify))));
         loop {
-            let is_pending = self.watched.borrow().plan.change_pending;
+            let is_pending = self.shared.running.lock().change_pending;
             tokio::select! {
                 biased;
-                () = self.topology.shutdown.begun.cancelled() => return,
+                () = self.shared.stop.cancelled() => return,
                 // Whoever asked may have stopped waiting.
                 Some((command, reply)) = requests.recv() => drop(reply.send(self.answer(command).await)),
                 Some(()) = changes.recv() => self.notice_change().await,
@@ -59,49 +53,54 @@ impl Supervisor {
     }
 
     async fn answer(&mut self, command: TopologyCommand) -> Reply {
-        match command {
-            TopologyCommand::Pause(subject) => self.set_paused_or_retry(&subject, Some(true), "was paused"),
+        let (subject, done) = match command {
+            TopologyCommand::Reload { previewed } => return self.reload(previewed).await,
+            TopologyCommand::Pause(subject) => {
+                self.topology.set_paused(&subject, true)?;
+                (subject, "was paused")
+            }
             TopologyCommand::Resume(subject) => {
-                self.set_paused_or_retry(&subject, Some(false), "was resumed")
+                self.topology.set_paused(&subject, false)?;
+                (subject, "was resumed")
             }
             TopologyCommand::Retry(subject) => {
-                self.set_paused_or_retry(&subject, None, "was told to retry now")
+                self.topology.end_back_off(&subject)?;
+                (subject, "was told to retry now")
             }
-            TopologyCommand::Reload { previewed } => self.reload(previewed).await,
-        }
-    }
-
-    fn set_paused_or_retry(&self, subject: &Subject, paused: Option<bool>, done: &str) -> Reply {
-        self.topology.set_paused_or_retry(subject, paused)?;
-        Ok(note(&self.topology.timeline, &subject.name, done))
+        };
+        Ok(self.shared.note(&subject.name, done))
     }
 
     /// An operator can reload before the watch has seen the change, which then is no longer pending.
     async fn notice_change(&mut self) {
         let is_known = !self.operators.is_closed()
-            && self.load().await.is_ok_and(|plan| Some(plan.findings.checksum) == self.last_checksum);
-        self.watched.send_modify(|watched| watched.plan.change_pending = !is_known);
+            && self
+                .shared
+                .load_plan()
+                .await
+                .is_ok_and(|plan| Some(plan.findings.checksum) == self.last_checksum);
+        self.shared.running.lock().change_pending = !is_known;
     }
 
     async fn reload(&mut self, previewed: Option<u32>) -> Reply {
-        let reloaded = match self.load().await {
+        let reloaded = match self.shared.load_plan().await {
             Ok(plan) if previewed.is_some_and(|previewed| previewed != plan.findings.checksum) => {
                 return Err("the files have changed since the preview, and nothing was reloaded".into());
             }
             Ok(plan) => self.apply(plan).await,
             Err(why) => Err(why),
         };
-        let mut watched = Watched::new(&self.topology, &self.plan);
-        watched.plan.reload_refused = reloaded.as_ref().err().cloned();
-        self.watched.send_replace(watched);
-        let (timeline, agent) = (&self.topology.timeline, &self.plan.agent);
+        let Shared { agent, timeline, running, .. } = &*self.shared;
+        running.lock().change_pending = false;
+        running.lock().reload_refused = reloaded.as_ref().err().cloned();
         match reloaded {
-            Ok(started) if started.is_empty() => Ok(note(timeline, agent, "reloaded; nothing had to start")),
-            Ok(started) => Ok(note(
-                timeline,
-                agent,
-                &format!("reloaded, and applied the change to {}", started.join(", ")),
-            )),
+            Ok(started) if started.is_empty() => {
+                Ok(self.shared.note(agent, "reloaded; nothing had to start"))
+            }
+            Ok(started) => {
+                let done = format!("reloaded, and applied the change to {}", started.join(", "));
+                Ok(self.shared.note(agent, &done))
+            }
             Err(why) => {
                 let refusal = format!("reload refused: {why}");
                 tracing::error!("{agent} {refusal}");
@@ -111,28 +110,22 @@ impl Supervisor {
         }
     }
 
-    /// The plan that the files hold now. A stop does not wait for a config filter or a server that hangs.
-    async fn load(&self) -> Result<Plan, String> {
-        let loading = Configuration::load_again(self.options.configuration.clone());
-        self.topology.shutdown.begun.run_until_cancelled(loading).await.ok_or("the agent is stopping")?
-    }
-
     /// Does what a preview would show. Tells what was started.
     async fn apply(&mut self, plan: Plan) -> Result<Vec<String>, String> {
         self.last_checksum = Some(plan.findings.checksum);
-        let preview = preview::preview(&self.plan, &plan, &self.topology.roster());
+        let running = self.shared.running();
+        let preview = preview::preview(&running.plan, &plan, &running.roster);
         if let Some(refusal) = preview.refusal {
             return Err(refusal);
         }
         for warning in &preview.warnings {
             tracing::warn!("{warning}");
         }
-        let deadline = Instant::now() + self.options.drain_timeout;
+        let deadline = Instant::now() + self.shared.options.drain_timeout;
         if let Err(refusal) = self.topology.stop_changed(&preview.changes, deadline).await {
-            self.topology.start(&self.plan);
+            self.topology.start(running.plan);
             return Err(refusal);
         }
-        self.plan = Arc::new(plan);
-        Ok(self.topology.start(&self.plan))
+        Ok(self.topology.start(Arc::new(plan)))
     }
 }

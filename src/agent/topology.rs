@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::group::GroupMember;
@@ -17,31 +17,19 @@ use super::plan::{Component, GroupPlan, Member, Plan, SourcePlan};
 use super::preview::{refusal_to_drop, stops};
 use super::roster::{Roster, WatchedSink, ambiguous};
 use super::selector::ChannelRouter;
+use super::shared::Shared;
 use super::sink_runner::{RunnerCommand, SinkRunner};
 use super::source_runner;
 use crate::channel::{Channel, ChannelContext, ChannelPlan};
-use crate::checkpoint::Checkpoints;
-use crate::dirty::DirtyLog;
 use crate::source::{Context, Outlet};
-use crate::status::{Change, Kind, Probe, Subject, Timeline};
+use crate::status::{Change, Kind, Probe, Subject};
 use crate::task::blocking;
 
 /// Even with no time to drain, a component gets this long to hand over what it has.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// How far a stop has come.
-#[derive(Clone, Default)]
-pub struct Shutdown {
-    pub begun: CancellationToken,
-    /// The drain is to be cut short.
-    pub hurried: CancellationToken,
-}
-
 pub struct Topology {
-    pub shutdown: Shutdown,
-    pub timeline: Arc<Timeline>,
-    pub checkpoints: Arc<Checkpoints>,
-    channel_context: ChannelContext,
+    shared: Arc<Shared>,
     channels: Vec<RunningChannel>,
     sources: Vec<RunningSource>,
     groups: Vec<RunningGroup>,
@@ -56,8 +44,8 @@ struct RunningChannel {
 }
 
 struct RunningSource {
-    plan: SourcePlan,
     probe: Arc<Probe>,
+    channels: Vec<String>,
     stop: CancellationToken,
     task: JoinHandle<()>,
 }
@@ -75,12 +63,9 @@ struct RunningSink {
 }
 
 impl Topology {
-    pub fn new(dirty: Arc<DirtyLog>, checkpoints: Arc<Checkpoints>) -> Self {
+    pub fn new(shared: Arc<Shared>) -> Self {
         Self {
-            shutdown: Shutdown::default(),
-            timeline: Arc::default(),
-            checkpoints: checkpoints.clone(),
-            channel_context: ChannelContext { dirty, checkpoints },
+            shared,
             channels: Vec::new(),
             sources: Vec::new(),
             groups: Vec::new(),
@@ -89,68 +74,66 @@ impl Topology {
         }
     }
 
-    pub fn roster(&self) -> Roster {
+    fn roster(&self) -> Roster {
         Roster {
             sources: self
                 .sources
                 .iter()
-                .map(|source| (source.probe.clone(), source.plan.channels.clone()))
+                .map(|source| (source.probe.clone(), source.channels.clone()))
                 .collect(),
             channels: self.channels.iter().map(|running| running.channel.clone()).collect(),
             sinks: self.sinks().map(|sink| sink.watched.clone()).collect(),
         }
     }
 
-    /// Pauses or resumes a source, a sink or every member of a group. Without `paused`, it only ends
-    /// the back-off of sinks.
-    pub fn set_paused_or_retry(&self, subject: &Subject, paused: Option<bool>) -> Result<(), String> {
-        let named = self.groups.iter().flat_map(|group| {
-            let is_named = |sink: &&RunningSink| {
-                [&group.plan.name, sink.watched.probe.name()].iter().any(|name| subject.is(Kind::Sink, name))
-            };
-            group.sinks.iter().filter(is_named)
-        });
-        let sinks: Vec<_> = named.collect();
-        let source = self.sources.iter().find(|source| subject.is(Kind::Source, source.probe.name()));
-        match (source.zip(paused), sinks.is_empty()) {
-            (Some(_), false) => return Err(ambiguous(subject, Kind::Source, Kind::Sink)),
-            (Some((source, paused)), true) => source.probe.set_paused(paused),
-            (None, true) if paused.is_some() => {
-                return Err(format!("there is no source or sink named {subject}"));
-            }
-            (None, true) => return Err(format!("there is no sink named {subject}")),
-            (None, false) => {}
+    /// Pauses or resumes a source, a sink or every member of a group.
+    pub fn set_paused(&self, subject: &Subject, paused: bool) -> Result<(), String> {
+        let sinks = self.sinks_named(subject);
+        match self.sources.iter().find(|source| subject.is(Kind::Source, source.probe.name())) {
+            Some(source) if sinks.is_empty() => source.probe.set_paused(paused),
+            Some(_) => return Err(ambiguous(subject, Kind::Source, Kind::Sink)),
+            None if sinks.is_empty() => return Err(format!("there is no source or sink named {subject}")),
+            None => {}
         }
-        for RunningSink { watched, commands, .. } in sinks {
-            if let Some(paused) = paused {
-                watched.probe.set_paused(paused);
-            }
-            commands.send_replace(command_for(&watched.probe));
+        for sink in sinks {
+            sink.watched.probe.set_paused(paused);
+            sink.commands.send_replace(command_for(&sink.watched.probe));
         }
         Ok(())
+    }
+
+    pub fn end_back_off(&self, subject: &Subject) -> Result<(), String> {
+        let sinks = self.sinks_named(subject);
+        for sink in &sinks {
+            sink.commands.send_replace(command_for(&sink.watched.probe));
+        }
+        if sinks.is_empty() { Err(format!("there is no sink named {subject}")) } else { Ok(()) }
     }
 
     /// Stops what the changes stop or restart. If that would drop a channel that holds events, it
     /// fails, having stopped only sources.
     pub async fn stop_changed(&mut self, changes: &[Change], deadline: Instant) -> Result<(), String> {
+        let Shared { stop, stop_now, .. } = &*self.shared;
         let is_stale = |source: &mut RunningSource| stops(changes, Kind::Source, source.probe.name());
-        join_all(self.sources.extract_if(.., is_stale).map(|source| source.stop(deadline))).await;
+        let sources = self.sources.extract_if(.., is_stale);
+        join_all(sources.map(|source| source.stop(timeout_at(deadline, stop_now.cancelled())))).await;
 
-        // Those sources may have put more since the changes were accepted.
+        // Written events must be synced first, and those sources may have put more as they stopped.
         let is_dropped = |channel: &Channel| stops(changes, Kind::Channel, channel.name());
         let mut dropped = self.roster().channels;
         dropped.retain(|channel| is_dropped(channel));
-        let stop = &self.shutdown.begun;
+        for channel in &dropped {
+            channel.serve(false);
+        }
         let emptied = join_all(dropped.iter().map(|channel| channel.emptied()));
         stop.run_until_cancelled(timeout_at(deadline, emptied)).await;
-        if let Some(refusal) = dropped.iter().find_map(refusal_to_drop) {
+        if let Some(refusal) = dropped.iter().find_map(|channel| refusal_to_drop(channel, channel.contents()))
+        {
             return Err(refusal);
         }
 
         // At a stop, a sink that hangs must leave the time for the drain to its successor.
-        let out_of_time = || async {
-            let _ = timeout_at(deadline, stop.cancelled().then(|()| sleep(GRACE))).await;
-        };
+        let out_of_time = || timeout_at(deadline, stop.cancelled().then(|()| sleep(GRACE)));
         let is_stale = |group: &mut RunningGroup| {
             group.sinks.iter().any(|sink| stops(changes, Kind::Sink, sink.watched.probe.name()))
         };
@@ -163,12 +146,13 @@ impl Topology {
 
     /// Starts the parts of the plan that are not running, from the sinks' end, and names them. Once a
     /// stop has begun, no source starts.
-    pub fn start(&mut self, plan: &Plan) -> Vec<String> {
+    pub fn start(&mut self, plan: Arc<Plan>) -> Vec<String> {
         let mut started = Vec::new();
-        let sources = plan.sources.iter().map(|source| &source.component);
-        self.checkpoints
-            .owners
-            .set_planned(sources.map(|source| (source.name.clone(), source.resources.clone())).collect());
+        let checkpoints = self.shared.checkpoints.clone();
+        let claims =
+            |SourcePlan { component, .. }: &SourcePlan| (component.name.clone(), component.resources.clone());
+        checkpoints.owners.set_planned(plan.sources.iter().map(claims).collect());
+        let context = ChannelContext { dirty: self.shared.options.dirty.clone(), checkpoints };
         for component in &plan.channels {
             let probe = self.probe(Kind::Channel, component, String::new());
             match self.channels.iter_mut().find(|running| running.component.name == component.name) {
@@ -179,7 +163,7 @@ impl Topology {
                 }
                 None => self.channels.push(RunningChannel {
                     component: component.clone(),
-                    channel: Channel::open(&*component.plan, probe, &self.channel_context),
+                    channel: Channel::open(&*component.plan, probe, &context),
                 }),
             }
             started.push(component.name.clone());
@@ -199,52 +183,61 @@ impl Topology {
         }
         self.sink_probes.send_replace(self.sinks().map(|sink| sink.watched.probe.clone()).collect());
         for source in &plan.sources {
-            self.probe(Kind::Source, &source.component, source.component.plan.target());
-            if !self.shutdown.begun.is_cancelled()
-                && self.sources.iter().all(|running| running.plan != *source)
-            {
-                self.start_source(source);
+            let probe = self.probe(Kind::Source, &source.component, source.component.plan.target());
+            let is_running = self.sources.iter().any(|running| Arc::ptr_eq(&running.probe, &probe));
+            if !is_running && !self.shared.stop.is_cancelled() {
+                self.start_source(source, probe);
                 started.push(source.component.name.clone());
             }
         }
         self.channels
             .sort_by_key(|running| plan.channels.iter().position(|planned| *planned == running.component));
-        self.sources.sort_by_key(|running| plan.sources.iter().position(|planned| *planned == running.plan));
+        self.sources.sort_by_key(|running| {
+            plan.sources.iter().position(|one| one.component.name == running.probe.name())
+        });
         self.groups.sort_by_key(|running| plan.groups.iter().position(|planned| *planned == running.plan));
-        let roster = self.roster();
-        let live: Vec<_> = roster.probes().collect();
-        let is_live = |probe: &Arc<Probe>| live.iter().any(|other| Arc::ptr_eq(other, probe));
+        let roster = Arc::new(self.roster());
+        let is_live = |probe: &Arc<Probe>| roster.probes().any(|other| Arc::ptr_eq(other, probe));
         self.probes.retain(|_, probe| is_live(probe));
-        self.checkpoints.retire(|probe| !is_live(probe));
+        self.shared.checkpoints.retire(|probe| !is_live(probe));
+        let mut running = self.shared.running.lock();
+        running.plan = plan;
+        running.roster = roster;
         started
     }
 
-    /// Stops the sources, drains until the deadline or until it is hurried, and closes everything.
-    pub async fn shut_down(&mut self, deadline: Instant) {
-        join_all(self.sources.drain(..).map(|source| source.stop(deadline))).await;
-        for running in self.channels.iter() {
+    /// Stops the sources, drains until the deadline or until that is cut short, and closes everything.
+    pub async fn shut_down(mut self, deadline: Instant) {
+        let out_of_time = || timeout_at(deadline, self.shared.stop_now.cancelled());
+        join_all(self.sources.drain(..).map(|source| source.stop(out_of_time()))).await;
+        for running in &self.channels {
             running.channel.serve(false);
         }
         let draining = self.sinks().filter(|sink| *sink.commands.borrow() == RunnerCommand::Run);
-        let drained = join_all(draining.map(|sink| sink.watched.channel.drained()));
         tokio::select! {
-            _ = timeout_at(deadline, drained) => {}
-            () = self.shutdown.hurried.cancelled() => {
-                for sink in self.sinks() {
-                    sink.abandon.cancel();
-                }
-            }
+            _ = join_all(draining.map(|sink| sink.watched.channel.drained())) => {}
+            _ = out_of_time() => {}
         }
-        join_all(
-            self.groups.drain(..).flat_map(|group| group.sinks).map(|sink| sink.stop(sleep_until(deadline))),
-        )
-        .await;
-        join_all(self.channels.drain(..).map(|running| close(running.channel))).await;
-        self.checkpoints.close().await;
+        let sinks = self.groups.into_iter().flat_map(|group| group.sinks);
+        join_all(sinks.map(|sink| sink.stop(out_of_time()))).await;
+        join_all(self.channels.into_iter().map(|running| close(running.channel))).await;
+        self.shared.checkpoints.close().await;
     }
 
     fn sinks(&self) -> impl Iterator<Item = &RunningSink> {
         self.groups.iter().flat_map(|group| &group.sinks)
+    }
+
+    /// One sink, or the members of a group.
+    fn sinks_named(&self, subject: &Subject) -> Vec<&RunningSink> {
+        let is_named = |name: &str| subject.is(Kind::Sink, name);
+        let named = self.groups.iter().flat_map(|group| {
+            group
+                .sinks
+                .iter()
+                .filter(move |sink| is_named(&group.plan.name) || is_named(sink.watched.probe.name()))
+        });
+        named.collect()
     }
 
     fn channel(&self, name: &str) -> Arc<Channel> {
@@ -257,7 +250,7 @@ impl Topology {
         // Under another type it gets a new probe, which must not undo a pause.
         let is_paused =
             self.probes.values().any(|old| old.kind() == kind && old.name() == name && old.is_paused());
-        let new = || Probe::new(kind, name, type_name, self.timeline.clone());
+        let new = || Probe::new(kind, name, type_name, self.shared.timeline.clone());
         let probe = self.probes.entry((kind, name.clone(), type_name)).or_insert_with(new).clone();
         probe.set_paused(is_paused);
         probe.describe(target, shown.clone());
@@ -265,7 +258,7 @@ impl Topology {
     }
 
     fn start_group(&mut self, plan: &GroupPlan) {
-        let group_members = GroupMember::all(plan, self.timeline.clone());
+        let group_members = GroupMember::all(plan, self.shared.timeline.clone());
         let sinks = plan.members.iter().zip(group_members).map(|(member, group_member)| {
             let sink = member.component.plan.clone();
             let probe = self.probe(Kind::Sink, &member.component, sink.target());
@@ -279,8 +272,8 @@ impl Topology {
                 probe,
                 channel,
                 group_member,
-                dirty: self.channel_context.dirty.clone(),
-                state_dir: self.checkpoints.state_dir().to_owned(),
+                dirty: self.shared.options.dirty.clone(),
+                state_dir: self.shared.options.state_dir.clone(),
                 commands: commands.subscribe(),
                 handle,
                 replays,
@@ -291,47 +284,42 @@ impl Topology {
         self.groups.push(group);
     }
 
-    fn start_source(&mut self, plan: &SourcePlan) {
-        let source = plan.component.plan.clone();
-        let probe = self.probe(Kind::Source, &plan.component, source.target());
+    fn start_source(&mut self, plan: &SourcePlan, probe: Arc<Probe>) {
         let channels: Vec<_> = plan.channels.iter().map(|name| self.channel(name)).collect();
         let router = Box::new(ChannelRouter::new(plan.selector.clone(), channels.clone()));
         let sinks = self.sink_probes.subscribe();
-        let dirty = self.channel_context.dirty.clone();
+        let dirty = self.shared.options.dirty.clone();
         let outlet = Outlet::new(plan.interceptors.clone(), router, channels, sinks, dirty, probe.clone());
         let context = Context {
             outlet: Arc::new(outlet),
             probe: probe.clone(),
             stop: CancellationToken::new(),
-            dirty: self.channel_context.dirty.clone(),
-            checkpoints: self.checkpoints.clone(),
+            dirty: self.shared.options.dirty.clone(),
+            checkpoints: self.shared.checkpoints.clone(),
         };
         let stop = context.stop.clone();
-        self.sources.push(RunningSource {
-            plan: plan.clone(),
-            probe,
-            stop,
-            task: tokio::spawn(source_runner::run(source, context)),
-        });
+        let task = tokio::spawn(source_runner::run(plan.component.plan.clone(), context));
+        self.sources.push(RunningSource { probe, channels: plan.channels.clone(), stop, task });
     }
 }
 
 impl RunningSource {
-    async fn stop(mut self, deadline: Instant) {
+    async fn stop(mut self, out_of_time: impl Future) {
         self.stop.cancel();
-        if timeout_at(deadline.max(Instant::now() + GRACE), &mut self.task).await.is_err() {
-            self.task.abort();
+        tokio::select! {
+            _ = &mut self.task => {}
+            _ = join(out_of_time, sleep(GRACE)) => self.task.abort(),
         }
     }
 }
 
 impl RunningSink {
-    async fn stop(mut self, out_of_time: impl Future<Output = ()>) {
+    async fn stop(mut self, out_of_time: impl Future) {
         self.commands.send_replace(RunnerCommand::Stop);
         tokio::select! {
             biased;
             _ = &mut self.task => return,
-            () = out_of_time => self.abandon.cancel(),
+            _ = out_of_time => self.abandon.cancel(),
         }
         let _ = self.task.await;
     }

@@ -224,6 +224,16 @@ let roomy = Subject::new(type_name, 10).await;let full = Subject::new(type_name,
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_take_stops_lingering_when_a_drain_waits() {
+    let channel = Channel::open(&*in_memory(10), testing::probe(Kind::Channel), &testing::channel_context());
+    channel.try_reserve(&Batch::of_bodies([[0]])).unwrap().commit(None);
+    let lingering = BatchLimits { linger: Duration::from_secs(3600), ..BatchLimits::up_to(100) };
+    let began = tokio::time::Instant::now();
+    tokio::join!(async { channel.take(&lingering).await.settle(Fate::Delivered) }, channel.drained());
+    assert_eq!(began.elapsed(), Duration::ZERO);
+}
+
 #[tokio::test]
 async fn memory_is_bounded_in_bytes() {
     let plan = testing::plan(&memory::TYPE, "capacity=1000\nbyteCapacity=100000");

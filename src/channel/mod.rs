@@ -17,6 +17,8 @@ mod types;
 
 #[cfg(test)]
 mod contract;
+#[cfg(test)]
+pub mod fake;
 
 use std::any::Any;
 use std::ops::Range;
@@ -28,8 +30,8 @@ pub use lease::Lease;
 pub use limits::{BatchLimits, Limits};
 pub use memory::in_memory;
 pub use put::{Reservation, reserve_all};
-pub use queue::Fate;
 use queue::Queue;
+pub use queue::{Contents, Fate};
 pub use types::TYPES;
 
 use crate::checkpoint::Checkpoints;
@@ -125,6 +127,10 @@ impl Channel {
         let mut status = ChannelStatus { reading: self.probe.read(), ..self.queue.status() };
         self.store.describe(&mut status);
         status
+    }
+
+    pub fn contents(&self) -> Contents {
+        self.queue.contents()
     }
 
     /// Resolves once the channel holds nothing.

@@ -2,7 +2,7 @@
 //! taken, and the accounts. All of it is under one lock, which is taken once per batch and step.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::{AddAssign, Range, SubAssign};
+use std::ops::{Add, AddAssign, Range, SubAssign};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -24,6 +24,19 @@ pub enum Fate {
     Dirty,
 }
 
+/// How many events a channel is answerable for, at one moment.
+#[derive(Clone, Copy)]
+pub struct Contents {
+    /// False until the store has opened, and counted what it holds.
+    pub is_known: bool,
+    /// Admitted, and not yet stored.
+    pub incoming: u64,
+    /// Queued, or out with a sink.
+    pub unwritten: u64,
+    /// Written by a sink, and not yet durable.
+    pub written: u64,
+}
+
 /// The room that a batch takes.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Load {
@@ -37,10 +50,17 @@ impl Load {
     }
 }
 
+impl Add for Load {
+    type Output = Self;
+
+    fn add(self, load: Self) -> Self {
+        Self { events: self.events + load.events, bytes: self.bytes + load.bytes }
+    }
+}
+
 impl AddAssign for Load {
     fn add_assign(&mut self, load: Self) {
-        self.events += load.events;
-        self.bytes += load.bytes;
+        *self = *self + load;
     }
 }
 
@@ -53,10 +73,7 @@ impl SubAssign for Load {
 
 impl std::iter::Sum for Load {
     fn sum<I: Iterator<Item = Self>>(loads: I) -> Self {
-        loads.fold(Self::default(), |sum, load| Self {
-            events: sum.events + load.events,
-            bytes: sum.bytes + load.bytes,
-        })
+        loads.fold(Self::default(), Add::add)
     }
 }
 
@@ -122,12 +139,65 @@ impl Entry {
     }
 }
 
+/// The load of the ready and the leased entries. Each entry counts in one field.
+#[derive(Default)]
+struct Resident {
+    /// In a log too.
+    logged: Load,
+    /// In memory alone, from a source that can read them again.
+    rereadable: Load,
+    at_risk: Load,
+    /// Written and in a log, where they keep their room until they are durable.
+    written_logged: Load,
+    /// Written and in memory alone. Their room is free again.
+    written_volatile: Load,
+}
+
+impl Resident {
+    fn share_of(&mut self, entry: &Entry) -> &mut Load {
+        match entry.backing {
+            Backing::None if entry.is_written => &mut self.written_volatile,
+            Backing::None if entry.at_risk => &mut self.at_risk,
+            Backing::None => &mut self.rereadable,
+            _ if entry.is_written => &mut self.written_logged,
+            _ => &mut self.logged,
+        }
+    }
+
+    fn add(&mut self, entry: &Entry) {
+        *self.share_of(entry) += entry.load();
+    }
+
+    fn remove(&mut self, entry: &Entry) {
+        *self.share_of(entry) -= entry.load();
+    }
+
+    fn set_written(&mut self, entry: &mut Entry, is_written: bool) {
+        self.remove(entry);
+        entry.is_written = is_written;
+        self.add(entry);
+    }
+
+    /// In memory alone, and not written.
+    fn volatile(&self) -> Load {
+        self.rereadable + self.at_risk
+    }
+
+    fn unwritten(&self) -> Load {
+        self.logged + self.volatile()
+    }
+
+    fn written(&self) -> Load {
+        self.written_logged + self.written_volatile
+    }
+}
+
 #[derive(Default)]
 pub struct Queue {
     state: Mutex<State>,
     /// Room was freed, or the limits changed.
     room: Notify,
-    /// Events became ready, or a put began to wait.
+    /// Events became ready, or a put or a drain began to wait.
     pub arrivals: Notify,
     /// A put or a drain began to wait.
     pressure: Notify,
@@ -142,18 +212,9 @@ struct State {
     /// In order. Leased entries are with their leases.
     ready: VecDeque<Entry>,
     ready_load: Load,
-    /// When each leased entry arrived, by its order. Here and below, written entries do not count.
+    /// When each leased entry arrived, by its order. Written entries are left out.
     leased: BTreeMap<u64, Timestamp>,
-    /// Of the ready and the leased entries.
-    resident_bytes: usize,
-    /// Those of their events that are not on disk too.
-    volatile: Load,
-    /// Those of the volatile events that no source can read again.
-    at_risk: u64,
-    /// The leased entries that are written.
-    written: Load,
-    /// Those of their events that are in memory alone. The others keep their room until they are durable.
-    written_volatile: u64,
+    resident: Resident,
     /// How many wait for the channel to empty.
     drains: usize,
     next_order: u64,
@@ -168,7 +229,7 @@ struct State {
 impl State {
     /// The events that count against the capacity.
     fn occupancy(&self) -> u64 {
-        self.accounts.held() - self.written_volatile
+        self.accounts.held() - self.resident.written_volatile.events
     }
 
     fn has_room(&self, load: Load) -> bool {
@@ -178,12 +239,12 @@ impl State {
         self.accepting
             && (events == 0
                 || events + load.events <= self.limits.events
-                    && self.resident_bytes + incoming_bytes <= self.limits.bytes
+                    && self.resident.unwritten().bytes + incoming_bytes <= self.limits.bytes
                     && (self.incoming.events == 0 || incoming_bytes <= self.limits.incoming_bytes))
     }
 
     fn wants_flush(&self) -> bool {
-        let taking_room = self.written.events - self.written_volatile;
+        let taking_room = self.resident.written_logged.events;
         // A put into an optional channel never waits, so the flush must come before the channel is full.
         self.drains > 0 || taking_room > 0 && (self.waiting_puts > 0 || taking_room >= self.limits.events / 2)
     }
@@ -206,39 +267,9 @@ impl State {
             since,
         };
         self.next_order += entry.events();
-        self.charge(&entry);
+        self.resident.add(&entry);
         self.ready_load += entry.load();
         self.ready.push_back(entry);
-    }
-
-    fn charge(&mut self, entry: &Entry) {
-        let volatile = if entry.backing == Backing::None { entry.load() } else { Load::default() };
-        if entry.is_written {
-            self.written += entry.load();
-            self.written_volatile += volatile.events;
-        } else {
-            self.resident_bytes += entry.weight;
-            self.volatile += volatile;
-            self.at_risk += if entry.at_risk { entry.events() } else { 0 };
-        }
-    }
-
-    fn refund(&mut self, entry: &Entry) {
-        let volatile = if entry.backing == Backing::None { entry.load() } else { Load::default() };
-        if entry.is_written {
-            self.written -= entry.load();
-            self.written_volatile -= volatile.events;
-        } else {
-            self.resident_bytes -= entry.weight;
-            self.volatile -= volatile;
-            self.at_risk -= if entry.at_risk { entry.events() } else { 0 };
-        }
-    }
-
-    fn set_written(&mut self, entry: &mut Entry, is_written: bool) {
-        self.refund(entry);
-        entry.is_written = is_written;
-        self.charge(entry);
     }
 
     fn drop_withdrawn(&mut self) {
@@ -250,7 +281,7 @@ impl State {
             self.ready_load -= entry.load();
             self.accounts.queued -= entry.events();
             self.accounts.withdrawn += entry.events();
-            self.refund(&entry);
+            self.resident.remove(&entry);
         }
     }
 
@@ -284,7 +315,7 @@ impl Queue {
         }
     }
 
-    /// As [`Self::wait_until`], and meanwhile sinks are flushed.
+    /// As [`Self::wait_until`], and meanwhile sinks are flushed and do not linger.
     pub async fn drain_until(&self, condition: impl Fn(&Self) -> bool) {
         struct Drain<'a>(&'a Queue);
         impl Drop for Drain<'_> {
@@ -295,34 +326,43 @@ impl Queue {
         self.state.lock().drains += 1;
         let _drain = Drain(self);
         self.pressure.notify_waiters();
+        self.arrivals.notify_waiters();
         self.wait_until(condition).await;
     }
 
     pub fn is_empty(&self) -> bool {
-        let state = self.state.lock();
-        state.accounts.held() + state.incoming.events == 0
+        let Contents { incoming, unwritten, written, .. } = self.contents();
+        incoming + unwritten + written == 0
     }
 
+    pub fn contents(&self) -> Contents {
+        let state = self.state.lock();
+        let written = state.resident.written().events;
+        let unwritten = state.accounts.held() - written;
+        Contents { is_known: state.accepting, incoming: state.incoming.events, unwritten, written }
+    }
+
+    /// Whether every event is in a log, so that none depends on this process.
     pub fn is_secured(&self) -> bool {
         let state = self.state.lock();
-        state.volatile.events + state.written_volatile + state.incoming.events == 0
+        (state.resident.volatile() + state.resident.written_volatile + state.incoming).events == 0
     }
 
     pub fn status(&self) -> ChannelStatus {
         let state = self.state.lock();
-        let (accounts, limits) = (state.accounts, state.limits);
+        let State { accounts, limits, ref resident, .. } = *state;
         let fills = [
             state.occupancy() as f64 / limits.events as f64,
-            state.resident_bytes as f64 / limits.bytes as f64,
+            resident.unwritten().bytes as f64 / limits.bytes as f64,
         ];
         let arrivals = [state.leased.values().next(), state.ready.front().map(|entry| &entry.since)];
         ChannelStatus {
             accounts,
             capacity: limits.events,
             fill: fills[0].max(fills[1]),
-            memory_bytes: (state.resident_bytes + state.written.bytes + state.incoming.bytes) as u64,
-            at_risk: state.at_risk,
-            written: state.written_volatile,
+            memory_bytes: (resident.unwritten() + resident.written() + state.incoming).bytes as u64,
+            at_risk: resident.at_risk.events,
+            written: resident.written_volatile.events,
             oldest_event_at: arrivals.into_iter().flatten().min().copied(),
             full_since: state.full_since(Timestamp::now()),
             accepting: state.accepting,
@@ -465,7 +505,7 @@ impl Queue {
 
     /// What is in memory alone.
     pub fn volatile(&self) -> Load {
-        self.state.lock().volatile
+        self.state.lock().resident.volatile()
     }
 }
 
@@ -476,7 +516,8 @@ impl Queue {
         let state = self.state.lock();
         let Load { events, bytes } = state.ready_load;
         let on_disk = state.accounts.queued > events;
-        let is_awaited = state.waiting_puts > 0 || state.ready.back().is_some_and(Entry::is_awaited);
+        let is_awaited =
+            state.waiting_puts + state.drains > 0 || state.ready.back().is_some_and(Entry::is_awaited);
         (
             events > 0,
             events >= batch_limits.events as u64 || bytes >= batch_limits.bytes || is_awaited || on_disk,
@@ -529,7 +570,7 @@ impl Queue {
         self.free_room(|state| {
             for entry in entries {
                 state.leased.remove(&entry.order);
-                state.set_written(entry, true);
+                state.resident.set_written(entry, true);
             }
         });
     }
@@ -548,7 +589,7 @@ impl Queue {
         self.free_room(|state| {
             for entry in entries {
                 state.leased.remove(&entry.order);
-                state.refund(entry);
+                state.resident.remove(entry);
                 state.accounts.in_flight -= entry.events();
                 match fate {
                     Fate::Delivered => state.accounts.delivered += entry.events(),
@@ -562,7 +603,7 @@ impl Queue {
         let mut state = self.state.lock();
         let any_withdrawn = entries.iter().any(Entry::is_withdrawn);
         for mut entry in entries.into_iter().rev() {
-            state.set_written(&mut entry, false);
+            state.resident.set_written(&mut entry, false);
             state.leased.remove(&entry.order);
             state.accounts.in_flight -= entry.events();
             state.accounts.queued += entry.events();

@@ -8,7 +8,8 @@ use anyhow::{anyhow, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use mysql_async::Opts;
 
-use super::{launch, print_error};
+use super::launch;
+use super::logging::{print_error, print_errors};
 use crate::cdc::capture::{self, Progress};
 use crate::cdc::params::Extract;
 use crate::config::{Findings, SystemProperties};
@@ -37,9 +38,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, system: &SystemProperties) -> anyhow::Result<ExitCode> {
     let mut findings = Findings::default();
     let extract = Extract::read(&arguments.parameters, &mut findings);
-    for finding in findings.iter() {
-        print_error(finding);
-    }
+    print_errors(findings.iter());
     if findings.errors().next().is_some() {
         return Ok(ExitCode::FAILURE);
     }
@@ -50,9 +49,7 @@ pub fn run(arguments: &Arguments, system: &SystemProperties) -> anyhow::Result<E
     let mut tables_done = 0;
     launch::runtime()?.block_on(capture::load(&server, &extract, |progress| match progress {
         Progress::Checked(tables, findings) => {
-            for finding in findings.iter() {
-                print_error(finding);
-            }
+            print_errors(findings.iter());
             bar.set_length(tables.iter().map(|query| query.estimate).sum());
         }
         Progress::TableBegun(query) => bar.set_message(printable(&query.table.name.to_string()).into_owned()),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::config::{Resolved, Resource, Section};
+use crate::config::{Checked, Resolved, Resource, Section, Type};
 
 pub struct Component<P: ?Sized> {
     pub name: String,
@@ -16,6 +16,12 @@ pub struct Component<P: ?Sized> {
 }
 
 impl<P: ?Sized> Component<P> {
+    /// Checks a section as the type of the table that it names.
+    pub fn check(table: &'static [Type<P>], kind: &str, section: &mut Section) -> Checked<Self> {
+        let (row, plan) = Type::check_any(table, kind, section)?;
+        Ok(Self::checked(section, row.name, plan))
+    }
+
     /// The component whose checking of `section` gave `plan`.
     pub fn checked(section: &Section, type_name: &'static str, plan: Arc<P>) -> Self {
         Self {
@@ -39,18 +45,22 @@ impl<P: ?Sized> Component<P> {
             resolved: Arc::default(),
         }
     }
-}
 
-impl<P: ?Sized> Clone for Component<P> {
-    fn clone(&self) -> Self {
-        Self {
+    pub fn with_plan<Q: ?Sized>(&self, plan: Arc<Q>) -> Component<Q> {
+        Component {
             name: self.name.clone(),
             type_name: self.type_name,
-            plan: self.plan.clone(),
+            plan,
             shown: self.shown.clone(),
             resources: self.resources.clone(),
             resolved: self.resolved.clone(),
         }
+    }
+}
+
+impl<P: ?Sized> Clone for Component<P> {
+    fn clone(&self) -> Self {
+        self.with_plan(self.plan.clone())
     }
 }
 

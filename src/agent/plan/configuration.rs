@@ -44,11 +44,4 @@ impl Configuration {
             Dialect::Given(plan) => plan.lock().clone(),
         }
     }
-
-    /// As [`Self::load`], for an agent that is running. Dropping the future abandons the reading.
-    pub async fn load_again(configuration: Option<Self>) -> Result<Plan, String> {
-        let configuration = configuration.ok_or("this agent has no configuration file")?;
-        // A panic here must refuse the reload, and not end an agent that holds events.
-        tokio::task::spawn_blocking(move || configuration.load()).await.map_err(|error| error.to_string())
-    }
 }

@@ -15,18 +15,12 @@ pub struct GroupPlan {
     pub members: Vec<Member>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Member {
     pub component: Component<dyn SinkPlan>,
     pub channel: String,
     /// Under failover; the highest is preferred.
     pub priority: Option<i64>,
-}
-
-impl PartialEq for Member {
-    fn eq(&self, other: &Self) -> bool {
-        self.component == other.component && self.channel == other.channel && self.priority == other.priority
-    }
 }
 
 settings! {
@@ -64,12 +58,9 @@ choice!(Processor {
 impl GroupPlan {
     /// The group of a sink that is in none. That of an RPC client has a member for each host.
     pub fn of(sink: &Component<Sinks>, channel: &str) -> Self {
-        let Component { name, type_name, shown, resources, resolved, .. } = sink;
+        let name = &sink.name;
         let member = |name, plan: &Arc<dyn SinkPlan>, priority| {
-            let shown = shown.clone();
-            let resources = resources.clone();
-            let resolved = resolved.clone();
-            let component = Component { name, type_name, plan: plan.clone(), shown, resources, resolved };
+            let component = Component { name, ..sink.with_plan(plan.clone()) };
             Member { component, channel: channel.to_owned(), priority }
         };
         let (policy, members) = match &*sink.plan {

@@ -80,7 +80,7 @@ impl LoneSink {
                     intake: self.intake.clone(),
                     spellings: spellings.into_iter().collect(),
                 };
-                plan.with_source(Arc::new(posts), resolved)
+                plan.fed_by(Arc::new(posts), resolved)
             }
             None => plan,
         }
@@ -116,11 +116,7 @@ fn headers_named_by(key: &str, value: &str) -> Vec<String> {
 
 impl Plan {
     /// Gives the plan of a [`LoneSink`] its source.
-    pub fn fed_by(self, source: Arc<dyn Source>) -> Self {
-        self.with_source(source, Resolved::default())
-    }
-
-    fn with_source(mut self, source: Arc<dyn Source>, resolved: Resolved) -> Self {
+    pub fn fed_by(mut self, source: Arc<dyn Source>, resolved: Resolved) -> Self {
         let source =
             Component { resolved: resolved.into(), ..Component::built_in(SOURCE, "flowfile", source) };
         self.sources.push(SourcePlan::plain(source, CHANNEL));

@@ -55,13 +55,6 @@ impl SourcePlan {
     }
 }
 
-/// The interceptors and the selector are among the component's settings.
-impl PartialEq for SourcePlan {
-    fn eq(&self, other: &Self) -> bool {
-        self.component == other.component && self.channels == other.channels
-    }
-}
-
 impl Plan {
     pub fn has_nothing_to_run(&self) -> bool {
         self.sources.is_empty() && self.groups.is_empty()
@@ -69,6 +62,14 @@ impl Plan {
 
     pub fn channel(&self, name: &str) -> Option<&Component<dyn ChannelPlan>> {
         self.channels.iter().find(|channel| channel.name == name)
+    }
+
+    pub fn source(&self, name: &str) -> Option<&SourcePlan> {
+        self.sources.iter().find(|source| source.component.name == name)
+    }
+
+    pub fn group_of(&self, sink: &str) -> Option<&GroupPlan> {
+        self.groups.iter().find(|group| group.members.iter().any(|member| member.component.name == sink))
     }
 
     pub fn members(&self) -> impl Iterator<Item = &Member> {

@@ -188,6 +188,7 @@ fn a_change_restarts_what_it_bears_on_and_shows_no_secret() {
             &format!("{stamp};r1.interceptors.i.value=x"),
             "r1 Restarts: interceptors.i.value: value -> x",
         ),
+        (stamp, &format!("{stamp};r1.interceptors=i i"), "r1 Restarts: interceptors: i -> i i"),
         ("", "r1.selector.optional=c1", "r1 Restarts: selector.optional: (not set) -> c1"),
         (
             "r1.type=exec;r1.command=a",
@@ -219,6 +220,7 @@ fn a_channel_whose_log_moves_or_begins_is_replaced() {
             "c1 Restarts",
         ),
         ("type=SPILLABLEMEMORY overflowCapacity=0", "overflowCapacity=9", "c1 Restarts"),
+        ("type=SPILLABLEMEMORY overflowCapacity=0", "dataDirs=/unused", "c1 ChangesInPlace"),
     ];
     for (from, edit, expected) in cases {
         let changes = reload(&channel(from), &(channel(from) + &channel(edit)));

@@ -8,8 +8,8 @@ use super::{Component, GroupPlan, Plan, SourcePlan};
 use crate::agent::selector::SelectorSettings;
 use crate::channel::{self, ChannelPlan};
 use crate::config::{
-    Checked, Checker, Findings, Invalid, Names, Parts, Properties, Section, SystemProperties, Type, key,
-    nearest, nested, settings,
+    Checked, Checker, Findings, Invalid, Names, Parts, Properties, Section, SystemProperties, key, nearest,
+    nested, settings,
 };
 use crate::intercept::Chain;
 use crate::sink::{self, KafkaSinkPlan};
@@ -121,8 +121,11 @@ impl Planner<'_> {
 
     fn check_channels(&mut self) -> Vec<Component<dyn ChannelPlan>> {
         let names = self.listed("channels");
-        let check =
-            |name| self.component("channels", name, |_, section| typed(channel::TYPES, "channel", section));
+        let check = |name| {
+            self.component("channels", name, |_, section| {
+                Component::check(channel::TYPES, "channel", section)
+            })
+        };
         names.iter().map(String::as_str).flat_map(check).collect()
     }
 
@@ -185,17 +188,12 @@ impl CheckedSoFar<'_> {
     }
 }
 
-fn typed<P: ?Sized>(table: &'static [Type<P>], kind: &str, section: &mut Section) -> Checked<Component<P>> {
-    let (row, plan) = Type::check_any(table, kind, section)?;
-    Ok(Component::checked(section, row.name, plan))
-}
-
 fn check_sink(known: &CheckedSoFar, section: &mut Section) -> Checked<GroupPlan> {
     let channel = section.read::<SinkWiring>().and_then(|SinkWiring { channel }| {
         known.attach(section, &channel).map_err(|cause| section.error("channel", cause))?;
         Ok(channel)
     });
-    let component = typed(sink::TYPES, "sink", section);
+    let component = Component::check(sink::TYPES, "sink", section);
     Ok(GroupPlan::of(&component?, &channel?))
 }
 
@@ -217,7 +215,7 @@ fn check_source(known: &CheckedSoFar, section: &mut Section) -> Checked<SourcePl
         Ok((wiring.selector.check(section, &channels)?, channels))
     });
     let interceptors = Chain::check(section);
-    let component = typed(source::TYPES, "source", section);
+    let component = Component::check(source::TYPES, "source", section);
     let (selector, channels) = wiring?;
     Ok(SourcePlan { component: component?, interceptors: interceptors?, channels, selector })
 }

@@ -1,4 +1,4 @@
-//! Sources and sinks that keep a record of what they do, and an agent that runs them.
+//! Sources, channels and sinks that keep a record of what they do, and an agent that runs them.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -8,12 +8,14 @@ use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tempfile::TempDir;
+use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
 use crate::agent::plan::{Component, Configuration, Dialect, GroupPlan, Plan, SourcePlan};
 use crate::agent::{self, ConsoleOptions, Options};
-use crate::channel::{self, BatchLimits, Reservation};
+use crate::channel::fake::{FakeChannel, StoreMode};
+use crate::channel::{BatchLimits, ChannelPlan};
 use crate::config::Resolved;
 use crate::dirty::DirtyLog;
 use crate::event::Batch;
@@ -34,8 +36,8 @@ pub enum SourceMode {
     Silent,
     /// Silent until it is stopped, and then it puts past the channel's limits.
     OverdrawsAtStop,
-    /// Reserves room for one put, which it leaves in [`Record::unstored`].
-    Reserves,
+    /// Silent, and it never ends by itself.
+    IgnoresStop,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,6 +47,10 @@ pub enum SinkMode {
     Fails,
     Hangs,
     RejectsFirst,
+    /// Its events are durable only after a flush.
+    Writes,
+    /// As `Writes`, but a flush does nothing.
+    NeverSyncs,
 }
 
 /// What the fakes are told to do, by name, and what they have done. Each event is a number of its own.
@@ -56,7 +62,8 @@ pub struct Record {
     pub running: Vec<String>,
     pub acknowledged: BTreeSet<u64>,
     pub delivered: Vec<u64>,
-    pub unstored: Option<Reservation>,
+    store_modes: HashMap<String, watch::Sender<StoreMode>>,
+    unsynced: HashMap<String, Vec<(Batch, oneshot::Sender<Result<(), Fault>>)>>,
     next_event: u64,
 }
 
@@ -100,10 +107,6 @@ impl Source for Fake {
     async fn run(self: Arc<Self>, Context { outlet, stop, .. }: Context) -> Result<(), Fault> {
         let _running = self.start();
         let mode = || self.record.lock().source_modes.get(&self.name).copied().unwrap_or_default();
-        if let SourceMode::Reserves = mode() {
-            let reservation = outlet.channels()[0].try_reserve(&self.next_batch());
-            self.record.lock().unstored = reservation;
-        }
         let flow = async {
             loop {
                 sleep(Duration::from_millis(100)).await;
@@ -115,6 +118,9 @@ impl Source for Fake {
             }
         };
         stop.run_until_cancelled(flow).await;
+        if let SourceMode::IgnoresStop = mode() {
+            std::future::pending::<()>().await;
+        }
         if let SourceMode::OverdrawsAtStop = mode() {
             let batch = self.next_batch();
             outlet.channels()[0].overdraw(&batch).commit(None);
@@ -151,14 +157,31 @@ impl Sink for Running {
                 }
                 SinkMode::Fails => return Err(Fault::new("deliver to", "nowhere", "it is down")).into(),
                 SinkMode::Hangs => std::future::pending().await,
+                SinkMode::Writes | SinkMode::NeverSyncs => {
+                    let (synced, durable) = oneshot::channel();
+                    record.lock().unsynced.entry(name).or_default().push((batch, synced));
+                    return Outcome { durable: Some(durable), ..Outcome::default() };
+                }
             };
             record.lock().delivered.extend(&numbers(&batch)[rejected.len()..]);
             Outcome { rejected, ..Outcome::default() }
         })
     }
+
+    fn flush(&mut self) {
+        let mut record = self.0.record.lock();
+        if let Some(SinkMode::NeverSyncs) = record.sink_modes.get(&self.0.name) {
+            return;
+        }
+        for (batch, synced) in record.unsynced.remove(&self.0.name).unwrap_or_default() {
+            if synced.send(Ok(())).is_ok() {
+                record.delivered.extend(numbers(&batch));
+            }
+        }
+    }
 }
 
-/// A source, a memory channel and a sink. A component differs from another of its name if its version does.
+/// A source, a channel and a sink. A component differs from another of its name if its version does.
 #[derive(Clone, Copy, Debug)]
 pub struct Flow {
     /// They are named `r`, `c` and `k` with this number.
@@ -200,12 +223,9 @@ fn plan_of(flows: &[Flow], record: &Arc<Mutex<Record>>) -> Plan {
         let source = component::<dyn Source>(&source, "fake", flow.source_version, fake(&source));
         let sink = component(&sink, "fake", flow.sink_version, Arc::new(Sinks::Single(fake(&sink))));
         plan.sources.push(SourcePlan::plain(source, &channel));
-        plan.channels.push(component(
-            &channel,
-            flow.channel_type,
-            flow.capacity,
-            channel::in_memory(flow.capacity),
-        ));
+        let mode = record.lock().store_modes.entry(channel.clone()).or_default().subscribe();
+        let store = Arc::new(FakeChannel { capacity: flow.capacity, mode });
+        plan.channels.push(component::<dyn ChannelPlan>(&channel, flow.channel_type, flow.capacity, store));
         plan.groups.push(GroupPlan::of(&sink, &channel));
     }
     plan
@@ -250,6 +270,10 @@ impl Agent {
 
     pub fn set_source(&self, name: &str, mode: SourceMode) {
         self.record.lock().source_modes.insert(name.into(), mode);
+    }
+
+    pub fn set_channel(&self, name: &str, mode: StoreMode) {
+        self.record.lock().store_modes.entry(name.into()).or_default().send_replace(mode);
     }
 
     pub fn set_sink(&self, name: &str, mode: SinkMode) {

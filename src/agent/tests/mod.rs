@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep};
 use self::fakes::{Agent, DRAIN_TIMEOUT, FLOW, Flow, SinkMode, SourceMode, assert_balanced};
 use super::FileWatch;
 use super::plan::{Configuration, Dialect, Location};
+use crate::channel::fake::StoreMode;
 use crate::status::{Command, Effect, Kind, TopologyCommand};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -58,19 +59,58 @@ async fn a_paused_sink_stays_paused_through_a_reload_and_a_stop() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_channel_is_not_dropped_while_a_put_is_reserved_and_not_stored() {
-    let agent = Agent::start(&[FLOW]);
-    agent.set_source("r1", SourceMode::Reserves);
-    agent.newly_started().await;
-    for flow in [OTHER_CHANNEL, Flow { number: 2, ..FLOW }] {
-        let refusal = agent.preview(&[flow]).await.refusal.unwrap();
-        assert!(refusal.ends_with("c1, which has taken events that it has not stored yet"), "{refusal}");
-        assert!(agent.reload(&[flow]).await.unwrap().unwrap_err().ends_with(&refusal));
+async fn a_channel_is_not_dropped_while_it_opens_or_cannot_store_what_it_has_taken() {
+    let cases = [
+        (StoreMode::Opening, "c1, which is still opening, and may hold events"),
+        (StoreMode::CannotStore, "c1, which has taken events that it has not stored yet"),
+    ];
+    for (mode, cause) in cases {
+        let agent = Agent::start(&[FLOW]);
+        agent.set_channel("c1", mode);
+        sleep(SECOND).await;
+        agent.newly_started().await;
+        for flow in [OTHER_CHANNEL, Flow { number: 2, ..FLOW }] {
+            let refusal = agent.preview(&[flow]).await.refusal.unwrap();
+            assert!(refusal.ends_with(cause), "{refusal}");
+            assert!(agent.reload(&[flow]).await.unwrap().unwrap_err().ends_with(cause));
+        }
+        assert_eq!(agent.newly_started().await, [""; 0]);
+        agent.set_source("r1", SourceMode::Silent);
+        agent.set_channel("c1", StoreMode::Stores);
+        sleep(SECOND).await;
+        agent.reload(&[OTHER_CHANNEL]).await.unwrap().unwrap();
+        assert!(!agent.record.lock().delivered.is_empty());
+        assert_eq!(stop(agent).await, 0);
     }
-    assert_eq!(agent.newly_started().await, [""; 0]);
-    agent.set_source("r1", SourceMode::Silent);
-    agent.record.lock().unstored = None;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_channel_that_fails_to_open_can_be_replaced_and_holds_up_no_stop() {
+    let agent = Agent::start(&[FLOW]);
+    agent.set_channel("c1", StoreMode::FailsToOpen);
+    sleep(SECOND).await;
     agent.reload(&[OTHER_CHANNEL]).await.unwrap().unwrap();
+    agent.set_channel("c1", StoreMode::Opening);
+    sleep(SECOND).await;
+    let began = Instant::now();
+    assert_eq!(stop(agent).await, 0);
+    assert!(began.elapsed() < SECOND);
+}
+
+#[tokio::test(start_paused = true)]
+async fn written_events_are_synced_before_their_channel_is_dropped_or_else_refuse_the_reload() {
+    for (mode, is_synced) in [(SinkMode::Writes, true), (SinkMode::NeverSyncs, false)] {
+        let agent = Agent::start(&[FLOW]);
+        agent.set_sink("k1", mode);
+        sleep(Duration::from_millis(250)).await;
+        agent.set_source("r1", SourceMode::Silent);
+        assert_eq!(agent.preview(&[OTHER_CHANNEL]).await.refusal, None);
+        let refusal = agent.reload(&[OTHER_CHANNEL]).await.unwrap().err();
+        let holding = "reload refused: it would drop the channel c1, which holds 10 events";
+        assert_eq!(refusal.as_deref(), (!is_synced).then_some(holding));
+        assert_eq!(agent.record.lock().delivered.len(), if is_synced { 10 } else { 0 });
+        assert_eq!(stop(agent).await, if is_synced { 0 } else { 10 });
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -138,6 +178,20 @@ async fn a_drain_lasts_until_its_deadline_unless_it_is_cut_short() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_stop_that_is_cut_short_does_not_wait_for_a_source_or_a_pausing_sink_that_hangs() {
+    let agent = Agent::start(&[FLOW]);
+    agent.set_sink("k1", SinkMode::Hangs);
+    sleep(5 * SECOND).await;
+    agent.set_source("r1", SourceMode::IgnoresStop);
+    pause(&agent, "k1", true).await;
+    let began = Instant::now();
+    agent.link.send(Command::Stop).await.unwrap();
+    agent.link.send(Command::StopNow).await.unwrap();
+    assert_eq!(agent.ended().await, 50);
+    assert!(began.elapsed() < 2 * SECOND);
+}
+
 /// The flows after one random edit.
 fn edited(flows: &[Flow], random: &mut fastrand::Rng) -> Vec<Flow> {
     let mut flows = flows.to_vec();
@@ -173,7 +227,7 @@ async fn reload_as_previewed(agent: &Agent, flows: &[Flow]) -> bool {
 
 #[tokio::test(start_paused = true)]
 async fn every_acknowledged_event_has_one_fate_under_random_reloads_pauses_faults_and_stops() {
-    use {SinkMode::*, SourceMode::*};
+    use {SinkMode::*, SourceMode::*, StoreMode::*};
     let (mut accepted, mut refused) = (0, 0);
     for seed in 0..30 {
         println!("seed {seed}");
@@ -185,13 +239,17 @@ async fn every_acknowledged_event_has_one_fate_under_random_reloads_pauses_fault
             let number = random.choice(&flows).unwrap().number;
             let source = format!("r{number}");
             let sink = format!("k{number}");
-            match random.u8(..6) {
+            match random.u8(..7) {
                 0 => agent.set_source(&source, random.choice([Flowing, Flowing, OverdrawsAtStop]).unwrap()),
                 1 => agent.set_sink(
                     &sink,
-                    random.choice([Delivers, Delivers, Fails, Hangs, RejectsFirst]).unwrap(),
+                    random.choice([Delivers, Writes, Writes, Fails, Hangs, RejectsFirst]).unwrap(),
                 ),
-                2 => pause(&agent, &random.choice([source, sink]).unwrap(), random.u8(..3) == 0).await,
+                2 => agent.set_channel(
+                    &format!("c{number}"),
+                    random.choice([Stores, Stores, CannotStore]).unwrap(),
+                ),
+                3 => pause(&agent, &random.choice([source, sink]).unwrap(), random.u8(..3) == 0).await,
                 _ => {
                     let next = edited(&flows, &mut random);
                     if reload_as_previewed(&agent, &next).await {
@@ -204,6 +262,9 @@ async fn every_acknowledged_event_has_one_fate_under_random_reloads_pauses_fault
             }
             sleep(Duration::from_millis(random.u64(..400))).await;
             assert_balanced(&*agent.link.fresh().await);
+        }
+        for channel in ["c1", "c2", "c3"] {
+            agent.set_channel(channel, Stores);
         }
         // The stop comes in the midst of a last reload, if that takes any time.
         let _reload = agent.reload(&edited(&flows, &mut random));

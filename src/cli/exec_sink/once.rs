@@ -13,7 +13,7 @@ use crate::agent::{self, Options};
 use crate::cli::launch::{self, RunOptions};
 use crate::cli::logging::{self, Destination, RootLogger, print_error, print_errors};
 use crate::cli::state_dir;
-use crate::config::SystemProperties;
+use crate::config::{Resolved, SystemProperties};
 use crate::dirty::DirtyLog;
 use crate::event::Batch;
 use crate::source::flowfile::{FlowFileOptions, Once};
@@ -89,7 +89,7 @@ async fn deliver(
     let batch = batch
         .with_context(|| format!("the input did not end within {} (--timeout)", text::duration(limit)))??;
     let (source, answer) = Once::new(intake, batch, deadline);
-    let (link, agent) = agent::start(plan.fed_by(source), options);
+    let (link, agent) = agent::start(plan.fed_by(source, Resolved::default()), options);
     let answer = answer.await?;
     let is_late = Instant::now() >= deadline;
     let _ = link.send(Command::Stop).await;

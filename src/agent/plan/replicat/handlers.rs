@@ -12,7 +12,7 @@ use crate::cdc::params::Replicat;
 use crate::cdc::trail::Trail;
 use crate::config::{
     Checked, Checker, Entry, Findings, NoEffect, Origin, Properties, Resolved, Section, Spec,
-    SystemProperties, Type, key, nested, settings,
+    SystemProperties, key, nested, settings,
 };
 use crate::sink::{self, Sinks};
 use crate::source::{Source, TrailSource};
@@ -111,26 +111,17 @@ impl Files<'_> {
 
         // Of its client's file the source depends on this alone.
         let mut resolved = self.resolved.clone();
-        resolved.set(
-            "max.request.size",
-            max_request_bytes.map_or(String::new(), |bytes| format!("{bytes}")),
-            false,
-        );
+        if let Some(bytes) = max_request_bytes {
+            resolved.set("max.request.size", format!("{bytes}"), false);
+        }
         resolved.settings.extend(section.resolved().settings.clone());
 
         let sink = match kind {
-            HandlerType::Flume => self.sink(name, &client?, findings, |section| {
-                let plan = sink::check_client(section);
-                section.warn_of_unknown_keys();
-                let is_thrift = section
-                    .text("client.type")
-                    .is_some_and(|client| client.to_lowercase().contains("thrift"));
-                Ok((if is_thrift { "thrift" } else { "avro" }, plan?))
-            }),
+            HandlerType::Flume => self.rpc_sink(name, &client?, findings),
             HandlerType::Kafka => {
-                self.sink(name, &self.kafka_sink(&client?, &handler, findings)?, findings, |section| {
-                    Type::check_any(sink::TYPES, "sink", section).map(|(row, plan)| (row.name, plan))
-                })
+                let settings = self.kafka_settings(&client?, &handler, findings)?;
+                let mut checker = Checker::new(&settings, self.system, findings);
+                Component::check(sink::TYPES, "sink", &mut checker.section(name, String::new()))
             }
         };
         let TrailOptions { prefix, start, until_end } = self.options;
@@ -181,7 +172,7 @@ impl Files<'_> {
     }
 
     /// The producer's file as the settings of a kafka sink. Each keeps its file and line.
-    fn kafka_sink(
+    fn kafka_settings(
         &self,
         producer: &Properties,
         handler: &HandlerPlan,
@@ -231,17 +222,19 @@ impl Files<'_> {
         }
     }
 
-    fn sink(
+    fn rpc_sink(
         &self,
         name: &str,
-        settings: &Properties,
+        client: &Properties,
         findings: &mut Findings,
-        check: impl FnOnce(&mut Section) -> Checked<(&'static str, Arc<Sinks>)>,
     ) -> Checked<Component<Sinks>> {
-        let mut checker = Checker::new(settings, self.system, findings);
+        let mut checker = Checker::new(client, self.system, findings);
         let section = &mut checker.section(name, String::new());
-        let (type_name, plan) = check(section)?;
-        Ok(Component::checked(section, type_name, plan))
+        let plan = sink::check_client(section);
+        section.warn_of_unknown_keys();
+        let is_thrift =
+            section.text("client.type").is_some_and(|text| text.to_lowercase().contains("thrift"));
+        Ok(Component::checked(section, if is_thrift { "thrift" } else { "avro" }, plan?))
     }
 }
 

@@ -1,0 +1,73 @@
+//! What the supervisor, the command router and the monitor of one agent have in common.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::Options;
+use super::plan::Plan;
+use super::recorder::Recorder;
+use super::roster::Roster;
+use crate::checkpoint::Checkpoints;
+use crate::status::{Answer, Timeline};
+
+pub struct Shared {
+    pub agent: String,
+    pub options: Options,
+    pub timeline: Arc<Timeline>,
+    pub checkpoints: Arc<Checkpoints>,
+    pub recorder: Mutex<Recorder>,
+    /// Only the supervisor and its topology change it.
+    pub running: Mutex<Running>,
+    /// Cancelled when a stop begins.
+    pub stop: CancellationToken,
+    /// Cancelled when the drain is to be cut short.
+    pub stop_now: CancellationToken,
+}
+
+#[derive(Clone, Default)]
+pub struct Running {
+    pub plan: Arc<Plan>,
+    pub roster: Arc<Roster>,
+    /// The files have changed, and the change waits for the operator.
+    pub change_pending: bool,
+    pub reload_refused: Option<String>,
+}
+
+impl Shared {
+    pub fn new(agent: &str, options: Options) -> Arc<Self> {
+        Arc::new(Self {
+            agent: agent.to_owned(),
+            timeline: Arc::default(),
+            checkpoints: Checkpoints::new(agent, &options.state_dir),
+            recorder: Mutex::new(Recorder::new(options.console.history)),
+            running: Mutex::default(),
+            stop: CancellationToken::new(),
+            stop_now: CancellationToken::new(),
+            options,
+        })
+    }
+
+    pub fn running(&self) -> Running {
+        self.running.lock().clone()
+    }
+
+    /// The plan that the files hold now. A stop does not wait for a config filter or a server that hangs.
+    pub async fn load_plan(&self) -> Result<Plan, String> {
+        let configuration =
+            self.options.configuration.clone().ok_or("this agent has no configuration file")?;
+        let loading = tokio::task::spawn_blocking(move || configuration.load());
+        let loaded = self.stop.run_until_cancelled(loading).await.ok_or("the agent is stopping")?;
+        // A panic there must refuse the reload, and not end an agent that holds events.
+        loaded.map_err(|error| error.to_string())
+    }
+
+    /// Logs what an operator did, and puts it on the timeline. Returns it as a sentence.
+    pub fn note(&self, subject: &str, text: &str) -> Answer {
+        self.timeline.record(subject, text);
+        let sentence = format!("{subject} {text}");
+        tracing::info!("{sentence}");
+        Answer::Done(sentence)
+    }
+}
