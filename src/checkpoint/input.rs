@@ -11,6 +11,7 @@ use tokio::sync::{Notify, watch};
 
 use super::frontier::Frontier;
 use super::receipt::Receipt;
+use super::record::Epochs;
 use crate::status;
 
 /// What a source keeps for each input besides its positions.
@@ -140,12 +141,12 @@ pub enum Origin {
 pub struct Inputs<I: InputKind> {
     inputs: Mutex<BTreeMap<I::Key, Arc<Input<I>>>>,
     /// By id. It also has inputs that another reader holds at present.
-    pub(super) epochs: Mutex<BTreeMap<String, u64>>,
+    pub(super) epochs: Mutex<Epochs>,
     signals: Arc<Signals>,
 }
 
 impl<I: InputKind> Inputs<I> {
-    pub fn new(epochs: BTreeMap<String, u64>) -> Arc<Self> {
+    pub fn new(epochs: Epochs) -> Arc<Self> {
         Arc::new(Self { inputs: Mutex::default(), epochs: epochs.into(), signals: Arc::default() })
     }
 
@@ -160,6 +161,10 @@ impl<I: InputKind> Inputs<I> {
     pub fn keys(&self, is_wanted: impl Fn(&Progress<I>) -> bool) -> Vec<I::Key> {
         let inputs = self.inputs.lock();
         inputs.values().filter(|input| is_wanted(&input.lock())).map(|input| input.key.clone()).collect()
+    }
+
+    pub fn any(&self, is_wanted: impl Fn(&Progress<I>) -> bool) -> bool {
+        self.inputs.lock().values().any(|input| is_wanted(&input.lock()))
     }
 
     /// Returns the input with this key, which begins at `position` if it is not there yet.
@@ -232,7 +237,7 @@ impl<I: InputKind> Inputs<I> {
     }
 
     pub(super) fn has_open_receipts(&self) -> bool {
-        !self.keys(|progress| !progress.frontier.is_settled()).is_empty()
+        self.any(|progress| !progress.frontier.is_settled())
     }
 
     /// Of the inputs that `is_shown` picks, those that are furthest behind.

@@ -25,4 +25,4 @@ pub use input::{Input, InputKind, Inputs, Origin, Progress};
 pub use owner::{Claim, ClaimRequest, Owners, StateKind};
 pub use receipt::{Receipt, Rejections, Stage};
 pub use registry::Checkpoints;
-pub use store::{ApplyError, Checkpoint, CheckpointStore, Move, Undo};
+pub use store::{AnyCheckpoint, ApplyError, Checkpoint, CheckpointStore, Move, Undo};

@@ -52,6 +52,13 @@ pub struct Claim {
     _lock: Arc<File>,
 }
 
+impl Claim {
+    /// The same however the path is spelled, so that a reload cannot give one file two checkpoints.
+    pub fn identity(&self) -> String {
+        std::path::absolute(&self.path).unwrap_or_else(|_| self.path.clone()).display().to_string()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Owner {
     version: u32,

@@ -1,41 +1,76 @@
 //! What the state directory keeps of a checkpoint. The positions themselves are with its store.
+//!
+//! There are two files, both by an input's id. The epochs change with every input that comes or goes. The
+//! undo changes only at a reset, and can list every file of a large directory.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::fault::{Fault, FaultContext};
 use crate::files;
-use crate::status::Probe;
 
 const VERSION: u32 = 1;
 
-/// Both maps are by an input's id.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Record<P> {
+pub type Epochs = BTreeMap<String, u64>;
+
+#[derive(Serialize, Deserialize)]
+struct EpochsFile {
     version: u32,
-    pub epochs: BTreeMap<String, u64>,
-    /// The safe positions before the last reset.
-    pub undo: Option<BTreeMap<String, P>>,
+    epochs: Epochs,
 }
 
-impl<P: Serialize + DeserializeOwned> Record<P> {
-    pub fn empty() -> Self {
-        Self { version: VERSION, epochs: BTreeMap::new(), undo: None }
+#[derive(Serialize, Deserialize)]
+struct UndoFile<U> {
+    version: u32,
+    undo: Option<U>,
+}
+
+pub struct Record {
+    epochs_path: PathBuf,
+    undo_path: PathBuf,
+    /// What the file holds.
+    pub epochs: Mutex<Epochs>,
+}
+
+impl Record {
+    /// `stem` is the path of the files without their endings.
+    pub fn load(stem: &Path) -> Result<Self, Fault> {
+        let epochs_path = files::with_suffix(stem, ".json");
+        let epochs = read::<EpochsFile>(&epochs_path)?.map(|file| file.epochs).unwrap_or_default();
+        Ok(Self { epochs_path, undo_path: files::with_suffix(stem, ".undo.json"), epochs: epochs.into() })
     }
 
-    /// A damaged record counts as absent. That loses the undo and begins new epochs, which is safe.
-    pub fn load(path: &Path, probe: &Probe) -> Result<Option<Self>, Fault> {
-        let stored = files::read_versioned(path, VERSION).context("read", path.display())?;
-        let warn = |damage| {
-            probe.warn(&format!("found {} damaged ({damage}); no reset can be undone", path.display()))
-        };
-        Ok(stored.and_then(|stored| stored.map_err(warn).ok()))
+    pub fn save_epochs(&self, present: &Mutex<Epochs>) -> Result<(), Fault> {
+        let mut saved = self.epochs.lock();
+        let file = EpochsFile { version: VERSION, epochs: present.lock().clone() };
+        if file.epochs != *saved {
+            files::replace_json(&self.epochs_path, &file).context("write", self.epochs_path.display())?;
+            *saved = file.epochs;
+        }
+        Ok(())
     }
 
-    pub fn save(&self, path: &Path) -> Result<(), Fault> {
-        files::replace_json(path, self).context("write", path.display())
+    pub fn has_undo_file(&self) -> bool {
+        self.undo_path.exists()
     }
+
+    pub fn undo<U: DeserializeOwned>(&self) -> Result<Option<U>, Fault> {
+        Ok(read::<UndoFile<U>>(&self.undo_path)?.and_then(|file| file.undo))
+    }
+
+    pub fn save_undo(&self, undo: Option<impl Serialize>) -> Result<(), Fault> {
+        files::replace_json(&self.undo_path, &UndoFile { version: VERSION, undo })
+            .context("write", self.undo_path.display())
+    }
+}
+
+/// A damaged file counts as absent. That begins new epochs or loses the undo, and loses no event.
+fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Fault> {
+    let stored = files::read_versioned(path, VERSION).context("read", path.display())?;
+    let warn = |damage| tracing::warn!("{} is damaged ({damage}), and is ignored", path.display());
+    Ok(stored.and_then(|stored| stored.map_err(warn).ok()))
 }

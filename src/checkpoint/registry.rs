@@ -10,16 +10,15 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::input::Inputs;
 use super::owner::Owners;
-use super::store::{Checkpoint, CheckpointStore};
+use super::store::{AnyCheckpoint, Checkpoint, CheckpointStore};
 use crate::fault::Fault;
 use crate::files;
 use crate::retry::Backoff;
-use crate::status::{Position, Probe, ResetPreview, ResetTarget};
+use crate::status::{Position, Probe};
 use crate::task::blocking;
 
 const RETIRED_SAVE_INTERVAL: Duration = Duration::from_millis(500);
@@ -36,38 +35,6 @@ struct Entry {
     /// The saver keeps it alive, so it is freed when that ends.
     checkpoint: Weak<dyn AnyCheckpoint>,
     _saver: AbortOnDropHandle<()>,
-}
-
-/// A [`Checkpoint`] whose store may be of any type.
-pub trait AnyCheckpoint: Any + Send + Sync {
-    /// The inputs that are furthest behind.
-    fn positions(&self) -> Vec<Position>;
-
-    /// As [`Checkpoint::reset`]. Blocks.
-    fn reset(&self, target: ResetTarget, applies: bool) -> Result<ResetPreview, Fault>;
-
-    fn retired(&self) -> &watch::Sender<bool>;
-
-    /// Blocks.
-    fn close(&self) -> Result<(), Fault>;
-}
-
-impl<S: CheckpointStore> AnyCheckpoint for Checkpoint<S> {
-    fn positions(&self) -> Vec<Position> {
-        S::positions(self)
-    }
-
-    fn reset(&self, target: ResetTarget, applies: bool) -> Result<ResetPreview, Fault> {
-        Checkpoint::reset(self, target, applies)
-    }
-
-    fn retired(&self) -> &watch::Sender<bool> {
-        &self.is_retired
-    }
-
-    fn close(&self) -> Result<(), Fault> {
-        if *self.is_closed.lock() { Ok(()) } else { Checkpoint::close(self) }
-    }
 }
 
 impl Checkpoints {
@@ -90,24 +57,9 @@ impl Checkpoints {
     ) -> Result<Arc<Checkpoint<S>>, Fault> {
         let is_earlier =
             |entry: &Entry| entry.identity == identity && (S::IS_LOCAL || Arc::ptr_eq(&entry.probe, probe));
-        let earlier = self
-            .entries
-            .lock()
-            .iter()
-            .find(|entry| is_earlier(entry))
-            .and_then(|entry| entry.checkpoint.upgrade());
-        let earlier = earlier
-            .and_then(|earlier| (earlier as Arc<dyn Any + Send + Sync>).downcast::<Checkpoint<S>>().ok());
-        let earlier = earlier.filter(|earlier| {
-            let is_closed = earlier.is_closed.lock();
-            // Out of the list before it is revived, so that nothing retires it for its former owner.
-            self.entries.lock().retain(|entry| !is_earlier(entry));
-            earlier.is_retired.send_replace(false);
-            !*is_closed
-        });
-        let checkpoint = match earlier {
+        let checkpoint = match self.take_over(is_earlier) {
             Some(checkpoint) => checkpoint,
-            None => Arc::new(Checkpoint::load(self.record_path(probe, &identity), probe, load)?),
+            None => Arc::new(Checkpoint::load(&self.record_stem(probe, &identity), probe, load)?),
         };
         self.retire(|other| Arc::ptr_eq(other, probe));
         let mut entries = self.entries.lock();
@@ -119,6 +71,21 @@ impl Checkpoints {
             _saver: AbortOnDropHandle::new(tokio::spawn(keep_saving(checkpoint.clone(), probe.clone()))),
         });
         Ok(checkpoint)
+    }
+
+    /// Takes a checkpoint out of the list, so that nothing retires it for its former owner. Returns
+    /// `None` if it has closed already.
+    fn take_over<S: CheckpointStore>(
+        &self,
+        is_wanted: impl Fn(&Entry) -> bool,
+    ) -> Option<Arc<Checkpoint<S>>> {
+        let entry = self.entries.lock().extract_if(.., |entry| is_wanted(entry)).last()?;
+        let checkpoint: Arc<dyn Any + Send + Sync> = entry.checkpoint.upgrade()?;
+        let checkpoint = checkpoint.downcast::<Checkpoint<S>>().ok()?;
+        checkpoint.is_retired.send_replace(false);
+        // This waits for a closing that has begun, and none can begin after it.
+        let is_closed = *checkpoint.is_closed.lock();
+        (!is_closed).then_some(checkpoint)
     }
 
     /// The checkpoint that a component uses at present.
@@ -152,9 +119,9 @@ impl Checkpoints {
         join_all(closing).await;
     }
 
-    fn record_path(&self, probe: &Probe, identity: &str) -> PathBuf {
+    fn record_stem(&self, probe: &Probe, identity: &str) -> PathBuf {
         let checksum = crc32c::crc32c(format!("{probe} {identity}").as_bytes());
-        let name = format!("{}-{}-{checksum:08x}.json", probe.kind().word(), files::safe_name(probe.name()));
+        let name = format!("{}-{}-{checksum:08x}", probe.kind().word(), files::safe_name(probe.name()));
         self.state_dir.join("checkpoints").join(name)
     }
 }
@@ -165,9 +132,10 @@ async fn keep_saving<S: CheckpointStore>(checkpoint: Arc<Checkpoint<S>>, probe: 
     let mut retirement = checkpoint.is_retired.subscribe();
     loop {
         let own = checkpoint.clone();
-        let delay = match fault.set(blocking(move || save_or_close(&own)).await) {
-            Some(Saved::AndClosed) => return tracing::info!("{probe} has saved its last positions"),
-            Some(Saved::StillOpen) => {
+        let is_closed = fault.set(blocking(move || own.save_or_close()).await);
+        let delay = match is_closed {
+            Some(true) => return tracing::info!("{probe} has saved its last positions"),
+            Some(false) => {
                 backoff.reset();
                 checkpoint.save_interval()
             }
@@ -188,23 +156,4 @@ async fn keep_saving<S: CheckpointStore>(checkpoint: Arc<Checkpoint<S>>, probe: 
             _ = retirement.changed() => {}
         }
     }
-}
-
-enum Saved {
-    StillOpen,
-    AndClosed,
-}
-
-fn save_or_close<S: CheckpointStore>(checkpoint: &Checkpoint<S>) -> Result<Saved, Fault> {
-    let mut is_closed = checkpoint.is_closed.lock();
-    if *checkpoint.is_retired.borrow() {
-        checkpoint.release();
-        if !checkpoint.inputs().has_open_receipts() {
-            Checkpoint::close(checkpoint)?;
-            *is_closed = true;
-            return Ok(Saved::AndClosed);
-        }
-    }
-    drop(is_closed);
-    checkpoint.save().map(|()| Saved::StillOpen)
 }

@@ -1,8 +1,9 @@
 //! What a source supplies, and the saving, reset and undo that it gets in return.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -57,7 +58,7 @@ pub trait CheckpointStore: Send + Sync + Sized + 'static {
         }
     }
 
-    /// The undo from a file in which the first release kept it. Asked only while there is no record.
+    /// The undo from a file in which the first release kept it. Asked only while there is no other.
     fn migrate_undo(&self) -> Result<Option<Undo<Self::Input>>, Fault> {
         Ok(None)
     }
@@ -99,9 +100,7 @@ impl From<Fault> for ApplyError {
 /// A store, with the record of its epochs and its undo.
 pub struct Checkpoint<S: CheckpointStore> {
     store: S,
-    record_path: PathBuf,
-    /// What the file holds, or is about to.
-    record: Mutex<Record<<S::Input as InputKind>::Position>>,
+    record: Record,
     resetting: Mutex<()>,
     /// Set while no source of the plan uses it.
     pub(super) is_retired: watch::Sender<bool>,
@@ -119,22 +118,22 @@ impl<S: CheckpointStore> Deref for Checkpoint<S> {
 
 impl<S: CheckpointStore> Checkpoint<S> {
     pub(super) fn load(
-        record_path: PathBuf,
+        record_stem: &Path,
         probe: &Probe,
         load: impl FnOnce(Arc<Inputs<S::Input>>) -> Result<S, Fault>,
     ) -> Result<Self, Fault> {
-        let stored = Record::load(&record_path, probe)?;
-        let has_record = stored.is_some();
-        let mut record = stored.unwrap_or_else(Record::empty);
-        let store = load(Inputs::new(record.epochs.clone()))?;
-        if !has_record && let Some(undo) = store.migrate_undo()? {
-            record.undo = Some(undo);
-            record.save(&record_path)?;
+        let record = Record::load(record_stem)?;
+        let store = load(Inputs::new(record.epochs.lock().clone()))?;
+        // An undo that cannot be taken over must not keep the source from reading.
+        if !record.has_undo_file()
+            && let Some(undo) = store.migrate_undo().transpose()
+            && let Err(fault) = undo.and_then(|undo| record.save_undo(Some(undo)))
+        {
+            probe.incident(fault);
         }
         Ok(Self {
             store,
-            record_path,
-            record: record.into(),
+            record,
             resetting: Mutex::default(),
             is_retired: watch::Sender::new(false),
             is_closed: Mutex::default(),
@@ -143,37 +142,84 @@ impl<S: CheckpointStore> Checkpoint<S> {
 
     /// Epochs go first, so that a position is not resumed in the epoch before its own.
     pub fn save(&self) -> Result<(), Fault> {
-        let recorded = self.update_record(|_| {});
+        let recorded = self.save_epochs();
         self.store.save().and(recorded)
     }
 
-    pub(super) fn close(&self) -> Result<(), Fault> {
-        let recorded = self.update_record(|_| {});
-        self.store.close().and(recorded)
+    fn save_epochs(&self) -> Result<(), Fault> {
+        self.record.save_epochs(&self.inputs().epochs)
     }
 
+    /// Saves, and closes a retired checkpoint whose last receipt is in. Tells whether it is closed.
+    pub(super) fn save_or_close(&self) -> Result<bool, Fault> {
+        let mut is_closed = self.is_closed.lock();
+        if *self.is_retired.borrow() {
+            self.release();
+            if !self.inputs().has_open_receipts() {
+                self.close_once(&mut is_closed)?;
+            }
+        }
+        if *is_closed {
+            return Ok(true);
+        }
+        drop(is_closed);
+        self.save().map(|()| false)
+    }
+
+    fn close_once(&self, is_closed: &mut bool) -> Result<(), Fault> {
+        if !*is_closed {
+            let recorded = self.save_epochs();
+            self.store.close().and(recorded)?;
+            *is_closed = true;
+        }
+        Ok(())
+    }
+}
+
+/// A [`Checkpoint`] whose store may be of any type.
+pub trait AnyCheckpoint: Any + Send + Sync {
+    /// The inputs that are furthest behind.
+    fn positions(&self) -> Vec<status::Position>;
+
     /// Tells what a reset to `target` does, and with `applies` makes it. Reading goes on from the new
-    /// positions, and events that are already in a channel stay there.
-    pub fn reset(&self, target: ResetTarget, applies: bool) -> Result<ResetPreview, Fault> {
+    /// positions, and events that are already in a channel stay there. Blocks.
+    fn reset(&self, target: ResetTarget, applies: bool) -> Result<ResetPreview, Fault>;
+
+    fn retired(&self) -> &watch::Sender<bool>;
+
+    /// Saves for the last time. Blocks.
+    fn close(&self) -> Result<(), Fault>;
+}
+
+impl<S: CheckpointStore> AnyCheckpoint for Checkpoint<S> {
+    fn positions(&self) -> Vec<status::Position> {
+        self.store.positions()
+    }
+
+    fn reset(&self, target: ResetTarget, applies: bool) -> Result<ResetPreview, Fault> {
+        let refuse = |cause: &str| Err(Fault::new("reset", self.subject(), cause));
         let _resetting = self.resetting.lock();
-        let earlier = self.record.lock().undo.clone();
+        let earlier: Option<Undo<S::Input>> = self.record.undo()?;
         if target == ResetTarget::Undo && earlier.is_none() {
-            return Err(Fault::new("reset", self.subject(), "this agent has made no reset of it"));
+            return refuse("this agent has made no reset of it");
         }
         let moves = self.seek(target, earlier.as_ref().unwrap_or(&BTreeMap::new()))?;
+        // Seeking can take long, and the positions may have another owner by now.
+        if *self.is_retired.borrow() || *self.is_closed.lock() {
+            return refuse("its source has stopped meanwhile");
+        }
         if applies {
+            let mut undo = Undo::<S::Input>::new();
             for one in &moves {
                 self.inputs().begin_epoch(&one.key);
+                undo.insert(one.key.to_string(), one.safe);
             }
+            self.save_epochs()?;
             // Written first, so that no kill can leave a reset that cannot be undone.
-            self.update_record(|undo| {
-                *undo = Some(moves.iter().map(|one| (one.key.to_string(), one.safe)).collect())
-            })?;
+            self.record.save_undo(Some(undo))?;
             match self.apply(&moves) {
                 Ok(()) => {}
-                Err(ApplyError::Refused(fault)) => {
-                    return self.update_record(|undo| *undo = earlier).and(Err(fault));
-                }
+                Err(ApplyError::Refused(fault)) => return self.record.save_undo(earlier).and(Err(fault)),
                 Err(ApplyError::Failed(fault)) => return Err(fault),
             }
         }
@@ -181,16 +227,11 @@ impl<S: CheckpointStore> Checkpoint<S> {
         Ok(ResetPreview { target, subject: self.subject(), unit: S::UNIT.to_owned(), inputs })
     }
 
-    /// Writes the present epochs and the changed undo, unless the file has them.
-    fn update_record(&self, change: impl FnOnce(&mut Option<Undo<S::Input>>)) -> Result<(), Fault> {
-        let mut stored = self.record.lock();
-        let mut record = stored.clone();
-        record.epochs.clone_from(&self.inputs().epochs.lock());
-        change(&mut record.undo);
-        if record != *stored {
-            record.save(&self.record_path)?;
-            *stored = record;
-        }
-        Ok(())
+    fn retired(&self) -> &watch::Sender<bool> {
+        &self.is_retired
+    }
+
+    fn close(&self) -> Result<(), Fault> {
+        self.close_once(&mut self.is_closed.lock())
     }
 }

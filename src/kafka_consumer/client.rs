@@ -44,10 +44,10 @@ impl fmt::Display for Key {
 /// An offset is that of the next record.
 pub type Offsets = BTreeMap<Key, i64>;
 
-pub type Client = BaseConsumer<Inbox>;
+pub type Client = BaseConsumer<Callbacks>;
 
 /// librdkafka's callbacks only leave notices, which the session acts on between two batches.
-pub struct Inbox {
+pub struct Callbacks {
     pub broker_health: BrokerHealth,
     pub notices: Mutex<Vec<Notice>>,
 }
@@ -58,7 +58,7 @@ pub enum Notice {
     OutOfRange(String),
 }
 
-impl ClientContext for Inbox {
+impl ClientContext for Callbacks {
     fn error(&self, error: KafkaError, reason: &str) {
         self.broker_health.record_error(&error, reason);
     }
@@ -72,7 +72,7 @@ impl ClientContext for Inbox {
     }
 }
 
-impl ConsumerContext for Inbox {
+impl ConsumerContext for Callbacks {
     fn rebalance(&self, _: &Client, event: RDKafkaRespErr, partitions: &mut TopicPartitionList) {
         let keys = partitions.elements().iter().map(|one| Key::new(one.topic(), one.partition())).collect();
         let is_assigned = event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;

@@ -5,11 +5,11 @@
 //! events that are still on their way.
 
 mod client;
+mod monitor;
 mod partitions;
 mod seek;
 mod session;
 mod shared;
-mod survey;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -72,7 +72,7 @@ impl Consumer {
                     changed: Condvar::new(),
                     arrival: Notify::new(),
                     partitions,
-                    offsets_turn: Mutex::default(),
+                    offsets_lock: Mutex::default(),
                     probe: probe.clone(),
                     connection_fault: probe.fault_handle(),
                     group_fault: probe.fault_handle(),
@@ -175,7 +175,7 @@ impl CheckpointStore for Consumer {
 
     /// Between two sessions nothing can be committed. The next asks for a save when it has its partitions.
     fn save(&self) -> Result<(), Fault> {
-        let _turn = self.shared.offsets_turn.lock();
+        let _offsets = self.shared.offsets_lock.lock();
         self.joined().map_or(Ok(()), |(client, _)| self.shared.commit(&client))
     }
 
@@ -186,14 +186,11 @@ impl CheckpointStore for Consumer {
     }
 
     fn apply(&self, moves: &[Move<Partition>]) -> Result<(), ApplyError> {
-        let _turn = self.shared.offsets_turn.lock();
+        let _offsets = self.shared.offsets_lock.lock();
         let (client, _) = self.joined().map_err(ApplyError::Refused)?;
         if moves.len() > self.inputs().held().len() {
-            return Err(ApplyError::Refused(Fault::new(
-                "reset",
-                self.subject(),
-                "its partitions have just been assigned anew",
-            )));
+            let cause = "its partitions have just been assigned anew";
+            return Err(ApplyError::Refused(Fault::new("reset", self.subject(), cause)));
         }
         let offsets = moves.iter().map(|one| (one.key.clone(), one.to)).collect();
         client

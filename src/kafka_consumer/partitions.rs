@@ -56,7 +56,7 @@ impl Inputs<Partition> {
     }
 
     pub fn are_held_settled(&self) -> bool {
-        self.keys(|progress| progress.detail.is_held && !progress.is_settled()).is_empty()
+        !self.any(|progress| progress.detail.is_held && !progress.is_settled())
     }
 
     /// The safe offsets that the group does not have yet.
@@ -68,9 +68,7 @@ impl Inputs<Partition> {
 
     /// Whether the group lacks a safe offset that this member could give it, if need be by joining again.
     pub fn is_ahead_of_group(&self) -> bool {
-        !self
-            .keys(|progress| !progress.detail.is_elsewhere && progress.committed != Some(progress.safe()))
-            .is_empty()
+        self.any(|progress| !progress.detail.is_elsewhere && progress.committed != Some(progress.safe()))
     }
 }
 

@@ -11,10 +11,10 @@ use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::client::{
-    CALL_TIMEOUT, Client, Inbox, Key, Notice, Offsets, Topics, list, list_of, look_up, offsets_in,
+    CALL_TIMEOUT, Callbacks, Client, Key, Notice, Offsets, Topics, list, list_of, look_up, offsets_in,
 };
+use super::monitor;
 use super::shared::{Fetched, Shared, Subscription};
-use super::survey;
 use crate::dirty::DirtyEvent;
 use crate::event::{BatchBuilder, Event};
 use crate::fault::Fault;
@@ -23,7 +23,7 @@ use crate::status::{FaultHandle, Phase};
 use crate::text::counted;
 use crate::wire::kafka::broker_health::{BrokerHealth, describe};
 
-/// librdkafka's wait cannot be interrupted, so this is how soon an order is noticed.
+/// librdkafka's wait cannot be interrupted, so this is how soon a stop or a restart is noticed.
 const POLL: Duration = Duration::from_millis(100);
 const BATCH_BYTES: usize = 1 << 20;
 const BATCHES_AHEAD: usize = 2;
@@ -41,7 +41,8 @@ pub fn run_all(shared: &Shared) {
     loop {
         shared.changed.wait_while(&mut state, |state| !state.is_wanted && !state.is_closing);
         let Some(subscription) = state.subscription.clone() else { break };
-        let (generation, is_last) = (state.generation, state.is_closing);
+        let generation = state.generation;
+        let is_last = state.is_closing;
         // Events also become safe between two sessions, and only a member can commit them.
         if is_last && !shared.partitions.is_ahead_of_group() {
             break;
@@ -96,8 +97,8 @@ struct Session<'a> {
 impl<'a> Session<'a> {
     fn connect(shared: &'a Shared, subscription: &'a Subscription, generation: u64) -> Result<Self, Fault> {
         let brokers = subscription.client.brokers();
-        let inbox = Inbox { broker_health: BrokerHealth::new(brokers), notices: Mutex::default() };
-        let client = subscription.client.load()?.create_with_context(inbox);
+        let callbacks = Callbacks { broker_health: BrokerHealth::new(brokers), notices: Mutex::default() };
+        let client = subscription.client.load()?.create_with_context(callbacks);
         let client: Arc<Client> =
             Arc::new(client.map_err(|error| Fault::new("connect to", brokers, describe(&error)))?);
         let probe = &shared.probe;
@@ -135,10 +136,10 @@ impl<'a> Session<'a> {
         let subscription = self.subscription;
         let client = self.client.clone();
         std::thread::scope(|scope| {
-            let (surveying, ended) = mpsc::channel();
-            scope.spawn(move || survey::run(shared, subscription, &client, &ended));
+            let (running, ended) = mpsc::channel();
+            scope.spawn(move || monitor::run(shared, subscription, &client, &ended));
             let read = self.read();
-            drop(surveying);
+            drop(running);
             self.leave();
             read
         })
@@ -265,7 +266,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// The survey reports on connections, which librdkafka repairs by itself.
+    /// The `monitor` reports on connections, which librdkafka repairs by itself.
     fn record_error(&self, error: &KafkaError) -> Result<(), Fault> {
         let broker_health = &self.client.context().broker_health;
         match error.rdkafka_error_code() {
@@ -299,8 +300,8 @@ impl<'a> Session<'a> {
         let mut result = Ok(());
         for notice in notices {
             let acted = match notice {
-                Notice::Assigned(keys) => self.take_up(&keys),
-                Notice::Revoked(keys) => self.give_up(&keys),
+                Notice::Assigned(keys) => self.on_assigned(&keys),
+                Notice::Revoked(keys) => self.on_revoked(&keys),
                 Notice::OutOfRange(message) => {
                     self.shared
                         .probe
@@ -317,10 +318,10 @@ impl<'a> Session<'a> {
         matches!(self.client.rebalance_protocol(), RebalanceProtocol::Cooperative)
     }
 
-    fn take_up(&mut self, keys: &[Key]) -> Result<(), Fault> {
+    fn on_assigned(&mut self, keys: &[Key]) -> Result<(), Fault> {
         let shared = self.shared;
         let resumed = self.set_paused(false);
-        let _turn = shared.offsets_turn.lock();
+        let _offsets = shared.offsets_lock.lock();
         // The inputs hear only of an assignment that is taken, or it would forget what is yet to commit.
         let held = match self.is_leaving {
             true => Ok(Offsets::new()),
@@ -384,7 +385,7 @@ impl<'a> Session<'a> {
         Ok(offsets)
     }
 
-    fn give_up(&mut self, keys: &[Key]) -> Result<(), Fault> {
+    fn on_revoked(&mut self, keys: &[Key]) -> Result<(), Fault> {
         // librdkafka would remember the pause if a partition came back.
         let resumed = self.set_paused(false);
         let shared = self.shared;
@@ -402,7 +403,7 @@ impl<'a> Session<'a> {
         {
             std::thread::sleep(POLL / 10);
         }
-        let _turn = shared.offsets_turn.lock();
+        let _offsets = shared.offsets_lock.lock();
         if is_ours && let Err(fault) = shared.commit(&self.client) {
             shared.group_fault.raise(fault);
         }

@@ -45,7 +45,7 @@ pub struct Shared {
     pub arrival: Notify,
     pub partitions: Arc<Inputs<Partition>>,
     /// Held while offsets are looked up or sent, so that a reset is neither missed nor overwritten.
-    pub offsets_turn: Mutex<()>,
+    pub offsets_lock: Mutex<()>,
     pub probe: Arc<Probe>,
     /// The brokers cannot be reached.
     pub connection_fault: FaultHandle,
@@ -58,7 +58,7 @@ pub struct State {
     /// The latest, which is read from while `is_wanted`.
     pub subscription: Option<Arc<Subscription>>,
     pub is_wanted: bool,
-    /// Counts the orders to start afresh. A session hands over records only in its own generation.
+    /// Counts the requests for a new session. A session hands over records only in its own generation.
     pub generation: u64,
     pub fetched: VecDeque<Arc<Fetched>>,
     /// That of the present session.
@@ -77,7 +77,7 @@ impl Shared {
         self.changed.notify_all();
     }
 
-    /// Gives the group the safe offsets, and waits for the answer. The caller holds `offsets_turn`.
+    /// Gives the group the safe offsets, and waits for the answer. The caller holds `offsets_lock`.
     pub fn commit(&self, client: &Client) -> Result<(), Fault> {
         let due = self.partitions.to_commit();
         if due.is_empty() {

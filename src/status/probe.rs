@@ -1,4 +1,4 @@
-//! A component's gauge: counters, its phase and since when, and its faults. It also writes the
+//! A component's counters, its phase and since when, and its faults. It also writes the
 //! component's log lines, so that the log and the screen cannot disagree.
 
 use std::collections::BTreeMap;
@@ -235,8 +235,8 @@ impl Probe {
 
     /// Logs a warning. Those that differ only in their numbers fold into one line with a count.
     pub fn warn(&self, message: &str) {
-        let likeness = message.replace(|c: char| c.is_ascii_digit(), "");
-        if self.state.lock().log.admit(&likeness, message, Instant::now()) {
+        let pattern = message.replace(|c: char| c.is_ascii_digit(), "");
+        if self.state.lock().log.admit(&pattern, message, Instant::now()) {
             tracing::warn!("{self} {message}");
             self.timeline.record_graded(&self.name, message, Some(Grade::Warning));
         }

@@ -160,6 +160,18 @@ fn a_second_process_waits_for_a_trails_position_file_and_goes_on_from_it() {
 }
 
 #[test]
+fn a_position_file_that_a_reload_spells_differently_repeats_nothing_that_is_queued() {
+    let scratch = Scratch::new();
+    scratch.write("in/a.log", numbered(0..10));
+    let agent = scratch.agent_with("a", &flow(TAIL, MEMORY, &dead_sink()), WITH_METRICS);
+    agent.expect_metric("CHANNEL.c1", "ChannelSize", 10);
+    scratch.write("a.conf", flow(&format!("{TAIL};positionFile=./state/positions.json"), MEMORY, ROLL));
+    assert_eq!(scratch.run("ctl reload").0, 0);
+    scratch.append("in/a.log", numbered(10..20));
+    scratch.expect_output(numbered(0..20));
+}
+
+#[test]
 fn a_link_and_a_mode_are_kept() {
     let scratch = Scratch::new();
     scratch.write("in/a.log", numbered(0..10));
@@ -188,8 +200,11 @@ fn the_frozen_owner_note_and_checkpoint_record_open() {
 
     let id = |text: &str| text.split('"').nth(5).unwrap().to_owned();
     let record = scratch.files("a.state/checkpoints").pop().unwrap();
-    let sample = frozen("checkpoint-v1.json");
-    fs::write(&record, sample.replace(&id(&sample), &id(&fs::read_to_string(&record).unwrap()))).unwrap();
+    let own_id = id(&fs::read_to_string(&record).unwrap());
+    for (sample, ending) in [("checkpoint-v1.json", "json"), ("checkpoint-undo-v1.json", "undo.json")] {
+        let sample = frozen(sample);
+        fs::write(record.with_extension(ending), sample.replace(&id(&sample), &own_id)).unwrap();
+    }
     let agent = scratch.agent("a", &tails("web"));
     agent.expect_log("source web started");
     wait_until("its epoch shows", || scratch.run("ctl status --json").1.contains("4503599627370497"));

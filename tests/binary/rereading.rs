@@ -1,12 +1,13 @@
 //! The promises of every source that can read again. Kafka is librdkafka's mock here, and DataHub our emulator.
 
+use std::fs;
 use std::ops::Range;
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -158,6 +159,60 @@ fn an_input_keeps_its_id_and_changes_its_epoch_only_at_a_reset(scratch: &Scratch
     reset(scratch, "oldest");
     wait_until("a new epoch", || id_and_epoch().1 != first.1);
     assert_eq!(id_and_epoch().0, first.0);
+}
+
+#[test]
+fn the_first_releases_undo_of_a_trail_is_taken_over() {
+    let scratch = Scratch::new();
+    let input = Input::new("trail", &scratch);
+    let name = "a.state/trail-r1-tr.json";
+    let saved = || serde_json::from_str::<Value>(&scratch.read(name)).unwrap();
+    read_and_stop(&scratch, &input, 0..4);
+    let undo = saved()["position"].clone();
+    read_and_stop(&scratch, &input, 4..10);
+    scratch.write(name, json!({"version": 1, "position": saved()["position"], "undo": undo}).to_string());
+    expect_undo_to_the_fifth_line(&scratch, &input);
+}
+
+#[test]
+fn the_first_releases_undo_of_a_kafka_group_is_taken_over() {
+    let scratch = Scratch::new();
+    let input = Input::new("kafka", &scratch);
+    let Input::Kafka(cluster) = &input else { unreachable!() };
+    read_and_stop(&scratch, &input, 0..10);
+    let file = json!({"version": 1, "brokers": cluster.bootstrap_servers(), "group": "flume", "undo": {"lines-0": 4}});
+    scratch.write("a.state/kafka-reset-source-r1.json", file.to_string());
+    expect_undo_to_the_fifth_line(&scratch, &input);
+}
+
+#[test]
+fn the_first_releases_undo_of_a_subscription_is_taken_over_and_damage_to_it_stops_nothing() {
+    let scratch = Scratch::new();
+    let input = Input::new("datahub", &scratch);
+    let Input::Datahub(hub) = &input else { unreachable!() };
+    let checksum =
+        crc32c::crc32c(format!("lab/blobs at {} lab", hub.url().replace("http://", "")).as_bytes());
+    let name = format!("a.state/datahub-{checksum:08x}.json");
+    scratch.write(&name, "{");
+    read_and_stop(&scratch, &input, 0..10);
+    scratch.write(&name, r#"{"start_time":null,"undo":{"0":{"Sequence":3,"Timestamp":0}},"version":1}"#);
+    expect_undo_to_the_fifth_line(&scratch, &input);
+}
+
+fn read_and_stop(scratch: &Scratch, input: &Input, numbers: Range<u64>) {
+    input.write(numbers.clone());
+    let agent = scratch.agent("a", &flow(&input.source(100), MEMORY, ROLL));
+    scratch.expect_output(numbered(0..numbers.end));
+    agent.stop();
+}
+
+/// Ten lines have been read. The undo must outlast a run that saves further positions.
+fn expect_undo_to_the_fifth_line(scratch: &Scratch, input: &Input) {
+    fs::remove_dir_all(scratch.path("a.state/checkpoints")).unwrap();
+    read_and_stop(scratch, input, 10..12);
+    let _agent = scratch.agent("a", &flow(&input.source(100), MEMORY, ROLL));
+    reset(scratch, "undo");
+    scratch.expect_output(numbered(0..12) + &numbered(4..12));
 }
 
 fn status(scratch: &Scratch) -> Value {

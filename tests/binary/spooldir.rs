@@ -122,3 +122,87 @@ fn a_gzip_file_under_a_wildcard_goes_on_where_a_stop_left_it() {
     scratch.expect_output(numbered(0..20_000));
     wait_until("the file is marked", || scratch.path("in/web1/done/a.gz.COMPLETED").exists());
 }
+
+#[track_caller]
+fn ctl(scratch: &Scratch, arguments: &str) -> String {
+    let (code, said) = scratch.run(&format!("ctl {arguments}"));
+    assert_eq!(code, 0, "{said}");
+    said
+}
+
+#[test]
+fn an_undo_does_not_skip_a_new_file_under_a_name_that_was_done() {
+    let scratch = Scratch::new();
+    scratch.write("in/a.COMPLETED", "old a\n");
+    scratch.write("in/b.COMPLETED", "old b\n");
+    let agent = spool(&scratch, "");
+    agent.expect_log("source r1 started");
+    ctl(&scratch, "pause r1");
+    ctl(&scratch, "reset r1 --to oldest --confirm r1");
+    scratch.write("new", "new a\n");
+    scratch.rename("new", "in/a");
+    ctl(&scratch, "reset r1 --to undo --confirm r1");
+    ctl(&scratch, "resume r1");
+    scratch.expect_output("new a\n");
+    assert!(scratch.path("in/b.COMPLETED").exists());
+}
+
+#[test]
+fn a_reset_brings_back_done_files_by_their_former_names() {
+    let scratch = Scratch::new();
+    scratch.write("in/own.log.COMPLETED", "own\n");
+    scratch.write("in/other.csv.COMPLETED", "other\n");
+    let agent = spool(&scratch, "ignorePattern=.*csv|own.*COMPLETED");
+    agent.expect_log("source r1 started");
+    ctl(&scratch, "reset r1 --to oldest --confirm r1");
+    assert!(scratch.path("in/other.csv.COMPLETED").exists());
+    scratch.expect_output("own\n");
+}
+
+#[test]
+fn a_reset_that_would_delete_an_unread_file_is_refused() {
+    let scratch = Scratch::new();
+    scratch.write("in/a", numbered(0..500));
+    let source = "type=spooldir;spoolDir=in;settleTime=0;deletePolicy=immediate";
+    let agent = scratch.agent_with("a", &flow(source, "type=memory", &dead_sink()), WITH_METRICS);
+    agent.expect_metric("CHANNEL.c1", "ChannelSize", 1);
+    let (code, said) = scratch.run("ctl reset r1 --to latest --confirm r1");
+    assert!(code == 1 && said.contains("would delete it") && scratch.path("in/a").exists(), "{said}");
+}
+
+#[test]
+fn skipping_the_rest_of_a_gzip_file_shows_and_can_be_undone() {
+    let scratch = Scratch::new();
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    packed.write_all(numbered(0..2000).as_bytes()).unwrap();
+    scratch.write("in/a.gz", packed.finish().unwrap());
+    let source = "type=spooldir;spoolDir=in;gzip=true;settleTime=0";
+    let channel = format!("{FILE};capacity=1500;transactionCapacity=100");
+    let agent = scratch.agent_with("a", &flow(source, &channel, &dead_sink()), WITH_METRICS);
+    agent.expect_metric("CHANNEL.c1", "ChannelSize", 1500);
+    wait_until("they are safe", || {
+        scratch.status()["sources"][0]["positions"][0]["saved"] == numbered(0..1500).len()
+    });
+    let said = ctl(&scratch, "reset r1 --to latest --confirm r1");
+    assert!(said.contains("skips ") && !said.contains("skips 0"), "{said}");
+    assert!(scratch.path("in/a.gz.COMPLETED").exists());
+    ctl(&scratch, "reset r1 --to undo --confirm r1");
+    agent.stop();
+    let _agent = scratch.agent("a", &flow(source, FILE, ROLL));
+    scratch.expect_output(numbered(0..2000));
+}
+
+#[test]
+fn a_reset_leaves_nothing_of_done_files_in_what_each_new_file_rewrites() {
+    let scratch = Scratch::new();
+    for number in 0..100 {
+        scratch.write(&format!("in/old{number}.COMPLETED"), "old\n");
+    }
+    let agent = spool(&scratch, "");
+    agent.expect_log("source r1 started");
+    ctl(&scratch, "reset r1 --to latest --confirm r1");
+    agent.stop();
+    let mut records = scratch.files("a.state/checkpoints");
+    records.retain(|path| !path.to_string_lossy().ends_with(".undo.json"));
+    assert_eq!(std::fs::read_to_string(&records[0]).unwrap(), r#"{"version":1,"epochs":{}}"#);
+}

@@ -19,7 +19,7 @@ use self::plan::{Kafka, Plan};
 use self::reader::Reader;
 use self::writer::{Put, Writer};
 use super::{ChannelContext, ChannelPlan, Limits, Queue, Receipt, Store};
-use crate::checkpoint::CheckpointStore;
+use crate::checkpoint::AnyCheckpoint;
 use crate::config::{Settings, Type};
 use crate::event::Batch;
 use crate::status::{ChannelStatus, Phase, Probe, SharedLog};

@@ -11,12 +11,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::plan::Plan;
 use super::reader::{Reader, Shared};
-use super::subscription::{Membership, PARALLEL_LOOKS, ShardSession, Subscription};
+use super::subscription::{Membership, PARALLEL_REQUESTS, ShardSession, Subscription};
 use crate::checkpoint::{Checkpoint, Input, InputKind, Origin, Progress};
 use crate::fault::Fault;
 use crate::source::Context;
 use crate::task::blocking;
-use crate::wire::datahub::{Error, Member, Shard, ShardId, ShardIds, code};
+use crate::wire::datahub::{Error, Shard, ShardId, ShardIds, code};
 
 /// A round is a sixth of the session, within these bounds.
 const SHORTEST_ROUND: Duration = Duration::from_millis(100);
@@ -86,7 +86,8 @@ impl Coordinator {
             Arc::new(Shared::new(plan.clone(), self.context.clone(), subscription.shards.clone(), schema));
         let fault = self.context.probe.fault_handle();
         let mut wakeups = subscription.shards.wakeups();
-        let (mut failures, mut has_started) = (0, false);
+        let mut failures = 0;
+        let mut has_started = false;
         loop {
             let synced =
                 self.sync_with_service(&mut *subscription.membership.lock().await, fixed.as_deref()).await;
@@ -106,7 +107,7 @@ impl Coordinator {
             }
             tokio::time::sleep(SHORTEST_ROUND).await;
             let round = (self.session / 6).clamp(SHORTEST_ROUND, LONGEST_ROUND);
-            let _ = tokio::time::timeout(round, self.look_at_ends()).await;
+            let _ = tokio::time::timeout(round, self.refresh_ends()).await;
             let _ = tokio::time::timeout(round - SHORTEST_ROUND, wakeups.changed()).await;
         }
     }
@@ -225,10 +226,10 @@ impl Coordinator {
         let is_due = |progress: &Progress<ShardSession>| {
             is_overdue(progress) || (progress.is_settled() && progress.detail.is_awaited())
         };
-        if subscription.shards.keys(is_due).is_empty() {
+        if !subscription.shards.any(is_due) {
             return Ok(());
         }
-        if !subscription.shards.keys(|progress| is_due(progress) && !progress.is_committed()).is_empty() {
+        if subscription.shards.any(|progress| is_due(progress) && !progress.is_committed()) {
             subscription.commit(membership).await?;
         }
         let released = subscription.shards.keys(|progress| {
@@ -239,7 +240,7 @@ impl Coordinator {
             subscription.release(&released);
             self.context.probe.announce(format_args!("gave up {}", listed(&released)));
         }
-        let Some(member): Option<Member> = membership.member.clone() else { return Ok(()) };
+        let Some(member) = membership.member.clone() else { return Ok(()) };
         match self.plan.client.sync(&self.plan.settings.subscription, &member, &released, &finished).await {
             Err(error) => self.rejoin_after(error, membership).await,
             synced => synced,
@@ -256,11 +257,9 @@ impl Coordinator {
         if !gained.is_empty() {
             let offsets = self.plan.client.open_offsets(&self.plan.settings.subscription, &gained).await?;
             for (shard, offset) in offsets {
-                self.subscription
-                    .shards
-                    .add(shard, offset, Origin::Saved, ShardSession::default())
-                    .lock()
-                    .committed = Some(offset);
+                let input =
+                    self.subscription.shards.add(shard, offset, Origin::Saved, ShardSession::default());
+                input.lock().committed = Some(offset);
             }
             self.context.probe.announce(format_args!("took {}", listed(&gained)));
         }
@@ -286,8 +285,8 @@ impl Coordinator {
         }
     }
 
-    /// Keeps the lag true. If a look fails, the next round has the fault.
-    async fn look_at_ends(&self) {
+    /// Keeps the lag true. If a request fails, the next round has the fault.
+    async fn refresh_ends(&self) {
         let is_unknown = |progress: &Progress<ShardSession>| {
             !progress.detail.has_ended
                 && progress.detail.end_seen_at.is_none_or(|at| at.elapsed() > END_LIFETIME)
@@ -300,7 +299,7 @@ impl Coordinator {
             }
         };
         futures_util::stream::iter(self.subscription.shards.keys(is_unknown))
-            .for_each_concurrent(PARALLEL_LOOKS, look)
+            .for_each_concurrent(PARALLEL_REQUESTS, look)
             .await;
     }
 }

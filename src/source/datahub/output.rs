@@ -37,19 +37,18 @@ choice!(Serializer {
 });
 
 /// A body that cannot be given exactly: the nearest to it, and why.
-pub type Spoilt = (Vec<u8>, String);
+pub type Inexact = (Vec<u8>, String);
 
 impl Output {
-    pub fn warn_of_idle_keys(&self, section: &mut Section) {
-        for key in ["serializer.delimiter", "serializer.quoted"] {
-            if self.serializer == Serializer::Json && section.text(key).is_some() {
-                section.warn(key, "has no effect with this serializer");
-            }
+    pub fn warn_of_unused_keys(&self, section: &mut Section) {
+        if self.serializer == Serializer::Json {
+            section.warn_if_set("serializer.delimiter", "has no effect with this serializer");
+            section.warn_if_set("serializer.quoted", "has no effect with this serializer");
         }
     }
 
     /// A record from before a column was added is short, and has null there.
-    pub fn body(&self, schema: &Schema, values: &[Option<Bytes>]) -> Result<Vec<u8>, Spoilt> {
+    pub fn body(&self, schema: &Schema, values: &[Option<Bytes>]) -> Result<Vec<u8>, Inexact> {
         let Schema::Tuple(columns) = schema else {
             return Ok(values.iter().flatten().next().map(|blob| blob.to_vec()).unwrap_or_default());
         };
@@ -147,7 +146,7 @@ pub fn headers(shard: ShardId, record: &Record) -> Headers {
 mod tests {
     use super::*;
 
-    fn body(settings: &str, values: &[Option<&'static str>]) -> Result<Vec<u8>, Spoilt> {
+    fn body(settings: &str, values: &[Option<&'static str>]) -> Result<Vec<u8>, Inexact> {
         let output = crate::testing::with_section(settings, |section| section.read::<Output>()).0.unwrap();
         let schema = "s:STRING,d:DOUBLE,f:FLOAT,b:BOOLEAN,m:DECIMAL,n:BIGINT".parse().unwrap();
         output.body(&schema, &Vec::from_iter(values.iter().map(|value| value.map(Bytes::from))))

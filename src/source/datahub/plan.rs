@@ -53,7 +53,7 @@ pub struct Plan {
 
 pub fn check(section: &mut Section) -> Checked<Plan> {
     let settings: Datahub = section.read()?;
-    settings.output.warn_of_idle_keys(section);
+    settings.output.warn_of_unused_keys(section);
     let zone = section.system().time_zone();
     let start_time = (settings.start_time.map(|LocalTime(time)| zone.to_timestamp(time)).transpose())
         .map_err(|error| section.error("datahub.startTime", format!("is out of range: {error}")))?;

@@ -23,7 +23,7 @@ use crate::wire::datahub::{Error, Offset, Record, Schema, Seek, ShardId, code};
 const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(1);
 const SHORTEST_POLL: Duration = Duration::from_millis(100);
 /// Bounds the memory of pages that wait for room, however many shards are held.
-const PAGES_IN_HAND: usize = 4;
+const MAX_WAITING_PAGES: usize = 4;
 
 /// What the readers of one source have in common.
 pub struct Shared {
@@ -36,7 +36,13 @@ pub struct Shared {
 
 impl Shared {
     pub fn new(plan: Arc<Plan>, context: Context, shards: Arc<Inputs<ShardSession>>, schema: Schema) -> Self {
-        Self { plan, context, shards, schema: Arc::new(schema).into(), pages: Semaphore::new(PAGES_IN_HAND) }
+        Self {
+            plan,
+            context,
+            shards,
+            schema: Arc::new(schema).into(),
+            pages: Semaphore::new(MAX_WAITING_PAGES),
+        }
     }
 
     pub fn target(&self, shard: ShardId) -> String {
@@ -93,10 +99,8 @@ impl Reader {
                 Step::Put => last_put = Instant::now(),
                 // The longer a shard has been quiet, the less often it is asked.
                 Step::Quiet => {
-                    tokio::time::sleep(
-                        (last_put.elapsed() / 8).min(settings.batch_timeout.0).max(SHORTEST_POLL),
-                    )
-                    .await
+                    let pause = (last_put.elapsed() / 8).min(settings.batch_timeout.0);
+                    tokio::time::sleep(pause.max(SHORTEST_POLL)).await
                 }
                 Step::Ended => return self.end(),
             }
@@ -107,7 +111,7 @@ impl Reader {
         let shared = self.shared.clone();
         let Context { outlet, dirty, probe, .. } = &shared.context;
         let fault = |error: Error| error.fault("read", shared.target(self.shard));
-        let _in_hand = shared.pages.acquire().await;
+        let _permit = shared.pages.acquire().await;
         let cursor = match self.cursor.take() {
             Some(cursor) => cursor,
             None => self.seek().await.map_err(fault)?,
@@ -135,11 +139,8 @@ impl Reader {
         let (batch, rejected) = self.events(&page.records).await.map_err(fault)?;
         let admitted = outlet.admit(batch).await;
         // If a reset has come between, the coordinator is about to end this reader.
-        if !shared
-            .shards
-            .get(&self.shard)
-            .is_some_and(|held| Arc::ptr_eq(&held, &self.input) && !held.lock().has_moved())
-        {
+        let is_held = shared.shards.get(&self.shard).is_some_and(|held| Arc::ptr_eq(&held, &self.input));
+        if !is_held || self.input.lock().has_moved() {
             return Ok(Step::Quiet);
         }
         dirty.keep(probe, rejected).await?;
@@ -171,14 +172,12 @@ impl Reader {
             None => client.cursor(self.shard, Seek::Oldest).await?,
         };
         let start = cursor.sequence.max(0) as u64;
-        if read.sequence >= 0 && start > read.next() {
-            let missed = counted(start - read.next(), "record");
-            self.shared
-                .context
-                .probe
-                .warn(&format!("missed {missed} of shard {}: they expired unread", self.shard));
-        }
         if start > read.next() {
+            if read.sequence >= 0 {
+                let missed = counted(start - read.next(), "record");
+                let probe = &self.shared.context.probe;
+                probe.warn(&format!("missed {missed} of shard {}: they expired unread", self.shard));
+            }
             // Nothing lies between, so a put of nothing moves the offset over the gap.
             self.input.skip_to(Offset::before(start, read.timestamp.max(0)));
         }

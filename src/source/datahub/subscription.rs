@@ -15,14 +15,16 @@ use tokio::time::Instant;
 
 use super::plan::Plan;
 use super::seek::locate;
-use crate::checkpoint::{ApplyError, Checkpoint, CheckpointStore, InputKind, Inputs, Move, Progress, Undo};
+use crate::checkpoint::{
+    AnyCheckpoint, ApplyError, Checkpoint, CheckpointStore, InputKind, Inputs, Move, Progress, Undo,
+};
 use crate::fault::{Fault, FaultContext};
 use crate::files;
 use crate::status::{InputReset, Probe, ResetTarget};
 use crate::wire::datahub::{Error, Member, Offset, Offsets, ShardId, code};
 
 const VERSION: u32 = 1;
-pub const PARALLEL_LOOKS: usize = 8;
+pub const PARALLEL_REQUESTS: usize = 8;
 const PROMPT_COMMIT: Duration = Duration::from_secs(1);
 /// A service that is down must not hold up the agent's exit for long.
 const SAVE_DEADLINE: Duration = Duration::from_secs(10);
@@ -255,7 +257,7 @@ impl CheckpointStore for Subscription {
             let offsets = plan.client.offsets(&plan.settings.subscription, &shards).await?;
             let looks =
                 offsets.into_iter().map(|(shard, stored)| self.shard_move(shard, stored, target, undo));
-            futures_util::stream::iter(looks).buffered(PARALLEL_LOOKS).try_collect().await
+            futures_util::stream::iter(looks).buffered(PARALLEL_REQUESTS).try_collect().await
         });
         moves.map_err(|error: Error| error.fault("reset", plan.subject()))
     }

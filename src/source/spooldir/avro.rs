@@ -3,7 +3,6 @@
 //! `apache_avro` decodes and unpacks. The container's framing is read here, because the crate's
 //! reader tells neither where a datum ends nor where a block does.
 
-use std::fmt::Display;
 use std::io;
 
 use apache_avro::rabin::Rabin;
@@ -104,8 +103,9 @@ impl Deserializer for AvroReader<'_> {
 impl Header {
     fn parse(bytes: &[u8]) -> Result<Self, String> {
         let mut rest = bytes.strip_prefix(b"Obj\x01").ok_or("it does not begin with `Obj`")?;
-        let schema = Schema::parse_str(r#"{"type": "map", "values": "bytes"}"#).map_err(cause)?;
-        let Value::Map(metadata) = decode(&schema, &mut rest).map_err(cause)? else {
+        let schema =
+            Schema::parse_str(r#"{"type": "map", "values": "bytes"}"#).map_err(|error| error.to_string())?;
+        let Value::Map(metadata) = decode(&schema, &mut rest).map_err(|error| error.to_string())? else {
             return Err("it has no metadata".into());
         };
         let text = |name: &str| match metadata.get(name)? {
@@ -116,7 +116,7 @@ impl Header {
         let codec = text("avro.codec").unwrap_or("null");
         Ok(Self {
             length: bytes.len() - rest.len() + SYNC_BYTES,
-            schema: Schema::parse_str(schema_text).map_err(cause)?,
+            schema: Schema::parse_str(schema_text).map_err(|error| error.to_string())?,
             schema_text: crate::format::fields::compact_json(schema_text),
             codec: codec
                 .parse()
@@ -124,10 +124,6 @@ impl Header {
             sync: rest.get(..SYNC_BYTES).ok_or("its header is cut off")?.to_vec(),
         })
     }
-}
-
-fn cause(error: impl Display) -> String {
-    error.to_string()
 }
 
 fn decode(schema: &Schema, bytes: &mut &[u8]) -> io::Result<Value> {

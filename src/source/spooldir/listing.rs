@@ -80,11 +80,11 @@ impl Spooldir {
             let entry = entry?;
             let name = entry.file_name();
             let text = name.to_string_lossy();
-            if text.starts_with('.') || self.ignore.matches(&text) {
+            if text.starts_with('.') {
                 continue;
             }
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                if self.recursive && entry.path() != self.tracker_directory {
+                if self.recursive && !self.ignore.matches(&text) && entry.path() != self.tracker_directory {
                     below.push(relative.join(&name));
                 }
                 continue;
@@ -94,7 +94,10 @@ impl Spooldir {
                 (Some(former), Some(renamed)) => (renamed, former.as_ref()),
                 (Some(_), None) => continue,
             };
-            if self.include.matches(&name.to_string_lossy())
+            // A file that is done goes by its former name, since it may be another source's.
+            let text = name.to_string_lossy();
+            if self.include.matches(&text)
+                && !self.ignore.matches(&text)
                 && let Some(metadata) = fs::metadata(entry.path()).ok().filter(Metadata::is_file)
             {
                 files.push((relative.join(name), Stamp::of(&metadata)));

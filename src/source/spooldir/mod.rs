@@ -7,6 +7,7 @@ mod lines;
 mod listing;
 mod reader;
 mod record;
+mod seek;
 mod settings;
 mod store;
 

@@ -34,7 +34,8 @@ pub fn run(settings: &Arc<Spooldir>, context: &Context) -> Result<(), Fault> {
         target,
     };
     let claim = checkpoints.owners.claim(probe, request)?;
-    let identity = format!("spooldir {} {}", settings.directory().display(), claim.path.display());
+    let directory = std::path::absolute(settings.directory()).context("list", &settings.directories)?;
+    let identity = format!("spooldir {} {}", directory.display(), claim.identity());
     let store = checkpoints
         .open(probe, identity, |inputs| SpoolStore::load(claim, inputs, settings.clone(), probe))?;
     let _reading = store.reading.lock();
@@ -155,18 +156,19 @@ impl Reader<'_> {
         // The offsets of a gzip file count unpacked bytes, so its end is unknown.
         let end = (!self.settings.unpacks(&file)?).then_some(stamp.size);
         let input = inputs.add(name, Mark::default(), Origin::New, SpoolFile::default());
-        let read = input.lock().read();
-        if end.is_some_and(|end| read.offset > end) || !read.holds(&file)? {
-            self.context
-                .probe
-                .warn(&format!("found other content in {}, and reads it from the start", path.display()));
+        let mark = loop {
+            let mut progress = input.lock();
+            progress.end = end;
+            progress.detail.read_whole = None;
+            let mark = progress.resume();
+            drop(progress);
+            if end.is_none_or(|end| mark.offset <= end) && mark.holds(&file)? {
+                break mark;
+            }
+            let warning = format!("found other content in {}, and reads it from the start", path.display());
+            self.context.probe.warn(&warning);
             inputs.restart(&input, Mark::default());
-        }
-        let mut progress = input.lock();
-        progress.end = end;
-        progress.detail.read_whole = None;
-        let mark = progress.resume();
-        drop(progress);
+        };
 
         let mut events = self.settings.deserializer(&file, self.headers_of(path)?, mark, stamp.size)?;
         while let Some((batch, end)) = events.next_batch()? {

@@ -3,22 +3,20 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 use std::{fmt, io};
 
 use parking_lot::Mutex;
 
 use super::listing::Stamp;
 use super::record::{self, Marks};
+use super::seek::{Candidate, DONE};
 use super::settings::{DeletePolicy, Spooldir, TrackingPolicy};
 use crate::checkpoint::{ApplyError, CheckpointStore, Claim, InputKind, Inputs, Move, Origin, Undo};
 use crate::fault::{Fault, FaultContext};
+use crate::files;
 use crate::source::mark::Mark;
-use crate::status::{InputReset, Probe, ResetTarget};
-use crate::{files, sys};
-
-/// In a reset, the position of a file that is marked as done.
-const DONE: Mark = Mark::start(u64::MAX);
+use crate::status::{Probe, ResetTarget};
 
 /// A file's path below the spool directory.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -133,6 +131,37 @@ impl SpoolStore {
         Ok(())
     }
 
+    /// Returns `None` for a file that is still being written.
+    fn move_of(
+        &self,
+        settings: &Spooldir,
+        key: Name,
+        stamp: Stamp,
+        target: ResetTarget,
+        undo: &Undo<SpoolFile>,
+    ) -> io::Result<Option<Move<SpoolFile>>> {
+        // So that the file is not marked as done between these looks at it.
+        let _saving = self.saved.lock();
+        let is_done = self.is_done(settings, &key.0, stamp)?;
+        let mut path = settings.directory().join(&key.0);
+        if is_done && settings.tracking == TrackingPolicy::Rename {
+            path = files::with_suffix(&path, &settings.suffix);
+        }
+        let file = Candidate::open(settings, &path, stamp)?;
+        let (safe, read) = match self.inputs.get(&key) {
+            _ if is_done => (file.done()?, DONE),
+            Some(input) => {
+                let progress = input.lock();
+                (progress.safe(), progress.read().offset)
+            }
+            None if file.may_still_grow() => return Ok(None),
+            None => (Mark::default(), 0),
+        };
+        let to = file.destination(target, undo.get(&key.to_string()).copied())?;
+        let shown = file.preview(key.to_string(), read, to.offset)?;
+        Ok(Some(Move { key, safe, to, shown }))
+    }
+
     /// Marks the files that are wholly safe. One that cannot be marked holds up no other.
     fn finish_files(&self, settings: &Spooldir) -> Result<(), Fault> {
         let mut result = Ok(());
@@ -173,9 +202,13 @@ impl CheckpointStore for SpoolStore {
         let mut saved = self.saved.lock();
         let settings = self.settings.lock().clone();
         let finished = self.finish_files(&settings);
-        let mut marks: Marks =
-            self.inputs.all().iter().map(|input| (input.key.to_string(), input.lock().safe())).collect();
-        marks.retain(|_, mark| mark.offset > 0);
+        let mut marks = Marks::new();
+        for input in self.inputs.all() {
+            let safe = input.lock().safe();
+            if safe.offset > 0 {
+                marks.insert(input.key.to_string(), safe);
+            }
+        }
         if saved.as_ref() != Some(&marks) {
             record::save(&self.claim.path, settings.directory(), &marks)
                 .context("save positions in", self.claim.path.display())?;
@@ -184,54 +217,23 @@ impl CheckpointStore for SpoolStore {
         finished
     }
 
-    /// Goes by whole files, those that are done included, and by the time of their last change. It leaves
-    /// alone a file that may still be written, or whose name was used before.
     fn seek(&self, target: ResetTarget, undo: &Undo<SpoolFile>) -> Result<Vec<Move<SpoolFile>>, Fault> {
         let settings = self.settings.lock().clone();
         let refuse = |cause: &str| Err(Fault::new("reset", self.subject(), cause));
-        let listing = settings
-            .list(settings.delete == DeletePolicy::Never && settings.tracking == TrackingPolicy::Rename)?;
+        if let ResetTarget::Place { .. } = target {
+            return refuse("that is a place in a trail");
+        }
+        let deletes = settings.delete == DeletePolicy::Immediate;
+        let listing = settings.list(!deletes && settings.tracking == TrackingPolicy::Rename)?;
         let mut moves = Vec::new();
         for (name, stamp) in listing.files.into_iter().chain(listing.renamed.unwrap_or_default()) {
-            let Ok(is_done) = self.is_done(&settings, &name, stamp) else { continue };
-            let is_recent = stamp.modified.elapsed().is_ok_and(|age| age < settings.settle_time.0);
-            let is_open = || {
-                File::open(settings.directory().join(&name)).is_ok_and(|file| sys::is_open_for_writing(&file))
-            };
-            let key = Name(name.clone());
-            let (safe, read) = match self.inputs.get(&key) {
-                Some(input) => {
-                    let progress = input.lock();
-                    (progress.safe(), progress.read())
-                }
-                None if is_done => (DONE, DONE),
-                None if is_recent || is_open() => continue,
-                None => Default::default(),
-            };
-            let to = match target {
-                ResetTarget::Oldest => Mark::default(),
-                ResetTarget::Latest => DONE,
-                ResetTarget::Time(time)
-                    if stamp.modified
-                        < UNIX_EPOCH + Duration::from_millis(time.as_millisecond().max(0) as u64) =>
-                {
-                    DONE
-                }
-                ResetTarget::Time(_) => Mark::default(),
-                ResetTarget::Undo => undo.get(&key.to_string()).copied().unwrap_or_default(),
-                ResetTarget::Place { .. } => return refuse("that is a place in a trail"),
-            };
-            if to == DONE && settings.delete == DeletePolicy::Immediate {
-                return refuse(
-                    "with deletePolicy = immediate, skipping a file would delete it; move it away instead",
-                );
-            }
-            let shown = InputReset {
-                input: key.to_string(),
-                from: read.offset.min(stamp.size),
-                to: to.offset.min(stamp.size),
-            };
-            moves.push(Move { key, safe, to, shown });
+            // One that cannot be read, or whose name was used before, is left alone. The reader reports it.
+            moves.extend(self.move_of(&settings, Name(name), stamp, target, undo).ok().flatten());
+        }
+        if deletes && moves.iter().any(|one| one.to.offset == DONE) {
+            return refuse(
+                "with deletePolicy = immediate, skipping a file would delete it; move it away instead",
+            );
         }
         Ok(moves)
     }
@@ -242,14 +244,16 @@ impl CheckpointStore for SpoolStore {
         let saving = self.saved.lock();
         for Move { key, safe, to, .. } in moves {
             let path = settings.directory().join(&key.0);
-            if *to != DONE {
+            if to.offset != DONE {
                 self.mark_as_waiting(&settings, key, *to).context("reset", path.display())?;
-            } else if *safe != DONE && path.exists() {
+            } else if safe.offset != DONE && path.exists() {
                 // This ends its reading. If the marking fails, it goes on from the safe position.
                 if let Some(input) = self.inputs.get(key) {
                     self.inputs.restart(&input, *safe);
                 }
                 self.mark_as_done(&settings, key).context("mark as done", path.display())?;
+            } else {
+                self.inputs.forget(key);
             }
         }
         drop(saving);

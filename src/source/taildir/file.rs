@@ -83,7 +83,7 @@ pub struct TailedFile {
     pub stamp: (u64, Option<SystemTime>),
     pub last_activity: Instant,
     /// What it held when it was rotated, which comes before anything in the file that replaced it.
-    pub owed_until: u64,
+    pub drain_until: u64,
     pub is_queued: bool,
     pub fault: FaultHandle,
     pub held: Option<Held>,
@@ -123,7 +123,7 @@ impl TailedFile {
             mark,
             stamp: (mark.offset, None),
             last_activity: Instant::now(),
-            owed_until: 0,
+            drain_until: 0,
             is_queued: false,
             fault,
             held: None,

@@ -50,6 +50,12 @@ pub struct Check {
     pub owned: bool,
 }
 
+impl Check {
+    fn entry(&self) -> FlumeEntry {
+        FlumeEntry { inode: self.inode, pos: self.mark.offset, file: self.file.clone() }
+    }
+}
+
 /// The position of a file that is not being read.
 #[derive(Clone, Debug)]
 pub struct Saved {
@@ -62,9 +68,8 @@ impl Saved {
         let FileId { inode, born, .. } = input.key;
         let progress = input.lock();
         let file = progress.detail.0.to_string_lossy().into_owned();
-        let mark = progress.safe();
-        let check = Check { inode, file: file.clone(), born, mark, owned: true };
-        Self { entry: FlumeEntry { inode, pos: mark.offset, file }, check: Some(check) }
+        let check = Check { inode, file, born, mark: progress.safe(), owned: true };
+        Self { entry: check.entry(), check: Some(check) }
     }
 }
 
@@ -162,11 +167,8 @@ impl CheckpointStore for Positions {
     /// A file that was rotated out of the patterns is left alone, and is read to its end.
     fn seek(&self, target: ResetTarget, undo: &Undo<FileName>) -> Result<Vec<Move<FileName>>, Fault> {
         if matches!(target, ResetTarget::Time(_) | ResetTarget::Place { .. }) {
-            return Err(Fault::new(
-                "reset",
-                self.subject(),
-                "a file's lines can go only to oldest, latest or undo",
-            ));
+            let cause = "a file's lines can go only to oldest, latest or undo";
+            return Err(Fault::new("reset", self.subject(), cause));
         }
         let mut moves = Vec::new();
         for input in self.inputs.all() {
@@ -210,11 +212,10 @@ fn read_saved(path: &Path, checks_path: &Path, probe: &Probe) -> Result<Vec<Save
     let entries = serde_json::from_slice(&bytes).unwrap_or_else(|error| {
         let mut entries = whole_entries(&bytes);
         if entries.is_empty() {
-            let entry = |check: &Check| FlumeEntry { inode: check.inode, pos: check.mark.offset, file: check.file.clone() };
-            entries = checks.iter().map(entry).collect();
+            entries = checks.iter().map(Check::entry).collect();
         }
-let path = path.display();let count = entries.len();
-        probe.warn(&format!("found {path} damaged ({error}); {count} positions were saved, and other files are read from the start"));
+        let kept = format!("{} positions were saved, and other files are read from the start", entries.len());
+        probe.warn(&format!("found {} damaged ({error}); {kept}", path.display()));
         entries
     });
     let mut checks: HashMap<_, _> =

@@ -39,7 +39,9 @@ proptest! {
         let lines: Vec<_> = lines.iter().map(|&(starts, length)| format!("{}{}", if starts { "S" } else { "-" }, "x".repeat(length))).collect();
         let text = lines.join("\r\n");
 
-let mut file = tempfile::Builder::new().append(true).tempfile().unwrap().into_file();let mut mark = Mark::default();let mut bodies = Vec::new();
+        let mut file = tempfile::Builder::new().append(true).tempfile().unwrap().into_file();
+        let mut mark = Mark::default();
+        let mut bodies = Vec::new();
         for bytes in text.as_bytes().chunks(text.len().div_ceil(write_size)) {
             file.write_all(bytes).unwrap();
             bodies.extend(read_on(&plan, &file, &mut mark, false));

@@ -21,14 +21,8 @@ pub fn run(source: &TrailSource, positions: &PositionFile, context: &Context) ->
     let mut watch = DirectoryWatch::new(context.probe.clone());
     while !context.stop.is_cancelled() {
         let handler = Handler::new(source.handler.clone());
-        let mut pass = Pass {
-            source,
-            positions,
-            context,
-            wakeups: positions.inputs().wakeups(),
-            handler,
-            is_started: false,
-        };
+        let wakeups = positions.inputs().wakeups();
+        let mut pass = Pass { source, positions, context, wakeups, handler, is_started: false };
         match pass.read(&mut watch) {
             Ok(()) => {}
             Err(Halt::Interrupted) => continue,
@@ -78,18 +72,18 @@ impl Pass<'_> {
         let probe = &self.context.probe;
         let read = self.positions.input.lock().resume();
         let from = self.positions.or_start(read)?;
-        let mut reader =
-            Reader::open(trail, from, handler.replicat.definitions.clone()).map_err(|mut fault| {
-                if from.file_created.is_some() {
-                    fault.cause += &format!(
-                        "; reset the source, or remove {} to read all anew",
-                        self.positions.path.display()
-                    );
-                }
-                fault
-            })?;
+        let opened = Reader::open(trail, from, handler.replicat.definitions.clone());
+        let mut reader = opened.map_err(|mut fault| {
+            if from.file_created.is_some() {
+                let path = self.positions.path.display();
+                fault.cause += &format!("; reset the source, or remove {path} to read all anew");
+            }
+            fault
+        })?;
         watch.add(trail.directory());
-        let (mut has_reported_maps, mut last_end, mut complete_at) = (false, None, None);
+        let mut has_reported_maps = false;
+        let mut last_end = None;
+        let mut complete_at = None;
         loop {
             let end = match reader.step()? {
                 Step::Change(change) => {

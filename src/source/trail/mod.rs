@@ -18,7 +18,7 @@ use self::position_file::PositionFile;
 use super::{Context, Source};
 use crate::cdc::handler::{self, StyleSettings};
 use crate::cdc::params::Report;
-use crate::checkpoint::{Checkpoint, ClaimRequest, StateKind};
+use crate::checkpoint::{Checkpoint, Claim, ClaimRequest, StateKind};
 use crate::config::{Spec, Type, nested};
 use crate::fault::Fault;
 use crate::task::blocking;
@@ -35,8 +35,7 @@ pub const TYPE: Type<dyn Source> = Type {
     check: |section| Ok(Arc::new(plan::check(section)?)),
 };
 
-/// How often the lag is measured.
-const SURVEY_INTERVAL: Duration = Duration::from_secs(1);
+const LAG_INTERVAL: Duration = Duration::from_secs(1);
 
 #[async_trait]
 impl Source for TrailSource {
@@ -52,7 +51,7 @@ impl Source for TrailSource {
         let shared = checkpoint.clone();
         tokio::select! {
             ended = context.clone().on_thread(move |context| follow::run(&source, &shared, &context)) => ended,
-            never = self.keep_surveying(&checkpoint, &context) => never,
+            never = self.keep_measuring_lag(&checkpoint, &context) => never,
         }
     }
 }
@@ -66,14 +65,12 @@ impl TrailSource {
             is_default: false,
             target: self.target(),
         };
-        let claim = self
-            .position_file
-            .as_deref()
-            .map(|path| checkpoints.owners.claim(probe, request(path)))
-            .transpose()?;
+        let claim = self.position_file.as_deref().map(|path| checkpoints.owners.claim(probe, request(path)));
+        let claim = claim.transpose()?;
         let own_name = format!("trail-{}-{}.json", self.name.replace('/', "_"), self.trail.stem().display());
-        let path = self.position_file.clone().unwrap_or_else(|| checkpoints.state_dir().join(own_name));
-        let identity = format!("trail {} in {}", self.trail, path.display());
+        let path = self.position_file.clone().unwrap_or_else(|| checkpoints.state_dir().join(&own_name));
+        let identity =
+            format!("trail {} in {}", self.trail, claim.as_ref().map_or(own_name, Claim::identity));
         let checkpoint = checkpoints
             .open(probe, identity, |inputs| PositionFile::load(self.trail.clone(), path, claim, inputs))?;
         checkpoint.input.lock().detail.start = self.start;
@@ -81,7 +78,7 @@ impl TrailSource {
     }
 
     /// Apart from the reader, so that the lag still grows while that waits for room.
-    async fn keep_surveying<T>(&self, positions: &PositionFile, context: &Context) -> T {
+    async fn keep_measuring_lag<T>(&self, positions: &PositionFile, context: &Context) -> T {
         let sample = || Sample { at: Instant::now(), operations: context.probe.operations() };
         let started = sample();
         let mut last = started;
@@ -105,7 +102,7 @@ impl TrailSource {
                 );
                 last = now;
             }
-            tokio::time::sleep(SURVEY_INTERVAL).await;
+            tokio::time::sleep(LAG_INTERVAL).await;
         }
     }
 }

@@ -28,7 +28,7 @@ use crate::text;
 /// How long one file is read while others wait.
 const TURN: Duration = Duration::from_millis(250);
 /// The least time between two looks at the directories while a put waits.
-const LOOK_INTERVAL: Duration = Duration::from_millis(20);
+const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 /// How long a rotated or deleted file must be quiet before its writer is taken to have let go.
 const ROTATION_GRACE: Duration = Duration::from_secs(5);
 
@@ -39,7 +39,7 @@ pub fn run(plan: &Plan, context: &Context) -> Result<(), Fault> {
     let request = ClaimRequest { path, kind: StateKind::File, is_default, target: plan.patterns() };
     let claim = checkpoints.owners.claim(probe, request)?;
     let mut is_first_start = false;
-    let positions = checkpoints.open(probe, format!("TAILDIR {}", claim.path.display()), |inputs| {
+    let positions = checkpoints.open(probe, format!("TAILDIR {}", claim.identity()), |inputs| {
         is_first_start = true;
         Positions::load(claim, path, &checkpoints.owners, inputs, probe)
     })?;
@@ -170,7 +170,7 @@ impl<'a> Reader<'a> {
                 tokio::select! {
                     biased;
                     admitted = &mut admitting => Some(admitted),
-                    () = async { tokio::time::sleep(LOOK_INTERVAL).await; self.next_change().await } => None,
+                    () = async { tokio::time::sleep(CHECK_INTERVAL).await; self.next_change().await } => None,
                 }
             });
             match admitted? {
@@ -200,16 +200,16 @@ impl<'a> Reader<'a> {
         if self.open.len() < self.max_open && file.open().is_ok() {
             self.open.insert(id);
         }
-        let is_owed = file.mark.offset < file.owed_until;
+        let is_draining = file.mark.offset < file.drain_until;
         if std::mem::replace(&mut file.is_queued, true) {
             return;
         }
-        let first_not_owed = || {
+        let first_not_draining = || {
             self.ready
                 .iter()
-                .position(|id| self.files.get(id).is_none_or(|file| file.mark.offset >= file.owed_until))
+                .position(|id| self.files.get(id).is_none_or(|file| file.mark.offset >= file.drain_until))
         };
-        let place = if is_owed { first_not_owed() } else { None };
+        let place = if is_draining { first_not_draining() } else { None };
         self.ready.insert(place.unwrap_or(self.ready.len()), id);
     }
 
@@ -281,7 +281,7 @@ impl<'a> Reader<'a> {
                     ));
                     let held = file.held.take();
                     self.positions.inputs().restart(&file.input, Mark::default());
-                    file.owed_until = 0;
+                    file.drain_until = 0;
                     file.was_truncated = true;
                     if let Some(held) = held {
                         // The file no longer has it.

@@ -78,8 +78,8 @@ impl Reader<'_> {
         let any_departing = self.retire(&unlisted);
 
         let Taildir { poll_increment, max_poll_interval, .. } = self.plan.settings;
-        let is_lively = self.ready.len() > queued_before || any_departing || !unlisted.is_empty();
-        self.poll_interval = if is_lively { poll_increment.0 } else { self.poll_interval + poll_increment.0 };
+        let is_active = self.ready.len() > queued_before || any_departing || !unlisted.is_empty();
+        self.poll_interval = if is_active { poll_increment.0 } else { self.poll_interval + poll_increment.0 };
         self.poll_interval = self.poll_interval.min(max_poll_interval.0).max(MIN_POLL_INTERVAL);
         self.earliest_listing = Instant::now() + started.elapsed() * 9;
         self.next_listing = self.earliest_listing.max(Instant::now() + self.poll_interval);
@@ -148,7 +148,7 @@ impl Reader<'_> {
         let stamp = (listed.metadata.len(), listed.metadata.modified().ok());
         let has_moved = file.location.as_ref() != Some(&listed.path);
         if has_moved {
-            file.owed_until = stamp.0;
+            file.drain_until = stamp.0;
             file.last_activity = Instant::now();
             if listed.group.is_some() {
                 file.headers = self.plan.headers_of(&listed.path);
@@ -176,7 +176,7 @@ impl Reader<'_> {
                 .and_then(|handle| handle.metadata().ok())
                 .map_or(0, |metadata| metadata.len());
             file.departed = true;
-            file.owed_until = size;
+            file.drain_until = size;
             file.last_activity = Instant::now();
         }
         if file.handle.is_some() {

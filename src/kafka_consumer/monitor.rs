@@ -26,7 +26,7 @@ pub fn run(shared: &Shared, subscription: &Subscription, client: &Client, ended:
     let mut matched = None;
     let mut matched_at = Instant::now();
     loop {
-        let mut look = || -> KafkaResult<()> {
+        let mut refresh_once = || -> KafkaResult<()> {
             if matches!(subscription.topics, Topics::Matching(_))
                 && (matched.is_none() || matched_at.elapsed() >= refresh)
             {
@@ -57,19 +57,19 @@ pub fn run(shared: &Shared, subscription: &Subscription, client: &Client, ended:
             }
             Ok(())
         };
-        let looked = look();
+        let refreshed = refresh_once();
         outages.mark_unchanged();
         if ended.recv_timeout(Duration::ZERO) == Err(RecvTimeoutError::Disconnected) {
             return;
         }
-        match &looked {
+        match &refreshed {
             Ok(()) => {
                 broker_health.forget();
                 shared.connection_fault.clear();
             }
             Err(error) => shared.connection_fault.raise(broker_health.fault("read from", &describe(error))),
         }
-        is_down = looked.is_err();
+        is_down = refreshed.is_err();
         if ended.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Disconnected) {
             return;
         }
