@@ -55,8 +55,9 @@ impl Checkpoints {
         identity: String,
         load: impl FnOnce(Arc<Inputs<S::Input>>) -> Result<S, Fault>,
     ) -> Result<Arc<Checkpoint<S>>, Fault> {
-        let is_earlier =
-            |entry: &Entry| entry.identity == identity && (S::IS_LOCAL || Arc::ptr_eq(&entry.probe, probe));
+        let is_earlier = |entry: &Entry| {
+            entry.identity == identity && (S::IS_TRANSFERABLE || Arc::ptr_eq(&entry.probe, probe))
+        };
         let checkpoint = match self.take_over(is_earlier) {
             Some(checkpoint) => checkpoint,
             None => Arc::new(Checkpoint::load(&self.record_stem(probe, &identity), probe, load)?),

@@ -22,9 +22,9 @@ pub type Undo<I> = BTreeMap<String, <I as InputKind>::Position>;
 pub trait CheckpointStore: Send + Sync + Sized + 'static {
     type Input: InputKind;
 
-    /// Whether the positions are in a file, which passes to whichever source names it next. A server's
-    /// positions are shared by all sources that name them, and each has a store of its own.
-    const IS_LOCAL: bool;
+    /// Whether the store passes to any component that opens the same identity, such as a source that was
+    /// renamed, or removed and brought back. One that raises faults itself is tied to its first probe.
+    const IS_TRANSFERABLE: bool = true;
 
     /// What the offsets count.
     const UNIT: &str = "record";

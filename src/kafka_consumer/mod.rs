@@ -159,7 +159,7 @@ impl Drop for Consumer {
 
 impl CheckpointStore for Consumer {
     type Input = Partition;
-    const IS_LOCAL: bool = false;
+    const IS_TRANSFERABLE: bool = false;
 
     fn inputs(&self) -> &Inputs<Partition> {
         &self.shared.partitions

@@ -161,6 +161,26 @@ fn an_input_keeps_its_id_and_changes_its_epoch_only_at_a_reset(scratch: &Scratch
     assert_eq!(id_and_epoch().0, first.0);
 }
 
+/// Not Kafka, whose source comes back as a new member of its group.
+#[test]
+fn a_source_that_is_removed_and_brought_back_repeats_nothing_that_is_queued() {
+    for source in ["taildir", "spooldir", "trail", "datahub"] {
+        let scratch = Scratch::new();
+        let input = Input::new(source, &scratch);
+        let settings = input.source(100) + if source == "datahub" { ";datahub.shard.ids=0" } else { "" };
+        let stuck = flow(&settings, MEMORY, &dead_sink());
+        input.write(0..10);
+        let agent = scratch.agent_with("a", &stuck, WITH_METRICS);
+        agent.expect_metric("CHANNEL.c1", "ChannelSize", 10);
+        reload(&scratch, &format!("{stuck}a1.sources=\n"));
+        reload(&scratch, &stuck);
+        input.write(10..20);
+        agent.expect_metric("CHANNEL.c1", "ChannelSize", 20);
+        reload(&scratch, &flow(&settings, MEMORY, ROLL));
+        scratch.expect_output(numbered(0..20));
+    }
+}
+
 #[test]
 fn the_first_releases_undo_of_a_trail_is_taken_over() {
     let scratch = Scratch::new();

@@ -51,7 +51,8 @@ impl Coordinator {
         let identity = format!("{} {}", plan.target(), plan.settings.subscription);
         let start_time_path =
             checkpoints.state_dir().join(format!("datahub-{:08x}.json", crc32c::crc32c(identity.as_bytes())));
-        let subscription = checkpoints.open(probe, identity, |shards| {
+        // Several sources may read under one subscription, each as a member of its own.
+        let subscription = checkpoints.open(probe, format!("{identity} {probe}"), |shards| {
             Ok(Subscription {
                 plan: plan.clone().into(),
                 probe: probe.clone(),

@@ -227,7 +227,6 @@ impl Subscription {
 
 impl CheckpointStore for Subscription {
     type Input = ShardSession;
-    const IS_LOCAL: bool = false;
 
     fn inputs(&self) -> &Inputs<ShardSession> {
         &self.shards

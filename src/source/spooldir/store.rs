@@ -183,7 +183,6 @@ impl SpoolStore {
 
 impl CheckpointStore for SpoolStore {
     type Input = SpoolFile;
-    const IS_LOCAL: bool = true;
     const UNIT: &str = "byte";
 
     fn inputs(&self) -> &Inputs<SpoolFile> {

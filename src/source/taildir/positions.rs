@@ -130,7 +130,6 @@ impl Positions {
 
 impl CheckpointStore for Positions {
     type Input = FileName;
-    const IS_LOCAL: bool = true;
     const UNIT: &str = "byte";
 
     fn inputs(&self) -> &Inputs<FileName> {

@@ -90,7 +90,6 @@ impl PositionFile {
 
 impl CheckpointStore for PositionFile {
     type Input = TrailInput;
-    const IS_LOCAL: bool = true;
 
     fn inputs(&self) -> &Inputs<TrailInput> {
         &self.inputs
