@@ -98,8 +98,9 @@ pub fn sync_directory(directory: &Path) -> io::Result<()> {
 
 /// Passes over a directory that is gone, that may be written but not read, or that its file system cannot sync.
 pub fn sync_directory_if_possible(directory: &Path) -> io::Result<()> {
+    use io::ErrorKind::{InvalidInput, NotFound, PermissionDenied, Unsupported};
     sync_directory(directory).or_else(|error| match error.kind() {
-        io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied | io::ErrorKind::InvalidInput => Ok(()),
+        NotFound | PermissionDenied | InvalidInput | Unsupported => Ok(()),
         _ => Err(error),
     })
 }

@@ -64,7 +64,7 @@ fn check(section: &mut Section) -> Checked<FilePlan> {
             // If events can be rejected the runner may give back later batches, which must not be written yet.
             window: if format.needs_schema() { 1 } else { WINDOW },
             // As in Flume. Waiting for the disk would halve the rate at which a log is copied.
-            awaits_sync: false,
+            sync_delay: None,
             roll_interval: settings.roll_interval.unless_zero(),
             ..Limits::default()
         },

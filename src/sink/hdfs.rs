@@ -135,7 +135,7 @@ impl LimitSettings {
         let slow_call = call_timeout.max(Duration::from_secs(30));
         let retries = unless_off(self.close_tries).and_then(|tries| (tries - 1).try_into().ok());
         Limits {
-            awaits_sync: true,
+            sync_delay: Some(Duration::from_secs(1)),
             batch_size: self.batch_size.0,
             window: MAX_WINDOW,
             piece_bytes: 1 << 20,

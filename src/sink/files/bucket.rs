@@ -254,7 +254,9 @@ impl Bucket {
 
     fn commit(&mut self, context: BucketContext) -> io::Result<()> {
         self.file.output.commit()?;
-        if let Some(file) = self.file.output.local().filter(|_| context.shared.plan.limits.awaits_sync) {
+        if let Some(file) =
+            self.file.output.local().filter(|_| context.shared.plan.limits.sync_delay.is_some())
+        {
             context.syncer.wrote(file);
         }
         if let Some(entry) = &mut self.file.entry {

@@ -40,8 +40,9 @@ pub struct Limits {
     pub window: usize,
     /// Bytes of bodies that are encoded, compressed and written in one go.
     pub piece_bytes: u64,
-    /// Whether a local file is also synced while it is open, and a batch is durable only then.
-    pub awaits_sync: bool,
+    /// How long after a write a local file is synced, which makes its batches durable. Without it, a file is
+    /// synced only when it is closed, and no batch waits for that.
+    pub sync_delay: Option<Duration>,
     pub roll_interval: Option<Duration>,
     pub idle_timeout: Option<Duration>,
     pub roll_size: u64,
@@ -67,7 +68,7 @@ impl Default for Limits {
             window: 1,
             // It stays in the processor's cache until the kernel has copied it.
             piece_bytes: 256 << 10,
-            awaits_sync: true,
+            sync_delay: None,
             roll_interval: None,
             idle_timeout: None,
             roll_size: u64::MAX,

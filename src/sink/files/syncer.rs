@@ -1,6 +1,6 @@
 //! Makes local files durable on a thread of its own, so that writing does not wait for the disk.
 //!
-//! What was written since the last sync is synced together: [`SYNC_DELAY`] after the first of it, or at
+//! What was written since the last sync is synced together: a set delay after the first of it, or at
 //! once when a file is closed or the runner asks for a flush.
 
 use std::collections::{HashMap, HashSet};
@@ -18,7 +18,6 @@ use super::journal::Entry;
 use crate::fault::{Fault, FaultContext};
 use crate::files::{parent, sync_directory_if_possible};
 
-const SYNC_DELAY: Duration = Duration::from_secs(1);
 /// Each holds a descriptor until it is synced, so the writer waits if the disk is further behind.
 const MAX_CLOSED_FILES: usize = 64;
 
@@ -62,20 +61,24 @@ struct State {
     is_stopped: bool,
 }
 
-#[derive(Default)]
 pub struct Syncer {
+    delay: Duration,
     state: Mutex<State>,
     changed: Condvar,
 }
 
 impl Syncer {
+    pub fn new(delay: Duration) -> Self {
+        Self { delay, state: Mutex::default(), changed: Condvar::new() }
+    }
+
     pub fn wrote(&self, shared: &Arc<SharedFile>) {
-        self.schedule(SYNC_DELAY).files.entry(shared.file.as_raw_fd()).or_insert_with(|| shared.clone());
+        self.schedule(self.delay).files.entry(shared.file.as_raw_fd()).or_insert_with(|| shared.clone());
     }
 
     /// A file was created at this path, or renamed to it.
     pub fn named(&self, path: &str) {
-        self.schedule(SYNC_DELAY).directories.insert(parent(Path::new(path)).to_owned());
+        self.schedule(self.delay).directories.insert(parent(Path::new(path)).to_owned());
     }
 
     pub fn closed(&self, entry: Option<Entry>) {
@@ -89,7 +92,13 @@ impl Syncer {
     /// Resolves once all that has been reported so far is durable.
     pub fn durable(&self) -> oneshot::Receiver<Result<(), Fault>> {
         let (waiter, durable) = oneshot::channel();
-        self.schedule(SYNC_DELAY).waiters.push(waiter);
+        let mut state = self.state.lock();
+        state.pending.waiters.push(waiter);
+        // With nothing else due, as after a roll, it waits only for the sync that is under way.
+        if state.pending.due.is_none() {
+            state.pending.due = Some(Instant::now());
+            self.changed.notify_all();
+        }
         durable
     }
 

@@ -1,22 +1,26 @@
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::fs;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::FutureExt;
-
 use tempfile::TempDir;
 
 use super::journal::{OpenFileJournal, OpenFileRecord};
+use super::plan::FilePlan;
 use crate::config::Level;
 use crate::event::{Event, Headers};
-use crate::sink::{Outcome, Sink, SinkContext, file_roll, hdfs};
+use crate::sink::{Outcome, Sink, SinkContext, SinkPlan, file_roll, hdfs};
 use crate::status::{Kind, Probe};
 use crate::testing::{self, numbered, with_section};
 
 const TEXT: &str =
     "hdfs.fileType=DataStream;hdfs.rollCount=0;hdfs.rollSize=0;hdfs.rollInterval=0;hdfs.timeZone=UTC";
 const AVRO_BODIES: &str = "serializer=org.apache.flume.sink.hdfs.AvroEventSerializer$Builder";
+
+/// So long that no test waits it out.
+const SYNC_DELAY: Duration = Duration::from_secs(200);
 
 /// A sink that writes under `out/` in a directory of its own.
 struct Fixture {
@@ -43,8 +47,10 @@ impl Fixture {
         let probe = testing::probe(Kind::Sink);
         let row = if name == "hdfs" { hdfs::TYPE } else { file_roll::TYPE };
         let settings = settings.replace("OUT", &format!("{}/out", directory.path().display()));
-        let mut sink = testing::plan(&row, &settings.replace(';', "\n"))
-            .build(SinkContext { probe: probe.clone(), state_dir: directory.path().into() });
+        let plan = testing::plan(&row, &settings.replace(';', "\n"));
+        let mut plan = (&*plan as &dyn Any).downcast_ref::<FilePlan>().unwrap().clone();
+        plan.limits.sync_delay = plan.limits.sync_delay.and(Some(SYNC_DELAY));
+        let mut sink = plan.build(SinkContext { probe: probe.clone(), state_dir: directory.path().into() });
         sink.prepare().await.unwrap();
         Self { directory, sink, probe }
     }
@@ -237,73 +243,52 @@ async fn a_schema_that_is_gone_at_a_roll_spares_the_events_that_filled_the_file(
 }
 
 /// How long a sync is put off if nothing hurries it.
-const SYNC_DELAY: Duration = Duration::from_secs(1);
 
 #[tokio::test]
 async fn batches_are_written_at_once_and_share_a_later_sync() {
     let mut fixture = Fixture::open("", "").await;
-    let started = Instant::now();
-    let first = fixture.sink.deliver(numbered([1])).await.durable.unwrap();
-    let mut second = fixture.sink.deliver(numbered([2])).await.durable.unwrap();
+    let mut first = fixture.sink.deliver(numbered([1])).await.durable.unwrap();
+    let second = fixture.sink.deliver(numbered([2])).await.durable.unwrap();
     assert_eq!(fixture.contents(), ["1\n2\n"]);
-    assert!(second.try_recv().is_err() || started.elapsed() >= SYNC_DELAY);
-    assert_eq!(first.await, Ok(Ok(())));
-    assert!(started.elapsed() >= SYNC_DELAY);
+    assert!(first.try_recv().is_err());
+    fixture.sink.flush();
+    assert_eq!((second.await, first.try_recv()), (Ok(Ok(())), Ok(Ok(()))));
 }
 
-/// A busy machine can make any one try as slow as the delay, so each has many.
 #[tokio::test]
-async fn a_flush_a_roll_and_a_close_do_not_wait_for_the_delay() {
-    for cause in ["flush", "roll", "close"] {
-        let mut is_hurried = false;
-        for _ in 0..20 {
-            let mut fixture = Fixture::open("", "hdfs.rollCount=1").await;
-            let started = Instant::now();
-            let outcome = fixture.sink.deliver(numbered([1]));
-            match cause {
-                // The batch need not have been written yet.
-                "flush" => fixture.sink.flush(),
-                "roll" => drop(fixture.sink.deliver(numbered([2])).await),
-                _ => fixture.sink.close().await,
-            }
-            assert_eq!(outcome.await.durable.unwrap().await, Ok(Ok(())));
-            is_hurried = started.elapsed() < SYNC_DELAY;
-            if is_hurried {
-                break;
-            }
-        }
-        assert!(is_hurried, "{cause}");
+async fn a_roll_and_a_close_do_not_wait_for_the_delay() {
+    for settings in ["hdfs.rollCount=1", "hdfs.rollCount=2"] {
+        let mut fixture = Fixture::open("", settings).await;
+        let first = fixture.sink.deliver(numbered([1])).await.durable.unwrap();
+        drop(fixture.sink.deliver(numbered([2])).await);
+        let last = fixture.sink.deliver(numbered([3])).await.durable.unwrap();
+        assert_eq!(tokio::time::timeout(SYNC_DELAY / 2, first).await, Ok(Ok(Ok(()))));
+        fixture.sink.close().await;
+        assert_eq!(last.now_or_never(), Some(Ok(Ok(()))));
     }
 }
 
 #[tokio::test]
 async fn a_failed_sync_fails_its_batches_and_all_later_ones_until_the_sink_is_closed() {
-    loop {
-        let mut fixture = Fixture::open("", "").await;
-        let [out, moved] = ["out", "moved"].map(|name| fixture.directory.path().join(name));
-        let started = Instant::now();
-        let durable = fixture.sink.deliver(numbered([1])).await.durable.unwrap();
-        // The new file's directory cannot be opened for its sync.
-        fs::rename(&out, &moved).unwrap();
-        std::os::unix::fs::symlink("out", &out).unwrap();
-        if started.elapsed() >= SYNC_DELAY {
-            continue;
-        }
-        fixture.sink.flush();
-        let fault = durable.await.unwrap().unwrap_err();
-        assert!(fault.operation == "sync" && fault.target.contains("/out"), "{fault}");
-        fs::remove_file(&out).unwrap();
-        fs::rename(&moved, &out).unwrap();
-        assert_eq!(fixture.sink.deliver(numbered([2])).await.retry.unwrap().1, fault);
+    let mut fixture = Fixture::open("", "").await;
+    let [out, moved] = ["out", "moved"].map(|name| fixture.directory.path().join(name));
+    let durable = fixture.sink.deliver(numbered([1])).await.durable.unwrap();
+    // The new file's directory cannot be opened for its sync.
+    fs::rename(&out, &moved).unwrap();
+    std::os::unix::fs::symlink("out", &out).unwrap();
+    fixture.sink.flush();
+    let fault = durable.await.unwrap().unwrap_err();
+    assert!(fault.operation == "sync" && fault.target.contains("/out"), "{fault}");
+    fs::remove_file(&out).unwrap();
+    fs::rename(&moved, &out).unwrap();
+    assert_eq!(fixture.sink.deliver(numbered([2])).await.retry.unwrap().1, fault);
 
-        fixture.sink.close().await;
-        fixture.sink.prepare().await.unwrap();
-        let durable = fixture.sink.deliver(numbered([1, 2])).await.durable.unwrap();
-        fixture.sink.close().await;
-        assert_eq!(durable.now_or_never(), Some(Ok(Ok(()))));
-        assert_eq!(fixture.contents(), ["1\n", "1\n2\n"]);
-        return;
-    }
+    fixture.sink.close().await;
+    fixture.sink.prepare().await.unwrap();
+    let durable = fixture.sink.deliver(numbered([1, 2])).await.durable.unwrap();
+    fixture.sink.close().await;
+    assert_eq!(durable.now_or_never(), Some(Ok(Ok(()))));
+    assert_eq!(fixture.contents(), ["1\n", "1\n2\n"]);
 }
 
 #[tokio::test]
