@@ -79,13 +79,13 @@ impl Dialog {
                 Command::StopNow,
             ),
         };
-        let holding = snapshot.channels.iter().filter(|channel| channel.accounts.held() > 0).map(|channel| {
+        let holding = snapshot.channels.iter().filter(|channel| channel.size() > 0).map(|channel| {
             let fate = match channel.at_risk {
                 _ if channel.synced => "safe on disk".into(),
                 0 => "which can be read again".into(),
                 at_risk => format!("and loses {at_risk} unless they are delivered in time"),
             };
-            format!("  {} holds {}, {fate}", channel.reading.name, counted(channel.accounts.held(), "event"))
+            format!("  {} holds {}, {fate}", channel.reading.name, counted(channel.size(), "event"))
         });
         let lines = [what].into_iter().chain(holding).collect();
         Self::new("Stop the agent?".into(), lines, verb, Purpose::Quit(Effect::Send(command)))

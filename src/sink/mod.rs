@@ -98,7 +98,7 @@ pub trait Sink: Send {
 
     /// Hurries every [`Outcome::durable`] that is still pending, for all batches given so far. The runner
     /// calls it before a roll, a pause, a stop and a `close`; when a sender, a put or a drain waits for
-    /// such batches; when they take much memory; and when one is as old as the deadline for delivery.
+    /// such batches; when they take much memory; and when one has waited for five seconds.
     fn flush(&mut self) {}
 
     /// Resolves when the sink needs `prepare` again, as at a roll. Must be safe to cancel.

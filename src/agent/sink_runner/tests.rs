@@ -8,6 +8,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::unsynced::FLUSH_AFTER;
 use super::*;
 use crate::agent::plan::{Component, GroupPlan, Member};
 use crate::channel::{self, BatchLimits, Receipt, Stage, in_memory};
@@ -221,7 +222,7 @@ impl Fixture {
     async fn flushed_at_once(&mut self) {
         let began = Instant::now();
         let call = self.next().await;
-        assert!(matches!(call, Call::Flush) && began.elapsed() < DEADLINE / 2, "{call:?}");
+        assert!(matches!(call, Call::Flush) && began.elapsed() < FLUSH_AFTER, "{call:?}");
     }
 
     async fn closing(&mut self) -> oneshot::Sender<()> {
@@ -508,9 +509,9 @@ async fn a_batch_that_stays_unsynced_is_flushed_and_then_given_up() {
     let _durable = fixture.write(0..4).await;
     let began = Instant::now();
     assert!(matches!(fixture.next().await, Call::Flush));
-    assert_eq!((began.elapsed(), fixture.fault()), (DEADLINE, None));
+    assert_eq!((began.elapsed(), fixture.fault()), (FLUSH_AFTER, None));
     fixture.close().await;
-    assert_eq!(began.elapsed(), DEADLINE * 2);
+    assert_eq!(began.elapsed(), FLUSH_AFTER + DEADLINE);
     assert!(fixture.fault().unwrap().starts_with("cannot sync the fake: no reply within"));
     fixture.connect().await;
     fixture.deliver(0..4).await;
@@ -553,7 +554,7 @@ async fn a_sender_that_waits_and_a_drain_each_get_a_flush_and_wait_for_it() {
     let channel = fixture.channel.clone();
     let drain = tokio::spawn(async move { channel.drained().await });
     fixture.flushed_at_once().await;
-    sleep(DEADLINE / 2).await;
+    sleep(FLUSH_AFTER / 2).await;
     assert!(!drain.is_finished());
     durable.send(Ok(())).unwrap();
     drain.await.unwrap();

@@ -13,6 +13,10 @@ use crate::sink::Sink;
 
 /// The sink is given nothing more while this much waits. It is flushed at half, so that it rarely must stop.
 pub const MAX_BYTES: usize = 32 << 20;
+/// How long a batch waits before the sink is flushed. From then on a sync that hangs shows as a call that does.
+pub const FLUSH_AFTER: Duration = Duration::from_secs(5);
+/// A longer deadline could overflow the clock.
+const A_YEAR: Duration = Duration::from_secs(365 * 86_400);
 /// Charged for each batch besides its events, so that tiny batches are bounded too.
 const BOOKKEEPING_BYTES: usize = 512;
 
@@ -21,7 +25,7 @@ pub struct Unsynced {
     bytes: usize,
     /// How many batches at the front the sink has been told to flush.
     flushed: usize,
-    /// How long the first batch may wait before a flush, and again after it.
+    /// How long the first batch may wait after a flush.
     deadline: Duration,
     /// Kept and reset, which costs less than a timer for each batch.
     timer: Pin<Box<Sleep>>,
@@ -79,10 +83,11 @@ impl Unsynced {
         if self.flushed == self.batches.len() {
             return false;
         }
-        if !self.is_flushing() {
+        let was_flushing = self.is_flushing();
+        self.flushed = self.batches.len();
+        if !was_flushing {
             self.restart_timer();
         }
-        self.flushed = self.batches.len();
         sink.flush();
         true
     }
@@ -116,9 +121,7 @@ impl Unsynced {
     }
 
     fn restart_timer(&mut self) {
-        // A deadline too far off to express leaves the timer at the far future that it was made with.
-        if let Some(due) = Instant::now().checked_add(self.deadline) {
-            self.timer.as_mut().reset(due);
-        }
+        let wait = if self.is_flushing() { self.deadline } else { FLUSH_AFTER };
+        self.timer.as_mut().reset(Instant::now() + wait.min(A_YEAR));
     }
 }

@@ -242,8 +242,6 @@ async fn a_schema_that_is_gone_at_a_roll_spares_the_events_that_filled_the_file(
     assert_eq!(Vec::from_iter(fixture.paths().into_values().map(avro_values)), ["[Long(1), Long(2)]"]);
 }
 
-/// How long a sync is put off if nothing hurries it.
-
 #[tokio::test]
 async fn batches_are_written_at_once_and_share_a_later_sync() {
     let mut fixture = Fixture::open("", "").await;
