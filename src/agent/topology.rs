@@ -198,7 +198,11 @@ impl Topology {
         self.groups.sort_by_key(|running| plan.groups.iter().position(|planned| *planned == running.plan));
         let roster = Arc::new(self.roster());
         let is_live = |probe: &Arc<Probe>| roster.probes().any(|other| Arc::ptr_eq(other, probe));
-        self.probes.retain(|_, probe| is_live(probe));
+        for probe in self.probes.values().filter(|probe| !is_live(probe)) {
+            probe.set_paused(false);
+        }
+        // A source that comes back while its events are still queued needs its probe to find its checkpoint.
+        self.probes.retain(|_, probe| is_live(probe) || self.shared.checkpoints.is_open_for(probe));
         self.shared.checkpoints.retire(|probe| !is_live(probe));
         let mut running = self.shared.running.lock();
         running.plan = plan;

@@ -100,6 +100,14 @@ impl Checkpoints {
         self.of(probe).map(|checkpoint| checkpoint.positions()).unwrap_or_default()
     }
 
+    /// Whether the component has a checkpoint that has not closed yet, retired or not.
+    pub fn is_open_for(&self, probe: &Arc<Probe>) -> bool {
+        self.entries
+            .lock()
+            .iter()
+            .any(|entry| Arc::ptr_eq(&entry.probe, probe) && entry.checkpoint.strong_count() > 0)
+    }
+
     /// Retires the checkpoints of the components that `is_gone` picks.
     pub fn retire(&self, is_gone: impl Fn(&Arc<Probe>) -> bool) {
         for entry in self.entries.lock().iter().filter(|entry| is_gone(&entry.probe)) {

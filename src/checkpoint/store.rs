@@ -23,7 +23,7 @@ pub trait CheckpointStore: Send + Sync + Sized + 'static {
     type Input: InputKind;
 
     /// Whether the store passes to any component that opens the same identity, such as a source that was
-    /// renamed, or removed and brought back. One that raises faults itself is tied to its first probe.
+    /// renamed. One that raises faults itself is tied to its first probe.
     const IS_TRANSFERABLE: bool = true;
 
     /// What the offsets count.

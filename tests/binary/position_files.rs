@@ -78,15 +78,19 @@ fn agents_that_share_the_default_file_each_keep_their_positions_in_any_order_of_
             &format!("{ROLL};sink.directory=out-{name}"),
         )
     };
-    for (round, order) in (0..).zip([["a", "b"], ["b", "a"], ["a", "b"]]) {
-        scratch.append("in/a.log", numbered(round * 10..round * 10 + 10));
-        let agents = order.map(|name| {
-            let agent = scratch.agent(name, &to(name));
-            scratch.expect_output_in(&format!("out-{name}"), numbered(0..round * 10 + 10));
-            agent
-        });
-        for agent in agents {
-            agent.stop();
+    let run = |name: &str, lines: u64| {
+        let agent = scratch.agent(name, &to(name));
+        scratch.expect_output_in(&format!("out-{name}"), numbered(0..lines));
+        agent
+    };
+    scratch.write("in/a.log", numbered(0..10));
+    for agent in [run("a", 10), run("b", 10)] {
+        agent.stop();
+    }
+    for (lines, order) in [(20, ["b", "a"]), (30, ["a", "b"])] {
+        scratch.append("in/a.log", numbered(lines - 10..lines));
+        for name in order {
+            run(name, lines).stop();
         }
     }
 }

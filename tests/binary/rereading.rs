@@ -33,6 +33,7 @@ for_every_source!(
     a_stop_in_mid_flow_repeats_nothing,
     a_reload_that_restarts_the_source_repeats_nothing_that_is_queued,
     a_removed_source_saves_what_is_delivered_later_and_lets_go,
+    a_source_that_is_removed_and_brought_back_repeats_nothing_that_is_queued,
     a_reset_replays_or_skips_and_can_be_undone_after_a_restart,
     an_input_keeps_its_id_and_changes_its_epoch_only_at_a_reset
 );
@@ -161,24 +162,22 @@ fn an_input_keeps_its_id_and_changes_its_epoch_only_at_a_reset(scratch: &Scratch
     assert_eq!(id_and_epoch().0, first.0);
 }
 
-/// Not Kafka, whose source comes back as a new member of its group.
-#[test]
-fn a_source_that_is_removed_and_brought_back_repeats_nothing_that_is_queued() {
-    for source in ["taildir", "spooldir", "trail", "datahub"] {
-        let scratch = Scratch::new();
-        let input = Input::new(source, &scratch);
-        let settings = input.source(100) + if source == "datahub" { ";datahub.shard.ids=0" } else { "" };
-        let stuck = flow(&settings, MEMORY, &dead_sink());
-        input.write(0..10);
-        let agent = scratch.agent_with("a", &stuck, WITH_METRICS);
-        agent.expect_metric("CHANNEL.c1", "ChannelSize", 10);
-        reload(&scratch, &format!("{stuck}a1.sources=\n"));
-        reload(&scratch, &stuck);
-        input.write(10..20);
-        agent.expect_metric("CHANNEL.c1", "ChannelSize", 20);
-        reload(&scratch, &flow(&settings, MEMORY, ROLL));
-        scratch.expect_output(numbered(0..20));
-    }
+fn a_source_that_is_removed_and_brought_back_repeats_nothing_that_is_queued(
+    scratch: &Scratch,
+    input: &Input,
+) {
+    let settings =
+        input.source(100) + if matches!(input, Input::Datahub(_)) { ";datahub.shard.ids=0" } else { "" };
+    let stuck = flow(&settings, MEMORY, &dead_sink());
+    input.write(0..10);
+    let agent = scratch.agent_with("a", &stuck, WITH_METRICS);
+    agent.expect_metric("CHANNEL.c1", "ChannelSize", 10);
+    reload(scratch, &format!("{stuck}a1.sources=\n"));
+    reload(scratch, &stuck);
+    input.write(10..20);
+    agent.expect_metric("CHANNEL.c1", "ChannelSize", 20);
+    reload(scratch, &flow(&settings, MEMORY, ROLL));
+    scratch.expect_output(numbered(0..20));
 }
 
 #[test]
