@@ -50,28 +50,28 @@ fn with_user(database: Database) -> Database {
     database
 }
 
-/// Makes each scenario a test on each engine, which it has to itself or not.
+/// Makes each scenario a test on each engine, which it has to itself. OceanBase's can refuse DDL that
+/// comes side by side.
 macro_rules! on_both_engines {
-    ($($access:ident $scenario:ident,)*) => {
+    ($($scenario:ident,)*) => {
         mod on_mariadb {
-            $(#[test] fn $scenario() { super::$scenario(&mut super::MARIADB.$access()) })*
+            $(#[test] fn $scenario() { super::$scenario(&mut super::MARIADB.exclusive()) })*
         }
         mod on_oceanbase {
-            $(#[test] fn $scenario() { super::$scenario(&mut super::OCEANBASE.$access()) })*
+            $(#[test] fn $scenario() { super::$scenario(&mut super::OCEANBASE.exclusive()) })*
         }
     };
 }
 
 on_both_engines! {
-    get a_refused_row_is_dirty_and_the_rest_land_once,
-    get the_example_maps_json_and_upserts,
-    get each_fault_has_its_own_message_and_is_retried,
-    get a_dropped_connection_is_no_alarm_and_a_dead_host_is_passed_over,
-    // Both of the guide's layouts write to its table.
-    exclusive the_single_node_file_runs_as_printed,
-    exclusive the_two_node_layout_runs_once_its_mistakes_are_corrected,
-    exclusive values_and_names_stay_text_under_any_sql_mode,
-    exclusive a_server_that_is_killed_under_load_loses_nothing,
+    a_refused_row_is_dirty_and_the_rest_land_once,
+    the_example_maps_json_and_upserts,
+    each_fault_has_its_own_message_and_is_retried,
+    a_dropped_connection_is_no_alarm_and_a_dead_host_is_passed_over,
+    the_single_node_file_runs_as_printed,
+    the_two_node_layout_runs_once_its_mistakes_are_corrected,
+    values_and_names_stay_text_under_any_sql_mode,
+    a_server_that_is_killed_under_load_loses_nothing,
 }
 
 fn filled_in(database: &Database, file: String) -> String {
