@@ -62,6 +62,6 @@ struct FakeStore(mpsc::UnboundedSender<(Batch, Option<Receipt>)>);
 
 impl Store for FakeStore {
     fn append(&self, batch: Batch, receipt: Option<Receipt>) {
-        self.0.send((batch, receipt)).ok().expect("the store lives as long as the test");
+        self.0.send((batch, receipt)).expect("the store lives as long as the test");
     }
 }

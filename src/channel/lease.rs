@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::queue::Entry;
+use super::entry::Entry;
 use super::{BatchLimits, Channel, Fate};
 use crate::event::Batch;
 

@@ -6,6 +6,7 @@
 
 mod balance;
 mod delivery_handle;
+mod entry;
 pub mod file;
 mod kafka;
 mod lease;

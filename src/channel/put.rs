@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::MutexGuard;
 
-use super::queue::Load;
+use super::entry::Load;
 use super::{Channel, Receipt};
 use crate::event::Batch;
 

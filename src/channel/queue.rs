@@ -2,13 +2,13 @@
 //! taken, and the accounts. All of it is under one lock, which is taken once per batch and step.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::{Add, AddAssign, Range, SubAssign};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::entry::{Backing, Entry, Load, Resident};
 use super::{BatchLimits, Limits, Receipt, Stage};
 use crate::event::Batch;
 use crate::status::{ChannelStatus, EventAccounts};
@@ -35,161 +35,6 @@ pub struct Contents {
     pub unwritten: u64,
     /// Written by a sink, and not yet durable.
     pub written: u64,
-}
-
-/// The room that a batch takes.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Load {
-    pub events: u64,
-    pub bytes: usize,
-}
-
-impl Load {
-    pub fn of(batch: &Batch) -> Self {
-        Self { events: batch.len() as u64, bytes: batch.weight() }
-    }
-}
-
-impl Add for Load {
-    type Output = Self;
-
-    fn add(self, load: Self) -> Self {
-        Self { events: self.events + load.events, bytes: self.bytes + load.bytes }
-    }
-}
-
-impl AddAssign for Load {
-    fn add_assign(&mut self, load: Self) {
-        *self = *self + load;
-    }
-}
-
-impl SubAssign for Load {
-    fn sub_assign(&mut self, load: Self) {
-        self.events -= load.events;
-        self.bytes -= load.bytes;
-    }
-}
-
-impl std::iter::Sum for Load {
-    fn sum<I: Iterator<Item = Self>>(loads: I) -> Self {
-        loads.fold(Self::default(), Add::add)
-    }
-}
-
-/// Where an entry's events are besides memory.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Backing {
-    None,
-    /// In the store's log, from this position on.
-    Log(u64),
-    /// In a log that other agents read too, until the entry's receipt is resolved.
-    Shared,
-}
-
-/// Events in memory that came from one put or one record.
-pub struct Entry {
-    /// The place of the first event among all that the queue has held.
-    order: u64,
-    backing: Backing,
-    pub batch: Batch,
-    /// What is charged for it, which stays the same when the batch is compacted.
-    pub weight: usize,
-    pub receipt: Option<Receipt>,
-    /// It is not on disk, and no source can read it again.
-    at_risk: bool,
-    /// A sink has written it, and it is kept only in case it never becomes durable.
-    is_written: bool,
-    since: Timestamp,
-}
-
-impl Entry {
-    pub fn split_front(&mut self, count: usize) -> Self {
-        let weight = self.weight / self.batch.len() * count;
-        let front =
-            Self { batch: self.batch.split_front(count), weight, receipt: self.receipt.clone(), ..*self };
-        self.weight -= weight;
-        self.order += count as u64;
-        if let Backing::Log(position) = &mut self.backing {
-            *position += count as u64;
-        }
-        front
-    }
-
-    /// Where its events are in the store's log.
-    pub fn positions(&self) -> Option<Range<u64>> {
-        let Backing::Log(first) = self.backing else { return None };
-        Some(first..first + self.events())
-    }
-
-    pub fn is_awaited(&self) -> bool {
-        self.receipt.as_ref().is_some_and(|receipt| receipt.stage() == Stage::Delivered)
-    }
-
-    fn is_withdrawn(&self) -> bool {
-        self.receipt.as_ref().is_some_and(Receipt::is_cancelled)
-    }
-
-    pub fn events(&self) -> u64 {
-        self.batch.len() as u64
-    }
-
-    fn load(&self) -> Load {
-        Load { events: self.events(), bytes: self.weight }
-    }
-}
-
-/// The load of the ready and the leased entries. Each entry counts in one field.
-#[derive(Default)]
-struct Resident {
-    /// In a log too.
-    logged: Load,
-    /// In memory alone, from a source that can read them again.
-    rereadable: Load,
-    at_risk: Load,
-    /// Written and in a log, where they keep their room until they are durable.
-    written_logged: Load,
-    /// Written and in memory alone. Their room is free again.
-    written_volatile: Load,
-}
-
-impl Resident {
-    fn share_of(&mut self, entry: &Entry) -> &mut Load {
-        match entry.backing {
-            Backing::None if entry.is_written => &mut self.written_volatile,
-            Backing::None if entry.at_risk => &mut self.at_risk,
-            Backing::None => &mut self.rereadable,
-            _ if entry.is_written => &mut self.written_logged,
-            _ => &mut self.logged,
-        }
-    }
-
-    fn add(&mut self, entry: &Entry) {
-        *self.share_of(entry) += entry.load();
-    }
-
-    fn remove(&mut self, entry: &Entry) {
-        *self.share_of(entry) -= entry.load();
-    }
-
-    fn set_written(&mut self, entry: &mut Entry, is_written: bool) {
-        self.remove(entry);
-        entry.is_written = is_written;
-        self.add(entry);
-    }
-
-    /// In memory alone, and not written.
-    fn volatile(&self) -> Load {
-        self.rereadable + self.at_risk
-    }
-
-    fn unwritten(&self) -> Load {
-        self.logged + self.volatile()
-    }
-
-    fn written(&self) -> Load {
-        self.written_logged + self.written_volatile
-    }
 }
 
 #[derive(Default)]
@@ -256,16 +101,7 @@ impl State {
     }
 
     fn publish(&mut self, backing: Backing, batch: Batch, receipt: Option<Receipt>, since: Timestamp) {
-        let entry = Entry {
-            order: self.next_order,
-            backing,
-            weight: batch.weight(),
-            batch,
-            at_risk: backing == Backing::None && receipt.is_none(),
-            receipt,
-            is_written: false,
-            since,
-        };
+        let entry = Entry::new(self.next_order, backing, batch, receipt, since);
         self.next_order += entry.events();
         self.resident.add(&entry);
         self.ready_load += entry.load();

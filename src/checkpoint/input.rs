@@ -132,7 +132,7 @@ impl<I: InputKind> Input<I> {
 
 /// Where the first position of an input comes from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
+pub enum StartFrom {
     /// It goes on in the epoch in which it was saved.
     Saved,
     New,
@@ -168,10 +168,10 @@ impl<I: InputKind> Inputs<I> {
     }
 
     /// Returns the input with this key, which begins at `position` if it is not there yet.
-    pub fn add(&self, key: I::Key, position: I::Position, origin: Origin, detail: I) -> Arc<Input<I>> {
+    pub fn add(&self, key: I::Key, position: I::Position, start_from: StartFrom, detail: I) -> Arc<Input<I>> {
         let mut inputs = self.inputs.lock();
         let input = inputs.entry(key.clone()).or_insert_with(|| {
-            if origin == Origin::New || !self.epochs.lock().contains_key(&key.to_string()) {
+            if start_from == StartFrom::New || !self.epochs.lock().contains_key(&key.to_string()) {
                 self.begin_epoch(&key);
             }
             let frontier = Frontier::new(position);

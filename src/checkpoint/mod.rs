@@ -21,7 +21,7 @@ mod record;
 mod registry;
 mod store;
 
-pub use input::{Input, InputKind, Inputs, Origin, Progress};
+pub use input::{Input, InputKind, Inputs, Progress, StartFrom};
 pub use owner::{Claim, ClaimRequest, Owners, StateKind};
 pub use receipt::{Receipt, Rejections, Stage};
 pub use registry::Checkpoints;

@@ -10,7 +10,7 @@ use mysql_async::Opts;
 
 use super::launch;
 use super::logging::{print_error, print_errors};
-use crate::cdc::capture::{self, Progress};
+use crate::cdc::capture::{self, LoadProgress};
 use crate::cdc::params::Extract;
 use crate::config::{Findings, SystemProperties};
 use crate::fault::FaultContext;
@@ -48,13 +48,15 @@ pub fn run(arguments: &Arguments, system: &SystemProperties) -> anyhow::Result<E
     let bar = ProgressBar::new(0).with_finish(ProgressFinish::AndClear).with_style(style);
     let mut tables_done = 0;
     launch::runtime()?.block_on(capture::load(&server, &extract, |progress| match progress {
-        Progress::Checked(tables, findings) => {
+        LoadProgress::Checked(tables, findings) => {
             print_errors(findings.iter());
             bar.set_length(tables.iter().map(|query| query.estimate).sum());
         }
-        Progress::TableBegun(query) => bar.set_message(printable(&query.table.name.to_string()).into_owned()),
-        Progress::Row => bar.inc(1),
-        Progress::TableDone(query, rows) => {
+        LoadProgress::TableBegun(query) => {
+            bar.set_message(printable(&query.table.name.to_string()).into_owned())
+        }
+        LoadProgress::Row => bar.inc(1),
+        LoadProgress::TableDone(query, rows) => {
             tables_done += 1;
             bar.set_length((bar.length().unwrap_or(0) + rows).saturating_sub(query.estimate));
             bar.suspend(|| print_error(format_args!("{}: {}", query.table.name, counted(rows, "row"))));

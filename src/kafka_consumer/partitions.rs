@@ -1,7 +1,7 @@
 //! The partitions that this member holds, or held while events of theirs are still on their way.
 
 use super::client::{Key, Offsets};
-use crate::checkpoint::{InputKind, Inputs, Origin};
+use crate::checkpoint::{InputKind, Inputs, StartFrom};
 
 #[derive(Default)]
 pub struct Partition {
@@ -30,7 +30,7 @@ impl Inputs<Partition> {
         });
         let mut starts = Offsets::new();
         for (key, &offset) in committed {
-            let input = self.add(key.clone(), offset, Origin::Saved, Partition::default());
+            let input = self.add(key.clone(), offset, StartFrom::Saved, Partition::default());
             let mut progress = input.lock();
             progress.detail.is_held = true;
             progress.committed = Some(offset);

@@ -19,7 +19,7 @@ use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use self::unsynced::{Progress, Unsynced};
+use self::unsynced::{SyncOutcome, Unsynced};
 use super::group::{GroupMember, MemberState};
 use super::handle::{InFlightBatch, Replay, SinkHandle};
 use crate::channel::{Channel, Fate, Lease};
@@ -164,8 +164,8 @@ impl SinkRunner {
             let may_flush = !session.unsynced.is_empty() && !session.unsynced.is_flushing();
             tokio::select! {
                 biased;
-                progress = session.unsynced.next(), if !session.unsynced.is_empty() => {
-                    self.settle_unsynced(session, progress)?;
+                sync_outcome = session.unsynced.next(), if !session.unsynced.is_empty() => {
+                    self.settle_unsynced(session, sync_outcome)?;
                     self.show_phase(session, in_flight.is_empty());
                 }
                 Some((owner, sent_batch, outcome)) = in_flight.next() => {
@@ -272,18 +272,18 @@ impl SinkRunner {
         }
     }
 
-    fn settle_unsynced(&self, session: &mut Session, progress: Progress) -> Result<(), Fault> {
-        match progress {
-            Progress::Durable(lease) => {
+    fn settle_unsynced(&self, session: &mut Session, sync_outcome: SyncOutcome) -> Result<(), Fault> {
+        match sync_outcome {
+            SyncOutcome::Durable(lease) => {
                 self.delivered(lease);
                 self.recovered(session);
             }
-            Progress::Overdue if !session.unsynced.is_flushing() => self.flush(session),
-            Progress::Overdue => {
+            SyncOutcome::Overdue if !session.unsynced.is_flushing() => self.flush(session),
+            SyncOutcome::Overdue => {
                 return Err(no_reply("sync", &self.plan.target(), self.plan.deadlines().deliver));
             }
-            Progress::Failed(fault) => return Err(fault),
-            Progress::Forgotten => return Err(self.never_synced()),
+            SyncOutcome::Failed(fault) => return Err(fault),
+            SyncOutcome::Forgotten => return Err(self.never_synced()),
         }
         Ok(())
     }

@@ -38,7 +38,7 @@ struct WrittenBatch {
 }
 
 /// What became of the first batch. Unless it is durable, it stays here.
-pub enum Progress {
+pub enum SyncOutcome {
     Durable(Lease),
     Failed(Fault),
     /// The sink dropped its sender.
@@ -93,22 +93,22 @@ impl Unsynced {
     }
 
     /// Waits for the first batch. Cancelling it loses nothing.
-    pub async fn next(&mut self) -> Progress {
+    pub async fn next(&mut self) -> SyncOutcome {
         let Some(first) = self.batches.front_mut() else { return std::future::pending().await };
         tokio::select! {
             biased;
             synced = &mut first.durable => match synced {
                 Ok(Ok(())) => {}
-                Ok(Err(fault)) => return Progress::Failed(fault),
-                Err(_) => return Progress::Forgotten,
+                Ok(Err(fault)) => return SyncOutcome::Failed(fault),
+                Err(_) => return SyncOutcome::Forgotten,
             },
-            () = &mut self.timer => return Progress::Overdue,
+            () = &mut self.timer => return SyncOutcome::Overdue,
         }
         let first = self.batches.pop_front().expect("seen above");
         self.bytes -= first.bytes;
         self.flushed = self.flushed.saturating_sub(1);
         self.restart_timer();
-        Progress::Durable(first.lease)
+        SyncOutcome::Durable(first.lease)
     }
 
     /// Returns the batches that are durable by now, and gives the others back to their channel.

@@ -63,9 +63,11 @@ pub struct Record {
     pub acknowledged: BTreeSet<u64>,
     pub delivered: Vec<u64>,
     store_modes: HashMap<String, watch::Sender<StoreMode>>,
-    unsynced: HashMap<String, Vec<(Batch, oneshot::Sender<Result<(), Fault>>)>>,
+    unsynced: HashMap<String, Vec<WrittenBatch>>,
     next_event: u64,
 }
+
+type WrittenBatch = (Batch, oneshot::Sender<Result<(), Fault>>);
 
 #[derive(Clone)]
 struct Fake {

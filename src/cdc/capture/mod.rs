@@ -28,7 +28,7 @@ const SESSION_TIMEOUTS: [&str; 6] = [
     "ob_trx_timeout = 3216672000000000",
 ];
 
-pub enum Progress<'a> {
+pub enum LoadProgress<'a> {
     /// What is to be loaded, and what was found wrong with it. Any error ends the load before a file is touched.
     Checked(&'a [TableQuery], &'a Findings),
     TableBegun(&'a TableQuery),
@@ -41,7 +41,7 @@ pub enum Progress<'a> {
 pub async fn load(
     server: &Server,
     extract: &Extract,
-    mut report: impl FnMut(Progress),
+    mut report: impl FnMut(LoadProgress),
 ) -> anyhow::Result<()> {
     let trail = Trail::new(&extract.prefix);
     let earlier = trail.files()?;
@@ -58,7 +58,7 @@ pub async fn load(
     let time = begin_snapshot(&mut connection).await.map_err(fault)?;
     let mut findings = Findings::default();
     let tables = catalog::choose(&mut connection, extract, &mut findings).await.map_err(fault)?;
-    report(Progress::Checked(&tables, &findings));
+    report(LoadProgress::Checked(&tables, &findings));
     if tables.is_empty() || findings.errors().next().is_some() {
         bail!("nothing was loaded");
     }
@@ -110,11 +110,11 @@ async fn copy(
     connection: &mut Conn,
     query: &TableQuery,
     writer: &mut Writer,
-    report: &mut impl FnMut(Progress),
+    report: &mut impl FnMut(LoadProgress),
 ) -> Result<(), Fault> {
     let table = &query.table;
     let fault = |error| mysql::fault("read", &table.name, &error);
-    report(Progress::TableBegun(query));
+    report(LoadProgress::TableBegun(query));
     writer.begin_table(table)?;
     // A prepared statement, because as text a FLOAT is rounded to six digits.
     let mut rows = connection.exec_iter(&query.select, ()).await.map_err(fault)?;
@@ -129,9 +129,9 @@ async fn copy(
         }
         writer.insert(&mut image)?;
         count += 1;
-        report(Progress::Row);
+        report(LoadProgress::Row);
     }
-    report(Progress::TableDone(query, count));
+    report(LoadProgress::TableDone(query, count));
     Ok(())
 }
 

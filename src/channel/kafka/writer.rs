@@ -9,7 +9,7 @@ use futures_util::stream::FuturesOrdered;
 use tokio::sync::{mpsc, watch};
 
 use super::plan::Plan;
-use crate::channel::queue::Load;
+use crate::channel::entry::Load;
 use crate::channel::{Queue, Receipt};
 use crate::dirty::{DirtyEvent, DirtyLog};
 use crate::event::Batch;

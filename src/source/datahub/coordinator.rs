@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::plan::Plan;
 use super::reader::{Reader, Shared};
 use super::subscription::{Membership, PARALLEL_REQUESTS, ShardSession, Subscription};
-use crate::checkpoint::{Checkpoint, Input, InputKind, Origin, Progress};
+use crate::checkpoint::{Checkpoint, Input, InputKind, Progress, StartFrom};
 use crate::fault::Fault;
 use crate::source::Context;
 use crate::task::blocking;
@@ -259,7 +259,7 @@ impl Coordinator {
             let offsets = self.plan.client.open_offsets(&self.plan.settings.subscription, &gained).await?;
             for (shard, offset) in offsets {
                 let input =
-                    self.subscription.shards.add(shard, offset, Origin::Saved, ShardSession::default());
+                    self.subscription.shards.add(shard, offset, StartFrom::Saved, ShardSession::default());
                 input.lock().committed = Some(offset);
             }
             self.context.probe.announce(format_args!("took {}", listed(&gained)));

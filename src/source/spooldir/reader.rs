@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::listing::Stamp;
 use super::settings::Spooldir;
 use super::store::{Name, SpoolFile, SpoolStore};
-use crate::checkpoint::{CheckpointStore, ClaimRequest, Origin, StateKind};
+use crate::checkpoint::{CheckpointStore, ClaimRequest, StartFrom, StateKind};
 use crate::event::Headers;
 use crate::fault::{Fault, FaultContext};
 use crate::retry::Backoff;
@@ -155,7 +155,7 @@ impl Reader<'_> {
         }
         // The offsets of a gzip file count unpacked bytes, so its end is unknown.
         let end = (!self.settings.unpacks(&file)?).then_some(stamp.size);
-        let input = inputs.add(name, Mark::default(), Origin::New, SpoolFile::default());
+        let input = inputs.add(name, Mark::default(), StartFrom::New, SpoolFile::default());
         let mark = loop {
             let mut progress = input.lock();
             progress.end = end;

@@ -12,7 +12,7 @@ use super::listing::Stamp;
 use super::record::{self, Marks};
 use super::seek::{Candidate, DONE};
 use super::settings::{DeletePolicy, Spooldir, TrackingPolicy};
-use crate::checkpoint::{ApplyError, CheckpointStore, Claim, InputKind, Inputs, Move, Origin, Undo};
+use crate::checkpoint::{ApplyError, CheckpointStore, Claim, InputKind, Inputs, Move, StartFrom, Undo};
 use crate::fault::{Fault, FaultContext};
 use crate::files;
 use crate::source::mark::Mark;
@@ -61,7 +61,7 @@ impl SpoolStore {
         probe: &Probe,
     ) -> Result<Self, Fault> {
         for (name, mark) in record::load(&claim.path, settings.directory(), probe)? {
-            inputs.add(Name(name.into()), mark, Origin::Saved, SpoolFile::default());
+            inputs.add(Name(name.into()), mark, StartFrom::Saved, SpoolFile::default());
         }
         inputs.forget_absent();
         Ok(Self {
@@ -127,7 +127,7 @@ impl SpoolStore {
             Some(marker) if !path.exists() => fs::rename(marker, path)?,
             _ => {}
         }
-        self.inputs.restart(&self.inputs.add(name.clone(), mark, Origin::New, SpoolFile::default()), mark);
+        self.inputs.restart(&self.inputs.add(name.clone(), mark, StartFrom::New, SpoolFile::default()), mark);
         Ok(())
     }
 

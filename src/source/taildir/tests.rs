@@ -5,7 +5,7 @@ use proptest::prelude::*;
 
 use super::file::{FileId, FileName, Found, TailedFile};
 use super::*;
-use crate::checkpoint::{Inputs, Origin};
+use crate::checkpoint::{Inputs, StartFrom};
 use crate::source::mark::Mark;
 use crate::status::Kind;
 use crate::testing::{probe, seeded, with_section};
@@ -13,7 +13,7 @@ use crate::testing::{probe, seeded, with_section};
 /// Reads all that is there from `mark` on, as a new run would, and moves the mark.
 fn read_on(plan: &Plan, file: &std::fs::File, mark: &mut Mark, is_finished: bool) -> Vec<String> {
     let id = FileId::of(&file.metadata().unwrap());
-    let input = Inputs::new(Default::default()).add(id, *mark, Origin::New, FileName(PathBuf::new()));
+    let input = Inputs::new(Default::default()).add(id, *mark, StartFrom::New, FileName(PathBuf::new()));
     let mut tailed = TailedFile::new(input, probe(Kind::Source).fault_handle());
     tailed.handle = Some(file.try_clone().unwrap());
     let mut bodies = Vec::new();

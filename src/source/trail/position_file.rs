@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::seek::{locate, operations_between};
 use crate::cdc::trail::{Trail, TrailFile};
 use crate::cdc::{Position, TrailOffset};
-use crate::checkpoint::{CheckpointStore, Claim, Input, InputKind, Inputs, Move, Origin, Undo};
+use crate::checkpoint::{CheckpointStore, Claim, Input, InputKind, Inputs, Move, StartFrom, Undo};
 use crate::fault::{Fault, FaultContext};
 use crate::files;
 use crate::status::{self, InputReset, ResetTarget};
@@ -76,8 +76,8 @@ impl PositionFile {
                 return Err(Fault::new("read", path.display(), cause));
             }
         };
-        let origin = if saved.position.is_some() { Origin::Saved } else { Origin::New };
-        let input = inputs.add(ID, saved.position, origin, TrailInput::default());
+        let start_from = if saved.position.is_some() { StartFrom::Saved } else { StartFrom::New };
+        let input = inputs.add(ID, saved.position, start_from, TrailInput::default());
         Ok(Self { trail, path, input, inputs, on_disk: saved.into(), _claim: claim })
     }
 

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::shared::{Inbox, Put, Shared, Spill, WINDOW_BYTES};
+use crate::channel::entry::Load;
 use crate::channel::file::log::Log;
-use crate::channel::queue::Load;
 use crate::event::Batch;
 use crate::fault::{Fault, FaultKind};
 use crate::retry::Backoff;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::{ROTATION_GRACE, Reader};
-use crate::checkpoint::{CheckpointStore, Origin};
+use crate::checkpoint::{CheckpointStore, StartFrom};
 use crate::fault::Fault;
 use crate::source::directories::ListErrors;
 use crate::source::mark::Mark;
@@ -120,7 +120,7 @@ impl Reader<'_> {
                 break;
             }
         }
-        let origin = if resumed.is_some() { Origin::Saved } else { Origin::New };
+        let start_from = if resumed.is_some() { StartFrom::Saved } else { StartFrom::New };
         let (name, mark) = match resumed {
             Some((name, mark)) if listed.group.is_some() || self.plan.group_of(&name).is_some() => {
                 (name, mark)
@@ -134,7 +134,7 @@ impl Reader<'_> {
         if let Some(candidates) = saved.get_mut(&id.inode) {
             candidates.retain(|candidate| Path::new(&candidate.entry.file) != name);
         }
-        let input = self.positions.inputs().add(id, mark, origin, FileName(name.clone()));
+        let input = self.positions.inputs().add(id, mark, start_from, FileName(name.clone()));
         let mut file = TailedFile::new(input, self.context.probe.fault_handle());
         file.headers = self.plan.headers_of(&name);
         file.location = Some(name);
