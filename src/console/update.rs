@@ -164,7 +164,10 @@ impl View {
                 self.dialog = Some(Dialog::reset_target(row.subject()));
                 return None;
             }
-            _ => return self.refuse(snapshot, "Only what reads DataHub, Kafka or a trail can be reset."),
+            _ => {
+                return self
+                    .refuse(snapshot, "Only a source that can read again, or a Kafka channel, can be reset.");
+            }
         };
         Some(Effect::Send(command))
     }

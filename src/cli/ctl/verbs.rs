@@ -20,7 +20,7 @@ pub enum Verb {
         #[arg(long)]
         preview: bool,
     },
-    /// Previews a reset of a subscription, a Kafka channel or a trail, and with --confirm makes it
+    /// Previews a reset of a source or a Kafka channel, and with --confirm makes it
     Reset {
         source: Subject,
         /// oldest, latest, undo, a time such as "2026-03-05 02:40" on the agent's clock, or in a trail FILE/OFFSET.
