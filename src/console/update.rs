@@ -165,8 +165,7 @@ impl View {
                 return None;
             }
             _ => {
-                return self
-                    .refuse(snapshot, "Only a source that can read again, or a Kafka channel, can be reset.");
+                return self.refuse(snapshot, "Only what can read its input again can be reset.");
             }
         };
         Some(Effect::Send(command))
