@@ -11,12 +11,16 @@ use crate::status::{Change, Effect, Kind, Phase, ReloadPreview, Subject};
 use crate::text::counted;
 
 pub fn preview(old: &Plan, new: &Plan, roster: &Roster) -> ReloadPreview {
-    // By their words alone, since an edit moves the lines.
-    let known: HashSet<_> = old.findings.iter().map(|finding| &finding.message).collect();
-    let (errors, warnings): (Vec<_>, Vec<_>) = (new.findings.iter())
-        .filter(|finding| !known.contains(&finding.message))
-        .partition(|finding| finding.level == Level::Error);
-    let error = errors.first().copied().or(new.findings.errors().find(|_| new.has_nothing_to_run()));
+    let mut error = new.findings.errors_since(&old.findings).next();
+    if new.has_nothing_to_run() {
+        error = error.or(new.findings.errors().next());
+    }
+    // A warning that the operator has read already is not shown again.
+    let shown: HashSet<_> = old.findings.iter().map(|finding| &finding.message).collect();
+    let warnings = new
+        .findings
+        .iter()
+        .filter(|finding| finding.level == Level::Warning && !shown.contains(&finding.message));
     let describe = |finding: &Finding| format!("{}: {}", finding.origin, finding.message);
     let changes = changes(old, new, roster);
     let mut dropped = roster.channels.iter().filter(|channel| stops(&changes, Kind::Channel, channel.name()));
@@ -24,7 +28,7 @@ pub fn preview(old: &Plan, new: &Plan, roster: &Roster) -> ReloadPreview {
     let refusal = |channel: &Channel| refusal_to_drop(channel, Contents { written: 0, ..channel.contents() });
     ReloadPreview {
         checksum: new.findings.checksum,
-        warnings: warnings.into_iter().map(describe).collect(),
+        warnings: warnings.map(describe).collect(),
         refusal: error.map(describe).or_else(|| dropped.find_map(|channel| refusal(channel))),
         changes,
     }

@@ -28,6 +28,7 @@ pub fn run(arguments: &Arguments, system: &SystemProperties) -> anyhow::Result<E
     let errors = findings.errors().count() as u64;
     let mut out = io::stdout().lock();
     let printed = if arguments.json {
+        let findings = Vec::from_iter(findings.iter());
         writeln!(out, "{}", serde_json::json!({ "ok": errors == 0, "agents": agents, "findings": findings }))
     } else {
         let warnings = findings.iter().count() as u64 - errors;

@@ -1,3 +1,4 @@
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -61,41 +62,73 @@ impl fmt::Display for Finding {
     }
 }
 
+/// What an error is about. It stays the same when an edit moves the lines or changes a hint in the message.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct ErrorId {
+    /// A key, or a further file.
+    subject: String,
+    /// Of the value or the content, which may be a secret.
+    checksum: u32,
+}
+
 /// What came of reading some files: the findings in file order, each once.
-#[derive(Clone, Debug, Default, Serialize)]
-#[serde(transparent)]
+#[derive(Clone, Debug, Default)]
 pub struct Findings {
-    found: std::collections::BTreeSet<Finding>,
+    found: BTreeMap<Finding, Option<ErrorId>>,
     /// Of the content of every file that was read.
-    #[serde(skip)]
     pub checksum: u32,
 }
 
 impl Findings {
     pub fn error(&mut self, origin: &Origin, message: impl fmt::Display) -> Invalid {
-        self.add(Level::Error, origin, message);
+        self.add(Level::Error, origin, message, None);
+        Invalid
+    }
+
+    /// An error in one value of a key, which [`Self::errors_since`] can recognise.
+    pub(super) fn value_error(
+        &mut self,
+        origin: &Origin,
+        key: &str,
+        value: &str,
+        message: String,
+    ) -> Invalid {
+        let id = ErrorId { subject: key.to_owned(), checksum: crc32c::crc32c(value.as_bytes()) };
+        self.add(Level::Error, origin, message, Some(id));
         Invalid
     }
 
     pub fn warn(&mut self, origin: &Origin, message: impl fmt::Display) {
-        self.add(Level::Warning, origin, message);
+        self.add(Level::Warning, origin, message, None);
     }
 
-    fn add(&mut self, level: Level, origin: &Origin, message: impl fmt::Display) {
+    fn add(&mut self, level: Level, origin: &Origin, message: impl fmt::Display, id: Option<ErrorId>) {
         let message = printable(&message.to_string()).into_owned();
-        self.found.insert(Finding { origin: origin.clone(), level, message });
+        self.found.insert(Finding { origin: origin.clone(), level, message }, id);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Finding> {
-        self.found.iter()
+        self.found.keys()
     }
 
     pub fn errors(&self) -> impl Iterator<Item = &Finding> {
         self.iter().filter(|finding| finding.level == Level::Error)
     }
 
+    /// The errors that an earlier reading did not have.
+    pub fn errors_since(&self, earlier: &Self) -> impl Iterator<Item = &Finding> {
+        let known: HashSet<_> = earlier.found.values().flatten().collect();
+        self.errors().filter(move |error| self.found[*error].as_ref().is_none_or(|id| !known.contains(id)))
+    }
+
+    /// Adds what came of other files. An error in one of them stays the same for as long as their content does.
     pub fn absorb(&mut self, other: Self) {
-        self.found.extend(other.found);
+        for (finding, mut id) in other.found {
+            if finding.level == Level::Error && id.is_none() {
+                id = Some(ErrorId { subject: finding.origin.file.to_string(), checksum: other.checksum });
+            }
+            self.found.insert(finding, id);
+        }
         self.note_file(&other.checksum.to_le_bytes());
     }
 

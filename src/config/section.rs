@@ -140,7 +140,13 @@ impl<'a> Section<'a> {
 
     /// Reports on a key. The message continues a sentence that begins with the key's full name.
     pub fn error(&mut self, key: &str, message: impl Display) -> Invalid {
-        self.findings.error(self.origin(key), format!("`{}{key}` {message}", self.prefix))
+        self.item_error(key, self.text(key).unwrap_or_default(), message)
+    }
+
+    /// As [`Self::error`], for one item of a list. It stays the same error when the other items change.
+    pub fn item_error(&mut self, key: &str, item: &str, message: impl Display) -> Invalid {
+        let full_key = format!("{}{key}", self.prefix);
+        self.findings.value_error(self.origin(key), &full_key, item, format!("`{full_key}` {message}"))
     }
 
     /// As [`Self::error`].

@@ -77,6 +77,25 @@ fn a_file_channel_may_go_if_it_fails_to_open_but_not_while_it_opens() {
 }
 
 #[test]
+fn an_old_error_does_not_refuse_a_reload_however_its_message_changes() {
+    let scratch = Scratch::new();
+    let broken = keys("sinks.k2", "type=avro;channel=c1;hostname=localhost") + "a2.sinks.k2.port=1\n";
+    let running = flow(TAIL, MEMORY, ROLL) + "a1.sinks=k1 k2 absent\n" + &broken;
+    let agent = scratch.agent_with("a", &running, "--no-reload-conf");
+    agent.expect_log("sets it under another agent");
+    agent.expect_log("source r1 started");
+
+    // The message about the port names a line, and the one about `absent` is about a list that grows.
+    let added = keys("sinks.k3", "type=null;channel=c1");
+    let edited = added + &running.replace("k1 k2 absent", "k1 k2 absent k3");
+    let (status, said) = reload(&scratch, &edited, "");
+    assert!(status == 0 && said.contains("applied the change to k3"), "{said}");
+
+    expect_refusal(&scratch, &edited.replace("absent k3", "absent k3 k4"), "lists `k4`");
+    expect_refusal(&scratch, &(edited + "a1.sinks.k2.port=one\n"), "`a1.sinks.k2.port` is `one`");
+}
+
+#[test]
 fn a_batch_that_was_cut_grows_with_the_transaction_capacity() {
     let scratch = Scratch::new();
     let configuration = |capacity: u32| {

@@ -118,7 +118,7 @@ fn check_group(section: &mut Section, sinks: Vec<GroupPlan>) -> Checked<GroupPla
     let settings = settings?;
     if let Some(GroupPlan { name, .. }) = sinks.iter().find(|sink| sink.policy.is_some()) {
         let cause = format!("lists `{name}`, which has several hosts of its own; make each a sink");
-        return Err(section.error("sinks", cause));
+        return Err(section.item_error("sinks", name, cause));
     }
     let mut members = Vec::from_iter(sinks.into_iter().flat_map(|sink| sink.members));
     let policy = match settings.processor {

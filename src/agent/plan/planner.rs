@@ -42,7 +42,7 @@ impl Planner<'_> {
                 _ => "",
             };
             let cause = format!("lists `{name}`, but there is no `{prefix}type`{hint}");
-            return Err(self.agent_section().error(list, cause));
+            return Err(self.agent_section().item_error(list, name, cause));
         }
         check(properties, &mut self.checker.section(name, prefix))
     }

@@ -199,12 +199,17 @@ fn check_sink(known: &CheckedSoFar, section: &mut Section) -> Checked<GroupPlan>
 
 fn check_source(known: &CheckedSoFar, section: &mut Section) -> Checked<SourcePlan> {
     let wiring = section.read::<SourceWiring>().and_then(|wiring| {
-        let attached: Vec<_> =
-            wiring.channels.0.into_iter().map(|name| known.attach(section, &name).map(|()| name)).collect();
-        let channels: Vec<String> = attached.iter().flatten().cloned().collect();
-        for cause in attached.into_iter().filter_map(Result::err) {
+        let mut channels = Vec::new();
+        let mut refused = Vec::new();
+        for name in wiring.channels.0 {
+            match known.attach(section, &name) {
+                Ok(()) => channels.push(name),
+                Err(cause) => refused.push((name, cause)),
+            }
+        }
+        for (name, cause) in refused {
             if channels.is_empty() {
-                section.error("channels", cause);
+                section.item_error("channels", &name, cause);
             } else {
                 section.warn("channels", format!("{cause} (the source feeds the others)"));
             }
