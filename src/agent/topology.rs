@@ -289,6 +289,7 @@ impl Topology {
     }
 
     fn start_source(&mut self, plan: &SourcePlan, probe: Arc<Probe>) {
+        self.shared.checkpoints.suspend(&probe);
         let channels: Vec<_> = plan.channels.iter().map(|name| self.channel(name)).collect();
         let router = Box::new(ChannelRouter::new(plan.selector.clone(), channels.clone()));
         let sinks = self.sink_probes.subscribe();

@@ -32,6 +32,8 @@ pub struct Checkpoints {
 struct Entry {
     identity: String,
     probe: Arc<Probe>,
+    /// False from a restart of the component until it opens this again, as it may now read something else.
+    is_current: bool,
     /// The saver keeps it alive, so it is freed when that ends.
     checkpoint: Weak<dyn AnyCheckpoint>,
     _saver: AbortOnDropHandle<()>,
@@ -68,6 +70,7 @@ impl Checkpoints {
         entries.push(Entry {
             identity,
             probe: probe.clone(),
+            is_current: true,
             checkpoint: Arc::<Checkpoint<S>>::downgrade(&checkpoint),
             _saver: AbortOnDropHandle::new(tokio::spawn(keep_saving(checkpoint.clone(), probe.clone()))),
         });
@@ -92,8 +95,15 @@ impl Checkpoints {
     /// The checkpoint that a component uses at present.
     pub fn of(&self, probe: &Arc<Probe>) -> Option<Arc<dyn AnyCheckpoint>> {
         let entries = self.entries.lock();
-        let own = entries.iter().rfind(|entry| Arc::ptr_eq(&entry.probe, probe))?;
+        let own = entries.iter().rfind(|entry| entry.is_current && Arc::ptr_eq(&entry.probe, probe))?;
         own.checkpoint.upgrade().filter(|checkpoint| !*checkpoint.retired().borrow())
+    }
+
+    /// The component is restarting. Its checkpoint is still saved, but is neither shown nor reset meanwhile.
+    pub fn suspend(&self, probe: &Arc<Probe>) {
+        for entry in self.entries.lock().iter_mut().filter(|entry| Arc::ptr_eq(&entry.probe, probe)) {
+            entry.is_current = false;
+        }
     }
 
     pub fn positions(&self, probe: &Arc<Probe>) -> Vec<Position> {

@@ -96,6 +96,21 @@ fn an_old_error_does_not_refuse_a_reload_however_its_message_changes() {
 }
 
 #[test]
+fn a_source_that_cannot_start_after_a_reload_is_not_reset_in_its_old_place() {
+    let scratch = Scratch::new();
+    scratch.write("in/a", numbered(0..10));
+    let running = flow("type=spooldir;spoolDir=in;settleTime=0", MEMORY, ROLL);
+    let agent = scratch.agent_with("a", &running, "--no-reload-conf");
+    wait_until("the file is done", || scratch.path("in/a.COMPLETED").exists());
+    assert_eq!(reload(&scratch, &running.replace("spoolDir=in", "spoolDir=missing"), "").0, 0);
+    agent.expect_log("source r1 cannot");
+
+    let (status, said) = scratch.run("ctl --state-dir a.state reset r1 --to oldest --confirm r1");
+    assert!(status == 1 && said.contains("has no positions to reset"), "{said}");
+    assert!(scratch.path("in/a.COMPLETED").exists());
+}
+
+#[test]
 fn a_batch_that_was_cut_grows_with_the_transaction_capacity() {
     let scratch = Scratch::new();
     let configuration = |capacity: u32| {
