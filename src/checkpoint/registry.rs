@@ -32,7 +32,7 @@ pub struct Checkpoints {
 struct Entry {
     identity: String,
     probe: Arc<Probe>,
-    /// False from a restart of the component until it opens this again, as it may now read something else.
+    /// False while a restarted component has not opened this checkpoint again: its input may have changed.
     is_current: bool,
     /// The saver keeps it alive, so it is freed when that ends.
     checkpoint: Weak<dyn AnyCheckpoint>,

@@ -65,9 +65,9 @@ impl fmt::Display for Finding {
 /// What an error is about. It stays the same when an edit moves the lines or changes a hint in the message.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct ErrorId {
-    /// A key, or a further file.
+    /// A key, or the path of a file that a setting names.
     subject: String,
-    /// Of the value or the content, which may be a secret.
+    /// Of the key's value or the file's content. The text is not kept, as it may be a secret.
     checksum: u32,
 }
 
@@ -115,7 +115,8 @@ impl Findings {
         self.iter().filter(|finding| finding.level == Level::Error)
     }
 
-    /// The errors that an earlier reading did not have.
+    /// The errors that an earlier reading did not have. One without an id always counts: it leaves nothing to
+    /// run, so no running agent has it.
     pub fn errors_since(&self, earlier: &Self) -> impl Iterator<Item = &Finding> {
         let known: HashSet<_> = earlier.found.values().flatten().collect();
         self.errors().filter(move |error| self.found[*error].as_ref().is_none_or(|id| !known.contains(id)))
