@@ -76,6 +76,13 @@ impl Run {
     }
 }
 
+/// A number of events, and the sum of their [`Event::encoded_size`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Extent {
+    pub events: usize,
+    pub bytes: usize,
+}
+
 /// Events in order.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
@@ -141,6 +148,24 @@ impl Batch {
         }
         self.len -= len;
         Self { runs, len }
+    }
+
+    /// How much of the front lies within `limit`. That is nothing if the first event is too large.
+    pub fn measure_front(&self, limit: Extent) -> Extent {
+        let mut front = Extent::default();
+        for event in self.iter().take(limit.events) {
+            let bytes = front.bytes + event.encoded_size();
+            if bytes > limit.bytes {
+                break;
+            }
+            front = Extent { events: front.events + 1, bytes };
+        }
+        front
+    }
+
+    /// Removes and returns as many events as lie within `limit`, or the first alone if it is too large.
+    pub fn split_within(&mut self, limit: Extent) -> Self {
+        self.split_front(self.measure_front(limit).events.max(1))
     }
 
     /// A copy that shares no buffer, so that a few events cannot pin a large block.

@@ -36,6 +36,12 @@ impl Headers {
         self.iter().map(|(name, value)| name.len() + value.len()).sum()
     }
 
+    /// At least what the set takes in any encoding that we write. It costs the same for any number of headers.
+    pub(super) fn encoded_size(&self) -> usize {
+        // Binary Thrift takes the most: eight bytes of lengths for a header, of which two are in the packed text.
+        self.packed().len() + 6 * self.iter().len()
+    }
+
     /// Whether both are the very same set, which costs less to tell than equality.
     pub fn is_shared_with(&self, other: &Self) -> bool {
         match (&self.0, &other.0) {

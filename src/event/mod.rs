@@ -3,8 +3,11 @@
 mod batch;
 mod headers;
 
-pub use batch::{Batch, BatchBuilder, BatchView};
+pub use batch::{Batch, BatchBuilder, BatchView, Extent};
 pub use headers::Headers;
+
+/// The tags and lengths around an event in binary Thrift, which takes the most.
+const FRAMING_BYTES: usize = 17;
 
 /// One event, borrowed from its batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,5 +20,11 @@ impl Event<'_> {
     /// The bytes of the body and of the headers' text.
     pub fn size(&self) -> usize {
         self.body.len() + self.headers.size()
+    }
+
+    /// At least what the event takes in Avro or Thrift, with its lengths and tags. Headers that events share in
+    /// memory are written out for each of them.
+    pub fn encoded_size(&self) -> usize {
+        self.body.len() + self.headers.encoded_size() + FRAMING_BYTES
     }
 }

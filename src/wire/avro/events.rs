@@ -34,6 +34,21 @@ pub fn read_event<'a>(
 
 /// Reads an array of events, or a single one, that begins at `start`. The bodies stay in `buffer`.
 pub fn read_events(buffer: Vec<u8>, start: usize, is_array: bool) -> io::Result<Batch> {
+    read_checked(buffer, start, is_array, check_counts)
+}
+
+/// Reads back what [`put_events`] wrote. The limits on a peer's call do not apply: interceptors add headers, and
+/// what was once accepted must be readable.
+pub fn read_own_events(buffer: Vec<u8>) -> io::Result<Batch> {
+    read_checked(buffer, 0, true, |_, _| Ok(()))
+}
+
+fn read_checked(
+    buffer: Vec<u8>,
+    start: usize,
+    is_array: bool,
+    check_counts: impl Fn(usize, usize) -> io::Result<()>,
+) -> io::Result<Batch> {
     let mut view = BatchView::default();
     let mut header_count = 0;
     // Neighbours mostly have the same headers, which are then decoded and held once.

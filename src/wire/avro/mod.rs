@@ -12,7 +12,7 @@ mod responder;
 #[cfg(test)]
 mod tests;
 
-pub use events::{put_event, put_events, read_event, read_events};
+pub use events::{put_event, put_events, read_event, read_own_events};
 pub use requester::AvroRequester;
 pub use responder::AvroResponder;
 

@@ -40,6 +40,9 @@ pub use self::segment::Segment;
 use crate::event::Batch;
 use crate::fault::{Fault, FaultContext};
 
+/// Events that share their headers can take far more room on disk than in memory, so a put is written in pieces.
+const WRITE_BYTES: usize = 4 << 20;
+
 /// When a segment ends, and where the next may begin.
 #[derive(Clone, Copy, Debug)]
 pub struct SegmentLimits {
@@ -113,7 +116,7 @@ impl Log {
             (checkpoint.log_id, checkpoint.synced.position)
         };
         appender.buffer.clear();
-        appender.buffer.shrink_to(8 << 20);
+        appender.buffer.shrink_to(2 * WRITE_BYTES);
         let has_room = |active: &ActiveSegment| {
             active.length < limits.segment_bytes && !self.has_a_better_disk(&active.segment, limits)
         };
@@ -128,19 +131,29 @@ impl Log {
                 ActiveSegment { segment, file, length: 0 }
             }
         };
-        let mut position = first;
-        for batch in batches {
-            segment::put_records(&mut appender.buffer, log_id, position, time, batch);
-            position += batch.len() as u64;
-        }
-        let written = (file.write_at(&appender.buffer, length).and_then(|()| file.sync()))
-            .and_then(|()| if length == 0 { self.disk.sync_directory(segment.directory()) } else { Ok(()) });
-        if let Err(fault) = written.context("write to", segment.directory().display()) {
+        let (mut position, mut offset) = (first, length);
+        let buffer = &mut appender.buffer;
+        let write = || {
+            for mut rest in batches.cloned() {
+                while !rest.is_empty() {
+                    if buffer.len() >= WRITE_BYTES {
+                        file.write_at(buffer, offset)?;
+                        offset += buffer.len() as u64;
+                        buffer.clear();
+                    }
+                    position += segment::put_record(buffer, log_id, position, time, &mut rest);
+                }
+            }
+            file.write_at(buffer, offset)?;
+            offset += buffer.len() as u64;
+            file.sync()?;
+            if length == 0 { self.disk.sync_directory(segment.directory()) } else { Ok(()) }
+        };
+        if let Err(fault) = write().context("write to", segment.directory().display()) {
             // This only tidies up. If it fails, the next segment's name disowns what was written.
             let _ = if length == 0 { self.disk.remove(&segment.path) } else { file.set_len(length) };
             return Err(fault);
         }
-        let offset = length + appender.buffer.len() as u64;
         let mut state = self.state.lock();
         if length == 0 {
             state.segments.push(segment.clone());

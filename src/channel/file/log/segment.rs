@@ -8,9 +8,9 @@ use bytes::{Buf, BufMut};
 use jiff::Timestamp;
 
 use super::disk::DiskFile;
-use crate::event::Batch;
+use crate::event::{Batch, Extent};
 use crate::files;
-use crate::wire::avro::{put_events, read_events};
+use crate::wire::avro::{put_events, read_own_events};
 
 const MAGIC: &[u8; 8] = b"FLUMENLG";
 const VERSION: u32 = 1;
@@ -19,7 +19,7 @@ pub const HEADER_BYTES: u64 = 16;
 const MARKER: &[u8; 4] = b"\xf1REC";
 const RECORD_HEADER_BYTES: usize = 36;
 /// A larger put becomes several records, which also limits what one damaged byte can cost.
-const MAX_RECORD_EVENTS: usize = 10_000;
+const MAX_RECORD: Extent = Extent { events: 10_000, bytes: 4 << 20 };
 const SEARCH_BYTES: usize = 256 << 10;
 
 /// All that matters about a segment is in its name, which damage to its content cannot touch.
@@ -76,26 +76,24 @@ pub fn check_version(file: &dyn DiskFile) -> io::Result<()> {
     Ok(())
 }
 
-pub fn put_records(out: &mut Vec<u8>, log_id: u32, mut position: u64, time: Timestamp, batch: &Batch) {
-    let mut rest = batch.clone();
-    while !rest.is_empty() {
-        let events = rest.split_front(MAX_RECORD_EVENTS);
-        let start = out.len();
-        out.put_bytes(0, RECORD_HEADER_BYTES);
-        put_events(out, &events);
-        let (header, payload) = out[start..].split_at_mut(RECORD_HEADER_BYTES);
-        let (mut lead, fields) = header.split_at_mut(8);
-        let mut cursor = &mut *fields;
-        cursor.put_u64_le(position);
-        cursor.put_u32_le(events.len() as u32);
-        cursor.put_i64_le(time.as_millisecond());
-        cursor.put_u32_le(payload.len() as u32);
-        cursor.put_u32_le(crc32c::crc32c(payload));
-        lead.put_slice(MARKER);
-        // Seeded with the log's id, so that an event holding another log's bytes is never taken for a record.
-        lead.put_u32_le(crc32c::crc32c_append(log_id, fields));
-        position += events.len() as u64;
-    }
+/// Moves as many events as make one record from the front of `rest` to `out`, and tells how many those are.
+pub fn put_record(out: &mut Vec<u8>, log_id: u32, position: u64, time: Timestamp, rest: &mut Batch) -> u64 {
+    let events = rest.split_within(MAX_RECORD);
+    let start = out.len();
+    out.put_bytes(0, RECORD_HEADER_BYTES);
+    put_events(out, &events);
+    let (header, payload) = out[start..].split_at_mut(RECORD_HEADER_BYTES);
+    let (mut lead, fields) = header.split_at_mut(8);
+    let mut cursor = &mut *fields;
+    cursor.put_u64_le(position);
+    cursor.put_u32_le(events.len() as u32);
+    cursor.put_i64_le(time.as_millisecond());
+    cursor.put_u32_le(payload.len() as u32);
+    cursor.put_u32_le(crc32c::crc32c(payload));
+    lead.put_slice(MARKER);
+    // Seeded with the log's id, so that an event holding another log's bytes is never taken for a record.
+    lead.put_u32_le(crc32c::crc32c_append(log_id, fields));
+    events.len() as u64
 }
 
 /// A record whose header is intact.
@@ -146,7 +144,7 @@ impl Record {
         let start = self.bytes.start + RECORD_HEADER_BYTES as u64;
         let payload = file.read_at(start, (self.bytes.end - start) as usize)?;
         let batch =
-            (crc32c::crc32c(&payload) == self.checksum).then(|| read_events(payload, 0, true).ok()).flatten();
+            (crc32c::crc32c(&payload) == self.checksum).then(|| read_own_events(payload).ok()).flatten();
         Ok(batch.filter(|batch| batch.len() as u64 == self.positions.end - self.positions.start))
     }
 }

@@ -232,7 +232,7 @@ fn a_missing_empty_or_stale_checkpoint_costs_repeats_at_most() {
 #[test]
 fn an_event_that_holds_another_logs_records_is_not_mistaken_for_them() {
     let mut foreign = Vec::new();
-    segment::put_records(&mut foreign, 0, 1, Timestamp::UNIX_EPOCH, &numbered([666]));
+    segment::put_record(&mut foreign, 0, 1, Timestamp::UNIX_EPOCH, &mut numbered([666]));
     let disk = SimulatedDisk::default();
     let log = open(&disk).unwrap();
     append(&log, &[Batch::of_bodies([foreign]), numbered([1])]).unwrap();
