@@ -13,7 +13,7 @@ use super::roster::{Roster, WatchedSink};
 use super::router::CommandRouter;
 use crate::channel::{BatchLimits, Fate};
 use crate::dirty::{DirtyEvent, DirtyLog, Selected};
-use crate::event::{Batch, Event};
+use crate::event::{Batch, Event, Extent};
 use crate::fault::FaultContext;
 use crate::status::{DirtySelection, Head, Reply, Sample};
 use crate::task::blocking;
@@ -125,14 +125,17 @@ impl CommandRouter {
             let roster = self.roster();
             for run in events.chunk_by(|one, other| one.component() == other.component()) {
                 let sink = sink_named(&roster, run[0].component())?;
-                for part in run.chunks(sink.handle.batch_limits.events.max(1)) {
-                    let restored: io::Result<Vec<_>> = part.iter().map(DirtyEvent::restore).collect();
-                    let restored =
-                        restored.map_err(|error| format!("an event in the log is damaged: {error}"))?;
-                    let batch: Batch =
-                        restored.iter().map(|(headers, body)| Event { headers, body }).collect();
+                let restored: io::Result<Vec<_>> = run.iter().map(DirtyEvent::restore).collect();
+                let restored =
+                    restored.map_err(|error| format!("an event in the log is damaged: {error}"))?;
+                let mut rest: Batch =
+                    restored.iter().map(|(headers, body)| Event { headers, body }).collect();
+                let BatchLimits { events, bytes, .. } = sink.handle.batch_limits;
+                while !rest.is_empty() {
+                    let batch = rest.split_within(Extent { events, bytes });
+                    let count = batch.len() as u64;
                     *rejected += sink.handle.replay(&sink.probe, batch).await?;
-                    *sent += part.len() as u64;
+                    *sent += count;
                 }
             }
         }

@@ -17,7 +17,7 @@ pub struct Limits {
 #[derive(Clone, Copy, Debug)]
 pub struct BatchLimits {
     pub events: usize,
-    /// Of bodies and headers. A single larger event still makes a batch.
+    /// Of the events as they are encoded, each with its headers. A single larger event still makes a batch.
     pub bytes: usize,
     /// How long to wait for a full batch once there is one event.
     pub linger: Duration,

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 
 use super::entry::{Backing, Entry, Load, Resident};
 use super::{BatchLimits, Limits, Receipt, Stage};
-use crate::event::Batch;
+use crate::event::{Batch, Extent};
 use crate::status::{ChannelStatus, EventAccounts};
 
 /// Puts that wait with shorter breaks than this between them show as one spell of being full.
@@ -364,25 +364,19 @@ impl Queue {
     pub fn lease(&self, batch_limits: &BatchLimits) -> Vec<Entry> {
         let state = &mut *self.state.lock();
         let mut entries = Vec::new();
-        let (mut events, mut bytes) = (batch_limits.events, batch_limits.bytes);
-        while let Some(front) = state.ready.front_mut().filter(|_| events > 0) {
-            let mut count = events.min(front.batch.len());
-            if front.weight > bytes {
-                let sizes = front.batch.iter().take(count).scan(0, |sum, event| {
-                    *sum += event.size();
-                    Some(*sum)
-                });
-                count = sizes.take_while(|&sum| sum <= bytes).count().max(usize::from(entries.is_empty()));
-                events = count;
-            }
+        let mut room = Extent { events: batch_limits.events, bytes: batch_limits.bytes };
+        while let Some(front) = state.ready.front_mut().filter(|_| room.events > 0) {
+            let fitting = front.batch.measure_front(room);
+            let count = fitting.events.max(usize::from(entries.is_empty()));
             let entry = match count {
                 0 => None,
                 _ if count < front.batch.len() => Some(front.split_front(count)),
                 _ => state.ready.pop_front(),
             };
             let Some(entry) = entry else { break };
-            events -= count;
-            bytes = bytes.saturating_sub(entry.weight);
+            // An event that is too large goes alone.
+            room.events = if fitting.events == 0 { 0 } else { room.events - count };
+            room.bytes -= fitting.bytes;
             state.ready_load -= entry.load();
             state.accounts.queued -= entry.events();
             state.accounts.in_flight += entry.events();

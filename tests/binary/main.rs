@@ -18,6 +18,7 @@ mod hdfs;
 mod http;
 mod kafka;
 mod kills;
+mod large_headers;
 mod position_files;
 mod reload;
 mod replicat;

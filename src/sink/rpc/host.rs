@@ -5,10 +5,13 @@ use std::time::Duration;
 
 use tokio::io::BufWriter;
 
+use crate::event::{Batch, Event};
 use crate::fault::{Fault, FaultContext};
 use crate::sink::Deadlines;
+use crate::text;
 use crate::wire::avro::AvroRequester;
 use crate::wire::client::Connection;
+use crate::wire::rpc::{MAX_HEADERS_PER_CALL, Requester};
 use crate::wire::sasl::{self, Login};
 use crate::wire::stream::{self, Endpoint, Stream};
 use crate::wire::thrift::{Encoding, ThriftRequester};
@@ -38,6 +41,21 @@ pub enum Protocol {
         encoding: Encoding,
         kerberos: Option<(Login, String)>,
     },
+}
+
+impl Protocol {
+    fn requester(&self) -> Box<dyn Requester> {
+        match self {
+            Self::Avro { .. } => Box::new(AvroRequester::default()),
+            Self::Thrift { encoding, .. } => Box::new(ThriftRequester::new(*encoding)),
+        }
+    }
+
+    /// What the event adds to a frame.
+    fn size_of(&self, event: Event) -> usize {
+        let frame_bytes = |batch| self.requester().encode(&batch).map_or(0, |frame| frame.len());
+        frame_bytes(Batch::from_iter([event])).saturating_sub(frame_bytes(Batch::default()))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -81,11 +99,25 @@ impl HostPlan {
             std::io::Result::Ok(deflated(stream, true))
         };
         let stream = layered.await.context("connect to", endpoint)?;
-        Ok(match protocol {
-            Protocol::Avro { .. } => Connection::new(stream, Box::new(AvroRequester::default())),
-            Protocol::Thrift { encoding, .. } => {
-                Connection::new(stream, Box::new(ThriftRequester::new(*encoding)))
-            }
+        Ok(Connection::new(stream, protocol.requester()))
+    }
+
+    /// Why no call can hold the event, if none can.
+    pub fn refusal(&self, event: Event) -> Option<String> {
+        let headers = event.headers.iter().len();
+        if headers > MAX_HEADERS_PER_CALL {
+            return Some(format!(
+                "an event of {headers} headers is past a call's limit of {MAX_HEADERS_PER_CALL}"
+            ));
+        }
+        // The estimate is never too low, so only an event that it finds too large is measured.
+        if event.encoded_size() <= self.max_event_bytes {
+            return None;
+        }
+        let size = self.protocol.size_of(event);
+        (size > self.max_event_bytes).then(|| {
+            let (size, limit) = (text::bytes(size as u64), text::bytes(self.max_event_bytes as u64));
+            format!("an event of {size} is past the frame limit of {limit} (maxFrameBytes)")
         })
     }
 }

@@ -17,9 +17,7 @@ use crate::channel::BatchLimits;
 use crate::event::Batch;
 use crate::fault::{Fault, FaultContext, FaultKind};
 use crate::status::Probe;
-use crate::text;
 use crate::wire::client::Connection;
-use crate::wire::rpc::MAX_EVENTS_PER_CALL;
 
 /// A peer that accepts and hangs up at once is not called more often than this while we are idle.
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
@@ -30,9 +28,9 @@ impl SinkPlan for HostPlan {
     }
 
     fn batch_limits(&self) -> BatchLimits {
-        let usual = BatchLimits::up_to(self.batch_size.min(MAX_EVENTS_PER_CALL));
-        // Half, which leaves room for the lengths and tags around the events.
-        BatchLimits { bytes: usual.bytes.min(self.max_event_bytes / 2), ..usual }
+        // So many bytes cannot hold more events or headers than a call may have.
+        let usual = BatchLimits::up_to(self.batch_size);
+        BatchLimits { bytes: usual.bytes.min(self.max_event_bytes), ..usual }
     }
 
     fn deadlines(&self) -> Deadlines {
@@ -56,20 +54,18 @@ impl RpcSink {
         Some(self.connected_at + self.plan.reset_interval?)
     }
 
-    /// Sets aside the events that no frame can hold, which would otherwise block the channel for good.
+    /// Sets aside the events that no call can hold, which would otherwise block the channel for good.
     fn sendable(&self, batch: Batch) -> (Batch, Vec<Rejection>) {
-        let limit = self.plan.max_event_bytes;
         let mut rejected = Vec::new();
-        for (index, event) in batch.iter().enumerate().filter(|(_, event)| event.size() > limit) {
-            let size = text::bytes(event.size() as u64);
-            let limit = text::bytes(limit as u64);
-            let reason = format!("an event of {size} is past the frame limit of {limit} (maxFrameBytes)");
-            rejected.push(Rejection::new(index, reason));
+        for (index, event) in batch.iter().enumerate() {
+            if let Some(reason) = self.plan.refusal(event) {
+                rejected.push(Rejection::new(index, reason));
+            }
         }
         if rejected.is_empty() {
             return (batch, rejected);
         }
-        (batch.iter().filter(|event| event.size() <= limit).collect(), rejected)
+        (batch.iter().filter(|event| self.plan.refusal(*event).is_none()).collect(), rejected)
     }
 }
 

@@ -91,3 +91,16 @@ proptest! {
         prop_assert!(!matches!(call, Ok(Call::Answered { .. })), "the method is known");
     }
 }
+
+proptest! {
+    #![proptest_config(seeded(256))]
+
+    #[test]
+    fn no_event_takes_more_of_a_frame_than_its_estimate(batch in any_batch()) {
+        let estimate: usize = batch.iter().map(|event| event.encoded_size()).sum();
+        for encoding in [Encoding::Compact, Encoding::Binary] {
+            let frame_bytes = |batch: &Batch| ThriftRequester::new(encoding).encode(batch).unwrap().len();
+            prop_assert!(frame_bytes(&batch) <= frame_bytes(&Batch::default()) + estimate);
+        }
+    }
+}
