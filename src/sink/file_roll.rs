@@ -11,7 +11,7 @@ use crate::format::PrefixedSerializerSettings;
 pub const TYPE: Type<dyn SinkPlan> = Type {
     name: "file_roll",
     classes: &["org.apache.flume.sink.RollingFileSink"],
-    about: "Writes events to files in a local directory. A file is synced when it is closed.",
+    about: "Writes events to files in a local directory. They count as delivered once they are synced, within about a second.",
     settings: FileRoll::SPECS,
     check: |section| Ok(Arc::new(check(section)?)),
 };
@@ -63,8 +63,6 @@ fn check(section: &mut Section) -> Checked<FilePlan> {
             batch_size: settings.batch_size.0,
             // If events can be rejected the runner may give back later batches, which must not be written yet.
             window: if format.needs_schema() { 1 } else { WINDOW },
-            // As in Flume. Waiting for the disk would halve the rate at which a log is copied.
-            sync_delay: None,
             roll_interval: settings.roll_interval.unless_zero(),
             ..Limits::default()
         },

@@ -135,7 +135,6 @@ impl LimitSettings {
         let slow_call = call_timeout.max(Duration::from_secs(30));
         let retries = unless_off(self.close_tries).and_then(|tries| (tries - 1).try_into().ok());
         Limits {
-            sync_delay: Some(Duration::from_secs(1)),
             batch_size: self.batch_size.0,
             window: MAX_WINDOW,
             piece_bytes: 1 << 20,
@@ -151,6 +150,7 @@ impl LimitSettings {
             close_deadline: Duration::from_secs(60),
             retry_interval: self.retry_interval.unless_zero().unwrap_or(Duration::from_secs(60)),
             retry_for: self.retry_interval.0.saturating_mul(retries.unwrap_or(u32::MAX)),
+            ..Limits::default()
         }
     }
 }

@@ -19,6 +19,7 @@ mod nifi;
 mod oceanbase;
 mod packages;
 mod positions;
+mod power_cut;
 mod shared;
 mod soak;
 mod syslog;

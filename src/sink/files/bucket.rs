@@ -254,9 +254,7 @@ impl Bucket {
 
     fn commit(&mut self, context: BucketContext) -> io::Result<()> {
         self.file.output.commit()?;
-        if let Some(file) =
-            self.file.output.local().filter(|_| context.shared.plan.limits.sync_delay.is_some())
-        {
+        if let Some(file) = self.file.output.local() {
             context.syncer.wrote(file);
         }
         if let Some(entry) = &mut self.file.entry {

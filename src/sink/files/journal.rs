@@ -10,10 +10,13 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::files::{if_present, parse_versioned, safe_name};
+use crate::files::{if_present, parse_versioned, safe_name, sync_directory_if_possible};
 
 const VERSION: u32 = 1;
 const EXTENSION: &str = "json";
+/// Blanks after a new record, enough for both of its lengths to grow. A power cut could otherwise keep a
+/// longer record and lose the file's new size.
+const PADDING: [u8; 40] = [b' '; 40];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct OpenFileRecord {
@@ -71,10 +74,12 @@ impl OpenFileJournal {
             // It gets the name that others look for once it is locked and whole.
             let draft = tempfile::NamedTempFile::new_in(&self.directory)?;
             draft.as_file().lock()?;
-            draft.as_file().write_all_at(&serde_json::to_vec(&record)?, 0)?;
+            draft.as_file().write_all_at(&[&serde_json::to_vec(&record)?[..], &PADDING].concat(), 0)?;
             let path = self.directory.join(uuid::Uuid::new_v4().to_string()).with_extension(EXTENSION);
             let file = draft.persist(&path)?;
             file.sync_all()?;
+            // Without its entry, a file would keep its temporary name for good.
+            sync_directory_if_possible(&self.directory)?;
             Ok(Entry { record, path, file })
         };
         add().map_err(|error| in_state(&self.directory, &error))
@@ -155,7 +160,7 @@ mod tests {
         entry.save().unwrap();
         let [path] = &journal.list().unwrap()[..] else { panic!("one entry") };
         let frozen = include_str!("../../../tests/frozen/open-file-v1.json").trim_end();
-        assert_eq!(fs::read_to_string(path).unwrap(), frozen);
+        assert_eq!(fs::read_to_string(path).unwrap().trim_end(), frozen);
         assert!(path.starts_with(directory.path().join("open-files/___k1")));
 
         assert!(Entry::adopt(path).unwrap().is_none());

@@ -40,9 +40,8 @@ pub struct Limits {
     pub window: usize,
     /// Bytes of bodies that are encoded, compressed and written in one go.
     pub piece_bytes: u64,
-    /// How long after a write a local file is synced, which makes its batches durable. Without it, a file is
-    /// synced only when it is closed, and no batch waits for that.
-    pub sync_delay: Option<Duration>,
+    /// How long after a write a local file is synced, which makes its batches durable.
+    pub sync_delay: Duration,
     pub roll_interval: Option<Duration>,
     pub idle_timeout: Option<Duration>,
     pub roll_size: u64,
@@ -68,7 +67,7 @@ impl Default for Limits {
             window: 1,
             // It stays in the processor's cache until the kernel has copied it.
             piece_bytes: 256 << 10,
-            sync_delay: None,
+            sync_delay: Duration::from_secs(1),
             roll_interval: None,
             idle_timeout: None,
             roll_size: u64::MAX,

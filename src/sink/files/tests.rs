@@ -49,7 +49,7 @@ impl Fixture {
         let settings = settings.replace("OUT", &format!("{}/out", directory.path().display()));
         let plan = testing::plan(&row, &settings.replace(';', "\n"));
         let mut plan = (&*plan as &dyn Any).downcast_ref::<FilePlan>().unwrap().clone();
-        plan.limits.sync_delay = plan.limits.sync_delay.and(Some(SYNC_DELAY));
+        plan.limits.sync_delay = SYNC_DELAY;
         let mut sink = plan.build(SinkContext { probe: probe.clone(), state_dir: directory.path().into() });
         sink.prepare().await.unwrap();
         Self { directory, sink, probe }
@@ -244,13 +244,14 @@ async fn a_schema_that_is_gone_at_a_roll_spares_the_events_that_filled_the_file(
 
 #[tokio::test]
 async fn batches_are_written_at_once_and_share_a_later_sync() {
-    let mut fixture = Fixture::open("", "").await;
-    let mut first = fixture.sink.deliver(numbered([1])).await.durable.unwrap();
-    let second = fixture.sink.deliver(numbered([2])).await.durable.unwrap();
-    assert_eq!(fixture.contents(), ["1\n2\n"]);
-    assert!(first.try_recv().is_err());
-    fixture.sink.flush();
-    assert_eq!((second.await, first.try_recv()), (Ok(Ok(())), Ok(Ok(()))));
+    for mut fixture in Fixture::both_types().await {
+        let mut first = fixture.sink.deliver(numbered([1])).await.durable.unwrap();
+        let second = fixture.sink.deliver(numbered([2])).await.durable.unwrap();
+        assert_eq!(fixture.contents(), ["1\n2\n"]);
+        assert!(first.try_recv().is_err());
+        fixture.sink.flush();
+        assert_eq!((second.await, first.try_recv()), (Ok(Ok(())), Ok(Ok(()))));
+    }
 }
 
 #[tokio::test]

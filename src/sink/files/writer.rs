@@ -65,7 +65,7 @@ impl Writer {
         inbox: Receiver<Job>,
     ) -> io::Result<()> {
         let target = shared.plan.target.clone();
-        let syncer = Arc::new(Syncer::new(shared.plan.limits.sync_delay.unwrap_or_default()));
+        let syncer = Arc::new(Syncer::new(shared.plan.limits.sync_delay));
         let writer = Self {
             shared,
             recovery,
@@ -209,7 +209,7 @@ impl Writer {
             }
             return;
         };
-        let awaits_sync = !root.is_cluster && self.shared.plan.limits.sync_delay.is_some();
+        let awaits_sync = !root.is_cluster;
         let mut rejected = Vec::new();
         let partitions = partition::split(&self.shared, root, &batches, &mut rejected);
         let is_cancelled = || replies.iter().all(oneshot::Sender::is_closed);

@@ -1,0 +1,209 @@
+//! What a disk may hold after a power cut at any line of a trace. Only a sync promises anything: that of a
+//! file for its content, and that of a directory for its names.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::trace::Call;
+
+/// Every path, and its content unless it is a directory.
+pub type Image = BTreeMap<PathBuf, Option<Vec<u8>>>;
+
+/// What a power cut leaves of a change that was not synced.
+pub enum Survival {
+    None,
+    Whole,
+    /// Of a write, the bytes that needed no new size.
+    WithinSize,
+    /// Of a write, the first half.
+    Torn,
+}
+
+#[derive(Clone)]
+enum Node {
+    File(Vec<u8>),
+    Directory(BTreeMap<OsString, usize>),
+}
+
+enum Edit {
+    Write {
+        offset: usize,
+        bytes: Vec<u8>,
+    },
+    SetLength(usize),
+    /// Both parts happen, or neither.
+    Names {
+        removed: Option<OsString>,
+        added: Option<(OsString, usize)>,
+    },
+}
+
+struct Change {
+    line: usize,
+    /// The line on which the first sync that covers it ended.
+    synced_on: Option<usize>,
+    path: PathBuf,
+    node: usize,
+    edit: Edit,
+}
+
+pub struct History {
+    /// Each as it was at the start, or when it was made. The first is the root.
+    initial: Vec<Node>,
+    /// As the running system sees them.
+    cached: Vec<Node>,
+    changes: Vec<Change>,
+}
+
+impl Node {
+    fn apply(&mut self, edit: &Edit, survival: Survival) {
+        match (self, edit, survival) {
+            (_, _, Survival::None) => {}
+            (Self::File(content), Edit::Write { offset, bytes }, survival) => {
+                let length = match survival {
+                    Survival::WithinSize => bytes.len().min(content.len().saturating_sub(*offset)),
+                    Survival::Torn if *offset >= content.len() && *offset > 0 => bytes.len() / 2,
+                    _ => bytes.len(),
+                };
+                if length > 0 {
+                    content.resize(content.len().max(offset + length), 0);
+                    content[*offset..][..length].copy_from_slice(&bytes[..length]);
+                }
+            }
+            (Self::File(content), Edit::SetLength(length), _) => content.resize(*length, 0),
+            (Self::Directory(names), Edit::Names { removed, added }, _) => {
+                if let Some(name) = removed {
+                    names.remove(name);
+                }
+                names.extend(added.clone());
+            }
+            _ => panic!("a file was taken for a directory"),
+        }
+    }
+}
+
+impl History {
+    /// Begins with what is under `root`, all of it durable.
+    pub fn starting_from(root: &Path) -> Self {
+        let mut history = Self { initial: Vec::new(), cached: Vec::new(), changes: Vec::new() };
+        history.load(root);
+        history.cached.clone_from(&history.initial);
+        history
+    }
+
+    fn load(&mut self, path: &Path) -> usize {
+        if path.is_file() {
+            return self.add_node(Node::File(fs::read(path).unwrap()));
+        }
+        let node = self.add_node(Node::Directory(BTreeMap::new()));
+        let entries = fs::read_dir(path).unwrap().map(Result::unwrap);
+        let names = entries.map(|entry| (entry.file_name(), self.load(&entry.path()))).collect();
+        self.initial[node] = Node::Directory(names);
+        node
+    }
+
+    fn add_node(&mut self, node: Node) -> usize {
+        self.initial.push(node.clone());
+        self.cached.push(node);
+        self.initial.len() - 1
+    }
+
+    fn find(&self, path: &Path) -> Option<usize> {
+        path.iter().filter(|name| *name != ".").try_fold(0, |node, name| match &self.cached[node] {
+            Node::Directory(names) => names.get(name).copied(),
+            Node::File(_) => None,
+        })
+    }
+
+    fn change(&mut self, line: usize, path: &Path, edit: Edit) {
+        let node = self.find(path).unwrap_or_else(|| panic!("{} was never made", path.display()));
+        self.cached[node].apply(&edit, Survival::Whole);
+        self.changes.push(Change { line, synced_on: None, path: path.to_owned(), node, edit });
+    }
+
+    fn link(&mut self, line: usize, path: &Path, node: usize, removed: Option<OsString>) {
+        let added = Some((path.file_name().unwrap().to_owned(), node));
+        self.change(line, path.parent().unwrap(), Edit::Names { removed, added });
+    }
+
+    pub fn record(&mut self, line: usize, call: Call) {
+        match call {
+            Call::Open { path, truncates } => match self.find(&path) {
+                Some(_) if truncates => self.change(line, &path, Edit::SetLength(0)),
+                Some(_) => {}
+                None => {
+                    let node = self.add_node(Node::File(Vec::new()));
+                    self.link(line, &path, node, None);
+                }
+            },
+            Call::MakeDirectory(path) => {
+                let node = self.add_node(Node::Directory(BTreeMap::new()));
+                self.link(line, &path, node, None);
+            }
+            Call::Write { path, offset, bytes } => {
+                let Some(Node::File(content)) = self.find(&path).map(|node| &self.cached[node]) else {
+                    return;
+                };
+                self.change(line, &path, Edit::Write { offset: offset.unwrap_or(content.len()), bytes });
+            }
+            Call::SetLength { path, length } => self.change(line, &path, Edit::SetLength(length)),
+            Call::Rename { from, to } => {
+                // Sockets are not part of the model.
+                let Some(node) = self.find(&from) else { return };
+                if from.parent() == to.parent() {
+                    self.link(line, &to, node, from.file_name().map(OsString::from));
+                } else {
+                    self.link(line, &to, node, None);
+                    self.record(line, Call::Remove(from));
+                }
+            }
+            Call::Remove(path) => {
+                let removed = path.file_name().map(OsString::from);
+                self.change(line, path.parent().unwrap(), Edit::Names { removed, added: None });
+            }
+            Call::Sync { path, began_on } => {
+                let node = self.find(&path);
+                for change in &mut self.changes {
+                    if Some(change.node) == node && change.line < began_on {
+                        change.synced_on.get_or_insert(line);
+                    }
+                }
+            }
+        }
+    }
+
+    /// The disk after a cut that follows `line`. `survival` gets the path of the file or directory that changed.
+    pub fn after_cut(&self, line: usize, mut survival: impl FnMut(&Path) -> Survival) -> Image {
+        let mut nodes = self.initial.clone();
+        for change in self.changes.iter().take_while(|change| change.line <= line) {
+            let is_synced = change.synced_on.is_some_and(|synced_on| synced_on <= line);
+            nodes[change.node]
+                .apply(&change.edit, if is_synced { Survival::Whole } else { survival(&change.path) });
+        }
+        let mut image = Image::new();
+        let mut pending = vec![(PathBuf::new(), 0)];
+        while let Some((path, node)) = pending.pop() {
+            match &nodes[node] {
+                Node::File(content) => drop(image.insert(path, Some(content.clone()))),
+                Node::Directory(names) => {
+                    pending.extend(names.iter().map(|(name, node)| (path.join(name), *node)));
+                    image.insert(path, None);
+                }
+            }
+        }
+        image
+    }
+}
+
+/// Replaces all that is under `root`.
+pub fn write_image(image: &Image, root: &Path) {
+    fs::remove_dir_all(root).unwrap();
+    for (path, content) in image {
+        match content {
+            Some(content) => fs::write(root.join(path), content).unwrap(),
+            None => fs::create_dir(root.join(path)).unwrap(),
+        }
+    }
+}
