@@ -53,6 +53,7 @@ pub fn channel_context() -> ChannelContext {
     ChannelContext {
         dirty: DirtyLog::new(PathBuf::new(), 0),
         checkpoints: Checkpoints::new("a1", "".as_ref()),
+        saved: None,
     }
 }
 

@@ -87,6 +87,9 @@ impl Monitor {
         let shared = self.shared.clone();
         let Running { plan, roster, change_pending, reload_refused } = shared.running();
         let errors = plan.findings.errors().cloned().collect();
+        let channels = roster.channels.iter().map(|channel| channel.name());
+        let stranded =
+            shared.options.saved.as_ref().map(|saved| saved.stranded(channels)).unwrap_or_default();
         for probe in roster.probes() {
             probe.log_repeats(false);
             probe.tap().close_if_unread(Instant::now());
@@ -112,7 +115,13 @@ impl Monitor {
             sinks: sinks.collect(),
             taken_at: Timestamp::now(),
             utc_offset_seconds: self.zone.to_offset(Timestamp::now()).seconds(),
-            plan: PlanStatus { errors, change_pending, reload_refused, stopping: shared.stop.is_cancelled() },
+            plan: PlanStatus {
+                errors,
+                change_pending,
+                reload_refused,
+                stranded,
+                stopping: shared.stop.is_cancelled(),
+            },
             timeline: shared.timeline.moments(),
             ..Snapshot::default()
         };

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::file_watch::FileWatch;
 use super::plan::Configuration;
+use crate::channel::SavedChannels;
 use crate::dirty::DirtyLog;
 use crate::status::{Drills, RecentLog};
 
@@ -17,6 +18,8 @@ pub struct Options {
     pub drain_timeout: Duration,
     pub dirty: Arc<DirtyLog>,
     pub state_dir: PathBuf,
+    /// Without it, a stop saves nothing that is in memory.
+    pub saved: Option<Arc<SavedChannels>>,
     pub console: ConsoleOptions,
 }
 
@@ -30,6 +33,7 @@ impl Options {
             drain_timeout: Duration::ZERO,
             dirty,
             state_dir,
+            saved: None,
             console,
         }
     }

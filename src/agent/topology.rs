@@ -152,7 +152,11 @@ impl Topology {
         let claims =
             |SourcePlan { component, .. }: &SourcePlan| (component.name.clone(), component.resources.clone());
         checkpoints.owners.set_planned(plan.sources.iter().map(claims).collect());
-        let context = ChannelContext { dirty: self.shared.options.dirty.clone(), checkpoints };
+        let context = ChannelContext {
+            dirty: self.shared.options.dirty.clone(),
+            checkpoints,
+            saved: self.shared.options.saved.clone(),
+        };
         for component in &plan.channels {
             let probe = self.probe(Kind::Channel, component, String::new());
             match self.channels.iter_mut().find(|running| running.component.name == component.name) {
@@ -210,9 +214,11 @@ impl Topology {
         started
     }
 
-    /// Stops the sources, drains until the deadline or until that is cut short, and closes everything.
+    /// Stops the sources, drains until the deadline or until that is cut short, closes everything, and
+    /// saves what is left in memory.
     pub async fn shut_down(mut self, deadline: Instant) {
         let out_of_time = || timeout_at(deadline, self.shared.stop_now.cancelled());
+        self.shared.checkpoints.begin_stop();
         join_all(self.sources.drain(..).map(|source| source.stop(out_of_time()))).await;
         for running in &self.channels {
             running.channel.serve(false);
@@ -224,8 +230,12 @@ impl Topology {
         }
         let sinks = self.groups.into_iter().flat_map(|group| group.sinks);
         join_all(sinks.map(|sink| sink.stop(out_of_time()))).await;
-        join_all(self.channels.into_iter().map(|running| close(running.channel))).await;
-        self.shared.checkpoints.close().await;
+        let channels: Vec<_> = self.channels.into_iter().map(|running| running.channel).collect();
+        join_all(channels.iter().cloned().map(close)).await;
+        // Positions first, so that they do not pass events which only the state directory has.
+        let checkpoints = self.shared.checkpoints.close().await;
+        join_all(channels.into_iter().map(|channel| blocking(move || channel.save()))).await;
+        checkpoints.note_saved_events().await;
     }
 
     fn sinks(&self) -> impl Iterator<Item = &RunningSink> {

@@ -1,10 +1,12 @@
 //! The events that a queue has in memory, and the room that they take.
 
+use std::collections::HashMap;
 use std::ops::{Add, AddAssign, Range, SubAssign};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::checkpoint::{Receipt, Stage};
+use crate::checkpoint::{InputFile, Receipt, Stage};
 use crate::event::Batch;
 
 /// The room that a batch takes.
@@ -53,6 +55,8 @@ pub enum Backing {
     None,
     /// In the store's log, from this position on.
     Log(u64),
+    /// Among the events that a stop has saved, from this position on.
+    Saved(u64),
     /// In a log that other agents read too, until the entry's receipt is resolved.
     Shared,
 }
@@ -68,6 +72,8 @@ pub struct Entry {
     pub receipt: Option<Receipt>,
     /// It is not on disk, and no source can read it again.
     at_risk: bool,
+    /// The file that it can be read from again, for as long as that lasts.
+    file: Option<Arc<InputFile>>,
     /// A sink has written it, and it is kept only in case it never becomes durable.
     pub is_written: bool,
     pub since: Timestamp,
@@ -82,16 +88,32 @@ impl Entry {
         since: Timestamp,
     ) -> Self {
         let at_risk = backing == Backing::None && receipt.is_none();
-        Self { order, backing, weight: batch.weight(), batch, receipt, at_risk, is_written: false, since }
+        let file = receipt.as_ref().and_then(Receipt::file).cloned();
+        Self {
+            order,
+            backing,
+            weight: batch.weight(),
+            batch,
+            receipt,
+            at_risk,
+            file,
+            is_written: false,
+            since,
+        }
     }
 
     pub fn split_front(&mut self, count: usize) -> Self {
         let weight = self.weight / self.batch.len() * count;
-        let front =
-            Self { batch: self.batch.split_front(count), weight, receipt: self.receipt.clone(), ..*self };
+        let front = Self {
+            batch: self.batch.split_front(count),
+            weight,
+            receipt: self.receipt.clone(),
+            file: self.file.clone(),
+            ..*self
+        };
         self.weight -= weight;
         self.order += count as u64;
-        if let Backing::Log(position) = &mut self.backing {
+        if let Backing::Log(position) | Backing::Saved(position) = &mut self.backing {
             *position += count as u64;
         }
         front
@@ -101,6 +123,27 @@ impl Entry {
     pub fn positions(&self) -> Option<Range<u64>> {
         let Backing::Log(first) = self.backing else { return None };
         Some(first..first + self.events())
+    }
+
+    /// Where its events are among the saved ones.
+    pub fn saved_positions(&self) -> Option<Range<u64>> {
+        let Backing::Saved(first) = self.backing else { return None };
+        Some(first..first + self.events())
+    }
+
+    /// False if the store has its events, or whoever sent them keeps them for as long as we need.
+    pub fn must_be_saved(&self) -> bool {
+        self.at_risk || self.file.is_some() || matches!(self.backing, Backing::Saved(_))
+    }
+
+    /// Its events are synced among the saved ones, from this position on.
+    pub fn mark_saved(&mut self, position: u64) {
+        self.backing = Backing::Saved(position);
+        self.at_risk = false;
+        self.file = None;
+        if let Some(receipt) = self.receipt.take() {
+            receipt.resolve();
+        }
     }
 
     pub fn is_awaited(&self) -> bool {
@@ -120,18 +163,27 @@ impl Entry {
     }
 }
 
-/// The load of the ready and the leased entries. Each entry counts in one field.
+/// The load of the ready and the leased entries. Each entry counts in one `Load`.
 #[derive(Default)]
 pub struct Resident {
     /// In a log too.
     logged: Load,
     /// In memory alone, from a source that can read them again.
     rereadable: Load,
-    pub at_risk: Load,
+    at_risk: Load,
     /// Written and in a log, where they keep their room until they are durable.
     pub written_logged: Load,
     /// Written and in memory alone. Their room is free again.
     pub written_volatile: Load,
+    /// The events that a stop has saved.
+    pub saved: u64,
+    /// Of the rereadable events that come from files, by the address of each file.
+    by_file: HashMap<usize, FileShare>,
+}
+
+struct FileShare {
+    file: Arc<InputFile>,
+    events: u64,
 }
 
 impl Resident {
@@ -147,10 +199,34 @@ impl Resident {
 
     pub fn add(&mut self, entry: &Entry) {
         *self.share_of(entry) += entry.load();
+        if entry.saved_positions().is_some() {
+            self.saved += entry.events();
+        }
+        if let Some(file) = entry.file.as_ref().filter(|_| !entry.is_written) {
+            let new = || FileShare { file: file.clone(), events: 0 };
+            self.by_file.entry(Arc::as_ptr(file).addr()).or_insert_with(new).events += entry.events();
+        }
     }
 
     pub fn remove(&mut self, entry: &Entry) {
         *self.share_of(entry) -= entry.load();
+        if entry.saved_positions().is_some() {
+            self.saved -= entry.events();
+        }
+        if let Some(file) = entry.file.as_ref().filter(|_| !entry.is_written)
+            && let Some(share) = self.by_file.get_mut(&Arc::as_ptr(file).addr())
+        {
+            share.events -= entry.events();
+            if share.events == 0 {
+                self.by_file.remove(&Arc::as_ptr(file).addr());
+            }
+        }
+    }
+
+    /// How many events a kill would lose.
+    pub fn at_risk(&self) -> u64 {
+        let gone = self.by_file.values().filter(|share| share.file.is_gone());
+        self.at_risk.events + gone.map(|share| share.events).sum::<u64>()
     }
 
     pub fn set_written(&mut self, entry: &mut Entry, is_written: bool) {

@@ -138,6 +138,9 @@ impl Lease {
         }
         self.channel.queue.settle(&entries, fate);
         self.channel.store.settled(&positions);
+        if let Some(saved) = &self.channel.saved {
+            saved.settled(entries.iter().filter_map(Entry::saved_positions).collect());
+        }
     }
 }
 

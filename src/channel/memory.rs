@@ -11,7 +11,7 @@ use crate::status::{Phase, Probe};
 pub const TYPE: Type<dyn ChannelPlan> = Type {
     name: "memory",
     classes: &["org.apache.flume.channel.MemoryChannel"],
-    about: "Keeps events in memory. A kill loses those that their source cannot read again.",
+    about: "Keeps events in memory. A stop saves them for the next start, and a kill loses those that their source cannot read again.",
     settings: Memory::SPECS,
     check,
 };

@@ -27,6 +27,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use balance::BalanceOrder;
+pub use file::saved::SavedChannels;
+use file::saved::SavedEvents;
 pub use lease::Lease;
 pub use limits::{BatchLimits, Limits};
 pub use memory::in_memory;
@@ -61,6 +63,8 @@ pub trait ChannelPlan: Any + Send + Sync {
 pub struct ChannelContext {
     pub dirty: Arc<DirtyLog>,
     pub checkpoints: Arc<Checkpoints>,
+    /// Absent where whoever sends keeps a copy, and nothing is saved at a stop.
+    pub saved: Option<Arc<SavedChannels>>,
 }
 
 /// Where a channel's events wait. No method but `close` may block.
@@ -83,14 +87,18 @@ pub trait Store: Send + Sync {
 
     fn describe(&self, _status: &mut ChannelStatus) {}
 
-    /// Saves what is left to save, and lets go of the directories.
-    fn close(&self) {}
+    /// Saves what is left to save, and lets go of the directories. Returns the puts that it could not
+    /// store and that have no receipt, since nobody would send those again.
+    fn close(&self) -> Vec<Batch> {
+        Vec::new()
+    }
 }
 
 pub struct Channel {
     probe: Arc<Probe>,
     queue: Arc<Queue>,
     store: Box<dyn Store>,
+    saved: Option<SavedEvents>,
     /// Puts that wait for room hold this in turn.
     line: tokio::sync::Mutex<()>,
 }
@@ -98,8 +106,11 @@ pub struct Channel {
 impl Channel {
     pub fn open(plan: &dyn ChannelPlan, probe: Arc<Probe>, channel_context: &ChannelContext) -> Arc<Self> {
         let queue = Arc::new(Queue::new(plan.limits()));
+        // Before the store, which may accept puts at once.
+        let saved = channel_context.saved.clone();
+        let saved = saved.map(|channels| SavedEvents::open(channels, queue.clone(), probe.clone()));
         let store = plan.open(queue.clone(), probe.clone(), channel_context);
-        Arc::new(Self { probe, queue, store, line: Default::default() })
+        Arc::new(Self { probe, queue, store, saved, line: Default::default() })
     }
 
     pub fn name(&self) -> &str {
@@ -154,6 +165,18 @@ impl Channel {
 
     /// Blocks until the store has saved its state.
     pub fn close(&self) {
-        self.store.close();
+        for batch in self.store.close() {
+            self.queue.keep_unstored(batch);
+        }
+        if let Some(saved) = &self.saved {
+            saved.close();
+        }
+    }
+
+    /// Saves what a closed channel has in memory alone, for the next start. Blocks.
+    pub fn save(&self) {
+        if let Some(saved) = &self.saved {
+            saved.save();
+        }
     }
 }

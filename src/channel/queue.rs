@@ -16,6 +16,9 @@ use crate::status::{ChannelStatus, EventAccounts};
 /// Puts that wait with shorter breaks than this between them show as one spell of being full.
 const FULL_SPELL_BREAK: Duration = Duration::from_secs(1);
 
+/// The order of the first event of this run. Saved events have their positions as their order, and come before.
+const FIRST_ORDER: u64 = 1 << 62;
+
 /// How events left their channel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
@@ -52,6 +55,10 @@ pub struct Queue {
 struct State {
     limits: Limits,
     accepting: bool,
+    /// The events of the last stop are still being read, and nothing may overtake them.
+    is_restoring: bool,
+    /// What it holds has been saved, so it must acknowledge nothing more.
+    is_closed: bool,
     /// Reserved, and not yet stored.
     incoming: Load,
     /// In order. Leased entries are with their leases.
@@ -77,11 +84,15 @@ impl State {
         self.accounts.held() - self.resident.written_volatile.events
     }
 
+    fn is_open(&self) -> bool {
+        self.accepting && !self.is_restoring && !self.is_closed
+    }
+
     fn has_room(&self, load: Load) -> bool {
         let events = self.occupancy() + self.incoming.events;
         let incoming_bytes = self.incoming.bytes + load.bytes;
         // An empty channel admits any one batch, or a large one could never pass.
-        self.accepting
+        self.is_open()
             && (events == 0
                 || events + load.events <= self.limits.events
                     && self.resident.unwritten().bytes + incoming_bytes <= self.limits.bytes
@@ -108,6 +119,13 @@ impl State {
         self.ready.push_back(entry);
     }
 
+    /// Puts an entry among the ready ones, at the place that its order gives it.
+    fn insert(&mut self, entry: Entry) {
+        let index = self.ready.partition_point(|ready| ready.order < entry.order);
+        self.ready_load += entry.load();
+        self.ready.insert(index, entry);
+    }
+
     fn drop_withdrawn(&mut self) {
         for entry in std::mem::take(&mut self.ready) {
             if !entry.is_withdrawn() {
@@ -129,7 +147,10 @@ impl State {
 
 impl Queue {
     pub fn new(limits: Limits) -> Self {
-        Self { state: Mutex::new(State { limits, ..State::default() }), ..Self::default() }
+        Self {
+            state: Mutex::new(State { limits, next_order: FIRST_ORDER, ..State::default() }),
+            ..Self::default()
+        }
     }
 
     pub fn limits(&self) -> Limits {
@@ -175,7 +196,7 @@ impl Queue {
         let state = self.state.lock();
         let written = state.resident.written().events;
         let unwritten = state.accounts.held() - written;
-        Contents { is_known: state.accepting, incoming: state.incoming.events, unwritten, written }
+        Contents { is_known: state.is_open(), incoming: state.incoming.events, unwritten, written }
     }
 
     /// Whether every event is in a log, so that none depends on this process.
@@ -197,11 +218,12 @@ impl Queue {
             capacity: limits.events,
             fill: fills[0].max(fills[1]),
             memory_bytes: (resident.unwritten() + resident.written() + state.incoming).bytes as u64,
-            at_risk: resident.at_risk.events,
+            at_risk: resident.at_risk(),
+            saved: resident.saved,
             written: resident.written_volatile.events,
             oldest_event_at: arrivals.into_iter().flatten().min().copied(),
             full_since: state.full_since(Timestamp::now()),
-            accepting: state.accepting,
+            accepting: state.accepting && !state.is_restoring,
             put_attempts: state.put_attempts,
             take_attempts: state.take_attempts,
             ..ChannelStatus::default()
@@ -280,9 +302,10 @@ impl Queue {
         let mut state = self.state.lock();
         state.store(Load::of(&batch));
         state.publish(Backing::None, batch, kept, Timestamp::now());
+        let is_closed = state.is_closed;
         drop(state);
         self.arrivals.notify_waiters();
-        if let Some(receipt) = stored {
+        if let Some(receipt) = stored.filter(|_| !is_closed) {
             receipt.resolve();
         }
     }
@@ -345,6 +368,58 @@ impl Queue {
     }
 }
 
+/// For the events that a stop saves.
+impl Queue {
+    pub fn begin_restoring(&self) {
+        self.state.lock().is_restoring = true;
+    }
+
+    /// The last stop saved these entries, and so many more events that cannot be read.
+    pub fn restore(&self, entries: Vec<Entry>, lost: u64) {
+        self.free_room(|state| {
+            for entry in entries.into_iter().rev() {
+                state.accounts.recovered += entry.events();
+                state.accounts.queued += entry.events();
+                state.resident.add(&entry);
+                state.insert(entry);
+            }
+            state.accounts.recovered += lost;
+            state.accounts.lost += lost;
+            state.is_restoring = false;
+        });
+        self.arrivals.notify_waiters();
+    }
+
+    /// Takes over a batch that a store has closed without storing, and that its source cannot read again.
+    pub fn keep_unstored(&self, batch: Batch) {
+        let mut state = self.state.lock();
+        state.accounts.accepted += batch.len() as u64;
+        state.accounts.queued += batch.len() as u64;
+        state.publish(Backing::None, batch, None, Timestamp::now());
+    }
+
+    /// Closes the queue, and removes the entries that are to be saved. No sink may be running.
+    pub fn take_to_save(&self) -> Vec<Entry> {
+        let state = &mut *self.state.lock();
+        state.is_closed = true;
+        let (taken, others): (Vec<_>, _) = state.ready.drain(..).partition(Entry::must_be_saved);
+        state.ready = others.into();
+        for entry in &taken {
+            state.resident.remove(entry);
+        }
+        taken
+    }
+
+    /// Takes those entries back, saved or not, for the last status.
+    pub fn return_saved(&self, entries: Vec<Entry>) {
+        let mut state = self.state.lock();
+        for entry in entries {
+            state.resident.add(&entry);
+            state.ready.push_back(entry);
+        }
+    }
+}
+
 /// For takes.
 impl Queue {
     /// Whether any event is ready, and whether waiting for more would be pointless.
@@ -355,7 +430,7 @@ impl Queue {
         let is_awaited =
             state.waiting_puts + state.drains > 0 || state.ready.back().is_some_and(Entry::is_awaited);
         (
-            events > 0,
+            events > 0 && !state.is_restoring,
             events >= batch_limits.events as u64 || bytes >= batch_limits.bytes || is_awaited || on_disk,
         )
     }
@@ -437,9 +512,7 @@ impl Queue {
             state.leased.remove(&entry.order);
             state.accounts.in_flight -= entry.events();
             state.accounts.queued += entry.events();
-            let index = state.ready.partition_point(|ready| ready.order < entry.order);
-            state.ready_load += entry.load();
-            state.ready.insert(index, entry);
+            state.insert(entry);
         }
         if any_withdrawn {
             state.drop_withdrawn();

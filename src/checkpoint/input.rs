@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, watch};
 
 use super::frontier::Frontier;
-use super::receipt::Receipt;
-use super::record::Epochs;
+use super::receipt::{InputFile, Receipt};
+use super::record::{Epochs, Span, Spans};
 use crate::status;
 
 /// What a source keeps for each input besides its positions.
@@ -19,6 +19,10 @@ pub trait InputKind: Send + Sized + 'static {
     /// Displays as the input's id, which must be the same in every run.
     type Key: Clone + Ord + Display + Send + Sync;
     type Position: Copy + PartialEq + Serialize + DeserializeOwned + Send + Sync;
+
+    /// Whether others may take the input away at any time, as they may a log file. A stop then saves the
+    /// events that are queued. Those of any other input are left to be read again.
+    const MAY_VANISH: bool = false;
 
     /// The number of the next byte or record.
     fn offset(position: Self::Position) -> u64;
@@ -43,6 +47,8 @@ pub struct Progress<I: InputKind> {
     read: I::Position,
     frontier: Frontier<I::Position>,
     has_moved: bool,
+    /// What the puts of this epoch were read from.
+    file: Arc<InputFile>,
 }
 
 impl<I: InputKind> Progress<I> {
@@ -68,6 +74,11 @@ impl<I: InputKind> Progress<I> {
     pub fn resume(&mut self) -> I::Position {
         self.has_moved = false;
         self.read
+    }
+
+    /// Notes whether the next start could no longer find the input.
+    pub fn set_gone(&self, is_gone: bool) {
+        self.file.set_gone(is_gone);
     }
 
     pub fn lag(&self) -> Option<u64> {
@@ -106,7 +117,8 @@ impl<I: InputKind> Input<I> {
         let start = std::mem::replace(&mut progress.read, end);
         let put = progress.frontier.issue();
         let input = self.clone();
-        Some(Receipt::until_safe(move |is_safe| {
+        let file = I::MAY_VANISH.then(|| progress.file.clone());
+        Some(Receipt::until_safe_from(file, move |is_safe| {
             let mut progress = input.lock();
             if is_safe {
                 progress.frontier.resolve(put, end);
@@ -142,12 +154,19 @@ pub struct Inputs<I: InputKind> {
     inputs: Mutex<BTreeMap<I::Key, Arc<Input<I>>>>,
     /// By id. It also has inputs that another reader holds at present.
     pub(super) epochs: Mutex<Epochs>,
+    /// What the last stop saved of the inputs that have not been added yet.
+    pub(super) saved_spans: Mutex<Spans<I::Position>>,
     signals: Arc<Signals>,
 }
 
 impl<I: InputKind> Inputs<I> {
     pub fn new(epochs: Epochs) -> Arc<Self> {
-        Arc::new(Self { inputs: Mutex::default(), epochs: epochs.into(), signals: Arc::default() })
+        Arc::new(Self {
+            inputs: Mutex::default(),
+            epochs: epochs.into(),
+            saved_spans: Mutex::default(),
+            signals: Arc::default(),
+        })
     }
 
     pub fn get(&self, key: &I::Key) -> Option<Arc<Input<I>>> {
@@ -174,12 +193,28 @@ impl<I: InputKind> Inputs<I> {
             if start_from == StartFrom::New || !self.epochs.lock().contains_key(&key.to_string()) {
                 self.begin_epoch(&key);
             }
-            let frontier = Frontier::new(position);
+            let read = self.past_saved_span(&key, position);
+            let frontier = Frontier::new(read);
+            let file = Arc::default();
             let progress =
-                Progress { detail, committed: None, end: None, read: position, frontier, has_moved: false };
+                Progress { detail, committed: None, end: None, read, frontier, has_moved: false, file };
             Arc::new(Input { key, progress: progress.into(), signals: self.signals.clone() })
         });
         input.clone()
+    }
+
+    /// A span that begins elsewhere is out of date: someone else has read on, or has edited the position.
+    fn past_saved_span(&self, key: &I::Key, position: I::Position) -> I::Position {
+        let Some(Span { from, to }) = self.saved_spans.lock().remove(&key.to_string()) else {
+            return position;
+        };
+        self.request_save();
+        if from == position { to } else { position }
+    }
+
+    /// By id.
+    pub(super) fn safe_positions(&self) -> BTreeMap<String, I::Position> {
+        self.all().iter().map(|input| (input.key.to_string(), input.lock().safe())).collect()
     }
 
     /// Moves an input, in a new epoch. Receipts of its earlier puts are ignored.
@@ -189,6 +224,7 @@ impl<I: InputKind> Inputs<I> {
         progress.frontier.reset(position);
         progress.read = position;
         progress.has_moved = true;
+        std::mem::take(&mut progress.file).set_gone(true);
         drop(progress);
         self.wake_reader();
     }
@@ -207,7 +243,10 @@ impl<I: InputKind> Inputs<I> {
 
     /// Lets go of an input for good.
     pub fn forget(&self, key: &I::Key) {
-        self.inputs.lock().remove(key);
+        let input = self.inputs.lock().remove(key);
+        if let Some(input) = input {
+            input.lock().set_gone(true);
+        }
         self.epochs.lock().remove(&key.to_string());
         self.request_save();
     }

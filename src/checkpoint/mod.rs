@@ -8,6 +8,8 @@
 //! - A receipt that is dropped moves the read position back to where its put began.
 //! - An input's id is the same in every run. Its epoch changes whenever its positions begin to mean other
 //!   events, or events are repeated on purpose: at a truncation and at a reset.
+//! - Events that a stop saves in the state directory do not move the saved position. The span that they
+//!   cover is noted beside them, and is skipped at the next start. So losing that directory loses nothing.
 //! - Saved positions have one owner at a time, across processes too.
 //!
 //! A source supplies a [`CheckpointStore`], which loads, saves and seeks. Saving in the background, lag,
@@ -23,6 +25,6 @@ mod store;
 
 pub use input::{Input, InputKind, Inputs, Progress, StartFrom};
 pub use owner::{Claim, ClaimRequest, Owners, StateKind};
-pub use receipt::{Receipt, Rejections, Stage};
+pub use receipt::{InputFile, Receipt, Rejections, Stage};
 pub use registry::Checkpoints;
 pub use store::{AnyCheckpoint, ApplyError, Checkpoint, CheckpointStore, Move, Undo};

@@ -1,6 +1,7 @@
 //! How a source learns what became of a put.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -25,6 +26,22 @@ pub struct Rejections {
     pub first_reason: Option<String>,
 }
 
+/// The file that a put was read from. Others may delete or truncate it, and then it cannot be read again.
+#[derive(Debug, Default)]
+pub struct InputFile {
+    is_gone: AtomicBool,
+}
+
+impl InputFile {
+    pub fn is_gone(&self) -> bool {
+        self.is_gone.load(Ordering::Relaxed)
+    }
+
+    pub fn set_gone(&self, is_gone: bool) {
+        self.is_gone.store(is_gone, Ordering::Relaxed);
+    }
+}
+
 /// Each holder of some of a put's events has a clone. The source is told when the last clone is gone:
 /// of success if all were resolved, and of failure if any was just dropped.
 #[derive(Clone)]
@@ -35,6 +52,7 @@ pub struct Receipt {
 
 struct Put {
     stage: Stage,
+    file: Option<Arc<InputFile>>,
     /// `None` once a clone was dropped unresolved.
     outcome: Mutex<Option<Rejections>>,
     listener: Option<Listener>,
@@ -48,17 +66,25 @@ enum Listener {
 impl Receipt {
     /// `on_end` is told whether the put is safe. It runs on whichever thread ends the put, so it must be quick.
     pub fn until_safe(on_end: impl FnOnce(bool) + Send + Sync + 'static) -> Self {
-        Self::new(Stage::Safe, Listener::Callback(Box::new(on_end)))
+        Self::until_safe_from(None, on_end)
+    }
+
+    pub(super) fn until_safe_from(
+        file: Option<Arc<InputFile>>,
+        on_end: impl FnOnce(bool) + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(Stage::Safe, file, Listener::Callback(Box::new(on_end)))
     }
 
     /// A receipt, and a future that fails if the stage can no longer be reached.
     pub fn awaited(stage: Stage) -> (Self, oneshot::Receiver<Rejections>) {
         let (sender, receiver) = oneshot::channel();
-        (Self::new(stage, Listener::Sender(sender)), receiver)
+        (Self::new(stage, None, Listener::Sender(sender)), receiver)
     }
 
-    fn new(stage: Stage, listener: Listener) -> Self {
-        let put = Put { stage, outcome: Mutex::new(Some(Rejections::default())), listener: Some(listener) };
+    fn new(stage: Stage, file: Option<Arc<InputFile>>, listener: Listener) -> Self {
+        let put =
+            Put { stage, file, outcome: Mutex::new(Some(Rejections::default())), listener: Some(listener) };
         Self { put: Arc::new(put), is_resolved: false }
     }
 
@@ -68,6 +94,10 @@ impl Receipt {
 
     pub fn stage(&self) -> Stage {
         self.put.stage
+    }
+
+    pub fn file(&self) -> Option<&Arc<InputFile>> {
+        self.put.file.as_ref()
     }
 
     pub fn is_cancelled(&self) -> bool {

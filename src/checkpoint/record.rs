@@ -1,9 +1,10 @@
 //! What the state directory keeps of a checkpoint. The positions themselves are with its store.
 //!
-//! There are two files, both by an input's id. The epochs change with every input that comes or goes. The
-//! undo changes only at a reset, and can list every file of a large directory.
+//! There are three files, all by an input's id. The epochs change with every input that comes or goes. The
+//! undo changes only at a reset, and can list every file of a large directory. The spans are written at a stop.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
@@ -16,6 +17,21 @@ use crate::files;
 const VERSION: u32 = 1;
 
 pub type Epochs = BTreeMap<String, u64>;
+
+/// The part of an input whose events a stop has saved in the state directory.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Span<P> {
+    pub from: P,
+    pub to: P,
+}
+
+pub type Spans<P> = BTreeMap<String, Span<P>>;
+
+#[derive(Serialize, Deserialize)]
+struct SpansFile<P> {
+    version: u32,
+    spans: Spans<P>,
+}
 
 #[derive(Serialize, Deserialize)]
 struct EpochsFile {
@@ -32,6 +48,7 @@ struct UndoFile<U> {
 pub struct Record {
     epochs_path: PathBuf,
     undo_path: PathBuf,
+    spans_path: PathBuf,
     /// What the file holds.
     pub epochs: Mutex<Epochs>,
 }
@@ -41,7 +58,12 @@ impl Record {
     pub fn load(stem: &Path) -> Result<Self, Fault> {
         let epochs_path = files::with_suffix(stem, ".json");
         let epochs = read::<EpochsFile>(&epochs_path)?.map(|file| file.epochs).unwrap_or_default();
-        Ok(Self { epochs_path, undo_path: files::with_suffix(stem, ".undo.json"), epochs: epochs.into() })
+        Ok(Self {
+            epochs_path,
+            undo_path: files::with_suffix(stem, ".undo.json"),
+            spans_path: files::with_suffix(stem, ".saved.json"),
+            epochs: epochs.into(),
+        })
     }
 
     pub fn save_epochs(&self, present: &Mutex<Epochs>) -> Result<(), Fault> {
@@ -52,6 +74,19 @@ impl Record {
             *saved = file.epochs;
         }
         Ok(())
+    }
+
+    pub fn spans<P: DeserializeOwned>(&self) -> Result<Spans<P>, Fault> {
+        Ok(read::<SpansFile<P>>(&self.spans_path)?.map(|file| file.spans).unwrap_or_default())
+    }
+
+    pub fn save_spans<P: Serialize>(&self, spans: Spans<P>) -> Result<(), Fault> {
+        let saved = if spans.is_empty() {
+            files::if_present(fs::remove_file(&self.spans_path)).map(drop)
+        } else {
+            files::replace_json(&self.spans_path, &SpansFile { version: VERSION, spans })
+        };
+        saved.context("write", self.spans_path.display())
     }
 
     pub fn has_undo_file(&self) -> bool {
@@ -68,7 +103,7 @@ impl Record {
     }
 }
 
-/// A damaged file counts as absent. That begins new epochs or loses the undo, and loses no event.
+/// A damaged file counts as absent. That begins new epochs, loses the undo or repeats events, and loses no event.
 fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Fault> {
     let stored = files::read_versioned(path, VERSION).context("read", path.display())?;
     let warn = |damage| tracing::warn!("{} is damaged ({damage}), and is ignored", path.display());

@@ -5,6 +5,7 @@
 
 use std::any::Any;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -27,6 +28,7 @@ pub struct Checkpoints {
     pub owners: Owners,
     state_dir: PathBuf,
     entries: Mutex<Vec<Entry>>,
+    is_stopping: AtomicBool,
 }
 
 struct Entry {
@@ -42,11 +44,25 @@ struct Entry {
 impl Checkpoints {
     pub fn new(agent: &str, state_dir: &Path) -> Arc<Self> {
         let owners = Owners::new(agent, state_dir);
-        Arc::new(Self { owners, state_dir: state_dir.to_owned(), entries: Mutex::default() })
+        Arc::new(Self {
+            owners,
+            state_dir: state_dir.to_owned(),
+            entries: Mutex::default(),
+            is_stopping: false.into(),
+        })
     }
 
     pub fn state_dir(&self) -> &Path {
         &self.state_dir
+    }
+
+    /// From now on, no reader that stops has a successor to hand its checkpoint to.
+    pub fn begin_stop(&self) {
+        self.is_stopping.store(true, Ordering::Release);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Ordering::Acquire)
     }
 
     /// The checkpoint that an earlier reader of the same positions left, or else one with the store that
@@ -128,20 +144,34 @@ impl Checkpoints {
     }
 
     /// Saves every position for the last time.
-    pub async fn close(&self) {
+    pub async fn close(&self) -> ClosedCheckpoints {
         let entries = std::mem::take(&mut *self.entries.lock());
-        let closing = entries.into_iter().filter_map(|entry| {
-            let checkpoint = entry.checkpoint.upgrade()?;
-            let probe = entry.probe;
-            Some(blocking(move || checkpoint.close().map_err(|fault| probe.run_fault().raise(fault))))
-        });
-        join_all(closing).await;
+        let open = entries.into_iter().filter_map(|entry| Some((entry.checkpoint.upgrade()?, entry.probe)));
+        let closed = ClosedCheckpoints(open.collect());
+        closed.for_all(|checkpoint| checkpoint.close()).await;
+        closed
     }
 
     fn record_stem(&self, probe: &Probe, identity: &str) -> PathBuf {
         let checksum = crc32c::crc32c(format!("{probe} {identity}").as_bytes());
         let name = format!("{}-{}-{checksum:08x}", probe.kind().word(), files::safe_name(probe.name()));
         self.state_dir.join("checkpoints").join(name)
+    }
+}
+
+pub struct ClosedCheckpoints(Vec<(Arc<dyn AnyCheckpoint>, Arc<Probe>)>);
+
+impl ClosedCheckpoints {
+    /// For after the channels have saved what they hold, so that the next start does not read it again.
+    pub async fn note_saved_events(self) {
+        self.for_all(|checkpoint| checkpoint.note_saved_events()).await;
+    }
+
+    async fn for_all(&self, step: fn(&dyn AnyCheckpoint) -> Result<(), Fault>) {
+        let steps = self.0.iter().cloned().map(|(checkpoint, probe)| {
+            blocking(move || step(&*checkpoint).map_err(|fault| probe.run_fault().raise(fault)))
+        });
+        join_all(steps).await;
     }
 }
 

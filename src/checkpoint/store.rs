@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::input::{InputKind, Inputs};
-use super::record::Record;
+use super::record::{Record, Span, Spans};
 use crate::fault::Fault;
 use crate::status::{self, InputReset, Probe, ResetPreview, ResetTarget};
 
@@ -101,6 +101,10 @@ impl From<Fault> for ApplyError {
 pub struct Checkpoint<S: CheckpointStore> {
     store: S,
     record: Record,
+    /// How many spans the record holds.
+    recorded_spans: Mutex<usize>,
+    /// The safe positions as of the last save of all, by id.
+    closed_at: Mutex<BTreeMap<String, <S::Input as InputKind>::Position>>,
     resetting: Mutex<()>,
     /// Set while no source of the plan uses it.
     pub(super) is_retired: watch::Sender<bool>,
@@ -123,7 +127,11 @@ impl<S: CheckpointStore> Checkpoint<S> {
         load: impl FnOnce(Arc<Inputs<S::Input>>) -> Result<S, Fault>,
     ) -> Result<Self, Fault> {
         let record = Record::load(record_stem)?;
-        let store = load(Inputs::new(record.epochs.lock().clone()))?;
+        let inputs = Inputs::new(record.epochs.lock().clone());
+        let spans = record.spans()?;
+        let recorded_spans = Mutex::new(spans.len());
+        *inputs.saved_spans.lock() = spans;
+        let store = load(inputs)?;
         // An undo that cannot be taken over must not keep the source from reading.
         if !record.has_undo_file()
             && let Some(undo) = store.migrate_undo().transpose()
@@ -134,16 +142,27 @@ impl<S: CheckpointStore> Checkpoint<S> {
         Ok(Self {
             store,
             record,
+            recorded_spans,
+            closed_at: Mutex::default(),
             resetting: Mutex::default(),
             is_retired: watch::Sender::new(false),
             is_closed: Mutex::default(),
         })
     }
 
-    /// Epochs go first, so that a position is not resumed in the epoch before its own.
+    /// Epochs go first, so that a position is not resumed in the epoch before its own. A span
+    /// goes last, once the position past it is saved.
     pub fn save(&self) -> Result<(), Fault> {
         let recorded = self.save_epochs();
-        self.store.save().and(recorded)
+        let mut recorded_spans = self.recorded_spans.lock();
+        let unused = self.inputs().saved_spans.lock().clone();
+        self.store.save().and(recorded)?;
+        let count = unused.len();
+        if count != *recorded_spans {
+            self.record.save_spans(unused)?;
+            *recorded_spans = count;
+        }
+        Ok(())
     }
 
     fn save_epochs(&self) -> Result<(), Fault> {
@@ -169,6 +188,7 @@ impl<S: CheckpointStore> Checkpoint<S> {
     fn close_once(&self, is_closed: &mut bool) -> Result<(), Fault> {
         if !*is_closed {
             let recorded = self.save_epochs();
+            *self.closed_at.lock() = self.inputs().safe_positions();
             self.store.close().and(recorded)?;
             *is_closed = true;
         }
@@ -189,6 +209,9 @@ pub trait AnyCheckpoint: Any + Send + Sync {
 
     /// Saves for the last time. Blocks.
     fn close(&self) -> Result<(), Fault>;
+
+    /// Notes what has become safe since the close, which is what the channels have saved. Blocks.
+    fn note_saved_events(&self) -> Result<(), Fault>;
 }
 
 impl<S: CheckpointStore> AnyCheckpoint for Checkpoint<S> {
@@ -233,5 +256,17 @@ impl<S: CheckpointStore> AnyCheckpoint for Checkpoint<S> {
 
     fn close(&self) -> Result<(), Fault> {
         self.close_once(&mut self.is_closed.lock())
+    }
+
+    fn note_saved_events(&self) -> Result<(), Fault> {
+        let recorded_spans = self.recorded_spans.lock();
+        let closed_at = self.closed_at.lock();
+        let mut spans = Spans::new();
+        for (id, to) in self.inputs().safe_positions() {
+            if let Some(&from) = closed_at.get(&id).filter(|from| **from != to) {
+                spans.insert(id, Span { from, to });
+            }
+        }
+        if spans.is_empty() && *recorded_spans == 0 { Ok(()) } else { self.record.save_spans(spans) }
     }
 }

@@ -15,10 +15,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::attach::{Appearance, is_foreground_job};
 use super::logging::{self, Destination, RootLogger, print_error, print_errors};
-use super::state_dir::StateDir;
+use super::state_dir::{self, StateDir};
 use super::until_end::{self, Outcome};
 use crate::agent::plan::{Configuration, Plan};
 use crate::agent::{self, ConsoleOptions, FileWatch, Options};
+use crate::channel::SavedChannels;
 use crate::config::{Level, SystemProperties};
 use crate::console::Role;
 use crate::control::socket::Socket;
@@ -75,6 +76,7 @@ pub fn run(
         bail!("the agent {} has nothing to run", plan.agent);
     }
     let metrics_address = metrics_address(&system)?;
+    let former_dirs = state_dir::former(options.state_dir.as_deref(), &configuration)?;
     let mut state = StateDir::claim(options.state_dir.as_deref(), &configuration)?;
     if options.state_dir.is_some() && !options.is_demo {
         state.link_from_default_location();
@@ -106,6 +108,7 @@ pub fn run(
         drain_timeout: Duration::from_secs(options.drain_timeout.into()),
         dirty: DirtyLog::new(state.dirty_log(), u64::from(options.dirty_limit) << 20),
         state_dir: state.path().to_owned(),
+        saved: Some(SavedChannels::find(state.path(), &former_dirs)?),
         console: ConsoleOptions {
             recent_log,
             history: Duration::from_secs(u64::from(options.history) * 60),
@@ -171,6 +174,10 @@ pub fn run(
     }
     drop(log);
     shown.context("the console failed")?;
+    let lost = last.channels.iter().map(|channel| channel.at_risk).sum();
+    if lost > 0 {
+        bail!("lost {} that could not be saved at the stop", counted(lost, "event"));
+    }
     at_end.iter().try_for_each(Outcome::check)?;
     Ok(ExitCode::SUCCESS)
 }
@@ -240,9 +247,10 @@ fn shutdown_summary(last: &Snapshot) -> Vec<String> {
             let name = &channel.reading.name;
             let left = counted(channel.accounts.held(), "event");
             match channel.at_risk {
-                _ if channel.synced => format!("{left} left in {name}, safe on disk"),
+                0 if channel.saved > 0 => format!("{left} left in {name}, saved for the next start"),
+                0 if channel.synced => format!("{left} left in {name}, safe on disk"),
                 0 => format!("{left} left in {name}; the next start will have them again"),
-                lost => format!("{left} left in {name}; {lost} of them were only in memory, and are lost"),
+                lost => format!("{left} left in {name}; {lost} of them could not be saved, and are lost"),
             }
         })
         .collect();

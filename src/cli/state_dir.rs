@@ -76,6 +76,17 @@ pub fn known() -> anyhow::Result<BTreeSet<PathBuf>> {
     Ok(entries.filter_map(|entry| entry.path().canonicalize().ok()).collect())
 }
 
+/// If the agent's default directory is new, as after its file was moved: those of stopped agents of its name.
+pub fn former(chosen: Option<&Path>, configuration: &Configuration) -> anyhow::Result<Vec<PathBuf>> {
+    let own = path_for(chosen, configuration)?;
+    if chosen.is_some() || own.exists() {
+        return Ok(Vec::new());
+    }
+    let agent_of = |path: &Path| Some(path.file_name()?.to_str()?.rsplit_once('-')?.0.to_owned());
+    let is_stopped = |path: &Path| File::open(path.join("lock")).is_ok_and(|lock| lock.try_lock().is_ok());
+    Ok(known()?.into_iter().filter(|path| agent_of(path) == agent_of(&own) && is_stopped(path)).collect())
+}
+
 fn base() -> anyhow::Result<PathBuf> {
     let home = (std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute()))
         .or_else(|| Some(std::env::home_dir()?.join(".local/state")))

@@ -80,11 +80,8 @@ impl Dialog {
             ),
         };
         let holding = snapshot.channels.iter().filter(|channel| channel.size() > 0).map(|channel| {
-            let fate = match channel.at_risk {
-                _ if channel.synced => "safe on disk".into(),
-                0 => "which can be read again".into(),
-                at_risk => format!("and loses {at_risk} unless they are delivered in time"),
-            };
+            let fate =
+                if channel.synced { "safe on disk" } else { "kept for the next start unless delivered" };
             format!("  {} holds {}, {fate}", channel.reading.name, counted(channel.size(), "event"))
         });
         let lines = [what].into_iter().chain(holding).collect();

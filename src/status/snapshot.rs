@@ -326,6 +326,9 @@ pub struct ChannelStatus {
     pub synced: bool,
     /// Acknowledged events that a kill would lose now.
     pub at_risk: u64,
+    /// Events that a stop has saved in the state directory, and that are not delivered yet.
+    #[serde(default)]
+    pub saved: u64,
     /// Events in flight that a sink has written and not yet synced, and whose room is free again.
     pub written: u64,
     pub oldest_event_at: Option<Timestamp>,
@@ -454,6 +457,9 @@ pub struct PlanStatus {
     /// The files have changed, and the change waits for the operator.
     pub change_pending: bool,
     pub reload_refused: Option<String>,
+    /// Directories with events that a stop saved, and that no channel of this plan will deliver.
+    #[serde(default)]
+    pub stranded: Vec<PathBuf>,
     pub stopping: bool,
 }
 

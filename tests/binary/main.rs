@@ -25,6 +25,7 @@ mod replicat;
 mod rereading;
 mod rpc;
 mod running;
+mod saved_events;
 mod selectors;
 mod spooldir;
 mod streams;

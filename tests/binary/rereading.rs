@@ -31,6 +31,8 @@ for_every_source!(
     a_kill_loses_nothing_that_was_only_in_memory,
     kills_in_mid_flow_lose_nothing,
     a_stop_in_mid_flow_repeats_nothing,
+    stops_with_the_sink_down_repeat_nothing,
+    a_state_directory_that_is_lost_after_a_stop_costs_no_event,
     a_reload_that_restarts_the_source_repeats_nothing_that_is_queued,
     a_removed_source_saves_what_is_delivered_later_and_lets_go,
     a_source_that_is_removed_and_brought_back_repeats_nothing_that_is_queued,
@@ -58,6 +60,33 @@ fn a_stop_in_mid_flow_repeats_nothing(scratch: &Scratch, input: &Input) {
     let written = interrupt_in_mid_flow(scratch, input, stop);
     let _agent = scratch.agent("a", &flow(&input.source(1000), MEMORY, ROLL));
     scratch.expect_output(numbered(0..written));
+}
+
+fn stops_with_the_sink_down_repeat_nothing(scratch: &Scratch, input: &Input) {
+    for end in [500, 700] {
+        input.write(if end == 500 { 0..500 } else { 500..700 });
+        stop_holding(scratch, input, end);
+    }
+    input.write(700..710);
+    let agent = scratch.agent("a", &flow(&input.source(100), MEMORY, ROLL));
+    scratch.expect_output(numbered(0..710));
+    agent.stop();
+    scratch.expect_output(numbered(0..710));
+}
+
+fn a_state_directory_that_is_lost_after_a_stop_costs_no_event(scratch: &Scratch, input: &Input) {
+    input.write(0..500);
+    stop_holding(scratch, input, 500);
+    fs::remove_dir_all(scratch.path("a.state")).unwrap();
+    let _agent = scratch.agent("a", &flow(&input.source(100), MEMORY, ROLL));
+    scratch.expect_output(numbered(0..500));
+}
+
+fn stop_holding(scratch: &Scratch, input: &Input, events: u64) {
+    let options = format!("{WITH_METRICS} --drain-timeout 0");
+    let agent = scratch.agent_with("a", &flow(&input.source(100), MEMORY, &dead_sink()), &options);
+    agent.expect_metric("CHANNEL.c1", "ChannelSize", events);
+    assert!(agent.stop().contains(&format!("stopped with {events} events left")));
 }
 
 /// Goes on until two runs have been ended with lines still to come. Returns how many lines there are.

@@ -33,7 +33,7 @@ fn a_stop_drains_until_its_deadline_and_says_what_is_left() {
     let configuration = flow(COUNTING, MEMORY, &rpc_sink("avro", port));
     let agent = scratch.agent_with("a", &configuration, "--drain-timeout 0");
     agent.expect_log("source r1 finished");
-    assert!(agent.stop().contains("500 events left in c1; 500 of them were only in memory, and are lost"));
+    assert!(agent.stop().contains("500 events left in c1, saved for the next start"));
 
     let mut agent = scratch.agent_with("a", &configuration, "--drain-timeout 80");
     agent.expect_log("source r1 finished");
@@ -41,7 +41,7 @@ fn a_stop_drains_until_its_deadline_and_says_what_is_left() {
     agent.expect_log("is stopping");
     let _collector = scratch.agent("b", &flow(&rpc_source("avro", port), MEMORY, ROLL));
     assert!(agent.wait().success() && agent.log().contains("stopped with 0 events left"));
-    scratch.expect_output(counted(500));
+    scratch.expect_output(counted(500).repeat(2));
 }
 
 #[test]

@@ -254,6 +254,7 @@ impl Agent {
         std::fs::write(dirty.path(), "").unwrap();
         let dialect = Dialect::Given(written.clone());
         let options = Options {
+            saved: None,
             configuration: Some(Configuration {
                 agent: "a1".into(),
                 files: Vec::new(),

@@ -2,13 +2,15 @@
 //! writes to it only when memory is full.
 //!
 //! `log` is the storage, with no threads and no clock. `store` runs it behind a queue. `flume` reads
-//! what Flume left, and `import` moves that into the log. `offline` serves `flumen channel`.
+//! what Flume left, and `import` moves that into the log. `offline` serves `flumen channel`. `saved`
+//! keeps in a log what any channel has in memory at a stop.
 
 mod flume;
 mod import;
 mod lock;
 mod log;
 pub mod offline;
+pub mod saved;
 mod store;
 
 #[cfg(test)]

@@ -9,9 +9,11 @@ mod reader;
 mod writer;
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -75,19 +77,50 @@ impl ChannelPlan for Plan {
             consumer: Default::default(),
         });
         let tasks = [tokio::spawn(writer.run()), tokio::spawn(reader.clone().run())];
-        Box::new(KafkaStore { plan, puts, reader, _tasks: tasks.map(AbortOnDropHandle::new) })
+        Box::new(KafkaStore {
+            plan,
+            puts,
+            unconfirmed: Arc::default(),
+            reader,
+            _tasks: tasks.map(AbortOnDropHandle::new),
+        })
     }
 }
 
 struct KafkaStore {
     plan: watch::Sender<Plan>,
     puts: mpsc::UnboundedSender<Put>,
+    unconfirmed: Arc<Mutex<Unconfirmed>>,
     reader: Arc<Reader>,
     _tasks: [AbortOnDropHandle<()>; 2],
 }
 
+/// The puts without a receipt that the brokers do not have yet. A stop must save them.
+#[derive(Default)]
+struct Unconfirmed {
+    batches: BTreeMap<u64, Batch>,
+    next: u64,
+}
+
+impl KafkaStore {
+    /// Keeps the batch until the returned receipt is resolved.
+    fn keep_until_confirmed(&self, batch: &Batch) -> Receipt {
+        let mut unconfirmed = self.unconfirmed.lock();
+        let number = unconfirmed.next;
+        unconfirmed.next += 1;
+        unconfirmed.batches.insert(number, batch.clone());
+        let unconfirmed = self.unconfirmed.clone();
+        Receipt::until_safe(move |is_safe| {
+            if is_safe {
+                unconfirmed.lock().batches.remove(&number);
+            }
+        })
+    }
+}
+
 impl Store for KafkaStore {
     fn append(&self, batch: Batch, receipt: Option<Receipt>) {
+        let receipt = receipt.unwrap_or_else(|| self.keep_until_confirmed(&batch));
         // The writer lives as long as the store.
         let _ = self.puts.send(Put::new(batch, receipt));
     }
@@ -123,18 +156,13 @@ impl Store for KafkaStore {
         );
     }
 
-    fn close(&self) {
-        let Reader { queue, probe, .. } = &*self.reader;
+    fn close(&self) -> Vec<Batch> {
+        let queue = &self.reader.queue;
         self.serve(false);
         let began = Instant::now();
         while !queue.is_secured() && began.elapsed() < CLOSE_TIMEOUT {
             std::thread::sleep(Duration::from_millis(10));
         }
-        if !queue.is_secured() {
-            probe.warn(
-                "closes with puts that the brokers never acknowledged; \
-                 a source that cannot read them again has lost them",
-            );
-        }
+        std::mem::take(&mut self.unconfirmed.lock().batches).into_values().collect()
     }
 }

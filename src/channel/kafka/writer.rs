@@ -23,11 +23,11 @@ pub struct Put {
     batch: Batch,
     reserved: Load,
     dirty: u64,
-    receipt: Option<Receipt>,
+    receipt: Receipt,
 }
 
 impl Put {
-    pub fn new(batch: Batch, receipt: Option<Receipt>) -> Self {
+    pub fn new(batch: Batch, receipt: Receipt) -> Self {
         Self { reserved: Load::of(&batch), batch, dirty: 0, receipt }
     }
 }
@@ -122,9 +122,7 @@ impl Writer {
             return Some((Put { batch, ..put }, fault));
         }
         self.queue.store_elsewhere(put.reserved, put.dirty);
-        if let Some(receipt) = put.receipt {
-            receipt.resolve();
-        }
+        put.receipt.resolve();
         None
     }
 }

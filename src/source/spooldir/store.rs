@@ -37,6 +37,7 @@ pub struct SpoolFile {
 impl InputKind for SpoolFile {
     type Key = Name;
     type Position = Mark;
+    const MAY_VANISH: bool = true;
 
     fn offset(mark: Mark) -> u64 {
         mark.offset

@@ -59,6 +59,7 @@ pub struct FileName(pub PathBuf);
 impl InputKind for FileName {
     type Key = FileId;
     type Position = Mark;
+    const MAY_VANISH: bool = true;
 
     fn offset(mark: Mark) -> u64 {
         mark.offset

@@ -104,6 +104,12 @@ fn plan(snapshot: &Snapshot) -> Vec<Diagnosis> {
         let next_step = "Fix the file and reload. The other components run.";
         found.push(Diagnosis::new(Health::Error, agent, cause, next_step).with(Remedy::Reload));
     }
+    for path in &plan.stranded {
+        let cause = format!("the events that a stop saved in {} have no channel here", path.display());
+        let next_step =
+            "If they are this agent's, stop it and move them to saved/CHANNEL in its state directory.";
+        found.push(Diagnosis::new(Health::Degraded, agent, cause, next_step));
+    }
     if let Some(why) = &plan.reload_refused {
         let cause = format!("reload refused: {why}");
         let next_step = "The old plan still runs. Fix the file and reload.";

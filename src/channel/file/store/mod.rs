@@ -110,7 +110,7 @@ impl Store for FileStore {
         status.disks = self.shared.layout.data.iter().map(disk).collect();
     }
 
-    fn close(&self) {
+    fn close(&self) -> Vec<Batch> {
         self.shared.inbox.lock().is_closing = true;
         self.shared.wake_writer.notify_one();
         self.shared.wake_maintenance.notify_one();
@@ -119,5 +119,7 @@ impl Store for FileStore {
             let fault = Fault::new("close", directory, "the channel has a bug; see standard error");
             self.shared.probe.fault_handle().raise(fault);
         }
+        let unstored = std::mem::take(&mut self.shared.inbox.lock().puts);
+        unstored.into_iter().filter(|put| put.receipt.is_none()).map(|put| put.batch).collect()
     }
 }

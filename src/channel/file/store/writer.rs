@@ -11,12 +11,12 @@ use crate::event::Batch;
 use crate::fault::{Fault, FaultKind};
 use crate::retry::Backoff;
 use crate::status::{FaultHandle, Phase};
-use crate::text::{self, counted};
+use crate::text;
 
 /// Between looks at the free space while no put comes.
 const SPACE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Ends when the channel is closing and every put is stored.
+/// Ends when the channel is closing. Puts that could not be stored by then stay in the inbox.
 pub fn run(shared: &Shared, log: &Log) {
     let fault = shared.probe.fault_handle();
     let mut writer = Writer { shared, log, fault, is_spilling: false, next_space_check: Instant::now() };
@@ -45,9 +45,15 @@ pub fn run(shared: &Shared, log: &Log) {
                 continue;
             }
         }
-        let puts = inbox.puts.drain(..).collect();
+        let puts: Vec<_> = inbox.puts.drain(..).collect();
         drop(inbox);
-        writer.store(puts);
+        let time = Timestamp::now();
+        let Some(position) = writer.append_until_done(&puts, time) else {
+            let mut inbox = shared.inbox.lock();
+            inbox.puts = puts.into_iter().chain(inbox.puts.drain(..)).collect();
+            return;
+        };
+        writer.hand_over(puts, position, time);
     }
 }
 
@@ -87,16 +93,9 @@ impl Writer<'_> {
         }
     }
 
-    fn store(&mut self, puts: Vec<Put>) {
-        let Shared { queue, probe, .. } = self.shared;
-        let time = Timestamp::now();
-        let Some(mut position) = self.append_until_done(&puts, time) else {
-            let events = puts.iter().map(|put| put.batch.len() as u64).sum();
-            return tracing::error!(
-                "{probe} closed before it could store {}, none of them acknowledged",
-                counted(events, "event")
-            );
-        };
+    /// Acknowledges puts that are in the log from `position` on, and passes them to the queue.
+    fn hand_over(&self, puts: Vec<Put>, mut position: u64, time: Timestamp) {
+        let queue = &self.shared.queue;
         // If this fails the maintenance thread will say so, and nothing depends on it but the count of a later loss.
         let _ = self.log.save_progress();
 

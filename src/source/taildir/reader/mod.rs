@@ -1,6 +1,7 @@
 //! Takes turns among the files that have something to read.
 
 mod reconcile;
+mod stop;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::fs;
@@ -81,6 +82,9 @@ pub fn run(plan: &Plan, context: &Context) -> Result<(), Fault> {
     };
     while !context.stop.is_cancelled() {
         reader.step();
+    }
+    if checkpoints.is_stopping() {
+        reader.finish_gone_files();
     }
     Ok(())
 }

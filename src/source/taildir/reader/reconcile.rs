@@ -148,6 +148,7 @@ impl Reader<'_> {
         let stamp = (listed.metadata.len(), listed.metadata.modified().ok());
         let has_moved = file.location.as_ref() != Some(&listed.path);
         if has_moved {
+            file.input.lock().set_gone(false);
             file.drain_until = stamp.0;
             file.last_activity = Instant::now();
             if listed.group.is_some() {
@@ -175,6 +176,7 @@ impl Reader<'_> {
                 .as_ref()
                 .and_then(|handle| handle.metadata().ok())
                 .map_or(0, |metadata| metadata.len());
+            file.input.lock().set_gone(true);
             file.departed = true;
             file.drain_until = size;
             file.last_activity = Instant::now();

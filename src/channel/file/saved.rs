@@ -1,0 +1,258 @@
+//! What a channel has in memory at a stop: it is saved in the state directory, and served first at the next start.
+//!
+//! Each channel gets a file channel's log under `saved/`, which is deleted once all of it is delivered.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+use std::{fs, io};
+
+use parking_lot::{Condvar, Mutex};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::lock::Locks;
+use super::log::{Log, LogDirectories, Read, Reader, RealDisk, SegmentLimits};
+use crate::channel::Queue;
+use crate::channel::entry::{Backing, Entry};
+use crate::fault::{Fault, FaultContext};
+use crate::files::if_present;
+use crate::retry::Backoff;
+use crate::status::Probe;
+use crate::text::counted;
+
+const DIRECTORY: &str = "saved";
+const ESCAPED_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+const SEGMENTS: SegmentLimits = SegmentLimits { segment_bytes: 64 << 20, reserved_bytes: 0 };
+/// How much is written with one sync.
+const APPEND_BYTES: usize = 4 << 20;
+/// A kill repeats what was delivered within about this long.
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(10);
+
+/// The saved events of all of an agent's channels.
+pub struct SavedChannels {
+    directory: PathBuf,
+    /// The logs that the last run left, and that are not delivered yet.
+    found: Mutex<BTreeSet<PathBuf>>,
+}
+
+impl SavedChannels {
+    /// `former` are state directories that the same agent may have had. Their logs are only reported. Blocks.
+    pub fn find(state_dir: &Path, former: &[PathBuf]) -> Result<Arc<Self>, Fault> {
+        let directory = state_dir.join(DIRECTORY);
+        let mut found = logs_in(&directory).context("list", directory.display())?;
+        for other in former {
+            found.extend(logs_in(&other.join(DIRECTORY)).unwrap_or_default());
+        }
+        Ok(Arc::new(Self { directory, found: Mutex::new(found) }))
+    }
+
+    /// The logs that belong to none of these channels, as after one was renamed.
+    pub fn stranded<'a>(&self, channels: impl Iterator<Item = &'a str>) -> Vec<PathBuf> {
+        let mut found = self.found.lock().clone();
+        if !found.is_empty() {
+            for channel in channels {
+                found.remove(&self.path_of(channel));
+            }
+        }
+        found.into_iter().collect()
+    }
+
+    fn path_of(&self, channel: &str) -> PathBuf {
+        self.directory.join(utf8_percent_encode(channel, ESCAPED_IN_NAMES).to_string())
+    }
+}
+
+fn logs_in(directory: &Path) -> io::Result<BTreeSet<PathBuf>> {
+    let mut logs = BTreeSet::new();
+    for entry in if_present(fs::read_dir(directory))?.into_iter().flatten() {
+        logs.extend(Some(entry?.path()).filter(|path| path.is_dir()));
+    }
+    Ok(logs)
+}
+
+/// The saved events of one channel.
+pub struct SavedEvents {
+    shared: Arc<Shared>,
+    /// Runs for as long as any event of the last run is left.
+    thread: Mutex<Option<JoinHandle<()>>>,
+}
+
+struct Shared {
+    channels: Arc<SavedChannels>,
+    path: PathBuf,
+    queue: Arc<Queue>,
+    probe: Arc<Probe>,
+    inbox: Mutex<Inbox>,
+    wake: Condvar,
+}
+
+#[derive(Default)]
+struct Inbox {
+    settled: Vec<Range<u64>>,
+    is_closing: bool,
+}
+
+impl SavedEvents {
+    /// If the last run left events, the queue takes and serves nothing until it has them.
+    pub fn open(channels: Arc<SavedChannels>, queue: Arc<Queue>, probe: Arc<Probe>) -> Self {
+        let path = channels.path_of(probe.name());
+        let has_events = channels.found.lock().contains(&path);
+        let shared =
+            Arc::new(Shared { channels, path, queue, probe, inbox: Mutex::default(), wake: Condvar::new() });
+        let thread = has_events.then(|| {
+            shared.queue.begin_restoring();
+            let shared = shared.clone();
+            std::thread::spawn(move || shared.serve())
+        });
+        Self { shared, thread: Mutex::new(thread) }
+    }
+
+    /// The events at these positions are delivered or dirty.
+    pub fn settled(&self, positions: Vec<Range<u64>>) {
+        if !positions.is_empty() {
+            self.shared.inbox.lock().settled.extend(positions);
+            self.shared.wake.notify_one();
+        }
+    }
+
+    /// Blocks until the progress is saved.
+    pub fn close(&self) {
+        self.shared.inbox.lock().is_closing = true;
+        self.shared.wake.notify_one();
+        // After a panic there the log is as it was, which can only cause repeats.
+        let _ = self.thread.lock().take().map(JoinHandle::join);
+    }
+
+    /// Saves what the queue still holds in memory alone. What cannot be saved stays at risk. Blocks.
+    pub fn save(&self) {
+        let Shared { queue, probe, path, .. } = &*self.shared;
+        let mut entries = queue.take_to_save();
+        if !entries.is_empty() {
+            match self.shared.write(&mut entries) {
+                Ok(()) => {
+                    let events = counted(entries.iter().map(Entry::events).sum(), "event");
+                    probe.announce(format_args!("saved {events} in {}", path.display()));
+                }
+                Err(fault) => tracing::error!("{probe} {fault}"),
+            }
+        }
+        queue.return_saved(entries);
+    }
+}
+
+impl Shared {
+    fn open_log(&self) -> Result<(Log, Locks), Fault> {
+        let layout = LogDirectories::new([self.path.clone()], [self.path.clone()]);
+        let locks = Locks::take(&layout)?;
+        let (log, findings) = Log::open(Arc::new(RealDisk), layout)?;
+        for warning in &findings.warnings {
+            self.probe.warn(warning);
+        }
+        Ok((log, locks))
+    }
+
+    /// Events of an earlier stop are written again, in case their files were deleted meanwhile.
+    fn write(&self, mut entries: &mut [Entry]) -> Result<(), Fault> {
+        let (log, _locks) = self.open_log()?;
+        // A log that was begun anew gives the old positions to other events.
+        let earlier_end = log.end().position;
+        while !entries.is_empty() {
+            let mut bytes = 0;
+            let is_past_limit = |entry: &Entry| {
+                bytes += entry.weight;
+                bytes >= APPEND_BYTES
+            };
+            let count = entries.iter().position(is_past_limit).map_or(entries.len(), |last| last + 1);
+            let (part, rest) = entries.split_at_mut(count);
+            let mut position = log.append(part.iter().map(|entry| &entry.batch), part[0].since, SEGMENTS)?;
+            for entry in part {
+                log.settle(entry.saved_positions().filter(|old| old.end <= earlier_end).as_slice());
+                entry.mark_saved(position);
+                position += entry.events();
+            }
+            log.save_progress()?;
+            entries = rest;
+        }
+        log.save_checkpoint()?;
+        log.reclaim(None)
+    }
+
+    /// Restores the events, and follows their delivery until none is left or the channel closes.
+    fn serve(&self) {
+        let fault = self.probe.fault_handle();
+        let mut backoff = Backoff::default();
+        let (log, _locks) = loop {
+            if let Some(restored) = fault.set(self.restore()) {
+                break restored;
+            }
+            if self.is_closing_within(backoff.next_delay()) {
+                return;
+            }
+        };
+        while log.backlog() > 0 {
+            let mut inbox = self.inbox.lock();
+            self.wake.wait_while(&mut inbox, |inbox| inbox.settled.is_empty() && !inbox.is_closing);
+            log.settle(&std::mem::take(&mut inbox.settled));
+            let is_closing = inbox.is_closing;
+            drop(inbox);
+            if is_closing && log.backlog() > 0 {
+                fault.set(log.save_checkpoint());
+                return;
+            }
+            fault.set(log.save_progress());
+            self.is_closing_within(PROGRESS_INTERVAL);
+        }
+        // The checkpoint first, so that a crash in between repeats nothing.
+        let _ = log.save_checkpoint();
+        if let Err(error) = if_present(self.delete_log()) {
+            self.probe.incident(Fault::io("delete", self.path.display(), &error));
+        }
+        self.channels.found.lock().remove(&self.path);
+    }
+
+    /// Damaged bytes are moved out first, since they may be all that is left of events.
+    fn delete_log(&self) -> io::Result<()> {
+        for file in fs::read_dir(&self.path)? {
+            let file = file?;
+            if file.path().extension().is_some_and(|extension| extension == "damaged") {
+                let kept = self.channels.directory.join(file.file_name());
+                fs::rename(file.path(), &kept)?;
+                self.probe.announce(format_args!("moved the damaged bytes to {}", kept.display()));
+            }
+        }
+        fs::remove_dir_all(&self.path)
+    }
+
+    /// All of it was in memory before, so it is read in one go.
+    fn restore(&self) -> Result<(Log, Locks), Fault> {
+        let (log, locks) = self.open_log()?;
+        let mut reader = Reader::default();
+        let mut entries = Vec::new();
+        let mut lost = 0;
+        while let Some(read) = reader.next(&log)? {
+            match read {
+                Read::Events { position, batch, time } => {
+                    entries.push(Entry::new(position, Backing::Saved(position), batch, None, time));
+                }
+                Read::Damage(mut damage) => {
+                    log.keep_aside(&mut damage)?;
+                    tracing::error!("{} {damage}", self.probe);
+                    lost += damage.lost;
+                }
+            }
+        }
+        self.queue.restore(entries, lost);
+        let events = counted(log.backlog(), "event");
+        self.probe.announce(format_args!("has {events} from the last stop, and delivers them first"));
+        Ok((log, locks))
+    }
+
+    fn is_closing_within(&self, delay: Duration) -> bool {
+        let mut inbox = self.inbox.lock();
+        self.wake.wait_while_for(&mut inbox, |inbox| !inbox.is_closing, delay);
+        inbox.is_closing
+    }
+}
