@@ -42,7 +42,10 @@ mod retry;
 mod server;
 mod sys;
 mod task;
+
 mod text;
+
+mod secrets;
 
 #[cfg(test)]
 mod testing;

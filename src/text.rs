@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
+use crate::secrets;
+
 /// `950`, `8.1k`, `120k`, `3.2M`.
 pub fn amount(value: f64) -> String {
     scaled(value, 1000.0, &["", "k", "M", "G", "T"])
@@ -54,14 +56,23 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// Escapes control characters, so that outside text can neither steer a terminal nor forge a log line.
+/// Whether a character steers a terminal, breaks a line, reorders text or hides in it. The joiners that
+/// Persian, Indic scripts and emoji need are let through.
+fn is_unprintable(c: char) -> bool {
+    c.is_control()
+        || matches!(c,
+            '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}'
+            | '\u{feff}' | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e007f}')
+}
+
+/// Escapes what is unprintable, so that outside text can neither steer a terminal nor forge a log line.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(char::is_control) {
+    if !text.contains(is_unprintable) {
         return text.into();
     }
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() {
+        if is_unprintable(c) {
             escaped.extend(c.escape_default());
         } else {
             escaped.push(c);
@@ -70,12 +81,32 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     escaped.into()
 }
 
+/// Compact JSON with the same value, and nothing unprintable. JSON itself escapes only the first 32 controls.
+pub fn printable_json(json: impl ToString) -> String {
+    let json = json.to_string();
+    if !json.contains(is_unprintable) {
+        return json;
+    }
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        if is_unprintable(c) {
+            escaped.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
+}
+
 /// The start of some outside text, for quoting in a message.
 pub fn excerpt(text: &str) -> String {
     const LENGTH: usize = 120;
+    /// Secrets are masked first, since half of one would not be recognised. The text may be a huge event.
+    const SEARCHED_BYTES: usize = 8 << 10;
+    let text = secrets::mask(&text[..text.floor_char_boundary(SEARCHED_BYTES)]);
     match text.char_indices().nth(LENGTH) {
         Some((end, _)) => format!("{}...", printable(&text[..end])),
-        None => printable(text).into_owned(),
+        None => printable(&text).into_owned(),
     }
 }
 
@@ -95,5 +126,19 @@ mod tests {
     #[test]
     fn control_characters_are_escaped() {
         assert_eq!(printable("a\x1b[2J\n中"), "a\\u{1b}[2J\\n中");
+        assert_eq!(printable("\u{9b}\u{202e}\u{2066}👩\u{200d}💻"), "\\u{9b}\\u{202e}\\u{2066}👩\u{200d}💻");
+    }
+
+    #[test]
+    fn json_is_escaped_and_keeps_its_value() {
+        let value = serde_json::json!({ "\x1b\x7f": "\u{9b}\u{202e}\u{e0041}中" });
+        let json = printable_json(&value);
+        assert_eq!(json, r#"{"\u001b\u007f":"\u009b\u202e\udb40\udc41中"}"#);
+        assert_eq!(serde_json::from_str::<serde_json::Value>(&json).unwrap(), value);
+    }
+
+    #[test]
+    fn an_excerpt_does_not_end_in_half_a_password() {
+        assert_eq!(excerpt(&format!("s3n://key:{}@bucket", "x".repeat(200))), "s3n://********@bucket");
     }
 }

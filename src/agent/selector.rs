@@ -8,7 +8,6 @@ use crate::channel::{BalanceOrder, Channel};
 use crate::config::{Checked, Family, Names, Section, choice, key, settings};
 use crate::event::{Batch, BatchBuilder, Event};
 use crate::source::{Route, Shares};
-use crate::text::excerpt;
 
 settings! {
     pub struct SelectorSettings {
@@ -156,7 +155,7 @@ impl Route for ChannelRouter {
                     }
                     if targets.required.is_empty() && targets.optional.is_empty() {
                         let why = || match value {
-                            Some(value) => format!("its header `{header}` is `{}`", excerpt(value)),
+                            Some(_) => format!("its header `{header}` has another value"),
                             None => format!("it has no header `{header}`"),
                         };
                         unrouted.get_or_insert_with(|| (0, why())).0 += 1;

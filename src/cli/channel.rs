@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde_json::json;
 
 use super::logging::print_errors;
 use crate::agent::plan::{Plan, agent_names};
@@ -14,7 +15,7 @@ use crate::channel::file::{LogDirectories, layout_of};
 use crate::config::{Findings, Properties, SystemProperties};
 use crate::event::Batch;
 use crate::format::JsonEvent;
-use crate::text::{self, counted, printable};
+use crate::text::{self, counted, printable, printable_json};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -85,7 +86,7 @@ pub fn run(Arguments { action }: Arguments, system: &SystemProperties) -> anyhow
             let mut print = |batch: Batch| {
                 written = batch
                     .iter()
-                    .try_for_each(|event| writeln!(out, "{}", serde_json::json!(JsonEvent::from(event))));
+                    .try_for_each(|event| writeln!(out, "{}", printable_json(json!(JsonEvent::from(event)))));
                 written.is_ok()
             };
             offline::examine(&layout, Some(&mut print), &mut on_progress)?
@@ -114,7 +115,7 @@ pub fn run(Arguments { action }: Arguments, system: &SystemProperties) -> anyhow
         Action::Dump(_) => {
             print_errors(report.damage.iter());
         }
-        _ if target.json => writeln!(out, "{}", serde_json::json!(report))?,
+        _ if target.json => writeln!(out, "{}", printable_json(json!(report)))?,
         _ => describe(&mut out, &report, matches!(action, Action::Verify(_)))?,
     }
     out.flush()?;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use crate::agent::plan::{Plan, TrailOptions, agent_names};
 use crate::cdc::params::{self, Extract};
 use crate::config::{Filters, Findings, Properties, SystemProperties};
-use crate::text::{counted, printable};
+use crate::text::{counted, printable, printable_json};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -29,7 +29,8 @@ pub fn run(arguments: &Arguments, system: &SystemProperties) -> anyhow::Result<E
     let mut out = io::stdout().lock();
     let printed = if arguments.json {
         let findings = Vec::from_iter(findings.iter());
-        writeln!(out, "{}", serde_json::json!({ "ok": errors == 0, "agents": agents, "findings": findings }))
+        let report = serde_json::json!({ "ok": errors == 0, "agents": agents, "findings": findings });
+        writeln!(out, "{}", printable_json(report))
     } else {
         let warnings = findings.iter().count() as u64 - errors;
         let subject =

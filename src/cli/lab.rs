@@ -138,7 +138,7 @@ fn start(arguments: Datahub, key: &str) -> anyhow::Result<Emulator> {
         let common = [
             ("type", "datahub".to_owned()),
             ("datahub.endPoint", emulator.url()),
-            ("datahub.accessId", printable(&access_id).into_owned()),
+            ("datahub.accessId", access_id.clone()),
             ("datahub.accessKey", format!("${{env:{KEY_VARIABLE}}}")),
             ("datahub.project", project),
             ("datahub.topic", topic),
@@ -149,7 +149,7 @@ fn start(arguments: Datahub, key: &str) -> anyhow::Result<Emulator> {
             [("sinks.k1", names), ("sources.r1", Some(("datahub.subId", subscription.to_string())))]
         {
             for (key, value) in common.iter().chain(&own) {
-                lines += &format!("a1.{component}.{key} = {value}\n");
+                lines += &format!("a1.{component}.{key} = {}\n", printable(value));
             }
             lines.push('\n');
         }

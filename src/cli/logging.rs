@@ -17,6 +17,7 @@ use tracing_appender::rolling::{RollingFileAppender, Rotation};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use crate::config::SystemProperties;
+use crate::secrets;
 use crate::sink::EVENT_LOG_TARGET;
 use crate::status::{RecentLog, Severity};
 use crate::text::printable;
@@ -112,6 +113,9 @@ impl<S: Subscriber> Layer<S> for Lines {
         });
         let level = event.metadata().level();
         let is_event = event.metadata().target() == EVENT_LOG_TARGET;
+        if !is_event {
+            secrets::mask_in_place(&mut message);
+        }
         let now = Timestamp::now();
         let severity = severity(*level);
         self.recent_log.record(now, severity, &message, is_event);
@@ -142,7 +146,7 @@ fn severity(level: Level) -> Severity {
 
 /// Writes a line to standard error, which may have been closed.
 pub fn print_error(line: impl fmt::Display) {
-    let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
+    let _ = writeln!(io::stderr(), "{}", printable(&secrets::mask(&line.to_string())));
 }
 
 pub fn print_errors(lines: impl IntoIterator<Item = impl fmt::Display>) {

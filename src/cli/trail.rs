@@ -13,7 +13,7 @@ use crate::cdc::trail::{Content, Definitions, FileHeader, Record, Records, Sourc
 use crate::cdc::{Cell, Table, TrailOffset, defgen};
 use crate::config::{self, Findings};
 use crate::java::Charset;
-use crate::text::{counted, printable};
+use crate::text::{counted, printable, printable_json};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -83,7 +83,9 @@ pub fn run(Command::Dump(dump): Command) -> anyhow::Result<ExitCode> {
         writeln!(
             out,
             "{}",
-            serde_json::to_string(&Field::Group(position.into_iter().chain(fields).collect()))?
+            printable_json(serde_json::to_string(&Field::Group(
+                position.into_iter().chain(fields).collect()
+            ))?)
         )
     };
     let (mut introduced, mut first_fault) = (None, None);

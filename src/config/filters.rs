@@ -8,6 +8,7 @@ use regex::{Captures, Regex};
 use super::syntax::Filtering;
 use super::{Checker, Findings, Properties, Settings, SystemProperties, Type, key, settings};
 use crate::java::Charset;
+use crate::secrets;
 
 pub const TYPES: &[Type<dyn Filter>] = &[
     Type {
@@ -95,15 +96,20 @@ impl Properties {
                 }
                 entry.filtering = Filtering::Done;
                 let answer = answers.entry(written.clone()).or_insert_with(|| filter.look_up(&reference[2]));
-                answer.clone().unwrap_or_else(|cause| {
-                    findings.warn(
-                        &entry.origin,
-                        format!("`{key}` keeps `{written}` as it stands, since {cause}"),
-                    );
-                    written
-                })
+                answer.clone().inspect(|answer| secrets::remember_with_parts(answer)).unwrap_or_else(
+                    |cause| {
+                        findings.warn(
+                            &entry.origin,
+                            format!("`{key}` keeps `{written}` as it stands, since {cause}"),
+                        );
+                        written
+                    },
+                )
             });
             entry.value = filled.into_owned();
+            if entry.filtering == Filtering::Done {
+                secrets::remember_in_urls(&entry.value);
+            }
         }
     }
 }

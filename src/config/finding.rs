@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::secrets;
 use crate::text::printable;
 
 /// A check failed, and the findings say why.
@@ -103,7 +104,7 @@ impl Findings {
     }
 
     fn add(&mut self, level: Level, origin: &Origin, message: impl fmt::Display, id: Option<ErrorId>) {
-        let message = printable(&message.to_string()).into_owned();
+        let message = printable(&secrets::mask(&message.to_string())).into_owned();
         self.found.insert(Finding { origin: origin.clone(), level, message }, id);
     }
 

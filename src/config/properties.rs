@@ -10,6 +10,7 @@ use super::substitute::Resolver;
 use super::syntax::{self, Entry};
 use super::{Checked, Findings, Invalid, Origin, Spec, SystemProperties};
 use crate::fault::FaultContext;
+use crate::secrets;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
@@ -81,6 +82,7 @@ impl Properties {
                 // As in Flume, an empty value removes the key, so that its default applies.
                 Ok(value) if trim(&value).is_empty() => {}
                 Ok(value) => {
+                    remember_secrets(key, &value);
                     let entry = Entry { value: trim(&value).to_owned(), ..entry.clone() };
                     properties.entries.insert(key.clone(), entry);
                 }
@@ -98,6 +100,7 @@ impl Properties {
         let origin = Origin::of(path);
         let entries = syntax::parse(&origin.file, &bytes, findings).into_iter();
         let trimmed = entries.map(|(key, entry)| {
+            remember_secrets(trim(&key), &entry.value);
             (trim(&key).to_owned(), Entry { value: trim(&entry.value).to_owned(), ..entry })
         });
         Ok(Self { entries: trimmed.collect(), origin, ..Self::default() })
@@ -175,6 +178,16 @@ fn accept(read: io::Result<Vec<u8>>, origin: &Origin, findings: &mut Findings) -
         Err(fault) => findings.error(origin, fault),
     };
     None
+}
+
+/// This goes by the key's name, so it covers keys that no component reads, and comes before any finding.
+fn remember_secrets(key: &str, value: &str) {
+    const ENDINGS: [&str; 6] = ["password", "passwd", "secret", "secretkey", "accesskey", "token"];
+    let name = key.to_ascii_lowercase().replace(['.', '-', '_'], "");
+    if ENDINGS.iter().any(|ending| name.ends_with(ending)) {
+        secrets::remember(value);
+    }
+    secrets::remember_in_urls(value);
 }
 
 /// Java's `trim`, which takes control characters too.

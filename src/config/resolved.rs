@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::SystemProperties;
+use crate::secrets::MASK;
 use crate::text::excerpt;
-
-pub(super) const MASK: &str = "********";
 
 /// All that a component's plan was made from. Components that resolve alike behave alike.
 #[derive(Clone, Default, PartialEq, Eq)]

@@ -7,12 +7,12 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::resolved::MASK;
 use super::syntax::{Entry, Filtering};
 use super::{
     Checked, Findings, Invalid, Origin, Properties, Resolved, Resource, Spec, SystemProperties, Value,
     nearest,
 };
+use crate::secrets::{self, MASK};
 use crate::text::excerpt;
 
 /// What the components of one agent share while they are checked.
@@ -259,7 +259,8 @@ impl<'a> Section<'a> {
     pub fn masked_entries(&self) -> BTreeMap<String, String> {
         let shown = |(key, value): (String, String)| {
             self.spec_of(&key)?;
-            let value = if self.is_secret(&key) { MASK.to_owned() } else { value };
+            let value =
+                if self.is_secret(&key) { MASK.to_owned() } else { secrets::mask(&value).into_owned() };
             Some((key, value))
         };
         self.entries().into_iter().filter_map(shown).chain(self.shown_parts.clone()).collect()

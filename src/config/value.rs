@@ -132,6 +132,26 @@ impl Value for Names {
     }
 }
 
+/// Text that may have a secret in it, and so is not shown as a setting. Unlike a [`Secret`], it is not
+/// masked elsewhere, since it may just as well be a word such as `all`.
+#[derive(Clone)]
+pub struct Hidden(pub String);
+
+impl fmt::Debug for Hidden {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Hidden(..)")
+    }
+}
+
+impl Value for Hidden {
+    const SECRET: bool = true;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        Ok(Self(text.to_owned()))
+    }
+}
+
+/// A password or a key. From the moment that one is made, its value is masked in all that flumen shows.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Secret(String);
 
@@ -143,6 +163,7 @@ impl Secret {
 
 impl From<String> for Secret {
     fn from(text: String) -> Self {
+        crate::secrets::remember(&text);
         Self(text)
     }
 }
@@ -157,7 +178,7 @@ impl Value for Secret {
     const SECRET: bool = true;
 
     fn parse(text: &str) -> Result<Self, String> {
-        Ok(Self(text.to_owned()))
+        Ok(text.to_owned().into())
     }
 }
 

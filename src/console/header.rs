@@ -38,7 +38,11 @@ pub fn lines(scene: &Scene, width: usize) -> Vec<Text> {
 }
 
 pub fn cause(scene: &Scene, diagnosis: &Diagnosis, width: usize) -> Vec<Text> {
-    wrap(line(format!("! {}", diagnosis.cause), scene.theme.grade(diagnosis.health.grade()).bold()), width, 2)
+    wrap(
+        line(format!("! {}", diagnosis.in_detail()), scene.theme.grade(diagnosis.health.grade()).bold()),
+        width,
+        2,
+    )
 }
 
 fn next_step(scene: &Scene, worst: &Diagnosis, others: usize, width: usize) -> Vec<Text> {

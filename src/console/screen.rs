@@ -108,9 +108,10 @@ fn status_line(Scene { view, snapshot, theme }: &Scene, width: usize) -> Vec<Tex
             let text = "This is a demo, with real components.";
             line(with_hint(text, Action::Lab, "breaks things on purpose."), theme.second)
         }
-        (_, Some((name, last))) => {
-            line(format!("last fault {} {name} {}", snapshot.clock(last.last_seen), last.fault), theme.dim)
-        }
+        (_, Some((name, last))) => line(
+            format!("last fault {} {name} {}", snapshot.clock(last.last_seen), last.fault.in_detail()),
+            theme.dim,
+        ),
         (_, None) => line("no fault so far", theme.dim),
     };
     vec![status_line]

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::java::double_to_string;
 use crate::status::{ChannelStatus, Counters, Reading, Snapshot};
+use crate::text::printable_json;
 
 type Entry = BTreeMap<&'static str, String>;
 
@@ -31,7 +32,7 @@ pub fn render(snapshot: &Snapshot) -> String {
         let first = &hosts[0].reading;
         entries.insert(format!("SINK.{}", sink_name(first)), entry("SINK", first, totals));
     }
-    serde_json::json!(entries).to_string()
+    printable_json(serde_json::json!(entries))
 }
 
 fn entry(kind: &str, reading: &Reading, counts: impl IntoIterator<Item = (&'static str, u64)>) -> Entry {

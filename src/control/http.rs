@@ -14,6 +14,7 @@ use crate::fault::FaultContext;
 use crate::retry::Backoff;
 use crate::server::{self, HttpOptions, Limit, Response, response};
 use crate::status::{Grade, Link};
+use crate::text::printable_json;
 
 const CONNECTIONS: Limit = Limit::Queue(64);
 /// For the one request of a connection and its answer, so that clients which stop reading cannot hold every place.
@@ -63,10 +64,10 @@ async fn respond(request: Request<Incoming>, mut link: Link) -> io::Result<Respo
             ok("text/plain; version=0.0.4; charset=utf-8", prometheus::render(&*link.fresh().await))
         }
         "/health" => {
-            let verdict = &link.fresh().await.verdict;
+            let verdict = link.fresh().await.verdict.without_details();
             let is_bad = verdict.health.grade() == Grade::Bad;
             let status = if is_bad { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK };
-            response(status, "application/json", serde_json::json!(verdict).to_string())
+            response(status, "application/json", printable_json(serde_json::json!(verdict)))
         }
         "/" => ok("text/html;charset=utf-8", "The metrics are <a href=\"./metrics\">here</a>.\n".into()),
         _ => response(StatusCode::NOT_FOUND, "text/plain", "Try /metrics, /prometheus or /health.\n"),

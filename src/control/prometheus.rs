@@ -1,6 +1,7 @@
 //! A snapshot in Prometheus's text format. A figure that is unknown has no sample.
 
 use crate::status::{ChannelStatus, Counters, Health, Latency, Phase, Reading, Snapshot};
+use crate::text::printable;
 
 /// A name that ends in `_total` is a counter, and any other a gauge.
 type Column<T> = (&'static str, &'static str, fn(&T) -> u64);
@@ -87,7 +88,9 @@ impl Page {
 
 /// With the comma that goes before it.
 fn label(name: &str, value: &str) -> String {
-    format!(",{name}=\"{}\"", value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
+    // The format has escapes only for these three characters, so those of others become part of the value.
+    let lines = value.split('\n').map(|line| printable(line).replace('\\', r"\\").replace('"', "\\\""));
+    format!(",{name}=\"{}\"", Vec::from_iter(lines).join(r"\n"))
 }
 
 pub fn render(snapshot: &Snapshot) -> String {

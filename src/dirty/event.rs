@@ -8,7 +8,9 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{Event, Headers};
+use crate::fault::Reason;
 use crate::format::JsonEvent;
+use crate::secrets;
 use crate::status::Probe;
 
 const VERSION: u32 = 1;
@@ -18,7 +20,11 @@ pub struct DirtyEvent {
     version: u32,
     pub(super) time: Timestamp,
     pub(super) component: String,
+    /// In detail.
     pub(super) reason: String,
+    /// What the log and the verdict say in its place, if it quotes the event. It is not stored.
+    #[serde(skip)]
+    public_reason: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) field: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -28,12 +34,14 @@ pub struct DirtyEvent {
 }
 
 impl DirtyEvent {
-    pub fn new(component: &Probe, event: Event, reason: String) -> Self {
+    pub fn new(component: &Probe, event: Event, reason: impl Into<Reason>) -> Self {
+        let reason = reason.into();
         Self {
             version: VERSION,
             time: Timestamp::now(),
             component: component.name().to_owned(),
-            reason,
+            reason: secrets::mask(reason.in_detail()).into_owned(),
+            public_reason: reason.has_detail().then(|| reason.to_string()),
             field: None,
             value: None,
             event: event.into(),
@@ -47,6 +55,10 @@ impl DirtyEvent {
 
     pub fn component(&self) -> &str {
         &self.component
+    }
+
+    pub(super) fn public_reason(&self) -> &str {
+        self.public_reason.as_ref().unwrap_or(&self.reason)
     }
 
     /// The headers and the body as they were.

@@ -48,14 +48,15 @@ impl DirtyLog {
 
     /// Appends and syncs all of the events or none, and counts them on the component's probe.
     pub async fn keep(self: &Arc<Self>, component: &Probe, events: Vec<DirtyEvent>) -> Result<(), Fault> {
-        let Some(reason) = events.last().map(|event| event.reason.clone()) else { return Ok(()) };
+        let Some(reason) = events.last().map(|event| event.public_reason().to_owned()) else { return Ok(()) };
         let log = self.clone();
         let count = events.len() as u64;
         let kept =
             blocking(move || log.append(&events)).await.context("write the dirty log", self.path.display());
-        if let Err(mut fault) = kept {
-            fault.cause += &format!("; it was to keep this: {reason}");
-            return Err(fault);
+        if let Err(fault) = kept {
+            return Err(
+                fault.map_cause(|cause| cause.map(|cause| format!("{cause}; it was to keep this: {reason}")))
+            );
         }
         component.dirtied(count, &reason);
         Ok(())
@@ -110,7 +111,7 @@ mod tests {
 
     fn dirty(body: &[u8]) -> DirtyEvent {
         let event = Event { headers: &Headers::from_iter([("host", "web1")]), body };
-        let mut dirty = DirtyEvent::new(&probe(Kind::Sink), event, "too long".into());
+        let mut dirty = DirtyEvent::new(&probe(Kind::Sink), event, "too long");
         dirty.time = Timestamp::UNIX_EPOCH;
         dirty
     }

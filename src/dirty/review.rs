@@ -135,7 +135,7 @@ mod tests {
 
     fn append(log: &DirtyLog, body: &str, reason: &str) {
         let event = Event { headers: &Headers::default(), body: body.as_bytes() };
-        log.append(&[DirtyEvent::new(&probe(Kind::Sink), event, reason.into())]).unwrap();
+        log.append(&[DirtyEvent::new(&probe(Kind::Sink), event, reason)]).unwrap();
     }
 
     #[test]

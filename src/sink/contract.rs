@@ -336,7 +336,7 @@ fn an_event_that_is_at_fault_is_rejected_with_a_reason_and_its_neighbours_are_de
         let outcome = settled(sink.deliver(batch), &mut *sink).await;
         assert!(outcome.retry.is_none(), "{outcome:?}");
         assert!(
-            matches!(&outcome.rejected[..], [one] if one.index == 1 && !one.reason.is_empty()),
+            matches!(&outcome.rejected[..], [one] if one.index == 1 && !one.reason.as_str().is_empty()),
             "{outcome:?}"
         );
         assert_delivered(sink.deliver(numbered([2])), &mut *sink).await;

@@ -13,9 +13,8 @@ use super::{Deadlines, Outcome, Rejection, Sink, SinkContext, SinkPlan};
 use crate::channel::BatchLimits;
 use crate::config::{Checked, Family, Millis, NoEffect, Section, Settings, Type, Value, key, settings};
 use crate::event::Batch;
-use crate::fault::{Fault, FaultContext, FaultKind};
+use crate::fault::{Fault, FaultContext, FaultKind, Reason};
 use crate::status::{Phase, Probe};
-use crate::text::excerpt;
 use crate::wire::http::{Client, Url};
 use crate::wire::tls::Tls;
 
@@ -161,7 +160,7 @@ impl Sink for HttpSink {
 
 impl Http {
     /// Gives the reason if the event is refused for good.
-    async fn post(&self, client: &Client, body: Bytes) -> Result<Option<String>, Fault> {
+    async fn post(&self, client: &Client, body: Bytes) -> Result<Option<Reason>, Fault> {
         let headers =
             HeaderMap::from_iter([(CONTENT_TYPE, self.content_type.clone()), (ACCEPT, self.accept.clone())]);
         let reply = client.send(Method::POST, &self.url.path, headers, body, self.request_timeout.0).await;
@@ -170,16 +169,14 @@ impl Http {
         let rule = |Family(rules): &Family<bool>| {
             rules.get(status.as_str()).or_else(|| rules.get(&format!("{}XX", status.as_u16() / 100))).copied()
         };
-        let answer = || {
-            let said = excerpt(String::from_utf8_lossy(reply.body()).trim());
-            format!("it answered {status}{}{said}", if said.is_empty() { "" } else { ": " })
-        };
+        let answer =
+            || Reason::quoting(format!("it answered {status}"), &String::from_utf8_lossy(reply.body()));
         if rule(&self.retries).unwrap_or(self.retries_by_default && !status.is_success()) {
             let is_full = matches!(status, StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS);
             let kind = if is_full { FaultKind::PeerFull } else { FaultKind::Other };
-            return Err(Fault::new("post to", &self.url, answer()).of_kind(kind));
+            return Err(Fault::because("post to", &self.url, answer()).of_kind(kind));
         }
         let is_delivered = status.is_success() || rule(&self.successes).unwrap_or(self.succeeds_by_default);
-        Ok((!is_delivered).then(|| format!("{} refused it: {}", self.url, answer())))
+        Ok((!is_delivered).then(|| answer().map(|answer| format!("{} refused it: {answer}", self.url))))
     }
 }

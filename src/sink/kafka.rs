@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use super::{Deadlines, Outcome, Rejection, Sink, SinkContext, SinkPlan, count_connection};
 use crate::channel::BatchLimits;
 use crate::config::{
-    BatchSize, Checked, Family, Secret, Section, Settings, Type, Value, key, nested, settings,
+    BatchSize, Checked, Family, Hidden, Section, Settings, Type, Value, key, nested, settings,
 };
 use crate::event::Batch;
 use crate::fault::Fault;
@@ -54,7 +54,7 @@ settings! {
         /// How many replicas must have a record: `0`, `1` or `all`. It is `1` unless idempotence is on.
         acks: Option<String> = key("kafka.producer.acks").also(&["requiredAcks"]),
         /// Properties of Java's producer, which are [translated](kafka.md#client-properties).
-        _producer: Family<Secret> = key("kafka.producer.*"),
+        _producer: Family<Hidden> = key("kafka.producer.*"),
     }
 }
 

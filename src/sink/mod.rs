@@ -34,7 +34,7 @@ pub use types::TYPES;
 
 use crate::channel::BatchLimits;
 use crate::event::Batch;
-use crate::fault::Fault;
+use crate::fault::{Fault, Reason};
 use crate::status::Probe;
 
 /// What checking a sink's settings yields.
@@ -141,7 +141,7 @@ impl Outcome {
 #[derive(Debug, Default)]
 pub struct Rejection {
     pub index: usize,
-    pub reason: String,
+    pub reason: Reason,
     /// The column or field that is at fault, if one is.
     pub field: Option<String>,
     /// What that field holds.
@@ -149,8 +149,8 @@ pub struct Rejection {
 }
 
 impl Rejection {
-    pub fn new(index: usize, reason: String) -> Self {
-        Self { index, reason, field: None, value: None }
+    pub fn new(index: usize, reason: impl Into<Reason>) -> Self {
+        Self { index, reason: reason.into(), field: None, value: None }
     }
 }
 

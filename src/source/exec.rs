@@ -15,12 +15,13 @@ use super::{Context, Source};
 use crate::config::{BatchSize, Checked, Count, Millis, NoEffect, Section, Settings, Type, key, settings};
 use crate::dirty::DirtyEvent;
 use crate::event::{BatchBuilder, Event, Headers};
-use crate::fault::{Fault, FaultContext};
+use crate::fault::{Fault, FaultContext, Reason};
 use crate::format::{Line, LineSplitter};
 use crate::java::Charset;
 use crate::program::ProcessGroup;
+use crate::secrets;
 use crate::status::Phase;
-use crate::text::{self, excerpt, printable};
+use crate::text::{self, printable};
 
 pub const TYPE: Type<dyn Source> = Type {
     name: "exec",
@@ -139,7 +140,14 @@ impl Exec {
         if status.success() {
             return Ok(None);
         }
-        Ok(Some(Fault::new("run", self.target(), describe_failure(status, &last_error))))
+        let cause = Reason::quoting(describe_ending(status), &last_error);
+        // The complaint of a command that has given events may quote one.
+        let has_events = context.probe.read().counters.received > 0;
+        Ok(Some(Fault::because(
+            "run",
+            self.target(),
+            if has_events { cause } else { cause.in_detail().into() },
+        )))
     }
 
     async fn read_output(&self, mut stdout: impl AsyncRead + Unpin, context: &Context) -> io::Result<()> {
@@ -192,6 +200,7 @@ impl Exec {
         context: &Context,
         last: &mut String,
     ) -> io::Result<()> {
+        let arguments = secrets::of_command(&self.command);
         let mut lines = LineSplitter::at_any_end(4096);
         let mut buffer = vec![0; 4096];
         loop {
@@ -199,6 +208,7 @@ impl Exec {
             lines.feed(&buffer[..length]);
             while let Some(Line::Whole(line) | Line::Overlong(line)) = lines.next_line() {
                 let text = self.charset.decode_lossy(line);
+                let text = arguments.mask(&text);
                 if self.log_stderr {
                     tracing::info!("{} standard error: {}", context.probe, printable(&text));
                 }
@@ -213,10 +223,9 @@ impl Exec {
     }
 }
 
-fn describe_failure(status: ExitStatus, last_error: &str) -> String {
-    let ending = match status.code() {
+fn describe_ending(status: ExitStatus) -> String {
+    match status.code() {
         Some(code) => format!("it exited with status {code}"),
         None => format!("it was ended by {status}"),
-    };
-    if last_error.is_empty() { ending } else { format!("{ending}: {}", excerpt(last_error)) }
+    }
 }

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::{Context, Source};
 use crate::config::{
-    BatchSize, Checked, Family, NoEffect, Secret, Section, Settings, Type, Value, key, nested, settings,
+    BatchSize, Checked, Family, Hidden, NoEffect, Section, Settings, Type, Value, key, nested, settings,
 };
 use crate::fault::Fault;
 use crate::java::Regex;
@@ -43,7 +43,7 @@ settings! {
         /// `header.NAME = KEY` copies the record's header KEY to the event's header NAME.
         headers: Family<String> = key("header.*"),
         /// Properties of Java's consumer, which are [translated](kafka.md#client-properties).
-        _consumer: Family<Secret> = key("kafka.consumer.*"),
+        _consumer: Family<Hidden> = key("kafka.consumer.*"),
         /// What has been fetched is put at once.
         _duration: NoEffect = key("batchDurationMillis"),
         /// The broker answers as soon as it has a record.

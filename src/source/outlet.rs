@@ -250,7 +250,7 @@ mod tests {
             let rejected = batch.iter().filter(|event| event.body == b"13");
             Ok(Intercepted {
                 passed: numbered(passed.map(|number| number + 100)),
-                rejected: rejected.map(|event| DirtyEvent::new(source, event, "unlucky".into())).collect(),
+                rejected: rejected.map(|event| DirtyEvent::new(source, event, "unlucky")).collect(),
             })
         }
 

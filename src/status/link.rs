@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
-use super::{Command, Reply, Snapshot};
+use super::{Answer, Command, Reply, Snapshot};
+use crate::secrets;
 
 pub struct Request {
     pub command: Command,
@@ -66,7 +67,7 @@ impl Link {
         if is_action {
             self.refresh.notify_one();
         }
-        reply
+        reply.map(Answer::masked).map_err(|refusal| secrets::mask(&refusal).into_owned())
     }
 
     /// While this is held, a changed configuration waits for the operator instead of applying itself.

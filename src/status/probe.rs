@@ -16,6 +16,7 @@ use super::folded_log::FoldedLog;
 use super::tap::Tap;
 use super::{Counters, FaultRecord, Grade, Kind, Moment, Phase, Reading, TableCounts, Timeline};
 use crate::fault::Fault;
+use crate::secrets;
 use crate::text::counted;
 
 /// A source may have a fault for each of thousands of files; a screen has room for a few.
@@ -98,7 +99,7 @@ impl Probe {
 
     pub fn describe(&self, target: String, settings: Arc<BTreeMap<String, String>>) {
         let reading = &mut self.state.lock().reading;
-        reading.target = target;
+        reading.target = secrets::mask(&target).into_owned();
         reading.settings = settings;
     }
 
@@ -203,6 +204,7 @@ impl Probe {
 
     /// Records a fault that is over as soon as it has happened, such as a peer's bad frame.
     pub fn incident(&self, fault: Fault) {
+        let fault = fault.masked();
         let message = fault.to_string();
         let now = Timestamp::now();
         let mut state = self.state.lock();
@@ -227,7 +229,7 @@ impl Probe {
         let mut state = self.state.lock();
         state.reading.counters.dirty += count;
         let component = self.name.clone();
-        let text = reason.to_owned();
+        let text = secrets::mask(reason).into_owned();
         state.reading.last_dirty = Some(Moment { at: Timestamp::now(), component, text, count, grade: None });
         drop(state);
         self.warn(&format!("put {} in the dirty log: {reason}", counted(count, "event")));
@@ -268,6 +270,7 @@ impl FaultHandle {
     /// Shows the fault until it is cleared. If one stands already, this counts as a repeat of it.
     pub fn raise(&self, fault: Fault) {
         let Some(probe) = self.probe.upgrade() else { return };
+        let fault = fault.masked();
         let message = fault.to_string();
         let now = Timestamp::now();
         let mut record = FaultRecord { fault, since: now, last_seen: now, count: 1 };

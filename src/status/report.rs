@@ -1,20 +1,23 @@
 //! A snapshot as plain text: the summary that `ctl status` prints, and the incident report.
 //!
-//! Neither holds a secret or an event, so that they can be pasted into a ticket.
+//! A report holds no secret and no part of an event, so that it can be pasted into a ticket.
 
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use super::{ChannelStatus, EventAccounts, Kind, LogLine, Reading, Snapshot};
+use super::{ChannelStatus, EventAccounts, Kind, LogLine, Reading, Snapshot, Verdict};
 use crate::fault::FaultContext;
 use crate::text::{self, printable};
 
 const LOG_LINES: usize = 100;
 
 pub fn summary(snapshot: &Snapshot) -> Vec<String> {
-    let verdict = &snapshot.verdict;
+    summary_with(snapshot, &snapshot.verdict)
+}
+
+fn summary_with(snapshot: &Snapshot, verdict: &Verdict) -> Vec<String> {
     let totals = snapshot.totals();
     let mut lines = vec![format!(
         "{} {} {}  in {}  out {}  lost {}  dirty {}",
@@ -27,7 +30,7 @@ pub fn summary(snapshot: &Snapshot) -> Vec<String> {
         or_unknown(snapshot.dirty.events, |events| events.to_string()),
     )];
     for diagnosis in &verdict.diagnoses {
-        lines.extend([format!("! {}", diagnosis.cause), format!("  {}", diagnosis.next_step)]);
+        lines.extend([format!("! {}", diagnosis.in_detail()), format!("  {}", diagnosis.next_step)]);
     }
     if snapshot.plan.change_pending {
         lines.push("The configuration has changed; the reload is pending.".into());
@@ -59,7 +62,7 @@ pub fn incident(snapshot: &Snapshot, log: &[LogLine]) -> String {
         lines.extend([String::new(), format!("== {title}")]);
         lines.extend(body);
     };
-    section("Verdict", summary(snapshot));
+    section("Verdict", summary_with(snapshot, &snapshot.verdict.without_details()));
     section("Books", snapshot.channels.iter().map(equation).collect());
     let faults = snapshot.readings().filter_map(|reading| {
         let last = reading.last_fault.as_ref()?;

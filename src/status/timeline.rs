@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Grade;
+use crate::secrets;
 
 const LENGTH: usize = 200;
 /// A repeat is folded across this many moments, so that a few that take turns do not fill the timeline.
@@ -39,6 +40,7 @@ impl Timeline {
     }
 
     pub fn record_graded(&self, component: &str, text: &str, grade: Option<Grade>) {
+        let text = &*secrets::mask(text);
         let mut moments = self.0.lock();
         let mut near = moments.len().saturating_sub(FOLD_REACH)..moments.len();
         let earlier =

@@ -60,9 +60,8 @@ fn a_stall_shows_the_row_in_the_verdict_and_a_reload_ends_it() {
         flow(TAIL, MEMORY, &hub.component(&format!("{ROWS};datahub.dirtyDataContinue={continues}")))
     };
     let agent = scratch.agent("a", &configuration(false));
-    let is_verdict =
-        |line: &str| line.contains(" a1 ") && line.contains("`x` is not a whole number, in the row `x,b`");
-    wait_until("the verdict", || agent.log().lines().any(is_verdict));
+    let cause = "`x` is not a whole number, in the row `x,b`";
+    wait_until("the verdict", || scratch.run("ctl status").1.contains(cause));
     assert_eq!(
         (hub.run("read").lines().count(), scratch.read("DataHub-Flume-dirty-file")),
         (1, String::new())

@@ -45,7 +45,7 @@ fn multiplexing_follows_the_header_and_reports_the_first_event_that_goes_nowhere
     scratch.expect_output("north\nsouth\n");
     scratch.expect_output_in("two", "south\n");
     let log = agent.stop();
-    assert!(log.contains("matches no mapping: its header `site` is `east`") && !log.contains("`North`"));
+    assert!(log.contains("matches no mapping: its header `site` has another value") && !log.contains("east"));
 }
 
 #[test]

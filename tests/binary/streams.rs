@@ -34,11 +34,13 @@ fn a_command_that_fails_is_a_fault_with_its_status_and_last_words() {
         "restart=true;restartThrottle=10",
         ROLL,
     );
-    agent.expect_log("source r1 cannot run /bin/sh: it exited with status 3: no such log");
+    agent.expect_log("source r1 cannot run /bin/sh: it exited with status 3");
+    // They may quote one of its events, so they are for the owner.
+    wait_until("ctl has them", || scratch.run("ctl status").1.contains("status 3: no such log"));
     agent.expect_metric("SINK.k1", "EventDrainSuccessCount", 3);
     let log = agent.stop();
     assert_eq!(log.matches("ERROR").count(), 1, "a repeating fault is one line");
-    assert!(log.contains("no such log (repeated "), "and then a count");
+    assert!(log.contains("status 3 (repeated "), "and then a count");
 }
 
 #[test]

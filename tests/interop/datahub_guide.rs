@@ -101,7 +101,7 @@ fn regex_rows_with_their_list_numbers_say_where_the_pattern_begins() {
     let (example, scratch) = (Example::new(2), Scratch::new());
     let (hub, rows) = (example.hub(&scratch), example.rows().join("\n") + "\n");
     scratch.write("in/test.csv", &rows);
-    example.start(&scratch, &hub).expect_log("begins to match at character 5, after `12. `");
+    example.start(&scratch, &hub).expect_log("begins to match at character 5");
 }
 
 #[test]

@@ -384,7 +384,7 @@ impl SinkRunner {
         let kept = self.keep_dirty(batch, rejected).await;
         for one in rejected {
             fates[one.index] = kept.is_ok().then_some(Fate::Dirty);
-            lease.note_rejection(one.index, &one.reason);
+            lease.note_rejection(one.index, one.reason.as_str());
         }
 
         // Given back together at the end, so that another sink cannot be served a later part first.

@@ -114,7 +114,7 @@ fn fault() -> Fault {
 }
 
 fn rejecting(index: usize) -> Outcome {
-    Outcome { rejected: vec![Rejection::new(index, "no good".into())], ..Outcome::default() }
+    Outcome { rejected: vec![Rejection::new(index, "no good")], ..Outcome::default() }
 }
 
 fn written(reply: oneshot::Sender<Outcome>, outcome: Outcome) -> Durable {

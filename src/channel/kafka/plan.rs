@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::config::{Checked, Family, NoEffect, Secret, Section, key, nested, settings};
+use crate::config::{Checked, Family, Hidden, NoEffect, Section, key, nested, settings};
 use crate::kafka_consumer::{Subscription, Topics};
 use crate::wire::kafka::{
     Brokers, ClientSettings, Decoder, Encoder, Group, Partitioning, Role, TopicName, TopicRule,
@@ -26,9 +26,9 @@ settings! {
         /// How many replicas must have a record before its put is acknowledged: `0`, `1` or `all`.
         acks: String = key("kafka.producer.acks").default("all"),
         /// Properties of Java's producer, which are [translated](kafka.md#client-properties).
-        _producer: Family<Secret> = key("kafka.producer.*"),
+        _producer: Family<Hidden> = key("kafka.producer.*"),
         /// The same for its consumer.
-        _consumer: Family<Secret> = key("kafka.consumer.*"),
+        _consumer: Family<Hidden> = key("kafka.consumer.*"),
         /// A sink is woken as soon as there is a record.
         _poll_timeout: NoEffect = key("kafka.pollTimeout").also(&["pollTimeout"]),
         /// The topic's retention is the only limit.

@@ -12,7 +12,7 @@ use self::session::{Failure, Output, Session};
 use self::verbs::Verb;
 use super::locate::{self, AgentSelection};
 use super::print_error;
-use crate::text::printable;
+use crate::text::{printable, printable_json};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -46,9 +46,7 @@ pub fn run(Arguments { verb, which, json }: Arguments) -> anyhow::Result<ExitCod
     });
     let mut stdout = io::stdout().lock();
     let printed = if json {
-        // JSON leaves the second range of control characters as it is, and terminals obey those too.
-        let escape = |c: char| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
-        writeln!(stdout, "{}", value.to_string().chars().map(escape).collect::<String>())
+        writeln!(stdout, "{}", printable_json(value))
     } else {
         lines.iter().try_for_each(|line| writeln!(stdout, "{}", printable(line.trim_end())))
     };

@@ -73,7 +73,7 @@ pub fn status_rows(scene: &Scene, row: &Row, width: usize) -> Vec<Text> {
     for record in records {
         let times = counted(record.count, "time");
         let since = snapshot.clock(record.since);
-        lines.push(line(format!("{what}: {} ({times} since {since})", record.fault), style));
+        lines.push(line(format!("{what}: {} ({times} since {since})", record.fault.in_detail()), style));
     }
     let Counters { files_closed, unstamped, .. } = &reading.counters;
     if !files_closed.is_empty() {

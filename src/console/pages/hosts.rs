@@ -45,9 +45,10 @@ pub fn draw_table(buffer: &mut Buffer, area: Rect, scene: &Scene, selected: Opti
             false => line(if is_resting { "out" } else { "standby" }, theme.dim),
         };
         let last_fault = match &sink.last_fault {
-            Some(record) => {
-                line(&record.fault.cause, if sink.faults.is_empty() { theme.dim } else { theme.bad })
-            }
+            Some(record) => line(
+                record.fault.cause_in_detail(),
+                if sink.faults.is_empty() { theme.dim } else { theme.bad },
+            ),
             None => line("none", theme.dim),
         };
         Some([

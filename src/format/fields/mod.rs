@@ -14,6 +14,7 @@ pub use json::{JsonFields, compact_json};
 pub use pattern::PatternFields;
 pub use settings::{FieldSettings, RowFormat};
 
+use crate::fault::Reason;
 use crate::java::{Charset, OnBadBytes};
 
 #[derive(Clone, Debug)]
@@ -25,11 +26,11 @@ pub enum FieldParser {
 
 impl FieldParser {
     /// Gives as many fields as the parser was made for, or why the row does not have them.
-    pub fn parse<'a>(&self, row: &'a str) -> Result<Vec<Field<'a>>, String> {
+    pub fn parse<'a>(&self, row: &'a str) -> Result<Vec<Field<'a>>, Reason> {
         match self {
-            Self::Delimited(parser) => parser.parse(row),
+            Self::Delimited(parser) => Ok(parser.parse(row)?),
             Self::Pattern(parser) => parser.parse(row),
-            Self::Json(parser) => parser.parse(row),
+            Self::Json(parser) => Ok(parser.parse(row)?),
         }
     }
 
@@ -37,6 +38,11 @@ impl FieldParser {
     pub fn misses_quotes(&self, row: &str) -> bool {
         matches!(self, Self::Delimited(parser) if parser.misses_quotes(row))
     }
+}
+
+/// For a row of which [`FieldParser::misses_quotes`] holds.
+pub fn with_hint_of_quotes(reason: Reason) -> Reason {
+    reason.map(|reason| format!("{reason}; the row has quoted fields, which need serializer.quoted = true"))
 }
 
 /// The text of a body, without a byte order mark, and without the line end that a FlowFile or Windows leaves.

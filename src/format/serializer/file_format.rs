@@ -1,7 +1,7 @@
 //! The formats that settings can name, and the serializer that each has for a file.
 
 use super::{Avro, Compressed, Serializer, Text};
-use crate::config::Secret;
+use crate::config::Hidden;
 use crate::event::Headers;
 use crate::format::avro::Container;
 use crate::format::{Codec, SequenceFile, ValueClass};
@@ -23,7 +23,7 @@ pub enum Datum {
     Event,
     /// The body, which is encoded already, by a schema that the event or else this URL names.
     Body {
-        schema_url: Option<Secret>,
+        schema_url: Option<Hidden>,
     },
 }
 
@@ -59,7 +59,7 @@ impl FileFormat {
         };
         (headers.get(SCHEMA_URL_HEADER).map(SchemaSource::UrlInHeader))
             .or_else(|| headers.get(SCHEMA_LITERAL_HEADER).map(SchemaSource::Literal))
-            .or_else(|| schema_url.as_ref().map(|url| SchemaSource::UrlInSettings(url.expose())))
+            .or_else(|| schema_url.as_ref().map(|url| SchemaSource::UrlInSettings(url.0.as_str())))
             .map(Some)
             .ok_or(
                 "no schema: there is no flume.avro.schema.url or .literal header, and no schemaURL setting",

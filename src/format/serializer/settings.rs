@@ -4,7 +4,7 @@ use apache_avro::Codec;
 
 use super::Text;
 use super::file_format::{Datum, FileFormat};
-use crate::config::{Checked, Count, Secret, Section, Value, choice, key, settings};
+use crate::config::{Checked, Count, Hidden, Section, Value, choice, key, settings};
 use crate::text::excerpt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +35,7 @@ macro_rules! serializer_settings {
                 /// Bytes at which an Avro block ends. It also ends with each write.
                 block_bytes: Count<{ 1 << 30 }> = key(concat!($key, ".syncIntervalBytes")).default("2048000"),
                 /// The schema of Avro bodies whose headers name none.
-                schema_url: Option<Secret> = key(concat!($key, ".schemaURL")),
+                schema_url: Option<Hidden> = key(concat!($key, ".schemaURL")),
             }
         }
 

@@ -8,7 +8,7 @@ use super::mapping::RecordMapping;
 use super::metrics::PluginMetrics;
 use super::topic::{FailedAttempt, Topic};
 use crate::event::Batch;
-use crate::fault::Fault;
+use crate::fault::{Fault, Reason};
 use crate::sink::{Outcome, Rejection};
 use crate::text;
 use crate::wire::datahub::{
@@ -166,7 +166,8 @@ impl<'a> Delivery<'a> {
             if self.topic.route().await?.0 == *mapping {
                 self.topic.is_stalled = !self.topic.plan.settings.skips_dirty;
                 for (index, refusal) in &malformed {
-                    self.reject(Rejection::new(*index, format!("DataHub refused it: {refusal}")))?;
+                    let reason = refusal.reason().map(|reason| format!("DataHub refused it: {reason}"));
+                    self.reject(Rejection::new(*index, reason))?;
                 }
                 self.pending
                     .retain(|index| malformed.binary_search_by_key(index, |(index, _)| *index).is_err());
@@ -196,10 +197,9 @@ impl<'a> Delivery<'a> {
             return Ok(());
         }
         let row = text::excerpt(&String::from_utf8_lossy(self.bodies[rejection.index]));
-        let cause = format!(
-            "{}, in the row `{row}`; datahub.dirtyDataContinue = true would set it aside",
-            rejection.reason
-        );
+        let detail = format!("{}, in the row `{row}`", rejection.reason.in_detail());
+        let cause = Reason::with_detail(rejection.reason.to_string(), detail)
+            .map(|cause| format!("{cause}; datahub.dirtyDataContinue = true would set it aside"));
         Err(FailedAttempt { fault: self.topic.fault(cause), is_lasting: true })
     }
 }

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use super::plan::Plan;
 use crate::config::nearest;
-use crate::format::fields::{Field, row_text, unquote_setting};
+use crate::fault::Reason;
+use crate::format::fields::{Field, row_text, unquote_setting, with_hint_of_quotes};
 use crate::sink::Rejection;
 use crate::text::excerpt;
 use crate::wire::datahub::{Column, ColumnType, Record, RowBuilder, Schema};
@@ -66,8 +67,8 @@ impl RecordMapping {
             row.push(Some(body));
             return Ok(row.finish());
         };
-        let of_row = |reason| Rejection::new(0, reason);
-        let text = row_text(body, plan.settings.fields.charset).map_err(of_row)?;
+        let of_row = |reason: Reason| Rejection::new(0, reason);
+        let text = row_text(body, plan.settings.fields.charset).map_err(|reason| of_row(reason.into()))?;
         let null_word = unquote_setting(&plan.settings.null_value);
         let written = parser.parse(&text).map_err(of_row).and_then(|fields| {
             columns.iter().zip(&self.fields).try_for_each(|(column, place)| {
@@ -78,7 +79,7 @@ impl RecordMapping {
         let record = row.finish();
         written.map(|()| record).map_err(|mut rejection| {
             if parser.misses_quotes(&text) {
-                rejection.reason += "; the row has quoted fields, which need serializer.quoted = true";
+                rejection.reason = with_hint_of_quotes(rejection.reason);
             }
             rejection
         })
@@ -93,16 +94,19 @@ fn value<'a>(column: &Column, field: &'a Field, null_word: &str) -> Result<Optio
             Some(text).filter(|text| !text.trim_ascii().eq_ignore_ascii_case(null_word))
         }
     };
-    let reject = |reason: String| Rejection {
+    let reject = |reason: Reason| Rejection {
         index: 0,
-        reason: format!("column {} ({}): {reason}", column.name, column.kind),
+        reason: reason.map(|reason| format!("column {} ({}): {reason}", column.name, column.kind)),
         field: Some(column.name.clone()),
         value: text.map(|text| text.chars().take(SHOWN_VALUE_CHARS).collect()),
     };
     match text {
         Some(text) => column.kind.accept(text).map(Some).map_err(|cause| match text.trim_ascii() {
-            "" => reject(format!("the value {cause}; datahub.nullValue = \"\" would make it null")),
-            _ => reject(format!("`{}` {cause}", excerpt(text))),
+            "" => reject(format!("the value {cause}; datahub.nullValue = \"\" would make it null").into()),
+            _ => reject(Reason::with_detail(
+                format!("the value {cause}"),
+                format!("`{}` {cause}", excerpt(text)),
+            )),
         }),
         None if column.required => Err(reject("it cannot be null".into())),
         None => Ok(None),

@@ -36,7 +36,7 @@ fn assert_delivered(outcome: Outcome) {
 
 fn kept(outcome: Outcome) -> (Vec<usize>, String) {
     let (ranges, fault) = outcome.retry.unwrap();
-    (ranges.into_iter().flatten().collect(), fault.cause)
+    (ranges.into_iter().flatten().collect(), fault.cause_in_detail().to_owned())
 }
 
 fn sorted_numbers(emulator: &Emulator) -> Vec<u64> {
@@ -102,7 +102,7 @@ async fn a_dirty_row_names_column_value_and_reason_and_the_others_go_on() {
     let said: Vec<_> = outcome
         .rejected
         .iter()
-        .map(|one| (one.index, &*one.reason, one.field.as_deref(), one.value.as_deref()))
+        .map(|one| (one.index, one.reason.in_detail(), one.field.as_deref(), one.value.as_deref()))
         .collect();
     let quotes =
         "the row has 3 fields, and not 2; the row has quoted fields, which need serializer.quoted = true";
@@ -201,7 +201,7 @@ async fn a_large_batch_is_cut_into_requests_and_a_record_too_large_for_one_is_di
         let outcome =
             deliver(&emulator, &format!("serializer=BLOB;datahub.enablePb={protobuf}"), &bodies).await;
         assert!(
-            matches!(&outcome.rejected[..], [one] if one.index == 1 && one.reason.contains("limit of 4000000"))
+            matches!(&outcome.rejected[..], [one] if one.index == 1 && one.reason.in_detail().contains("limit of 4000000"))
         );
         assert_eq!(Vec::from_iter(emulator.rows()[0].iter().map(String::len)), [2_200_000; 2]);
     }
@@ -257,7 +257,7 @@ async fn a_record_that_only_the_service_refuses_is_dirty_or_stalls_the_sink() {
     let rows = ["1", "NaN", "3"];
     let outcome = deliver(&emulator, NUMBERS, &rows).await;
     assert!(
-        matches!(&outcome.rejected[..], [one] if one.index == 1 && one.reason.starts_with("DataHub refused it"))
+        matches!(&outcome.rejected[..], [one] if one.index == 1 && one.reason.in_detail().starts_with("DataHub refused it"))
     );
     assert!(outcome.retry.is_none());
 

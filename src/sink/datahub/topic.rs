@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::mapping::RecordMapping;
 use super::plan::Plan;
-use crate::fault::Fault;
+use crate::fault::{Fault, Reason};
 use crate::sink::count_connection;
 use crate::status::Probe;
 use crate::wire::datahub::{Client, Error, ShardId, ShardIds};
@@ -90,8 +90,8 @@ impl Topic {
         Ok((mapping.clone(), shards[self.turn % shards.len()]))
     }
 
-    pub fn fault(&self, cause: impl std::fmt::Display) -> Fault {
-        Fault::new("write to", self.plan.settings.access.target(), cause)
+    pub fn fault(&self, cause: impl Into<Reason>) -> Fault {
+        Fault::because("write to", self.plan.settings.access.target(), cause.into())
     }
 
     pub fn failed_attempt(&self, error: &Error) -> FailedAttempt {

@@ -108,7 +108,7 @@ pub fn split<'a>(
 impl<'a> Router<'a, '_> {
     fn route(&mut self, headers: &'a Headers, last: Option<Route>) -> Result<Route<'a>, Rejection> {
         let format = &self.shared.plan.format;
-        let because = |reason: &str| Rejection::new(0, reason.to_owned());
+        let because = |reason: &str| Rejection::new(0, reason);
         let needs_stamp =
             format.writes_timestamps() || self.pattern.is_some_and(PathPattern::needs_timestamp_header);
         let stamp = if needs_stamp { time_of(headers) } else { Ok(None) };
@@ -132,7 +132,8 @@ impl<'a> Router<'a, '_> {
         // A series keeps the order of its events, so it never goes back to an earlier partition.
         let mut partition = self.partitions.len();
         if let Some(pattern) = self.pattern {
-            let path = pattern.expand(self.root, headers, time).map_err(|reason| because(&reason))?;
+            let path =
+                pattern.expand(self.root, headers, time).map_err(|reason| Rejection::new(0, reason))?;
             new.path = BucketPath { schema: new.schema.clone(), ..path };
             partition = *self.by_path.entry(new.path.clone()).or_insert(partition);
         }

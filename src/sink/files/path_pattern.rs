@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::file_system::{Scheme, normalized};
 use crate::event::Headers;
+use crate::fault::Reason;
 use crate::format::{Calendar, SchemaSource, Template};
 use crate::text::excerpt;
 
@@ -50,6 +51,10 @@ impl PathPattern {
         self.templates().into_iter().flat_map(Template::header_names)
     }
 
+    pub fn has_headers(&self) -> bool {
+        self.header_names().next().is_some()
+    }
+
     /// Whether two events are sure to have the same path, which costs less to tell than the paths.
     pub fn are_alike(&self, one: (&Headers, Timestamp), other: (&Headers, Timestamp)) -> bool {
         let step = if self.templates().into_iter().any(Template::needs_milliseconds) { 1 } else { 1000 };
@@ -59,16 +64,17 @@ impl PathPattern {
 
     /// `root` is where `directory` turned out to be. Fails with the reason if the headers make a path
     /// that leaves it, or that no file can have.
-    pub fn expand(&self, root: &Root, headers: &Headers, time: Timestamp) -> Result<BucketPath, String> {
+    pub fn expand(&self, root: &Root, headers: &Headers, time: Timestamp) -> Result<BucketPath, Reason> {
         let [subdirectory, prefix] =
             self.templates().map(|template| template.expand(headers, time, &self.calendar));
         let stem = |in_use_prefix: &str| {
             // A digit stands for the number, so that the last part is never taken for `.` or `..`.
             let below = format!("{subdirectory}{in_use_prefix}{prefix}.0");
-            if self.header_names().next().is_some() {
+            if self.has_headers() {
                 self.validate(root, headers, &below).map_err(|cause| {
                     let path = excerpt(&format!("{subdirectory}{prefix}"));
-                    format!("its headers give the path `{path}`, which {cause}")
+                    Reason::with_detail("a path that", format!("the path `{path}`, which"))
+                        .map(|path| format!("its headers give {path} {cause}"))
                 })?;
             }
             let mut path = match root.directory.as_str() {
@@ -76,7 +82,7 @@ impl PathPattern {
                 directory => normalized(&format!("{directory}/{below}")),
             };
             path.pop();
-            Ok::<_, String>(path)
+            Ok::<_, Reason>(path)
         };
         Ok(BucketPath { stem: stem("")?, in_use_stem: stem(&self.in_use_prefix)?, schema: None })
     }

@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use crate::event::Event;
-use crate::format::fields::{Field, FieldParser, row_text};
+use crate::fault::Reason;
+use crate::format::fields::{Field, FieldParser, row_text, with_hint_of_quotes};
 use crate::java::{Charset, OnBadBytes};
 use crate::wire::mysql::put_literal;
 
@@ -32,12 +33,12 @@ impl ColumnMapping {
     }
 
     /// Appends the row in parentheses, or else nothing, and says why the event makes none.
-    pub fn put_row(&self, sql: &mut Vec<u8>, event: Event, clock: &str) -> Result<(), String> {
+    pub fn put_row(&self, sql: &mut Vec<u8>, event: Event, clock: &str) -> Result<(), Reason> {
         let text = self.parser.as_ref().map(|_| row_text(event.body, self.charset)).transpose()?;
         let fields = match self.parser.as_ref().zip(text.as_ref()) {
             Some((parser, text)) => {
                 parser.parse(text).map_err(|reason| match parser.misses_quotes(text) {
-                    true => reason + "; the row has quoted fields, which need serializer.quoted = true",
+                    true => with_hint_of_quotes(reason),
                     false => reason,
                 })?
             }

@@ -11,7 +11,7 @@ use mysql_async::{Conn, Error, from_row_opt};
 
 use super::plan::Plan;
 use crate::event::Batch;
-use crate::fault::Fault;
+use crate::fault::{Fault, Reason};
 use crate::sink::{Outcome, Rejection, SinkPlan, count_connection};
 use crate::status::Probe;
 use crate::text;
@@ -170,7 +170,7 @@ impl Session {
                 Ok(()) => {
                     let size = text::bytes((text.len() - start) as u64);
                     let limit = text::bytes(self.packet_bytes as u64);
-                    format!("a row of {size} does not fit the server's max_allowed_packet of {limit}")
+                    format!("a row of {size} does not fit the server's max_allowed_packet of {limit}").into()
                 }
                 Err(reason) => reason,
             };
@@ -186,10 +186,16 @@ impl Session {
                 .iter()
                 .any(|words| message.contains(words))
         };
+        let field = self.plan.mapping.columns.iter().map(|(name, _)| name).find(is_named).cloned();
+        let public = match &field {
+            Some(column) => format!("the server refused the value for the column {column}"),
+            None => "the server refused the row".to_owned(),
+        };
+        let reason = Reason::with_detail(public, message.trim_end_matches(" at row 1").to_owned());
         Rejection {
             index,
-            reason: format!("{} (error {code})", message.trim_end_matches(" at row 1")),
-            field: self.plan.mapping.columns.iter().map(|(name, _)| name).find(is_named).cloned(),
+            reason: reason.map(|reason| format!("{reason} (error {code})")),
+            field,
             value: None,
         }
     }

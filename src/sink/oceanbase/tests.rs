@@ -11,7 +11,10 @@ async fn insert(server: &MockMysql, settings: &str, batch: Batch) -> (Vec<String
     sink.prepare().await.unwrap();
     let outcome = sink.deliver(batch).await;
     assert!(outcome.retry.is_none(), "{outcome:?}");
-    (server.take_inserts(), outcome.rejected.into_iter().map(|one| one.reason).collect())
+    (
+        server.take_inserts(),
+        outcome.rejected.into_iter().map(|one| one.reason.in_detail().to_owned()).collect(),
+    )
 }
 
 #[tokio::test]

@@ -13,6 +13,7 @@ use apache_avro::{Codec, Schema};
 use super::content::{Content, Deserializer};
 use super::settings::{SchemaHeader, Spooldir};
 use crate::event::{Batch, BatchView, Headers};
+use crate::fault::Reason;
 use crate::source::mark::Mark;
 
 const MAX_HEADER_BYTES: usize = 4 << 20;
@@ -78,7 +79,9 @@ impl<'a> AvroReader<'a> {
         let mut rest = &bytes[..];
         for _ in 0..count {
             let from = bytes.len() - rest.len();
-            datums.read_value(&mut rest).map_err(io::Error::other)?;
+            datums.read_value(&mut rest).map_err(|error| {
+                io::Error::other(Reason::quoting("a datum does not fit the schema", &error.to_string()))
+            })?;
             view.push(&self.headers, from..bytes.len() - rest.len());
         }
         if !rest.is_empty() {
@@ -94,9 +97,10 @@ impl Deserializer for AvroReader<'_> {
             return Ok(None);
         }
         let offset = self.content.offset();
-        self.block()
-            .map(Some)
-            .map_err(|error| io::Error::other(format!("the block at offset {offset} is damaged: {error}")))
+        self.block().map(Some).map_err(|error| {
+            let cause = Reason::from(&error);
+            io::Error::other(cause.map(|cause| format!("the block at offset {offset} is damaged: {cause}")))
+        })
     }
 }
 

@@ -85,17 +85,38 @@ pub struct Verdict {
     pub unsaved: Unsaved,
 }
 
+impl Verdict {
+    /// For readers other than the agent's owner.
+    pub fn without_details(&self) -> Self {
+        let mut public = self.clone();
+        for diagnosis in &mut public.diagnoses {
+            diagnosis.detail = None;
+        }
+        public
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Diagnosis {
     pub health: Health,
     pub component: String,
     /// A sentence that names the component, the cause and the evidence.
     pub cause: String,
+    /// The cause again, in words that quote an event.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
     pub next_step: String,
     pub remedy: Option<Remedy>,
     /// It only passes on pressure from further down.
     #[serde(skip)]
     is_symptom: bool,
+}
+
+impl Diagnosis {
+    /// The cause for the agent's owner.
+    pub fn in_detail(&self) -> &str {
+        self.detail.as_ref().unwrap_or(&self.cause)
+    }
 }
 
 /// The part of the next step that one key can take.

@@ -29,7 +29,7 @@ impl Diagnosis {
     fn new(health: Health, component: &str, cause: String, next_step: impl Into<String>) -> Self {
         let component = component.to_owned();
         let next_step = next_step.into();
-        Self { health, component, cause, next_step, remedy: None, is_symptom: false }
+        Self { health, component, cause, detail: None, next_step, remedy: None, is_symptom: false }
     }
 
     fn with(self, remedy: Remedy) -> Self {
@@ -53,7 +53,15 @@ impl Diagnosis {
             FaultKind::Other => ("", "It is tried again by itself once the cause is gone."),
         };
         let found = Self::new(health, name, format!("{name} {lead}{fault}"), next_step);
-        Self { is_symptom: fault.kind == FaultKind::PeerFull, ..found }.inspect(kind)
+        let detail = fault.detail.is_some().then(|| format!("{name} {lead}{}", fault.in_detail()));
+        Self { detail, is_symptom: fault.kind == FaultKind::PeerFull, ..found }.inspect(kind)
+    }
+
+    fn with_remark(mut self, remark: &str) -> Self {
+        for sentence in self.detail.iter_mut().chain([&mut self.cause]) {
+            *sentence += &format!(" ({remark})");
+        }
+        self
     }
 
     fn of_pause(snapshot: &Snapshot, kind: Kind, reading: &Reading, next_step: String) -> Self {
@@ -134,13 +142,12 @@ fn sink_problem(snapshot: &Snapshot, status: &SinkStatus) -> Option<Diagnosis> {
     }
     let record = sink.faults.last()?;
     let retry = Remedy::Retry(Subject::new(Kind::Sink, name));
-    let mut found = Diagnosis::of_fault(Health::Stalled, Kind::Sink, name, record).with(retry);
+    let found = Diagnosis::of_fault(Health::Stalled, Kind::Sink, name, record).with(retry);
     let tries = if record.count == 1 { "1 try".to_owned() } else { format!("{} tries", record.count) };
-    found.cause += &match sink.phase {
-        Phase::BackingOff { until } => format!(" ({tries}, next {})", text::duration(snapshot.until(until))),
-        _ => format!(" ({tries})"),
-    };
-    Some(found)
+    Some(found.with_remark(&match sink.phase {
+        Phase::BackingOff { until } => format!("{tries}, next {}", text::duration(snapshot.until(until))),
+        _ => tries,
+    }))
 }
 
 fn sink_trouble(snapshot: &Snapshot, sink: &SinkStatus) -> Option<Diagnosis> {
@@ -231,9 +238,8 @@ fn source_trouble(snapshot: &Snapshot, source: &Reading) -> Option<Diagnosis> {
         let recent = source.last_incident.as_ref().filter(|record| {
             snapshot.age(record.last_seen) < RECENT && source.phase_since < record.last_seen
         })?;
-        let found = of_fault(Health::Degraded, recent);
-        let cause = format!("{} ({})", found.cause, counted(recent.count, "time"));
-        return Some(Diagnosis { cause, next_step: "The rest of its input goes on.".into(), ..found });
+        let found = of_fault(Health::Degraded, recent).with_remark(&counted(recent.count, "time"));
+        return Some(Diagnosis { next_step: "The rest of its input goes on.".into(), ..found });
     };
     Some(match source.phase {
         Phase::Failed => {

@@ -5,7 +5,7 @@ use super::binary::{Cursor, put_bytes};
 use super::events::put_events;
 use super::handshake::{FLUME_HASH, Match, OWN_HASH, PROTOCOL, Request, Response};
 use crate::event::Batch;
-use crate::text::excerpt;
+use crate::fault::Reason;
 use crate::wire::frame::{Frame, Framing, framed};
 use crate::wire::malformed;
 use crate::wire::rpc::{Answer, Requester};
@@ -64,7 +64,7 @@ impl Requester for AvroRequester {
         if cursor.fixed(1)? != [0] {
             let _branch = cursor.long()?;
             let error = String::from_utf8_lossy(cursor.bytes()?);
-            return Err(io::Error::other(format!("the peer answered with an error: {}", excerpt(&error))));
+            return Err(io::Error::other(Reason::quoting("the peer answered with an error", &error)));
         }
         Ok(if cursor.long()? == STATUS_OK { Answer::Stored } else { Answer::Refused })
     }

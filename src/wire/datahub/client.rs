@@ -245,7 +245,8 @@ fn failures(reply: PutReply, sent: usize) -> io::Result<Vec<(usize, Refusal)>> {
 
 fn parse<T: DeserializeOwned>(reply: &[u8]) -> Result<T, Error> {
     serde_json::from_slice(reply).map_err(|error| {
-        malformed(format!("the reply is not DataHub's: {}", crate::text::excerpt(&error.to_string()))).into()
+        let reason = crate::fault::Reason::quoting("the reply is not DataHub's", &error.to_string());
+        std::io::Error::new(std::io::ErrorKind::InvalidData, reason).into()
     })
 }
 

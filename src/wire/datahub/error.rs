@@ -6,7 +6,7 @@ use std::io;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
-use crate::fault::{Fault, FaultKind};
+use crate::fault::{Fault, FaultKind, Reason};
 use crate::text;
 
 /// The service's error codes, as it spells them. Only these tell errors apart: statuses do not.
@@ -53,6 +53,26 @@ pub struct Refusal {
 impl Refusal {
     pub fn new(code: &str, message: impl Display) -> Self {
         Self { code: code.to_owned(), message: message.to_string(), ..Self::default() }
+    }
+
+    /// The message may quote a record, unless the code says that it is about something else.
+    pub fn reason(&self) -> Reason {
+        use code::*;
+        let about_shards = [NO_SUCH_SHARD, INVALID_SHARD_ID, SHARD_CLOSED];
+        let about_reading = [
+            NO_SUCH_CONSUMER,
+            INVALID_CURSOR,
+            SEEK_OUT_OF_RANGE,
+            OFFSET_RESET,
+            SESSION_CHANGED,
+            SESSION_CLOSED,
+        ];
+        let code = self.code.as_str();
+        if self.meaning().is_some() || about_shards.contains(&code) || about_reading.contains(&code) {
+            self.to_string().into()
+        } else {
+            Reason::quoting(text::excerpt(code), &self.message)
+        }
     }
 
     fn meaning(&self) -> Option<String> {
@@ -122,9 +142,9 @@ impl Error {
         // The id differs every time, so in the fault it would keep repeats from folding in the log.
         if let Some(id) = &refusal.request_id {
             let id = text::excerpt(id);
-            tracing::debug!("DataHub's id for the request that ended in `{refusal}` is {id}");
+            tracing::debug!("DataHub's id for the request that ended in `{}` is {id}", refusal.reason());
         }
         let kind = if refusal.code == code::LIMIT_EXCEEDED { FaultKind::PeerFull } else { FaultKind::Other };
-        Fault::new(operation, target, refusal).of_kind(kind)
+        Fault::because(operation, target, refusal.reason()).of_kind(kind)
     }
 }

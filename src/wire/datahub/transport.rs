@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::signature::{authorization, date_of, header, http_date};
 use super::{ACTION_HEADER, Access, Compression, Error, JSON, PROTOBUF, REQUEST_ID_HEADER, Refusal};
-use crate::text;
+use crate::fault::Reason;
 use crate::wire::http::{self, MAX_REPLY_BYTES};
 use crate::wire::malformed;
 use crate::wire::tls::Tls;
@@ -43,8 +43,8 @@ impl Transport {
             return Ok(body);
         }
         let refusal: Refusal = serde_json::from_slice(&body).map_err(|_| {
-            let said = text::excerpt(&String::from_utf8_lossy(&body));
-            io::Error::other(format!("the reply is not DataHub's: HTTP {} {said}", head.status))
+            let cause = format!("the reply is not DataHub's: HTTP {}", head.status);
+            io::Error::other(Reason::quoting(cause, &String::from_utf8_lossy(&body)))
         })?;
         Err(Error::Refused(Refusal {
             request_id: header(&head.headers, REQUEST_ID_HEADER).map(String::from),

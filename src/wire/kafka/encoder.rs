@@ -8,6 +8,7 @@ use rdkafka::producer::BaseRecord;
 
 use crate::config::{Value, key, settings};
 use crate::event::Event;
+use crate::fault::Reason;
 use crate::format::{Calendar, Template, time_of};
 use crate::text::excerpt;
 use crate::wire::avro::put_event;
@@ -81,11 +82,13 @@ impl Encoder {
         event: Event<'a>,
         number: usize,
         buffers: &'a mut Buffers,
-    ) -> Result<BaseRecord<'a, str, [u8], usize>, String> {
+    ) -> Result<BaseRecord<'a, str, [u8], usize>, Reason> {
         let header = |name: &Option<String>| event.headers.get(name.as_deref()?);
         let partition = match header(&self.partitioning.header) {
             Some(text) => Some(text.parse().ok().filter(|number| *number >= 0).ok_or_else(|| {
-                format!("the partition in its header is `{}`, which is not a number from 0 up", excerpt(text))
+                let detail = format!("is `{}`, which is not", excerpt(text));
+                Reason::with_detail("is not", detail)
+                    .map(|words| format!("the partition in its header {words} a number from 0 up"))
             })?),
             None => self.partitioning.fixed.map(i32::from),
         };
@@ -113,7 +116,7 @@ impl Encoder {
         })
     }
 
-    pub(super) fn topic<'a>(&'a self, event: Event<'a>) -> Result<Cow<'a, str>, String> {
+    pub(super) fn topic<'a>(&'a self, event: Event<'a>) -> Result<Cow<'a, str>, Reason> {
         let topic = match (self.topic_header.as_ref().and_then(|name| event.headers.get(name)), &self.topic) {
             (Some(named), _) => Cow::from(named),
             (None, TopicRule::Fixed(TopicName(name))) => return Ok(name.into()),
@@ -129,8 +132,16 @@ impl Encoder {
         if TopicName::is_legal(&topic) {
             Ok(topic)
         } else {
-            Err(format!("`{}` {NOT_A_TOPIC}", excerpt(&topic)))
+            let subject =
+                Reason::with_detail("the topic that its headers give", format!("`{}`", excerpt(&topic)));
+            Err(subject.map(|subject| format!("{subject} {NOT_A_TOPIC}")))
         }
+    }
+
+    /// Whether the event's topic is the one in the settings, and so no part of the event.
+    pub(super) fn has_fixed_topic(&self, event: Event) -> bool {
+        let is_named = self.topic_header.as_ref().is_some_and(|name| event.headers.get(name).is_some());
+        !is_named && matches!(self.topic, TopicRule::Fixed(_))
     }
 
     pub(super) fn names_its_partition(&self, event: Event) -> bool {

@@ -19,7 +19,7 @@ use super::broker_health::{BrokerHealth, CONNECT_TIMEOUT, describe};
 use super::encoder::Buffers;
 use super::{ClientSettings, Encoder};
 use crate::event::{Batch, Event};
-use crate::fault::Fault;
+use crate::fault::{Fault, Reason};
 use crate::{task, text};
 
 /// The events that were not stored, by their place in their batch.
@@ -29,7 +29,7 @@ type Failures = Vec<(usize, KafkaError)>;
 #[derive(Debug, Default)]
 pub struct Sent {
     /// Events that are themselves at fault, and why. In ascending order.
-    pub rejected: Vec<(usize, String)>,
+    pub rejected: Vec<(usize, Reason)>,
     /// Events that may or may not be stored, in ascending order, and why.
     pub failed: Option<(Vec<usize>, Fault)>,
     /// For the owner's log.
@@ -83,12 +83,12 @@ impl Producer {
                 let Some((_, event)) = events.find(|(place, _)| *place == index) else { continue };
                 match shared.blame(event, &error) {
                     Some(reason) if fault.is_none() || !fails_whole_batch(&error) => {
-                        rejected.push((index, reason))
+                        rejected.push((index, reason.into()))
                     }
                     _ => failed.push((index, event, error)),
                 }
             }
-            rejected.sort();
+            rejected.sort_by_key(|(index, _)| *index);
             let fault =
                 failed.first().map(|(_, event, error)| fault.unwrap_or_else(|| shared.fault(*event, error)));
             Sent {
@@ -166,8 +166,13 @@ impl Shared {
                 broker_health.fault("write to", "no acknowledgement within `delivery.timeout.ms`")
             }
             _ => {
-                let topic = self.encoder.topic(event).unwrap_or_default();
-                Fault::new("write to", &broker_health.brokers, format!("topic {topic}: {}", describe(error)))
+                let named = format!("topic {}", self.encoder.topic(event).unwrap_or_default());
+                let topic = match self.encoder.has_fixed_topic(event) {
+                    true => named.into(),
+                    false => Reason::with_detail("the topic that an event's headers give", named),
+                };
+                let cause = topic.map(|topic| format!("{topic}: {}", describe(error)));
+                Fault::because("write to", &broker_health.brokers, cause)
             }
         }
     }
@@ -201,7 +206,7 @@ impl Client {
         encoder: &Encoder,
         events: impl Iterator<Item = (usize, Event<'a>)>,
         count: usize,
-    ) -> (Vec<(usize, String)>, Reported) {
+    ) -> (Vec<(usize, Reason)>, Reported) {
         let producer = self.producer();
         let (done, finished) = oneshot::channel();
         let reports = producer.context();

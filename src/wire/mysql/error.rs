@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use mysql_async::{DriverError, Error, IoError, ServerError};
 
-use crate::fault::Fault;
+use crate::fault::{Fault, Reason};
 
 /// MariaDB files it under bad data, but no row would fare better.
 const OUT_OF_IDS: u16 = 167;
@@ -33,7 +33,15 @@ pub fn fault(operation: &str, target: impl Display, error: &Error) -> Fault {
                 1054 => "there is no such column: ",
                 1364 => "a required column is not filled: ",
                 &OUT_OF_IDS | 1467 => "the table has run out of AUTO_INCREMENT values: ",
-                _ => "",
+                // Any other may quote a statement, and so a row.
+                _ => {
+                    let reason = Reason::public_until(message.clone(), &['\'', '"', '`']);
+                    return Fault::because(
+                        operation,
+                        target,
+                        reason.map(|text| format!("{text} (error {code})")),
+                    );
+                }
             };
             format!("{lead}{message} (error {code})")
         }

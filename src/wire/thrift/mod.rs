@@ -20,6 +20,7 @@ use super::malformed;
 use super::rpc::{Answer, Call, Requester, Responder};
 use crate::config::choice;
 use crate::event::Batch;
+use crate::fault::Reason;
 use crate::text::excerpt;
 
 const STATUS_OK: i32 = 0;
@@ -175,9 +176,9 @@ impl Requester for ThriftRequester {
             Ok((reply.sequence_number, status.ok_or(complaint)))
         })?;
         match status {
-            Err(complaint) => Err(io::Error::other(format!(
-                "the peer answered with an error: {}",
-                excerpt(&String::from_utf8_lossy(&complaint))
+            Err(complaint) => Err(io::Error::other(Reason::quoting(
+                "the peer answered with an error",
+                &String::from_utf8_lossy(&complaint),
             ))),
             Ok(_) if sequence != self.sequence => Err(malformed("the reply is not for our call")),
             Ok(STATUS_OK) => Ok(Answer::Stored),
