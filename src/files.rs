@@ -1,8 +1,8 @@
 //! File operations that several components must get right in the same way.
 
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
@@ -43,7 +43,7 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     let earlier = if_present(fs::metadata(path))?;
     let temporary = with_suffix(path, ".tmp");
     let rename_over = || {
-        fs::create_dir_all(parent(path))?;
+        make_directory(parent(path))?;
         let mut file = File::create(&temporary)?;
         if let Some(earlier) = &earlier {
             // Only root may give a file away, and not every file system has modes.
@@ -89,6 +89,27 @@ pub async fn append_lines(path: &Path, lines: Vec<&[u8]>) -> io::Result<()> {
     let mut file = tokio::fs::OpenOptions::new().append(true).create(true).mode(0o600).open(path).await?;
     file.write_all(&text).await?;
     file.flush().await
+}
+
+/// Makes the parents too, and syncs the name of each that is new. They follow the umask.
+pub fn make_directory(path: &Path) -> io::Result<()> {
+    make_directory_with_mode(path, 0o777)
+}
+
+/// As [`make_directory`], but only their owner may enter the new ones.
+pub fn make_private_directory(path: &Path) -> io::Result<()> {
+    make_directory_with_mode(path, 0o700)
+}
+
+fn make_directory_with_mode(path: &Path, mode: u32) -> io::Result<()> {
+    let is_missing = |ancestor: &&Path| !ancestor.as_os_str().is_empty() && !ancestor.exists();
+    let missing: Vec<_> = path.ancestors().take_while(is_missing).collect();
+    // A file in the way must not read as a name that is taken, for which callers try the next.
+    DirBuilder::new().recursive(true).mode(mode).create(path).map_err(|error| match error.kind() {
+        io::ErrorKind::AlreadyExists => rustix::io::Errno::NOTDIR.into(),
+        _ => error,
+    })?;
+    missing.into_iter().try_for_each(|directory| sync_directory_if_possible(parent(directory)))
 }
 
 /// Makes the creation, renaming or removal of a directory's entries survive a power cut.

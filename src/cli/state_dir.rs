@@ -1,13 +1,13 @@
 //! The directory in which one agent keeps its log, its dirty log and its control socket.
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder, File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 
 use crate::agent::plan::{Configuration, Location};
+use crate::files::make_private_directory;
 
 /// Locked for as long as this lives.
 pub struct StateDir {
@@ -21,11 +21,10 @@ impl StateDir {
     pub fn claim(chosen: Option<&Path>, configuration: &Configuration) -> anyhow::Result<Self> {
         let path = path_for(chosen, configuration)?;
         let shown = path.display();
-        let lock = (DirBuilder::new().recursive(true).mode(0o700).create(&path))
-            .and_then(|()| File::create(path.join("lock")))
-            .with_context(|| {
-                format!("cannot use the state directory {shown}; choose another with --state-dir")
-            })?;
+        let lock =
+            make_private_directory(&path).and_then(|()| File::create(path.join("lock"))).with_context(
+                || format!("cannot use the state directory {shown}; choose another with --state-dir"),
+            )?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => {
                 let why = "this agent is running already, or needs a --state-dir of its own";
@@ -42,8 +41,7 @@ impl StateDir {
         let link =
             base.join(format!("elsewhere-{:08x}", crc32c::crc32c(target.as_os_str().as_encoded_bytes())));
         // One that a kill left behind is as good as new.
-        let _ = (DirBuilder::new().recursive(true).mode(0o700).create(&base))
-            .and_then(|()| std::os::unix::fs::symlink(target, &link));
+        let _ = make_private_directory(&base).and_then(|()| std::os::unix::fs::symlink(target, &link));
         self.link_path = Some(link);
     }
 

@@ -81,7 +81,7 @@ impl DirtyLog {
                 "it has reached its cap of {cap}; replay or discard some, or raise --dirty-limit"
             )));
         }
-        fs::create_dir_all(files::parent(&self.path))?;
+        files::make_private_directory(files::parent(&self.path))?;
         let mut file =
             OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(&self.path)?;
         let length = file.metadata()?.len();

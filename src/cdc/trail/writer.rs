@@ -79,7 +79,7 @@ impl Writer {
         let begin = || {
             // A reader must never find the file unlocked, and take the load for complete.
             let temporary = files::with_suffix(&path, ".tmp");
-            fs::create_dir_all(trail.directory())?;
+            crate::files::make_directory(trail.directory())?;
             let mut file = File::create(&temporary)?;
             // Without locks the load is still good.
             let _ = file.try_lock();

@@ -3,7 +3,7 @@
 //! A running Flume does not hold its lock: it opens the lock file a second time to test it, and
 //! closing that handle releases the lock. It does keep the file open for writing, which shows.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{File, OpenOptions};
 use std::io;
 use std::path::Path;
 
@@ -34,14 +34,7 @@ impl Locks {
 }
 
 fn try_lock(directory: &Path) -> io::Result<Option<File>> {
-    if !directory.is_dir() {
-        fs::create_dir_all(directory)?;
-        directory
-            .ancestors()
-            .skip(1)
-            .filter(|above| above.is_dir())
-            .try_for_each(files::sync_directory_if_possible)?;
-    }
+    files::make_private_directory(directory)?;
     if is_held(directory) {
         return Ok(None);
     }

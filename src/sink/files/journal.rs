@@ -3,14 +3,16 @@
 //! Whoever works on an entry has it locked. So one that can be locked was left behind, and several
 //! processes can share a journal.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::files::{if_present, parse_versioned, safe_name, sync_directory_if_possible};
+use crate::files::{
+    if_present, make_private_directory, parse_versioned, safe_name, sync_directory_if_possible,
+};
 
 const VERSION: u32 = 1;
 const EXTENSION: &str = "json";
@@ -70,7 +72,7 @@ impl OpenFileJournal {
     pub fn add(&self, record: OpenFileRecord) -> io::Result<Entry> {
         let record = OpenFileRecord { version: VERSION, ..record };
         let add = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
+            make_private_directory(&self.directory)?;
             // It gets the name that others look for once it is locked and whole.
             let draft = tempfile::NamedTempFile::new_in(&self.directory)?;
             draft.as_file().lock()?;

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::bucket::{self, Bucket, BucketContext, PartialWrite};
-use super::file_system::{FileSystem, NO_DEFAULT, Scheme, directory_of, make_directory};
+use super::file_system::{FileSystem, NO_DEFAULT, Scheme, directory_of};
 use super::partition::{self, Partition};
 use super::path_pattern::{BucketPath, Root};
 use super::plan::{Naming, Shared};
@@ -24,6 +24,7 @@ use super::series::SeriesCursor;
 use super::syncer::Syncer;
 use crate::event::Batch;
 use crate::fault::{Fault, FaultContext};
+use crate::files::make_directory;
 use crate::sink::{Outcome, Rejection};
 
 /// The window widens while rounds are quicker than this. It narrows when they are slower, as with

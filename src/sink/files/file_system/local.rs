@@ -10,7 +10,7 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
 use super::{DELETED, FileSystem, Output, Scheme, normalized};
-use crate::files::{parent, sync_directory_if_possible};
+use crate::files::{make_directory, parent};
 use crate::sink::files::syncer::SharedFile;
 
 pub struct LocalDisk;
@@ -107,15 +107,4 @@ impl Output for LocalFile {
         self.shared.sync()?;
         self.commit()
     }
-}
-
-/// Makes the parents too, and syncs the name of each that is new.
-pub fn make_directory(path: &Path) -> io::Result<()> {
-    let missing: Vec<_> = path.ancestors().take_while(|ancestor| !ancestor.exists()).collect();
-    // A file in the way must not read as a name that is taken, for which callers try the next.
-    fs::create_dir_all(path).map_err(|error| match error.kind() {
-        io::ErrorKind::AlreadyExists => Errno::NOTDIR.into(),
-        _ => error,
-    })?;
-    missing.into_iter().try_for_each(|directory| sync_directory_if_possible(parent(directory)))
 }

@@ -10,7 +10,6 @@ use std::io;
 use std::sync::Arc;
 
 pub use self::cluster::Login;
-pub use self::local::make_directory;
 pub use self::registry::FileSystems;
 pub use self::site::NO_DEFAULT;
 pub use self::url::Scheme;
