@@ -102,7 +102,7 @@ fn once_saved_they_outlast_a_kill_and_the_deletion_of_their_files_under_a_runnin
     let (scratch, port) = (Scratch::new(), free_port());
     let source = rpc_source("avro", port);
     stop_holding(&scratch, port, &numbered(0..100));
-    let mode = fs::metadata(scratch.path("a.state")).unwrap().permissions().mode();
+    let mode = fs::metadata(scratch.path("a.state/saved/c1")).unwrap().permissions().mode();
     assert_eq!(mode & 0o077, 0);
     let restart = || {
         let agent = start(&scratch, &source, MEMORY, &dead_sink());
@@ -223,4 +223,33 @@ fn puts_that_a_kafka_or_file_channel_could_not_store_are_saved_too() {
         let _agent = start(&scratch, &rpc_source("avro", free_port()), MEMORY, ROLL);
         scratch.expect_output(numbered(0..10));
     }
+}
+
+#[test]
+fn the_frozen_samples_open() {
+    let scratch = Scratch::new();
+    scratch.write("in/a.log", numbered(0..20));
+    let agent = start(&scratch, TAIL, MEMORY, &dead_sink());
+    agent.expect_metric("CHANNEL.c1", "ChannelSize", 20);
+    agent.stop();
+
+    let frozen = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/frozen");
+    fs::remove_dir_all(scratch.path("a.state/saved")).unwrap();
+    for directory in ["checkpoint", "data"] {
+        for file in fs::read_dir(frozen.join("file-channel-v1").join(directory)).unwrap().map(Result::unwrap)
+        {
+            scratch.write(
+                &format!("a.state/saved/c1/{}", file.file_name().display()),
+                fs::read(file.path()).unwrap(),
+            );
+        }
+    }
+    // The sample's span covers the first ten lines.
+    let spans = scratch.files("a.state/checkpoints").pop().unwrap();
+    let own_id = fs::read_to_string(&spans).unwrap().split('"').nth(5).unwrap().to_owned();
+    let sample = fs::read_to_string(frozen.join("checkpoint-saved-v1.json")).unwrap();
+    fs::write(&spans, sample.replace("10166452-0", &own_id)).unwrap();
+    let _agent = start(&scratch, TAIL, MEMORY, ROLL);
+    scratch.expect_output([b"third\n\xff\0\n", numbered(10..20).as_bytes()].concat());
+    wait_until("the span is used up", || !spans.exists());
 }
