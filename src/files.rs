@@ -126,6 +126,23 @@ pub fn sync_directory_if_possible(directory: &Path) -> io::Result<()> {
     })
 }
 
+/// Tells a file that is held open from another that has taken its name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Inode {
+    device: u64,
+    number: u64,
+}
+
+impl Inode {
+    pub fn of(metadata: &fs::Metadata) -> Self {
+        Self { device: metadata.dev(), number: metadata.ino() }
+    }
+
+    pub fn is_at(self, path: &Path) -> bool {
+        fs::metadata(path).is_ok_and(|named| Self::of(&named) == self)
+    }
+}
+
 pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);

@@ -1,5 +1,7 @@
 //! What the unit tests of several modules share.
 
+pub mod terminal;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 

@@ -122,6 +122,7 @@ impl Monitor {
                 stranded,
                 stopping: shared.stop.is_cancelled(),
             },
+            state_dir_fault: shared.options.console.state_dir_fault.lock().clone(),
             timeline: shared.timeline.moments(),
             ..Snapshot::default()
         };

@@ -4,10 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
+
 use super::file_watch::FileWatch;
 use super::plan::Configuration;
 use crate::channel::SavedChannels;
 use crate::dirty::DirtyLog;
+use crate::fault::Fault;
 use crate::status::{Drills, RecentLog};
 
 pub struct Options {
@@ -45,4 +48,6 @@ pub struct ConsoleOptions {
     /// How far back the history goes.
     pub history: Duration,
     pub drills: Option<Arc<dyn Drills>>,
+    /// Set by whoever keeps the state directory and its control socket in place.
+    pub state_dir_fault: Arc<Mutex<Option<Fault>>>,
 }

@@ -60,13 +60,16 @@ pub fn run(Arguments { which, read_only, appearance }: Arguments) -> anyhow::Res
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut hangup = signal(SignalKind::hangup())?;
-        // Dropping the console gives the terminal back.
-        tokio::select! {
-            shown = console::run(link, role, appearance) => shown.context("the console failed")?,
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-            _ = hangup.recv() => {}
-        }
+        let mut quit = signal(SignalKind::quit())?;
+        let signalled = async {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+                _ = hangup.recv() => {}
+                _ = quit.recv() => {}
+            }
+        };
+        console::run(link, role, appearance, signalled).await.context("the console failed")?;
         Ok(ExitCode::SUCCESS)
     })
 }

@@ -1,6 +1,5 @@
 //! Everything around a running agent: its state directory, log, signals, metrics and console.
 
-use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -10,26 +9,28 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use rustix::process::{Resource, Rlimit};
 use tokio::runtime::Runtime;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::attach::{Appearance, is_foreground_job};
+use super::log_files::LogFiles;
 use super::logging::{self, Destination, RootLogger, print_error, print_errors};
+use super::signals::Signals;
 use super::state_dir::{self, StateDir};
+use super::state_keeper::StateKeeper;
 use super::until_end::{self, Outcome};
 use crate::agent::plan::{Configuration, Plan};
 use crate::agent::{self, ConsoleOptions, FileWatch, Options};
 use crate::channel::SavedChannels;
 use crate::config::{Level, SystemProperties};
 use crate::console::Role;
-use crate::control::socket::Socket;
 use crate::dirty::DirtyLog;
-use crate::fault::Fault;
-use crate::status::{Command, Drills, Link, RecentLog, Snapshot, TopologyCommand};
+use crate::status::{Command, Drills, RecentLog, Snapshot};
 use crate::text::counted;
 use crate::{console, control};
 
 const DEFAULT_METRICS_PORT: u16 = 41414;
+/// How long the end waits for a state directory that hangs.
+const STATE_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct RunOptions {
@@ -69,7 +70,15 @@ pub fn run(
     options: &RunOptions,
 ) -> anyhow::Result<ExitCode> {
     let file_watch = poll_interval.map(|interval| FileWatch::new(&configuration, interval));
-    let plan = configuration.load();
+    run_plan(configuration.load(), configuration, file_watch, options)
+}
+
+pub fn run_plan(
+    plan: Plan,
+    configuration: Configuration,
+    file_watch: Option<FileWatch>,
+    options: &RunOptions,
+) -> anyhow::Result<ExitCode> {
     let system = configuration.system.clone();
     if plan.has_nothing_to_run() {
         print_errors(plan.findings.iter());
@@ -95,7 +104,8 @@ pub fn run(
         if !has_console {
             print_error(format_args!("{} runs headless, and logs to {}", plan.agent, directory.display()));
         }
-        Destination::Files { directory, name, keep: options.log_files.into(), errors_to_stderr: !has_console }
+        let files = LogFiles { directory, name, keep: options.log_files.into() };
+        Destination::Files { files, errors_to_stderr: !has_console }
     };
     let is_logging_to_files = matches!(destination, Destination::Files { .. });
     let recent_log = Arc::<RecentLog>::default();
@@ -113,59 +123,46 @@ pub fn run(
             recent_log,
             history: Duration::from_secs(u64::from(options.history) * 60),
             drills: options.drills.clone(),
+            state_dir_fault: Arc::default(),
         },
     };
     let runtime = runtime()?;
     let ended = runtime.block_on(async {
         // Before anything starts, so that no signal can end the process without a drain.
-        let signals = listen_for_signals(has_console)?;
-        let socket = Socket::bind(state.path());
+        let signals = Signals::listen(has_console)?;
+        let keeper = StateKeeper::new(state, agent_options.console.state_dir_fault.clone());
+        if !has_console && keeper.sockets().borrow().is_some() {
+            print_error(format_args!("for the console, run: {}", attach_command(&agent_options.state_dir)));
+        }
         let (link, agent) = agent::start(plan, agent_options);
         let has_ended = CancellationToken::new();
-        let serving = match socket {
-            Ok(socket) => {
-                if !has_console {
-                    print_error(format_args!("for the console, run: {}", attach_command(state.path())));
-                }
-                Some(tokio::spawn(socket.serve(link.clone(), has_ended.clone())))
-            }
-            // Some file systems hold no sockets, and that is no reason to stop delivering.
-            Err(error) => {
-                let fault = Fault::io("make the control socket in", state.path().display(), &error);
-                tracing::error!("{fault}; `attach` and `ctl` cannot reach this agent");
-                None
-            }
-        };
-        for (signal, command) in signals {
-            tokio::spawn(forward(signal, command, link.clone()));
-        }
+        let serving = tokio::spawn(control::socket::serve(keeper.sockets(), link.clone(), has_ended.clone()));
+        let keeping = tokio::spawn(keeper.run(has_ended.clone()));
+        signals.forward(&link);
         let watching =
             options.ends_with_sources.then(|| tokio::spawn(until_end::stop_after_sources(link.clone())));
         if let Some(address) = metrics_address {
             tokio::spawn(control::http::serve(address, link.clone()));
         }
-        // This is the main thread and none of the runtime's, so a frozen terminal stops only the console.
-        let shown = match appearance {
-            Some(appearance) => console::run(link.clone(), Role::Owner, appearance).await,
-            None => Ok(()),
-        };
-        if shown.is_err() {
+        let mut shown = Ok(());
+        if let Some(appearance) = appearance {
+            shown = console::run(link.clone(), Role::Owner, appearance, std::future::pending::<()>()).await;
+            // The console also ends when it fails, and when its terminal has gone.
             let _ = link.send(Command::Stop).await;
         }
         let last = agent.await?;
         has_ended.cancel();
-        if let Some(serving) = serving {
-            serving.await?;
-        }
+        serving.await?;
+        let state = tokio::time::timeout(STATE_TIMEOUT, keeping).await;
         let at_end = match watching {
             Some(watching) => Some(watching.await?),
             None => None,
         };
-        anyhow::Ok((last, at_end, shown))
+        anyhow::Ok((last, at_end, shown, state))
     });
     // A thread that hangs on a dead disk must not keep the process alive.
     runtime.shutdown_background();
-    let (last, at_end, shown) = ended?;
+    let (last, at_end, shown, _locked_state) = ended?;
     for line in at_end.iter().flat_map(Outcome::tally).chain(shutdown_summary(&last)) {
         tracing::info!("{line}");
         if is_logging_to_files {
@@ -257,25 +254,4 @@ fn shutdown_summary(last: &Snapshot) -> Vec<String> {
     let left = last.channels.iter().map(|channel| channel.accounts.held()).sum();
     lines.push(format!("{} stopped with {} left", last.agent, counted(left, "event")));
     lines
-}
-
-/// Each signal, with the command that it stands for.
-fn listen_for_signals(has_console: bool) -> io::Result<[(Signal, Command); 3]> {
-    // A write past `ulimit -f` should fail like one to a full disk, and not kill the process.
-    drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
-    // With a console, a hang-up means that its terminal has gone.
-    let reload = Command::Topology(TopologyCommand::Reload { previewed: None });
-    Ok([
-        (signal(SignalKind::terminate())?, Command::Stop),
-        (signal(SignalKind::interrupt())?, Command::Stop),
-        (signal(SignalKind::hangup())?, if has_console { Command::Stop } else { reload }),
-    ])
-}
-
-/// Each signal has a task of its own, so that a stop does not wait for the answer to a reload.
-async fn forward(mut signal: Signal, command: Command, link: Link) {
-    while signal.recv().await.is_some() {
-        // The agent logs its own answer.
-        let _ = link.send(command.clone()).await;
-    }
 }

@@ -1,28 +1,36 @@
-//! The agent's log. A stuck disk or pipe loses lines of it, and never slows delivery.
+//! The agent's log, and standard error.
 
 use std::fmt::{self, Write as _};
 use std::io::{self, Write};
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, mpsc};
+use std::time::Duration;
 
 use anyhow::Context as _;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use parking_lot::Mutex;
 use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Level, Subscriber};
-use tracing_appender::non_blocking::{NonBlocking, NonBlockingBuilder, WorkerGuard};
-use tracing_appender::rolling::{RollingFileAppender, Rotation};
+use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
+use super::log_files::{LogFiles, LogWriter};
+use super::output::Output;
+use super::panics;
 use crate::config::SystemProperties;
+use crate::fault::Fault;
 use crate::secrets;
-use crate::sink::EVENT_LOG_TARGET;
+use crate::sink::{self, EventLog};
 use crate::status::{RecentLog, Severity};
 use crate::text::printable;
 
-const QUEUED_LINES: usize = 4096;
+/// The target of lines that someone has asked for, and that no level keeps out.
+pub const EVERY_LEVEL: &str = "every level";
+/// How long a start waits to learn whether the log's file can be opened.
+const OPEN_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Present once nothing may wait for standard error.
+static STDERR: OnceLock<Arc<Output>> = OnceLock::new();
 
 /// What `-Dflume.root.logger=LEVEL,appender` asks for.
 pub struct RootLogger {
@@ -46,92 +54,101 @@ impl From<&SystemProperties> for RootLogger {
 
 pub enum Destination {
     Stderr,
-    /// One file a day, of which the newest `keep` stay.
-    Files {
-        directory: PathBuf,
-        name: String,
-        keep: usize,
-        errors_to_stderr: bool,
-    },
+    Files { files: LogFiles, errors_to_stderr: bool },
 }
 
-/// Dropping the guards writes out what is queued.
+/// Dropping it writes out what is queued for the files.
+pub struct LogGuard(Option<Arc<Output>>);
+
+impl Drop for LogGuard {
+    fn drop(&mut self) {
+        if let Some(files) = &self.0 {
+            files.close();
+        }
+    }
+}
+
 pub fn start(
     level: LevelFilter,
     destination: Destination,
     zone: TimeZone,
     recent_log: Arc<RecentLog>,
-) -> anyhow::Result<Vec<WorkerGuard>> {
-    let (writer, errors_to_stderr): (Box<dyn Write + Send>, _) = match destination {
-        Destination::Stderr => (Box::new(io::stderr()), false),
-        Destination::Files { directory, name, keep, errors_to_stderr } => {
-            let files = RollingFileAppender::builder()
-                .rotation(Rotation::DAILY)
-                .filename_prefix(name)
-                .max_log_files(keep);
-            let cannot = || format!("cannot write the log in {}", directory.display());
-            std::fs::create_dir_all(&directory).with_context(cannot)?;
-            (Box::new(files.build(&directory).with_context(cannot)?), errors_to_stderr)
+) -> anyhow::Result<LogGuard> {
+    let stderr = queue_stderr()?;
+    let (log, guard) = match destination {
+        Destination::Stderr => {
+            let place = "standard error".into();
+            (Log { output: stderr, place, errors: None, zone, recent_log }, LogGuard(None))
+        }
+        Destination::Files { files, errors_to_stderr } => {
+            let place = format!("the log in {}", files.directory.display());
+            try_to_open(files.clone()).with_context(|| format!("cannot write {place}"))?;
+            let output = Output::start(LogWriter::new(files))?;
+            let guard = LogGuard(Some(output.clone()));
+            (Log { output, place, errors: errors_to_stderr.then_some(stderr), zone, recent_log }, guard)
         }
     };
-    let direct = SharedWriter(Arc::new(Mutex::new(writer)));
-    let builder = || NonBlockingBuilder::default().buffered_lines_limit(QUEUED_LINES);
-    let (queued, guard) = builder().finish(direct.clone());
-    let (errors, errors_guard) = errors_to_stderr.then(|| builder().finish(io::stderr())).unzip();
-    let lines = Lines { queued, direct, errors, zone, recent_log };
-    tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines.with_filter(level)))?;
-    Ok([guard].into_iter().chain(errors_guard).collect())
+    sink::set_event_log(log.clone());
+    let filter = Targets::new().with_default(level).with_target(EVERY_LEVEL, Level::INFO);
+    tracing::subscriber::set_global_default(tracing_subscriber::registry().with(log.with_filter(filter)))?;
+    panics::log_from_now_on();
+    Ok(guard)
+}
+
+/// A wrong directory is an error. One that hangs does not keep the agent from running.
+fn try_to_open(files: LogFiles) -> io::Result<()> {
+    let (finish, finished) = mpsc::channel();
+    std::thread::Builder::new().spawn(move || finish.send(files.open_today().map(drop)))?;
+    finished.recv_timeout(OPEN_TIMEOUT).unwrap_or(Ok(()))
 }
 
 #[derive(Clone)]
-struct SharedWriter(Arc<Mutex<Box<dyn Write + Send>>>);
-
-impl Write for SharedWriter {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        self.0.lock().write_all(line).map(|()| line.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.lock().flush()
-    }
-}
-
-struct Lines {
-    queued: NonBlocking,
-    /// For the logger sink, whose lines are the events themselves and so must not be dropped.
-    direct: SharedWriter,
-    errors: Option<NonBlocking>,
+struct Log {
+    output: Arc<Output>,
+    /// Where the output goes, for a fault.
+    place: String,
+    /// Where errors go as well.
+    errors: Option<Arc<Output>>,
     zone: TimeZone,
     recent_log: Arc<RecentLog>,
 }
 
-impl<S: Subscriber> Layer<S> for Lines {
+impl Log {
+    /// What comes before the message.
+    fn head(&self, now: Timestamp, level: Level) -> String {
+        let time = now.to_zoned_datetime(self.zone.clone());
+        format!("{} {level:5} ", time.strftime("%Y-%m-%d %H:%M:%S%.3f"))
+    }
+}
+
+impl<S: Subscriber> Layer<S> for Log {
     fn on_event(&self, event: &Event, _: Context<S>) {
         let mut message = String::new();
         event.record(&mut |_: &Field, value: &dyn fmt::Debug| {
             write!(message, "{value:?}").unwrap_or_default()
         });
-        let level = event.metadata().level();
-        let is_event = event.metadata().target() == EVENT_LOG_TARGET;
-        if !is_event {
-            secrets::mask_in_place(&mut message);
-        }
+        secrets::mask_in_place(&mut message);
+        let level = *event.metadata().level();
         let now = Timestamp::now();
-        let severity = severity(*level);
-        self.recent_log.record(now, severity, &message, is_event);
-        let time = now.to_zoned_datetime(self.zone.clone());
-        // The logger sink escapes its own text, and its dumps have several rows.
-        let message = if is_event { message.as_str().into() } else { printable(&message) };
-        let line = format!("{} {level:5} {message}\n", time.strftime("%Y-%m-%d %H:%M:%S%.3f"));
-        // A log that cannot be written has nowhere to say so.
-        let _ = if is_event {
-            self.direct.clone().write(line.as_bytes())
-        } else {
-            self.queued.clone().write(line.as_bytes())
-        };
-        if let (Some(errors), &Level::ERROR) = (&self.errors, level) {
-            let _ = errors.clone().write(line.as_bytes());
+        self.recent_log.record(now, severity(level), &message, false);
+        let line = format!("{}{}\n", self.head(now, level), printable(&message));
+        if let (Some(errors), Level::ERROR) = (&self.errors, level) {
+            errors.queue(line.clone());
         }
+        self.output.queue(line);
+    }
+}
+
+impl EventLog for Log {
+    fn write(&self, dumps: &[String]) -> Result<(), Fault> {
+        let now = Timestamp::now();
+        let head = self.head(now, Level::INFO);
+        let lines: String = dumps.iter().flat_map(|dump| [head.as_str(), dump, "\n"]).collect();
+        self.output.write(&lines).map_err(|error| Fault::io("write to", &self.place, &error))?;
+        for dump in dumps {
+            self.recent_log.record(now, Severity::Info, dump, true);
+        }
+        Ok(())
     }
 }
 
@@ -144,9 +161,28 @@ fn severity(level: Level) -> Severity {
     }
 }
 
+/// From here on, no line waits for standard error. The process must end with [`close_stderr`].
+pub fn queue_stderr() -> anyhow::Result<Arc<Output>> {
+    if let Some(output) = STDERR.get() {
+        return Ok(output.clone());
+    }
+    let output = Output::start(io::stderr()).context("cannot start threads")?;
+    Ok(STDERR.get_or_init(|| output).clone())
+}
+
+pub fn close_stderr() {
+    if let Some(output) = STDERR.get() {
+        output.close();
+    }
+}
+
 /// Writes a line to standard error, which may have been closed.
 pub fn print_error(line: impl fmt::Display) {
-    let _ = writeln!(io::stderr(), "{}", printable(&secrets::mask(&line.to_string())));
+    let line = format!("{}\n", printable(&secrets::mask(&line.to_string())));
+    match STDERR.get() {
+        Some(output) => output.queue(line),
+        None => _ = io::stderr().write_all(line.as_bytes()),
+    }
 }
 
 pub fn print_errors(lines: impl IntoIterator<Item = impl fmt::Display>) {

@@ -14,13 +14,21 @@ mod java_args;
 mod lab;
 mod launch;
 mod locate;
+mod log_files;
 mod logging;
 mod manuals;
+mod output;
+mod panics;
 mod reference;
 mod replicat;
+mod signals;
 mod state_dir;
+mod state_keeper;
 mod trail;
 mod until_end;
+
+#[cfg(test)]
+mod tests;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -103,7 +111,7 @@ pub fn run() -> ExitCode {
             return if error.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
         }
     };
-    match execute(cli, java) {
+    let status = match execute(cli, java) {
         Ok(status) => status,
         // Whoever was reading, such as `head`, has seen enough.
         Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => {
@@ -113,7 +121,9 @@ pub fn run() -> ExitCode {
             print_error(format_args!("flumen: {error:#}"));
             ExitCode::FAILURE
         }
-    }
+    };
+    logging::close_stderr();
+    status
 }
 
 fn execute(cli: Cli, java: JavaArguments) -> anyhow::Result<ExitCode> {
@@ -124,17 +134,28 @@ fn execute(cli: Cli, java: JavaArguments) -> anyhow::Result<ExitCode> {
     if runs_for_real && let Some(directory) = &cli.conf {
         environment_file::restart_through(directory.as_ref())?;
     }
+    let mut system = java.system;
+    // While there is still only one thread.
+    if let Some(path) = system.get("java.security.krb5.conf") {
+        crate::sys::gssapi::use_configuration(&path);
+    }
+    let runs_an_agent = matches!(
+        &cli.command,
+        Command::Agent(agent::Arguments { dryrun: false, .. })
+            | Command::Demo(_)
+            | Command::ExecSink(_)
+            | Command::Replicat(_)
+    );
+    if runs_an_agent {
+        logging::queue_stderr()?;
+    }
     let class_path = cli.classpath.iter().flat_map(|list| list.split(':'));
     let (directories, jars): (Vec<_>, Vec<_>) = class_path.partition(|entry| Path::new(entry).is_dir());
     for option in java.jvm_options.iter().map(String::as_str).chain(jars) {
         print_error(format_args!("warning: `{option}` has no effect, since there is no JVM"));
     }
-    let mut system = java.system;
     let directories: Vec<_> = cli.conf.as_deref().into_iter().chain(directories).collect();
     system.set_default("java.class.path", directories.join(":"));
-    if let Some(path) = system.get("java.security.krb5.conf") {
-        crate::sys::gssapi::use_configuration(&path);
-    }
     match cli.command {
         Command::Demo(arguments) => demo::run(arguments),
         Command::Agent(arguments) => agent::run(arguments, system),

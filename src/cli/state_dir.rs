@@ -1,18 +1,24 @@
 //! The directory in which one agent keeps its log, its dirty log and its control socket.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 
 use crate::agent::plan::{Configuration, Location};
-use crate::files::make_private_directory;
+use crate::fault::Fault;
+use crate::files::{Inode, make_private_directory};
+
+const LOCK_NAME: &str = "lock";
 
 /// Locked for as long as this lives.
 pub struct StateDir {
     path: PathBuf,
-    _lock: File,
+    /// As they were at the start.
+    permissions: Permissions,
+    lock: File,
     /// A link to it among the default directories.
     link_path: Option<PathBuf>,
 }
@@ -21,10 +27,8 @@ impl StateDir {
     pub fn claim(chosen: Option<&Path>, configuration: &Configuration) -> anyhow::Result<Self> {
         let path = path_for(chosen, configuration)?;
         let shown = path.display();
-        let lock =
-            make_private_directory(&path).and_then(|()| File::create(path.join("lock"))).with_context(
-                || format!("cannot use the state directory {shown}; choose another with --state-dir"),
-            )?;
+        let cannot = || format!("cannot use the state directory {shown}; choose another with --state-dir");
+        let lock = open_lock(&path).with_context(cannot)?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => {
                 let why = "this agent is running already, or needs a --state-dir of its own";
@@ -32,7 +36,36 @@ impl StateDir {
             }
             locked => locked.with_context(|| format!("cannot lock {shown}"))?,
         }
-        Ok(Self { path, _lock: lock, link_path: None })
+        let permissions = fs::metadata(&path).with_context(cannot)?.permissions();
+        Ok(Self { path, permissions, lock, link_path: None })
+    }
+
+    /// Makes the directory, its lock and the link to it again, if they have been deleted or moved away.
+    pub fn repair(&mut self) -> Result<(), Fault> {
+        const OPERATION: &str = "restore the state directory";
+        let shown = self.path.display();
+        if !self.lock.metadata().is_ok_and(|lock| Inode::of(&lock).is_at(&self.path.join(LOCK_NAME))) {
+            let cannot = |error| Fault::io(OPERATION, &shown, &error);
+            let lock = open_lock(&self.path).map_err(cannot)?;
+            match lock.try_lock() {
+                Err(TryLockError::WouldBlock) => {
+                    return Err(Fault::new(OPERATION, shown, "another process has taken it"));
+                }
+                Err(TryLockError::Error(error)) => return Err(cannot(error)),
+                Ok(()) => {}
+            }
+            self.lock = lock;
+            // Whatever wrote to it first may have made it, under the umask. Not every file system has modes.
+            let _ = fs::set_permissions(&self.path, self.permissions.clone());
+            tracing::warn!(
+                "the state directory {shown} or its lock was removed, and is made again; \
+                 dirty events and positions that were removed with it are gone"
+            );
+        }
+        if self.link_path.as_ref().is_some_and(|link| !link.is_symlink()) {
+            self.link_from_default_location();
+        }
+        Ok(())
     }
 
     /// Lets `attach` and `ctl` find a directory of the user's choice. Without a home they must be told.
@@ -62,6 +95,11 @@ impl Drop for StateDir {
     fn drop(&mut self) {
         let _ = self.link_path.as_ref().map(fs::remove_file);
     }
+}
+
+fn open_lock(directory: &Path) -> io::Result<File> {
+    make_private_directory(directory)?;
+    File::create(directory.join(LOCK_NAME))
 }
 
 pub fn path_for(chosen: Option<&Path>, configuration: &Configuration) -> anyhow::Result<PathBuf> {

@@ -1,8 +1,8 @@
 //! The terminal console.
 //!
 //! Its logic is pure: [`View`] takes keys and answers, and [`screen::draw`] turns it and a snapshot
-//! into cells. This file is the loop around them, and the only part that touches the terminal or
-//! the agent.
+//! into cells. This file is the loop around them, and with `terminal.rs` the only part that touches
+//! the terminal or the agent.
 
 mod dialog;
 mod header;
@@ -10,6 +10,7 @@ mod input;
 mod keymap;
 mod pages;
 mod screen;
+mod terminal;
 mod theme;
 mod update;
 mod user_file;
@@ -20,45 +21,43 @@ mod widgets;
 mod tests;
 
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossterm::event::{Event, EventStream, KeyEvent, KeyEventKind};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use tokio_util::sync::CancellationToken;
 
 use self::input::Effect;
 pub use self::keymap::Keymap;
+use self::terminal::Terminal;
 pub use self::theme::Theme;
 pub use self::view::Role;
 use self::view::View;
 use crate::status::{Answer, Command, Link, Query, Reply, report};
 
-/// After a panic on any thread the terminal has been given back, and must not be drawn on again.
-static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
-
-/// Runs until the agent has ended or the operator detaches. Drawing blocks on a frozen terminal, so
-/// this must not be run on a thread that the agent's tasks share.
-pub async fn run(link: Link, role: Role, (theme, keymap): (Theme, Keymap)) -> io::Result<()> {
-    struct Restore;
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            // A panic has restored it already. Doing so again would move the cursor back over its message.
-            if crossterm::terminal::is_raw_mode_enabled().unwrap_or(true) {
-                // There is nothing to restore if the terminal has gone.
-                let _ = ratatui::try_restore();
-            }
+/// Runs until the agent has ended, the operator detaches, the terminal has gone or `leave` resolves.
+pub async fn run(link: Link, role: Role, appearance: (Theme, Keymap), leave: impl Future) -> io::Result<()> {
+    let mut snapshots = link.clone();
+    let runtime = tokio::runtime::Handle::current();
+    let show = move |terminal: &mut Terminal, should_end: &CancellationToken| {
+        let showing = should_end.run_until_cancelled(show(terminal, link, role, appearance));
+        runtime.block_on(showing).unwrap_or(Ok(()))
+    };
+    let leave = async {
+        tokio::select! {
+            _ = leave => {}
+            () = async { while snapshots.next().await.is_some() {} } => {}
         }
-    }
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        HAS_PANICKED.store(true, Ordering::Relaxed);
-        let _ = crossterm::execute!(io::stdout(), crossterm::cursor::Show);
-        report(panic);
-    }));
-    let _restore = Restore;
-    // This wraps the hook above in one that restores the terminal first.
-    let mut terminal = ratatui::try_init()?;
+    };
+    terminal::take_over(show, leave).await
+}
 
+async fn show(
+    terminal: &mut Terminal,
+    link: Link,
+    role: Role,
+    (theme, keymap): (Theme, Keymap),
+) -> io::Result<()> {
     let _operating = link.operate();
     let mut snapshots = link.clone();
     let mut snapshot = link.latest();
@@ -68,7 +67,7 @@ pub async fn run(link: Link, role: Role, (theme, keymap): (Theme, Keymap)) -> io
     let mut looks = FuturesUnordered::new();
     let mut asked = Vec::new();
     let mut should_look = true;
-    while !HAS_PANICKED.load(Ordering::Relaxed) {
+    loop {
         // What the page shows besides the snapshot is fetched anew with each snapshot, one round at a time.
         let wanted = view.wanted(&snapshot);
         if looks.is_empty() && (std::mem::take(&mut should_look) || wanted != asked) {
@@ -98,7 +97,6 @@ pub async fn run(link: Link, role: Role, (theme, keymap): (Theme, Keymap)) -> io
             }
         }
     }
-    Err(io::Error::other("the console was closed after a panic"))
 }
 
 async fn look(link: &Link, query: Query) -> (Query, Reply) {

@@ -4,16 +4,18 @@ use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::protocol::{self, Opening, Request, SOCKET_NAME, ShortPath, VERSION};
-use crate::files;
+use crate::files::{self, Inode};
 use crate::status::{Link, Reply};
 
 const MAX_CONNECTIONS: usize = 64;
@@ -28,6 +30,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Socket {
     listener: UnixListener,
     path: PathBuf,
+    id: Inode,
 }
 
 impl Socket {
@@ -37,30 +40,51 @@ impl Socket {
         files::if_present(fs::remove_file(&path))?;
         let listener = UnixListener::bind(&ShortPath::to_socket_in(directory)?.path)?;
         fs::set_permissions(&path, Permissions::from_mode(0o600))?;
-        Ok(Self { listener, path })
+        let id = Inode::of(&fs::metadata(&path)?);
+        Ok(Self { listener, path, id })
     }
 
-    pub async fn serve(self, link: Link, ended: CancellationToken) {
-        let mut connections = JoinSet::new();
-        while let Some(accepted) = ended.run_until_cancelled(self.listener.accept()).await {
-            while connections.try_join_next().is_some() {}
-            match accepted {
-                // The check covers the moment between making the socket and closing its mode.
-                Ok((stream, _)) if is_owner(&stream) && connections.len() < MAX_CONNECTIONS => {
-                    // A client that hangs up concerns nobody but itself.
-                    connections.spawn(converse(stream, link.clone()));
-                }
-                Ok(_) => {}
-                Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
-            }
-        }
-        let _ = timeout(CLOSE_TIMEOUT, async { while connections.join_next().await.is_some() {} }).await;
+    /// False once it has been deleted or replaced, and no client can find it.
+    pub fn is_in_place(&self) -> bool {
+        self.id.is_at(&self.path)
     }
 }
 
 impl Drop for Socket {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
+        if self.is_in_place() {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+/// Accepts on the latest of `sockets`. Connections outlive the socket that they came by.
+pub async fn serve(mut sockets: watch::Receiver<Option<Arc<Socket>>>, link: Link, ended: CancellationToken) {
+    let mut connections = JoinSet::new();
+    while let Some(accepted) = ended.run_until_cancelled(accept(&mut sockets)).await {
+        while connections.try_join_next().is_some() {}
+        match accepted {
+            // The check covers the moment between making the socket and closing its mode.
+            Ok(stream) if is_owner(&stream) && connections.len() < MAX_CONNECTIONS => {
+                // A client that hangs up concerns nobody but itself.
+                connections.spawn(converse(stream, link.clone()));
+            }
+            Ok(_) => {}
+            Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
+        }
+    }
+    let _ = timeout(CLOSE_TIMEOUT, async { while connections.join_next().await.is_some() {} }).await;
+}
+
+async fn accept(sockets: &mut watch::Receiver<Option<Arc<Socket>>>) -> io::Result<UnixStream> {
+    loop {
+        let latest = sockets.borrow_and_update().clone();
+        let accepting = async { Some(latest.as_ref()?.listener.accept().await) };
+        tokio::select! {
+            Some(accepted) = accepting => return Ok(accepted?.0),
+            Ok(()) = sockets.changed() => {}
+            else => return Err(io::ErrorKind::NotFound.into()),
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The promises that every type of sink keeps. A new type needs a fixture here, or the tests fail.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,7 +10,6 @@ use rdkafka::types::RDKafkaRespErr;
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
-use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use super::*;
 use crate::event::{Event, Headers};
@@ -208,16 +208,18 @@ async fn serve_http(listener: TcpListener, stored: Stored, is_busy: Arc<AtomicBo
     }
 }
 
-/// Collects the bodies that the logger sink prints.
-struct LogReader(Stored);
+thread_local! {
+    static LOGGED: RefCell<Stored> = RefCell::default();
+}
 
-impl<S: tracing::Subscriber> Layer<S> for LogReader {
-    fn on_event(&self, event: &tracing::Event, _: Context<S>) {
-        if event.metadata().target() == EVENT_LOG_TARGET {
-            event.record(&mut |_: &tracing::field::Field, line: &dyn std::fmt::Debug| {
-                self.0.lock().push(format!("{line:?}").rsplit(' ').nth(1).unwrap().parse().unwrap());
-            });
-        }
+/// Collects the bodies that the logger sink prints, for the fixture of the calling thread.
+struct LogReader;
+
+impl EventLog for LogReader {
+    fn write(&self, dumps: &[String]) -> Result<(), Fault> {
+        let numbers = dumps.iter().map(|dump| dump.rsplit(' ').nth(1).unwrap().parse::<u64>().unwrap());
+        LOGGED.with_borrow(|stored| stored.lock().extend(numbers));
+        Ok(())
     }
 }
 
@@ -253,13 +255,14 @@ impl Subject {
 
 /// Each type gets a runtime of its own, whose threads log to its fixture.
 fn for_every_type(test: impl AsyncFn(Subject)) {
+    set_event_log(LogReader);
     for row in TYPES {
         println!("type {}", row.name);
         let log = Stored::default();
-        let dispatch = tracing::Dispatch::new(tracing_subscriber::registry().with(LogReader(log.clone())));
+        let logged = log.clone();
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
-            .on_thread_start(move || std::mem::forget(tracing::dispatcher::set_default(&dispatch)))
+            .on_thread_start(move || LOGGED.set(logged.clone()))
             .build()
             .unwrap();
         runtime.block_on(async {

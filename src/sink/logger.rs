@@ -1,5 +1,5 @@
 use std::fmt::{self, Display};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::future::BoxFuture;
 
@@ -7,16 +7,27 @@ use super::{Outcome, Sink, SinkContext, SinkPlan};
 use crate::channel::BatchLimits;
 use crate::config::{Settings, Type, key, settings};
 use crate::event::{Batch, Event};
+use crate::fault::Fault;
 use crate::task::blocking;
 use crate::text::printable;
 
-/// The log target of the events. Other lines are dropped if the log cannot keep up; these wait.
-pub const EVENT_LOG_TARGET: &str = "event";
+static EVENT_LOG: OnceLock<Box<dyn EventLog>> = OnceLock::new();
+
+/// The way into the log for events. Other lines are dropped if the log cannot take them, and nobody is told.
+pub trait EventLog: Send + Sync {
+    /// Blocks until all are written.
+    fn write(&self, dumps: &[String]) -> Result<(), Fault>;
+}
+
+/// A process has one log, so the first call counts.
+pub fn set_event_log(log: impl EventLog + 'static) {
+    EVENT_LOG.get_or_init(|| Box::new(log));
+}
 
 pub const TYPE: Type<dyn SinkPlan> = Type {
     name: "logger",
     classes: &["org.apache.flume.sink.LoggerSink"],
-    about: "Writes each event to the agent's log, at level INFO.",
+    about: "Writes each event to the agent's log, as an INFO line, whatever the log's level.",
     settings: Logger::SPECS,
     check: |section| Ok(Arc::new(section.read::<Logger>()?)),
 };
@@ -38,19 +49,30 @@ impl SinkPlan for Logger {
     }
 
     fn build(&self, _: SinkContext) -> Box<dyn Sink> {
-        Box::new(self.clone())
+        Box::new(LoggerSink { max_bytes: self.max_bytes as usize, turn: Arc::default() })
     }
 }
 
-impl Sink for Logger {
+struct LoggerSink {
+    max_bytes: usize,
+    /// Held by the write that is under way, so that a blocked log takes one thread and not one for each try.
+    turn: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Sink for LoggerSink {
     fn deliver(&mut self, batch: Batch) -> BoxFuture<'static, Outcome> {
-        let max_bytes = self.max_bytes as usize;
-        Box::pin(blocking(move || {
-            for event in batch.iter() {
-                tracing::info!(target: EVENT_LOG_TARGET, "{}", Dump { event, max_bytes });
-            }
-            Outcome::default()
-        }))
+        let max_bytes = self.max_bytes;
+        let turn = self.turn.clone();
+        Box::pin(async move {
+            let turn = turn.lock_owned().await;
+            let write = move || {
+                let _turn = turn;
+                let log =
+                    EVENT_LOG.get().ok_or_else(|| Fault::new("write to", "the log", "there is none"))?;
+                log.write(&Vec::from_iter(batch.iter().map(|event| Dump { event, max_bytes }.to_string())))
+            };
+            blocking(write).await.into()
+        })
     }
 }
 

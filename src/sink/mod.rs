@@ -26,7 +26,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 pub use kafka::Plan as KafkaSinkPlan;
-pub use logger::EVENT_LOG_TARGET;
+pub use logger::{EventLog, set_event_log};
 pub use policy::Policy;
 pub use rpc::check_client;
 use tokio::sync::oneshot;

@@ -27,6 +27,9 @@ pub struct Snapshot {
     pub sinks: Vec<SinkStatus>,
     pub plan: PlanStatus,
     pub process: ProcessStatus,
+    /// Why the state directory or its control socket is not in place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state_dir_fault: Option<Fault>,
     /// Oldest first.
     pub timeline: Vec<Arc<Moment>>,
     pub dirty: DirtyStatus,

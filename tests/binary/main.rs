@@ -28,6 +28,8 @@ mod running;
 mod saved_events;
 mod selectors;
 mod spooldir;
+mod state_directory;
+mod stops;
 mod streams;
 mod syslog;
 mod taildir;

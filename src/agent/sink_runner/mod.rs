@@ -105,11 +105,7 @@ impl SinkRunner {
                         Ok(Err(fault)) => fault,
                         Err(_panic) => {
                             session.failed_in_delivery = true;
-                            Fault::new(
-                                "deliver to",
-                                self.plan.target(),
-                                "the sink has a bug; see standard error",
-                            )
+                            Fault::new("deliver to", self.plan.target(), "the sink has a bug; see the log")
                         }
                     };
                     let delay = session.backoff.next_delay();

@@ -36,10 +36,7 @@ pub fn run(
     if plan.has_nothing_to_run() {
         bail!("the sink cannot run, and nothing was delivered");
     }
-    // The logger sink delivers at the level INFO.
-    let is_logger = plan.members().any(|sink| sink.component.type_name == "logger");
     let level = match system.get("flume.root.logger") {
-        _ if is_logger => RootLogger::from(system).level.max(LevelFilter::INFO),
         Some(_) => RootLogger::from(system).level,
         None => LevelFilter::WARN,
     };

@@ -82,7 +82,7 @@ impl FileSink {
         let (reply, answer) = oneshot::channel();
         let cause = match self.threads.as_ref().map(|(jobs, _)| jobs.try_send(job(reply))) {
             Some(Err(TrySendError::Full(_))) => "an earlier call has still not returned",
-            Some(Ok(())) => "the sink has a bug; see standard error",
+            Some(Ok(())) => "the sink has a bug; see the log",
             Some(Err(TrySendError::Disconnected(_))) | None => {
                 self.threads = None;
                 "the sink is not open"

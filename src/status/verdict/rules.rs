@@ -123,6 +123,10 @@ fn plan(snapshot: &Snapshot) -> Vec<Diagnosis> {
         let next_step = "The old plan still runs. Fix the file and reload.";
         found.push(Diagnosis::new(Health::Degraded, agent, cause, next_step).with(Remedy::Reload));
     }
+    if let Some(fault) = &snapshot.state_dir_fault {
+        let next_step = "`attach` and `ctl` cannot reach it. It is tried again by itself.";
+        found.push(Diagnosis::new(Health::Degraded, agent, format!("{agent} {fault}"), next_step));
+    }
     found
 }
 

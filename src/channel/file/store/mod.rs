@@ -116,7 +116,7 @@ impl Store for FileStore {
         self.shared.wake_maintenance.notify_one();
         if self.thread.lock().take().is_some_and(|thread| thread.join().is_err()) {
             let directory = self.shared.layout.data[0].display();
-            let fault = Fault::new("close", directory, "the channel has a bug; see standard error");
+            let fault = Fault::new("close", directory, "the channel has a bug; see the log");
             self.shared.probe.fault_handle().raise(fault);
         }
         let unstored = std::mem::take(&mut self.shared.inbox.lock().puts);

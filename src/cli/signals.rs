@@ -1,0 +1,83 @@
+//! What signals mean to a running agent. Of those that another process may send, only SIGKILL and the
+//! ones that stand for a crash end it without a drain.
+
+use std::io;
+use std::time::Duration;
+
+use libc::{
+    SIGALRM, SIGHUP, SIGINT, SIGIO, SIGPROF, SIGPWR, SIGQUIT, SIGRTMAX, SIGRTMIN, SIGSTKFLT, SIGTERM,
+    SIGUSR1, SIGUSR2, SIGVTALRM, SIGXCPU, SIGXFSZ, c_int,
+};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::logging::EVERY_LEVEL;
+use crate::status::{Command, Link, Snapshot, TopologyCommand, report};
+
+/// The last two are warnings that a kill or a power cut follows.
+const STOPPING: [c_int; 4] = [SIGTERM, SIGINT, SIGXCPU, SIGPWR];
+/// Without SIGXFSZ, a write past `ulimit -f` fails like one to a full disk.
+const IGNORED: [c_int; 8] = [SIGUSR1, SIGUSR2, SIGALRM, SIGVTALRM, SIGPROF, SIGIO, SIGSTKFLT, SIGXFSZ];
+/// The state is asked for when something hangs, so an old one will do.
+const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy)]
+enum Meaning {
+    Stop,
+    Reload,
+    LogState,
+    Nothing(c_int),
+}
+
+pub struct Signals(Vec<(Signal, Meaning)>);
+
+impl Signals {
+    /// Signals that come from now on wait for [`Self::forward`].
+    pub fn listen(has_console: bool) -> io::Result<Self> {
+        let listen = |number| signal(SignalKind::from_raw(number));
+        // With a console, a hang-up means that its terminal has gone.
+        let hang_up = if has_console { Meaning::Stop } else { Meaning::Reload };
+        // A JVM answers SIGQUIT with a thread dump.
+        let mut signals = vec![(listen(SIGHUP)?, hang_up), (listen(SIGQUIT)?, Meaning::LogState)];
+        for number in STOPPING {
+            signals.push((listen(number)?, Meaning::Stop));
+        }
+        for number in IGNORED.into_iter().chain(SIGRTMIN()..=SIGRTMAX()) {
+            // An emulator or a debugger may keep some for itself.
+            signals.extend(listen(number).map(|signal| (signal, Meaning::Nothing(number))));
+        }
+        Ok(Self(signals))
+    }
+
+    /// Each signal has a task of its own, so that a stop does not wait for the answer to a reload.
+    pub fn forward(self, link: &Link) {
+        for (signal, meaning) in self.0 {
+            tokio::spawn(act_on(signal, meaning, link.clone()));
+        }
+    }
+}
+
+async fn act_on(mut signal: Signal, meaning: Meaning, mut link: Link) {
+    while signal.recv().await.is_some() {
+        // The agent logs its own answers.
+        match meaning {
+            Meaning::Stop => _ = link.send(Command::Stop).await,
+            Meaning::Reload => {
+                _ = link.send(Command::Topology(TopologyCommand::Reload { previewed: None })).await
+            }
+            Meaning::LogState => log_state(&mut link).await,
+            // Once is enough, and it stays ignored when nobody listens.
+            Meaning::Nothing(number) => return tracing::warn!("signal {number} is ignored"),
+        }
+    }
+}
+
+async fn log_state(link: &mut Link) {
+    let _ = tokio::time::timeout(SNAPSHOT_TIMEOUT, link.fresh()).await;
+    let latest = link.latest();
+    // Details may quote an event.
+    let snapshot = Snapshot { verdict: latest.verdict.without_details(), ..Snapshot::clone(&latest) };
+    tracing::info!(target: EVERY_LEVEL, "the state at {}, for SIGQUIT:", snapshot.clock(snapshot.taken_at));
+    for line in report::summary(&snapshot).iter().filter(|line| !line.is_empty()) {
+        tracing::info!(target: EVERY_LEVEL, "  {line}");
+    }
+}

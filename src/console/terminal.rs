@@ -1,0 +1,92 @@
+//! Takes the terminal over, and gives it back. It may be frozen or gone at any time.
+
+use std::fs::File;
+use std::io::{self, BufWriter};
+use std::mem::ManuallyDrop;
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use crossterm::cursor::Show;
+use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode};
+use ratatui::backend::CrosstermBackend;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+const THREAD: &str = "console";
+const HANG_UP_INTERVAL: Duration = Duration::from_millis(250);
+/// How long a terminal that takes no output is waited for at the end.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub type Terminal = ratatui::Terminal<CrosstermBackend<BufWriter<File>>>;
+
+/// Runs `show` on a thread of its own, since drawing blocks on a frozen terminal. When `leave` resolves
+/// or the terminal has gone, `show` is told to end, and is left behind if it cannot.
+pub async fn take_over(
+    show: impl FnOnce(&mut Terminal, &CancellationToken) -> io::Result<()> + Send + 'static,
+    leave: impl Future,
+) -> io::Result<()> {
+    restore_before_panics();
+    let should_end = CancellationToken::new();
+    let (finish, mut finished) = oneshot::channel();
+    let told = should_end.clone();
+    std::thread::Builder::new().name(THREAD.into()).spawn(move || {
+        // Its `Drop` prints to standard error, and so panics, if the terminal has gone.
+        let shown = enter().map(ManuallyDrop::new).and_then(|mut terminal| show(&mut terminal, &told));
+        restore();
+        finish.send(shown)
+    })?;
+    tokio::select! {
+        shown = &mut finished => {
+            let shown = shown.unwrap_or_else(|_panicked| Err(io::Error::other("it has a bug")));
+            return if has_hung_up() { Ok(()) } else { shown };
+        }
+        () = hang_up() => {}
+        _ = leave => {}
+    }
+    should_end.cancel();
+    if !has_hung_up() && tokio::time::timeout(CLOSE_TIMEOUT, finished).await.is_err() {
+        // This much needs no output.
+        let _ = disable_raw_mode();
+    }
+    Ok(())
+}
+
+/// Standard output without Rust's shared buffer, which the end of the process would wait to flush.
+fn output() -> io::Result<File> {
+    Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
+}
+
+fn enter() -> io::Result<Terminal> {
+    let mut output = BufWriter::new(output()?);
+    enable_raw_mode()?;
+    crossterm::execute!(output, EnterAlternateScreen)?;
+    Terminal::new(CrosstermBackend::new(output))
+}
+
+/// There is nothing to restore if the terminal has gone.
+fn restore() {
+    let _ = disable_raw_mode();
+    let _ = output().and_then(|mut output| crossterm::execute!(output, LeaveAlternateScreen, Show));
+}
+
+/// So that the message can be read. A panic on another thread is no reason to close the console.
+fn restore_before_panics() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if std::thread::current().name() == Some(THREAD) {
+            restore();
+        }
+        report(panic);
+    }));
+}
+
+/// SIGHUP goes to the shell, which need not pass it on, and crossterm reads on at the end of its input.
+async fn hang_up() {
+    while !has_hung_up() {
+        tokio::time::sleep(HANG_UP_INTERVAL).await;
+    }
+}
+
+fn has_hung_up() -> bool {
+    rustix::termios::tcgetattr(io::stdin()).is_err() || rustix::termios::tcgetattr(io::stdout()).is_err()
+}
