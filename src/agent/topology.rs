@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::group::GroupMember;
 use super::handle::SinkHandle;
@@ -27,6 +28,9 @@ use crate::task::blocking;
 
 /// Even with no time to drain, a component gets this long to hand over what it has.
 const GRACE: Duration = Duration::from_secs(1);
+
+/// Whoever stops the agent may kill it before the drain is over, as Docker does after ten seconds.
+const SAVE_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct Topology {
     shared: Arc<Shared>,
@@ -219,6 +223,8 @@ impl Topology {
     pub async fn shut_down(mut self, deadline: Instant) {
         let out_of_time = || timeout_at(deadline, self.shared.stop_now.cancelled());
         self.shared.checkpoints.begin_stop();
+        let channels = self.roster().channels;
+        let _saving = AbortOnDropHandle::new(tokio::spawn(keep_saving_at_risk(channels.clone())));
         join_all(self.sources.drain(..).map(|source| source.stop(out_of_time()))).await;
         for running in &self.channels {
             running.channel.serve(false);
@@ -230,7 +236,6 @@ impl Topology {
         }
         let sinks = self.groups.into_iter().flat_map(|group| group.sinks);
         join_all(sinks.map(|sink| sink.stop(out_of_time()))).await;
-        let channels: Vec<_> = self.channels.into_iter().map(|running| running.channel).collect();
         join_all(channels.iter().cloned().map(close)).await;
         // Positions first, so that they do not pass events which only the state directory has.
         let checkpoints = self.shared.checkpoints.close().await;
@@ -342,6 +347,13 @@ impl RunningSink {
 
 fn command_for(sink: &Probe) -> RunnerCommand {
     if sink.is_paused() { RunnerCommand::Pause } else { RunnerCommand::Run }
+}
+
+async fn keep_saving_at_risk(channels: Vec<Arc<Channel>>) {
+    loop {
+        sleep(SAVE_INTERVAL).await;
+        join_all(channels.iter().cloned().map(|channel| blocking(move || channel.save_at_risk()))).await;
+    }
 }
 
 async fn close(channel: Arc<Channel>) {

@@ -131,6 +131,11 @@ impl Entry {
         Some(first..first + self.events())
     }
 
+    /// Whether a kill would lose its events.
+    pub fn is_at_risk(&self) -> bool {
+        self.at_risk || self.file.as_ref().is_some_and(|file| file.is_gone())
+    }
+
     /// False if the store has its events, or whoever sent them keeps them for as long as we need.
     pub fn must_be_saved(&self) -> bool {
         self.at_risk || self.file.is_some() || matches!(self.backing, Backing::Saved(_))

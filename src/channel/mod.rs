@@ -173,6 +173,13 @@ impl Channel {
         }
     }
 
+    /// For a drain that takes long, which someone may end with a kill. Blocks.
+    pub fn save_at_risk(&self) {
+        if let Some(saved) = &self.saved {
+            saved.save_at_risk();
+        }
+    }
+
     /// Saves what a closed channel has in memory alone, for the next start. Blocks.
     pub fn save(&self) {
         if let Some(saved) = &self.saved {

@@ -57,6 +57,8 @@ struct State {
     accepting: bool,
     /// The events of the last stop are still being read, and nothing may overtake them.
     is_restoring: bool,
+    /// Entries are out being saved, and nothing may overtake them either.
+    is_saving: bool,
     /// What it holds has been saved, so it must acknowledge nothing more.
     is_closed: bool,
     /// Reserved, and not yet stored.
@@ -199,10 +201,11 @@ impl Queue {
         Contents { is_known: state.is_open(), incoming: state.incoming.events, unwritten, written }
     }
 
-    /// Whether every event is in a log, so that none depends on this process.
+    /// Whether every event is in the store's log, where a stop can leave it.
     pub fn is_secured(&self) -> bool {
-        let state = self.state.lock();
-        (state.resident.volatile() + state.resident.written_volatile + state.incoming).events == 0
+        let State { resident, incoming, is_saving, .. } = &*self.state.lock();
+        (resident.volatile() + resident.written_volatile + *incoming).events + resident.saved == 0
+            && !is_saving
     }
 
     pub fn status(&self) -> ChannelStatus {
@@ -398,25 +401,37 @@ impl Queue {
         state.publish(Backing::None, batch, None, Timestamp::now());
     }
 
-    /// Closes the queue, and removes the entries that are to be saved. No sink may be running.
-    pub fn take_to_save(&self) -> Vec<Entry> {
-        let state = &mut *self.state.lock();
-        state.is_closed = true;
-        let (taken, others): (Vec<_>, _) = state.ready.drain(..).partition(Entry::must_be_saved);
-        state.ready = others.into();
-        for entry in &taken {
-            state.resident.remove(entry);
-        }
-        taken
+    pub fn close(&self) {
+        self.state.lock().is_closed = true;
     }
 
-    /// Takes those entries back, saved or not, for the last status.
-    pub fn return_saved(&self, entries: Vec<Entry>) {
+    /// Lends the ready entries that `is_wanted` picks to `save`, if there are any. No sink is served meanwhile.
+    pub fn save_ready(&self, is_wanted: fn(&Entry) -> bool, save: impl FnOnce(&mut [Entry])) {
         let mut state = self.state.lock();
-        for entry in entries {
-            state.resident.add(&entry);
-            state.ready.push_back(entry);
+        let (mut lent, others): (Vec<_>, _) = state.ready.drain(..).partition(is_wanted);
+        state.ready = others.into();
+        if lent.is_empty() {
+            return;
         }
+        for entry in &lent {
+            state.resident.remove(entry);
+        }
+        state.is_saving = true;
+        drop(state);
+        save(&mut lent);
+        self.free_room(|state| {
+            for entry in lent {
+                state.resident.add(&entry);
+                state.ready.push_back(entry);
+            }
+            state.ready.make_contiguous().sort_by_key(|entry| entry.order);
+            state.is_saving = false;
+        });
+        self.arrivals.notify_waiters();
+    }
+
+    pub fn is_restoring(&self) -> bool {
+        self.state.lock().is_restoring
     }
 }
 
@@ -430,7 +445,7 @@ impl Queue {
         let is_awaited =
             state.waiting_puts + state.drains > 0 || state.ready.back().is_some_and(Entry::is_awaited);
         (
-            events > 0 && !state.is_restoring,
+            events > 0 && !state.is_restoring && !state.is_saving,
             events >= batch_limits.events as u64 || bytes >= batch_limits.bytes || is_awaited || on_disk,
         )
     }
@@ -439,6 +454,9 @@ impl Queue {
     pub fn lease(&self, batch_limits: &BatchLimits) -> Vec<Entry> {
         let state = &mut *self.state.lock();
         let mut entries = Vec::new();
+        if state.is_saving {
+            return entries;
+        }
         let mut room = Extent { events: batch_limits.events, bytes: batch_limits.bytes };
         while let Some(front) = state.ready.front_mut().filter(|_| room.events > 0) {
             let fitting = front.batch.measure_front(room);

@@ -59,6 +59,28 @@ fn acknowledged_events_outlast_stops_with_the_sink_down_and_come_first_once() {
 }
 
 #[test]
+fn a_long_drain_saves_early_so_that_a_kill_loses_nothing_and_delivery_repeats_nothing() {
+    for is_killed in [true, false] {
+        let (scratch, port, collector_port) = (Scratch::new(), free_port(), free_port());
+        let configuration = flow(&rpc_source("avro", port), MEMORY, &rpc_sink("avro", collector_port));
+        let mut agent = scratch.agent_with("a", &configuration, "--drain-timeout 80");
+        send("avro", port, &numbered(0..300));
+        agent.signal(Signal::TERM);
+        wait_until("they are saved", || scratch.status()["channels"][0]["saved"] == 300);
+        if is_killed {
+            agent.signal(Signal::KILL);
+            agent.wait();
+        }
+        let _collector = scratch.agent("b", &flow(&rpc_source("avro", collector_port), MEMORY, ROLL));
+        assert_eq!(agent.wait().success(), !is_killed);
+        assert_eq!(scratch.path("a.state/saved/c1").exists(), is_killed);
+        let _agent = scratch.agent("a", &configuration);
+        send("avro", port, &numbered(300..310));
+        scratch.expect_output(numbered(0..310));
+    }
+}
+
+#[test]
 fn a_paused_sink_loses_nothing_of_a_command() {
     let scratch = Scratch::new();
     let source = "type=exec;shell=/bin/sh -c;command=until test -e go\\u003b do sleep 0.05\\u003b done && cat in/lines";

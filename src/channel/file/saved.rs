@@ -76,8 +76,7 @@ fn logs_in(directory: &Path) -> io::Result<BTreeSet<PathBuf>> {
 /// The saved events of one channel.
 pub struct SavedEvents {
     shared: Arc<Shared>,
-    /// Runs for as long as any event of the last run is left.
-    thread: Mutex<Option<JoinHandle<()>>>,
+    follower: Mutex<Follower>,
 }
 
 struct Shared {
@@ -102,12 +101,12 @@ impl SavedEvents {
         let has_events = channels.found.lock().contains(&path);
         let shared =
             Arc::new(Shared { channels, path, queue, probe, inbox: Mutex::default(), wake: Condvar::new() });
-        let thread = has_events.then(|| {
+        let mut follower = Follower::default();
+        if has_events {
             shared.queue.begin_restoring();
-            let shared = shared.clone();
-            std::thread::spawn(move || shared.serve())
-        });
-        Self { shared, thread: Mutex::new(thread) }
+            follower.start(&shared);
+        }
+        Self { shared, follower: Mutex::new(follower) }
     }
 
     /// The events at these positions are delivered or dirty.
@@ -118,28 +117,61 @@ impl SavedEvents {
         }
     }
 
-    /// Blocks until the progress is saved.
-    pub fn close(&self) {
-        self.shared.inbox.lock().is_closing = true;
-        self.shared.wake.notify_one();
-        // After a panic there the log is as it was, which can only cause repeats.
-        let _ = self.thread.lock().take().map(JoinHandle::join);
+    /// Saves the queued events that a kill would lose, while sinks go on draining. Blocks.
+    pub fn save_at_risk(&self) {
+        let shared = &self.shared;
+        let mut follower = self.follower.lock();
+        if follower.is_closed || shared.queue.is_restoring() {
+            return;
+        }
+        shared.queue.save_ready(Entry::is_at_risk, |entries| {
+            follower.stop(shared);
+            // The last save tries again, and reports a failure.
+            let _ = shared.write(entries);
+            follower.start(shared);
+        });
     }
 
-    /// Saves what the queue still holds in memory alone. What cannot be saved stays at risk. Blocks.
+    /// Blocks until the progress is saved.
+    pub fn close(&self) {
+        let mut follower = self.follower.lock();
+        follower.is_closed = true;
+        follower.stop(&self.shared);
+    }
+
+    /// Saves all that a closed channel has in memory alone. What cannot be saved stays at risk. Blocks.
     pub fn save(&self) {
         let Shared { queue, probe, path, .. } = &*self.shared;
-        let mut entries = queue.take_to_save();
-        if !entries.is_empty() {
-            match self.shared.write(&mut entries) {
-                Ok(()) => {
-                    let events = counted(entries.iter().map(Entry::events).sum(), "event");
-                    probe.announce(format_args!("saved {events} in {}", path.display()));
-                }
-                Err(fault) => tracing::error!("{probe} {fault}"),
+        queue.close();
+        queue.save_ready(Entry::must_be_saved, |entries| match self.shared.write(entries) {
+            Ok(()) => {
+                let events = counted(entries.iter().map(Entry::events).sum(), "event");
+                probe.announce(format_args!("saved {events} in {}", path.display()));
             }
-        }
-        queue.return_saved(entries);
+            Err(fault) => tracing::error!("{probe} {fault}"),
+        });
+    }
+}
+
+/// The thread that has the log open for as long as any of its events is left.
+#[derive(Default)]
+struct Follower {
+    thread: Option<JoinHandle<()>>,
+    is_closed: bool,
+}
+
+impl Follower {
+    fn start(&mut self, shared: &Arc<Shared>) {
+        shared.inbox.lock().is_closing = false;
+        let shared = shared.clone();
+        self.thread = Some(std::thread::spawn(move || shared.follow()));
+    }
+
+    fn stop(&mut self, shared: &Shared) {
+        shared.inbox.lock().is_closing = true;
+        shared.wake.notify_one();
+        // After a panic there the log is as it was, which can only cause repeats.
+        let _ = self.thread.take().map(JoinHandle::join);
     }
 }
 
@@ -154,7 +186,7 @@ impl Shared {
         Ok((log, locks))
     }
 
-    /// Events of an earlier stop are written again, in case their files were deleted meanwhile.
+    /// Events that were saved before are written again, in case their files were deleted meanwhile.
     fn write(&self, mut entries: &mut [Entry]) -> Result<(), Fault> {
         let (log, _locks) = self.open_log()?;
         // A log that was begun anew gives the old positions to other events.
@@ -180,13 +212,14 @@ impl Shared {
         log.reclaim(None)
     }
 
-    /// Restores the events, and follows their delivery until none is left or the channel closes.
-    fn serve(&self) {
+    /// Restores the events if that is due, and follows their delivery until none is left or the channel closes.
+    fn follow(&self) {
         let fault = self.probe.fault_handle();
         let mut backoff = Backoff::default();
         let (log, _locks) = loop {
-            if let Some(restored) = fault.set(self.restore()) {
-                break restored;
+            let opened = if self.queue.is_restoring() { self.restore() } else { self.open_log() };
+            if let Some(opened) = fault.set(opened) {
+                break opened;
             }
             if self.is_closing_within(backoff.next_delay()) {
                 return;

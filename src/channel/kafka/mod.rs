@@ -160,7 +160,7 @@ impl Store for KafkaStore {
         let queue = &self.reader.queue;
         self.serve(false);
         let began = Instant::now();
-        while !queue.is_secured() && began.elapsed() < CLOSE_TIMEOUT {
+        while queue.contents().incoming > 0 && began.elapsed() < CLOSE_TIMEOUT {
             std::thread::sleep(Duration::from_millis(10));
         }
         std::mem::take(&mut self.unconfirmed.lock().batches).into_values().collect()
