@@ -12,7 +12,7 @@ const SOURCES: &[Column<Counters>] = &[
     ("source_received_events_total", "Events read or received.", |c| c.received),
     ("source_accepted_events_total", "Events put into channels.", |c| c.accepted),
     ("source_dropped_events_total", "Events that an optional channel had no room for.", |c| c.dropped),
-    ("source_lost_datagrams_total", "Datagrams that a socket had no room for.", |c| c.lost),
+    ("source_lost_datagrams_total", "Input that was lost: datagrams, lines or expired records.", |c| c.lost),
     ("source_filtered_events_total", "Events that were left out on purpose.", |c| c.filtered),
     ("source_unrouted_events_total", "Events that matched no mapping.", |c| c.unrouted),
     ("source_refused_puts_total", "Calls that were refused for want of room.", |c| c.puts_refused),

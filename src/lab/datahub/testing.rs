@@ -31,6 +31,14 @@ impl Emulator {
         *topic = super::topic::Topic::new(topic.schema.clone(), 1, true).unwrap();
     }
 
+    /// Lets the first shard's oldest records expire.
+    pub fn expire(&self, count: usize) {
+        let store = &mut self.service.store.lock();
+        for _ in 0..count {
+            store.topic("lab", "rows").unwrap().shards[0].drop_oldest();
+        }
+    }
+
     pub fn client(&self) -> Client {
         Client::new(
             crate::testing::with_section(&self.settings(), |section| section.read::<Access>()).0.unwrap(),

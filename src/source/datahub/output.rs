@@ -16,8 +16,8 @@ settings! {
         serializer: Serializer = key("serializer").default("DELIMITED"),
         /// For `DELIMITED`: what stands between the columns. Blanks go within double quotes, as in `"\t"`.
         delimiter: String = key("serializer.delimiter").default(","),
-        /// For `DELIMITED`: puts a string in double quotes, as in CSV, where it could be misread.
-        quoted: bool = key("serializer.quoted").default("false"),
+        /// For `DELIMITED`: by default a string is put in double quotes, as in CSV, if it holds the delimiter or a line end, begins with a quote, or reads `null`. `true` also quotes one with a quote inside, and `false` none.
+        quoted: Option<bool> = key("serializer.quoted"),
         /// The charset of the bodies. A row with a character that it lacks goes to the dirty log.
         charset: Charset = key("serializer.charset").default("UTF-8"),
         /// The source writes every column, and null as `null`.
@@ -89,11 +89,13 @@ impl Output {
         }
         let could_mislead = |text: &str| {
             text.contains(delimiter)
-                || text.contains(['"', '\n', '\r'])
+                || text.contains(['\n', '\r'])
+                || text.starts_with('"')
+                || (self.quoted == Some(true) && text.contains('"'))
                 || text.trim_ascii().eq_ignore_ascii_case("null")
         };
         match text {
-            Some(text) if self.quoted && could_mislead(text) => {
+            Some(text) if self.quoted != Some(false) && could_mislead(text) => {
                 row.extend(["\"", &text.replace('"', "\"\""), "\""])
             }
             text => row.push_str(text.unwrap_or("null")),
@@ -164,6 +166,21 @@ mod tests {
                 .unwrap()
                 .starts_with(br#"{"s":"7","d":"NaN","#)
         );
+    }
+
+    #[test]
+    fn by_default_only_a_string_that_would_be_misread_is_quoted() {
+        let first = |settings, value| {
+            let row = String::from_utf8(body(settings, &[Some(value)]).unwrap()).unwrap();
+            row.strip_suffix(&",null".repeat(5)).unwrap().to_owned()
+        };
+        for value in ["tea, green", "two\nlines", "null"] {
+            assert_eq!(first("", value), format!("\"{value}\""));
+            assert_eq!(first("serializer.quoted=false", value), value);
+        }
+        assert_eq!(first("", r#""hi" there"#), r#""""hi"" there""#);
+        assert_eq!(first("", r#"5" disk"#), r#"5" disk"#);
+        assert_eq!(first("serializer.quoted=true", r#"5" disk"#), r#""5"" disk""#);
     }
 
     #[test]

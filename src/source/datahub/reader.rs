@@ -174,9 +174,11 @@ impl Reader {
         let start = cursor.sequence.max(0) as u64;
         if start > read.next() {
             if read.sequence >= 0 {
-                let missed = counted(start - read.next(), "record");
+                let missed = start - read.next();
                 let probe = &self.shared.context.probe;
-                probe.warn(&format!("missed {missed} of shard {}: they expired unread", self.shard));
+                probe.count(|counters| counters.lost += missed);
+                let cause = format!("{} expired unread", counted(missed, "record"));
+                probe.incident(Fault::new("keep up with", self.shared.target(self.shard), cause));
             }
             // Nothing lies between, so a put of nothing moves the offset over the gap.
             self.input.skip_to(Offset::before(start, read.timestamp.max(0)));

@@ -78,6 +78,20 @@ async fn lag_shows_behind_a_full_channel_and_only_delivered_events_are_committed
 }
 
 #[tokio::test]
+async fn records_that_expire_unread_are_counted_as_lost() {
+    let fixture = Fixture::start("");
+    fixture.write(0..35).await;
+    let probe = &fixture.context.probe;
+    // One page is in the channel, and the next waits for room.
+    fixture.expect_position(|_| probe.read().counters.received == 20).await;
+    fixture.emulator.expire(27);
+    fixture.deliver(0..20).await;
+    fixture.deliver(27..35).await;
+    assert_eq!(probe.read().counters.lost, 7);
+    assert_eq!(probe.read().last_incident.unwrap().fault.cause, "7 records expired unread");
+}
+
+#[tokio::test]
 async fn a_reset_does_what_its_preview_said_and_can_be_undone() {
     let fixture = Fixture::start("datahub.offsetCommitTimeout=3600");
     fixture.expect_position(|at| (at.saved, at.read, at.end) == (0, 0, Some(0))).await;
