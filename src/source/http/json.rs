@@ -45,7 +45,9 @@ impl<'a> Reader<'a> {
     fn event(&mut self) -> Parsed<(Headers, Cow<'a, str>)> {
         let mut pairs = Vec::new();
         let mut body = None;
+        let (mut has_body, mut has_other_member) = (false, false);
         self.object("an event, as in {\"body\": \"text\"},", |reader, name| match &*name {
+            "body" if std::mem::replace(&mut has_body, true) => Err("one `body` in an event"),
             "body" => reader.scalar().map(|text| body = text),
             "headers" if reader.peek() != Some('n') => {
                 reader.object("an object of headers", |reader, name| {
@@ -57,8 +59,15 @@ impl<'a> Reader<'a> {
                     Ok(())
                 })
             }
-            _ => reader.skip(0),
+            _ => {
+                has_other_member |= name != "headers";
+                reader.skip(0)
+            }
         })?;
+        // The sender has put its content under another name, and none of it would be kept.
+        if has_other_member && body.is_none() {
+            return Err("a `body` in the event that ends");
+        }
         let count = pairs.len();
         let headers = Headers::from_iter(pairs);
         if headers.iter().len() < count {
@@ -145,7 +154,7 @@ impl<'a> Reader<'a> {
             if rest.as_bytes()[0] == quote {
                 return Ok(text);
             }
-            text.to_mut().push(self.escape().ok_or("a valid escape")?);
+            text.to_mut().push(self.escape().ok_or("a valid escape, and both halves of a surrogate pair,")?);
         }
     }
 
@@ -158,8 +167,7 @@ impl<'a> Reader<'a> {
         let unit = |text: &str| u16::from_str_radix(text.get(..4)?, 16).ok();
         let first = unit(self.rest)?;
         let second = self.rest[4..].strip_prefix("\\u").and_then(unit);
-        // Java writes half of a pair as a question mark.
-        let c = char::decode_utf16([first].into_iter().chain(second)).next()?.unwrap_or('?');
+        let c = char::decode_utf16([first].into_iter().chain(second)).next()?.ok()?;
         self.rest = &self.rest[if c.len_utf16() == 2 { 10 } else { 4 }..];
         Some(c)
     }
@@ -182,9 +190,9 @@ mod tests {
 
     #[test]
     fn what_gson_accepts() {
-        let text = r#"[{}, {headers: {n: 1.50, 'q': true, gone: null}, other: [{"a": []}], body: '\ud83d\ude00\n\ud83d'},
+        let text = r#"[{}, {headers: {n: 1.50, 'q': true, gone: null}, other: [{"a": []}], body: '\ud83d\ude00\n'},
             {"headers": null, "body": 7}]"#;
-        assert_eq!(shown(text).unwrap(), ["{} ", "{n=1.50, q=true} 😀\n?", "{} 7"]);
+        assert_eq!(shown(text).unwrap(), ["{} ", "{n=1.50, q=true} 😀\n", "{} 7"]);
     }
 
     #[test]
@@ -197,6 +205,20 @@ mod tests {
         for text in ["", "{}", "[{},]", "[{}] x", r#"[{"body":"a"#, "[{headers:{a:1,a:2}}]", &deep] {
             assert!(shown(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn an_event_whose_content_would_not_be_kept_is_refused() {
+        let cases = [
+            (r#"[{"message":"order 1"}]"#, "a `body` in the event that ends at byte 22"),
+            (r#"[{"Body":"order 2","body":null}]"#, "a `body` in the event"),
+            (r#"[{"body":"a","body":"b"}]"#, "one `body`"),
+            (r#"[{"body":"x\ud83dy"}]"#, "both halves of a surrogate pair"),
+        ];
+        for (text, cause) in cases {
+            assert!(shown(text).is_err_and(|error| error.contains(cause)), "{text}: {:?}", shown(text));
+        }
+        assert_eq!(shown(r#"[{"headers":null},{"headers":{"a":"1"}}]"#).unwrap(), ["{} ", "{a=1} "]);
     }
 
     #[test]
