@@ -14,8 +14,12 @@ use crate::status::Phase;
 pub async fn run(source: Arc<dyn Source>, context: Context) {
     context.probe.enter(Phase::Starting);
     match context.stop.run_until_cancelled(context.outlet.start()).await {
-        Some(()) => keep_running(source, &context).await,
+        Some(()) => keep_running(source.clone(), &context).await,
         None => context.probe.enter(Phase::Stopped),
+    }
+    // A stop that comes right behind a reload must still read what waits in the inherited sockets.
+    if context.sockets.are_waiting() {
+        keep_running(source, &context).await;
     }
     context.outlet.close().await;
 }

@@ -122,6 +122,7 @@ impl Supervisor {
             tracing::warn!("{warning}");
         }
         let deadline = Instant::now() + self.shared.options.drain_timeout;
+        self.topology.keep_sockets_for(&plan);
         if let Err(refusal) = self.topology.stop_changed(&preview.changes, deadline).await {
             self.topology.start(running.plan);
             return Err(refusal);

@@ -22,7 +22,7 @@ use super::shared::Shared;
 use super::sink_runner::{RunnerCommand, SinkRunner};
 use super::source_runner;
 use crate::channel::{Channel, ChannelContext, ChannelPlan};
-use crate::source::{Context, Outlet};
+use crate::source::{Context, Handover, Outlet, PortClaim, Sockets};
 use crate::status::{Change, Kind, Probe, Subject};
 use crate::task::blocking;
 
@@ -37,6 +37,7 @@ pub struct Topology {
     channels: Vec<RunningChannel>,
     sources: Vec<RunningSource>,
     groups: Vec<RunningGroup>,
+    handover: Arc<Handover>,
     sink_probes: watch::Sender<Vec<Arc<Probe>>>,
     /// A component that a reload restarts keeps its counters, and stays paused.
     probes: BTreeMap<(Kind, String, &'static str), Arc<Probe>>,
@@ -73,6 +74,7 @@ impl Topology {
             channels: Vec::new(),
             sources: Vec::new(),
             groups: Vec::new(),
+            handover: Arc::default(),
             sink_probes: watch::Sender::default(),
             probes: BTreeMap::new(),
         }
@@ -114,6 +116,15 @@ impl Topology {
         if sinks.is_empty() { Err(format!("there is no sink named {subject}")) } else { Ok(()) }
     }
 
+    /// Until the next start, sources that stop leave their sockets open for those of this plan.
+    pub fn keep_sockets_for(&self, plan: &Plan) {
+        let mut wanted = Vec::new();
+        for SourcePlan { component: Component { type_name, resources, .. }, .. } in &plan.sources {
+            wanted.extend(resources.iter().map(|port| PortClaim { type_name, port: port.clone() }));
+        }
+        self.handover.begin(wanted);
+    }
+
     /// Stops what the changes stop or restart. If that would drop a channel that holds events, it
     /// fails, having stopped only sources.
     pub async fn stop_changed(&mut self, changes: &[Change], deadline: Instant) -> Result<(), String> {
@@ -149,7 +160,7 @@ impl Topology {
     }
 
     /// Starts the parts of the plan that are not running, from the sinks' end, and names them. Once a
-    /// stop has begun, no source starts.
+    /// stop has begun, a source starts only to read the sockets that it inherits.
     pub fn start(&mut self, plan: Arc<Plan>) -> Vec<String> {
         let mut started = Vec::new();
         let checkpoints = self.shared.checkpoints.clone();
@@ -193,11 +204,13 @@ impl Topology {
         for source in &plan.sources {
             let probe = self.probe(Kind::Source, &source.component, source.component.plan.target());
             let is_running = self.sources.iter().any(|running| Arc::ptr_eq(&running.probe, &probe));
-            if !is_running && !self.shared.stop.is_cancelled() {
-                self.start_source(source, probe);
+            let sockets = self.handover.inherit(source.component.type_name, &source.component.resources);
+            if !is_running && (sockets.are_waiting() || !self.shared.stop.is_cancelled()) {
+                self.start_source(source, probe, sockets);
                 started.push(source.component.name.clone());
             }
         }
+        self.handover.end();
         self.channels
             .sort_by_key(|running| plan.channels.iter().position(|planned| *planned == running.component));
         self.sources.sort_by_key(|running| {
@@ -303,7 +316,7 @@ impl Topology {
         self.groups.push(group);
     }
 
-    fn start_source(&mut self, plan: &SourcePlan, probe: Arc<Probe>) {
+    fn start_source(&mut self, plan: &SourcePlan, probe: Arc<Probe>, sockets: Arc<Sockets>) {
         self.shared.checkpoints.suspend(&probe);
         let channels: Vec<_> = plan.channels.iter().map(|name| self.channel(name)).collect();
         let router = Box::new(ChannelRouter::new(plan.selector.clone(), channels.clone()));
@@ -316,6 +329,7 @@ impl Topology {
             stop: CancellationToken::new(),
             dirty: self.shared.options.dirty.clone(),
             checkpoints: self.shared.checkpoints.clone(),
+            sockets,
         };
         let stop = context.stop.clone();
         let task = tokio::spawn(source_runner::run(plan.component.plan.clone(), context));

@@ -50,6 +50,12 @@ impl LineSplitter {
         self.ended = bytes.is_empty();
     }
 
+    /// What has been fed, and not yet taken as lines.
+    pub fn rest(&self) -> &[u8] {
+        let unread = &self.buffer[self.start..];
+        unread.strip_prefix(b"\n").filter(|_| self.after_cr).unwrap_or(unread)
+    }
+
     /// The next line, or `None` if more must be fed first.
     pub fn next_line(&mut self) -> Option<Line<'_>> {
         if self.after_cr && self.start < self.buffer.len() {

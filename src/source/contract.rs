@@ -38,7 +38,14 @@ pub fn context(route: impl Route + 'static, state_dir: &Path) -> Context {
     let outlet =
         Outlet::new(Default::default(), Box::new(route), Vec::new(), sinks, dirty.clone(), probe.clone());
     let checkpoints = Checkpoints::new("a1", state_dir);
-    Context { outlet: Arc::new(outlet), probe, stop: CancellationToken::new(), dirty, checkpoints }
+    Context {
+        outlet: Arc::new(outlet),
+        probe,
+        stop: CancellationToken::new(),
+        dirty,
+        checkpoints,
+        sockets: Arc::default(),
+    }
 }
 
 /// Sends the put that has the event `lost` to a channel that is gone a moment later, the first time.

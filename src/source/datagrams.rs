@@ -1,20 +1,27 @@
 //! Receives UDP for a source. While the channel is full, datagrams wait in the socket's buffer. The
 //! kernel drops what does not fit there, and its count becomes the source's.
 
-use std::io;
+use std::io::{self, Read};
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
+use socket2::SockRef;
 use tokio::net::UdpSocket;
 
-use super::Context;
-use crate::config::{Checked, Count, Section, key, settings};
+use super::loss::{self, InHand};
+use super::{Context, listener};
+use crate::config::{Checked, Count, Resource, Section, key, settings};
 use crate::event::BatchBuilder;
 use crate::fault::{Fault, FaultContext};
+use crate::status::Probe;
 use crate::sys;
 use crate::wire::stream::Endpoint;
 
 const MAX_DATAGRAM_BYTES: usize = 65_535;
+/// The kernel charges the buffer at least this many bytes for a datagram.
+const MIN_CHARGE: usize = 256;
 const BATCH_SIZE: usize = 100;
 const COUNT_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -33,80 +40,140 @@ impl Datagrams {
     }
 
     pub fn claim(&self, host: &str, section: &mut Section) -> Checked<()> {
-        super::listener::claim_port("udp", &self.endpoint(host), "port", section)
+        listener::claim_port("udp", &self.endpoint(host), "port", section)
     }
 
     pub async fn run(&self, host: &str, context: &Context, unpack: impl Unpack) -> Result<(), Fault> {
         let endpoint = self.endpoint(host);
-        let socket = self.bind(&endpoint).await.context("listen on", &endpoint)?;
-        context.started(format_args!(
-            "listening on UDP {}",
-            socket.local_addr().context("listen on", &endpoint)?
-        ));
-        let mut known_drops = 0;
-        let mut count_drops = || {
-            let total = sys::dropped_datagrams(&socket).unwrap_or(known_drops);
-            let new = u64::from(total.wrapping_sub(std::mem::replace(&mut known_drops, total)));
-            if new > 0 {
-                context.probe.count(|counters| counters.lost += new);
-                let cause = "datagrams came while the receive buffer was full, and are lost";
-                context.probe.incident(Fault::new("keep up on", &endpoint, cause));
-            }
+        let port = listener::port("udp", &endpoint);
+        let mut socket = match context.sockets.take(&port).pop() {
+            Some(inherited) => inherited,
+            None => Socket::bind(&endpoint, context).await.context("listen on", &endpoint)?,
         };
+        socket.probe = context.probe.clone();
+        socket.resize(self.buffer_bytes.0).context("listen on", &endpoint)?;
+        context.started(format_args!("listening on UDP {}", socket.address));
         let counting = async {
             loop {
                 tokio::time::sleep(COUNT_INTERVAL).await;
-                count_drops();
+                socket.count_drops();
             }
         };
         let received = tokio::select! {
-            received = self.receive(&socket, context, unpack) => received,
+            received = socket.receive(&port, context, unpack) => received,
             never = counting => never,
         };
-        count_drops();
+        context.sockets.leave(&port, socket);
         received.context("receive on", &endpoint)
     }
+}
 
-    async fn bind(&self, endpoint: &Endpoint) -> io::Result<UdpSocket> {
-        let socket = UdpSocket::bind(endpoint.local_address().await?).await?;
-        socket2::SockRef::from(&socket).set_recv_buffer_size(self.buffer_bytes.0)?;
-        Ok(socket)
+/// Dropping it counts the datagrams that still wait in it as lost.
+struct Socket {
+    udp: UdpSocket,
+    address: SocketAddr,
+    /// The most that the kernel has been allowed to hold.
+    capacity: usize,
+    known_drops: AtomicU32,
+    probe: Arc<Probe>,
+}
+
+impl Socket {
+    async fn bind(endpoint: &Endpoint, context: &Context) -> io::Result<Self> {
+        let udp = UdpSocket::bind(endpoint.local_address().await?).await?;
+        Ok(Self {
+            address: udp.local_addr()?,
+            udp,
+            capacity: 0,
+            known_drops: AtomicU32::new(0),
+            probe: context.probe.clone(),
+        })
     }
 
-    async fn receive(
-        &self,
-        socket: &UdpSocket,
-        context: &Context,
-        mut unpack: impl Unpack,
-    ) -> io::Result<()> {
+    fn resize(&mut self, bytes: usize) -> io::Result<()> {
+        let socket = SockRef::from(&self.udp);
+        socket.set_recv_buffer_size(bytes)?;
+        self.capacity = self.capacity.max(socket.recv_buffer_size()? + MAX_DATAGRAM_BYTES);
+        Ok(())
+    }
+
+    fn count_drops(&self) {
+        let Some(total) = sys::dropped_datagrams(&self.udp) else { return };
+        let new = u64::from(total.wrapping_sub(self.known_drops.swap(total, Ordering::Relaxed)));
+        if new > 0 {
+            self.probe.count(|counters| counters.lost += new);
+            let cause = "datagrams came while the receive buffer was full, and are lost";
+            self.probe.incident(Fault::new("keep up on", self.address, cause));
+        }
+    }
+
+    async fn receive(&self, port: &Resource, context: &Context, mut unpack: impl Unpack) -> io::Result<()> {
         let mut buffer = vec![0; MAX_DATAGRAM_BYTES];
-        // At a stop what is waiting is still taken, but a sender cannot keep that going for ever.
-        let mut left_at_stop = 2 * self.buffer_bytes.0;
-        while left_at_stop > 0 {
-            let is_stopping =
-                context.stop.run_until_cancelled(socket.readable()).await.transpose()?.is_none();
-            let mut batch = BatchBuilder::default();
-            let mut taken = 0;
-            // Datagrams count too, or a flood of those that hold no event would never let this yield.
-            while batch.len().max(taken) < BATCH_SIZE {
-                let (length, sender) = match socket.try_recv_from(&mut buffer) {
-                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
-                    received => received?,
-                };
-                taken += 1;
-                // The kernel charges at least this much for a datagram.
-                left_at_stop = left_at_stop.saturating_sub(if is_stopping { length.max(256) } else { 0 });
-                unpack.unpack(&buffer[..length], sender, &mut batch).await;
-            }
-            if batch.len() > 0 {
-                context.put_or_overdraw(batch.finish(), None).await;
-            }
-            if is_stopping && taken == 0 {
-                break;
-            }
-            tokio::task::coop::consume_budget().await;
+        while let Some(ready) = context.stop.run_until_cancelled(self.udp.readable()).await {
+            ready?;
+            self.put_batch(&mut buffer, context, &mut unpack).await?;
+        }
+        // What is waiting is still taken, but a sender cannot keep that going for ever.
+        let mut left = if context.sockets.has_successor(port) { 0 } else { self.capacity };
+        while left > 0 {
+            let taken = self.put_batch(&mut buffer, context, &mut unpack).await?;
+            left = if taken.is_last { 0 } else { left.saturating_sub(taken.room) };
         }
         Ok(())
+    }
+
+    /// Asks the kernel itself, since tokio tries nothing until its poller has seen the datagram.
+    fn receive_now(&self, buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
+        let socket = SockRef::from(&self.udp);
+        let sender = socket.peek_sender()?.as_socket().ok_or(io::ErrorKind::InvalidData)?;
+        Ok(((&*socket).read(buffer)?, sender))
+    }
+
+    async fn put_batch(
+        &self,
+        buffer: &mut [u8],
+        context: &Context,
+        unpack: &mut impl Unpack,
+    ) -> io::Result<Taken> {
+        let mut batch = BatchBuilder::default();
+        let mut taken = Taken { room: 0, is_last: false };
+        let is_stopping = context.stop.is_cancelled();
+        let mut in_hand = InHand::new(&context.probe, 0);
+        // Datagrams count too, or a flood of those that hold no event would never let this yield.
+        while batch.len().max(in_hand.events) < BATCH_SIZE && !taken.is_last {
+            let received =
+                if is_stopping { self.receive_now(buffer) } else { self.udp.try_recv_from(buffer) };
+            match received {
+                Ok((length, sender)) => {
+                    in_hand.events += 1;
+                    taken.room += length.max(MIN_CHARGE);
+                    unpack.unpack(&buffer[..length], sender, &mut batch).await;
+                }
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => taken.is_last = true,
+                Err(error) => return Err(error),
+            }
+        }
+        in_hand.pass_on();
+        if batch.len() > 0 {
+            context.put_or_overdraw(batch.finish(), None).await;
+        }
+        tokio::task::coop::consume_budget().await;
+        Ok(taken)
+    }
+}
+
+struct Taken {
+    /// At least this much of the socket's buffer is free again.
+    room: usize,
+    /// Nothing more was waiting.
+    is_last: bool,
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        self.count_drops();
+        let waiting = (0..self.capacity / MIN_CHARGE).take_while(|_| self.receive_now(&mut [0]).is_ok());
+        loss::count_unread(&self.probe, waiting.count() as u64, "datagram");
     }
 }
 

@@ -112,7 +112,7 @@ impl Source for Plan {
     }
 
     async fn run(self: Arc<Self>, context: Context) -> Result<(), Fault> {
-        let Context { probe, outlet, stop, dirty, checkpoints } = &context;
+        let Context { probe, outlet, stop, dirty, checkpoints, .. } = &context;
         let consumer = Consumer::open(checkpoints.clone(), probe.clone(), &self.subscription).await?;
         context.started(format_args!("reading {}", self.target()));
         consumer.start(self.subscription.clone());

@@ -5,9 +5,12 @@ mod datahub;
 mod directories;
 mod exec;
 pub mod flowfile;
+mod handover;
 mod http;
 mod kafka;
+mod lines;
 mod listener;
+mod loss;
 mod mark;
 mod netcat;
 mod netcat_udp;
@@ -29,6 +32,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+pub use handover::{Handover, PortClaim, Sockets};
 pub use kafka::Plan as KafkaSourcePlan;
 pub use outlet::{Outlet, Route, Shares};
 use tokio::runtime::Handle;
@@ -36,14 +40,18 @@ use tokio_util::sync::CancellationToken;
 pub use trail::TrailSource;
 pub use types::TYPES;
 
+use self::loss::InHand;
+use self::outlet::Admitted;
 use crate::checkpoint::{Checkpoints, Receipt};
 use crate::config::{Checked, Section};
-use crate::dirty::DirtyLog;
-use crate::event::Batch;
+use crate::dirty::{DirtyEvent, DirtyLog};
+use crate::event::{Batch, Event, Headers};
 use crate::fault::Fault;
 use crate::java::Charset;
+use crate::retry::Backoff;
 use crate::status::{Phase, Probe};
 use crate::task::blocking;
+use crate::wire::budget::Share;
 
 /// A source's checked settings, which are all that it needs to run.
 #[async_trait]
@@ -63,6 +71,7 @@ pub struct Context {
     pub stop: CancellationToken,
     pub dirty: Arc<DirtyLog>,
     pub checkpoints: Arc<Checkpoints>,
+    pub sockets: Arc<Sockets>,
 }
 
 impl Context {
@@ -75,7 +84,49 @@ impl Context {
 
     /// Puts events that cannot be read again: it waits for room, but once told to stop takes it.
     async fn put_or_overdraw(&self, batch: Batch, receipt: Option<Receipt>) {
-        self.outlet.admit_or_overdraw(batch, self.stop.cancelled()).await.commit(receipt);
+        self.put_or_overdraw_after(batch, receipt, self.stop.cancelled()).await;
+    }
+
+    async fn put_or_overdraw_after(
+        &self,
+        batch: Batch,
+        receipt: Option<Receipt>,
+        wait: impl Future<Output = ()>,
+    ) {
+        let in_hand = InHand::new(&self.probe, batch.len());
+        self.outlet.admit_or_overdraw(batch, wait).await.commit(receipt);
+        in_hand.pass_on();
+    }
+
+    /// For a peer that waits for an answer: waits for room for up to `keep-alive`. Meanwhile the memory
+    /// of the events counts against the peer's share.
+    async fn admit_within(&self, batch: Batch, share: &mut Share) -> Option<Admitted<'_>> {
+        if !share.grow_to(batch.weight()) {
+            self.probe.warn("refuses events, since other requests hold too much of maxUnfinishedBytes");
+            return None;
+        }
+        tokio::time::timeout(self.outlet.keep_alive(), self.outlet.admit(batch)).await.ok()
+    }
+
+    /// Keeps input that is no event in the dirty log, and waits for as long as that cannot take it.
+    async fn set_aside(&self, body: &[u8], reason: String) {
+        let event = Event { headers: &Headers::default(), body };
+        self.set_aside_all(vec![DirtyEvent::new(&self.probe, event, reason)]).await;
+    }
+
+    async fn set_aside_all(&self, events: Vec<DirtyEvent>) {
+        let Self { probe, dirty, stop, .. } = self;
+        let in_hand = InHand::new(probe, events.len());
+        let mut backoff = Backoff::default();
+        let fault = probe.fault_handle();
+        // A stop ends only the waiting, since a write that it cut short might be made twice.
+        while fault.set(dirty.keep(probe, events.clone()).await).is_none() {
+            if stop.is_cancelled() {
+                return;
+            }
+            stop.run_until_cancelled(tokio::time::sleep(backoff.next_delay())).await;
+        }
+        in_hand.pass_on();
     }
 
     /// For a source on a thread of its own: waits for `future`, or returns `None` if told to stop.

@@ -1,19 +1,24 @@
+use std::borrow::Cow;
+use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::io::AsyncWriteExt;
+use tokio::sync::oneshot;
 
+use super::lines::{self, Connection, LineReader, Port};
 use super::listener::Listener;
+use super::loss::InHand;
 use super::{Context, Source};
-use crate::channel::{Receipt, Stage};
+use crate::checkpoint::{Receipt, Rejections, Stage};
 use crate::config::{Checked, Count, Section, Settings, Type, key, nested, settings};
-use crate::event::{BatchBuilder, Headers};
+use crate::dirty::DirtyEvent;
+use crate::event::{BatchBuilder, Event, Headers};
 use crate::fault::Fault;
-use crate::format::{Line, LineSplitter};
 use crate::java::{Charset, OnBadBytes};
+use crate::status::Probe;
 
 pub const TYPE: Type<dyn Source> = Type {
     name: "netcat",
@@ -25,15 +30,15 @@ pub const TYPE: Type<dyn Source> = Type {
 
 /// No supported charset needs more bytes than this for one of Java's characters.
 const MAX_BYTES_PER_CHAR: usize = 4;
-/// Closing with bytes unread would reset the connection, and the peer might never see our answer.
-const FINAL_REPLY_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a stop waits for the last lines to be stored and answered.
+const LAST_ANSWERS_TIMEOUT: Duration = Duration::from_millis(500);
 
 settings! {
     struct Netcat {
         listener: Listener = nested(),
-        /// Most characters in a line, its line feed included. A longer one is refused and ends the connection.
-        max_line_length: Count<{ 1 << 28 }> = key("max-line-length").default("512"),
-        /// Answers `OK` for each line once it is stored.
+        /// Most characters in a line, its line feed included. A longer one goes to the dirty log.
+        max_line_length: Count<{ 1 << 28 }> = key("max-line-length").default("262144"),
+        /// Answers `OK` for each line once it is stored, and `FAILED` for one that went to the dirty log.
         acknowledge: bool = key("ack-every-event").default("true"),
         /// The charset of the lines. Bodies are always UTF-8.
         encoding: Charset = key("encoding").default("UTF-8"),
@@ -54,77 +59,141 @@ impl Source for Netcat {
     }
 
     async fn run(self: Arc<Self>, context: Context) -> Result<(), Fault> {
-        let serve = |socket, _| {
-            let netcat = self.clone();
-            let context = context.clone();
-            async move { netcat.serve(socket, &context).await }
-        };
-        self.listener.run(&context, serve).await
+        lines::run(&[Port { listener: self.listener.clone(), tls: None, reader: self }], &context).await
     }
+}
+
+impl LineReader for Netcat {
+    type Memory = Dialogue;
+
+    async fn serve(
+        &self,
+        connection: &mut Connection,
+        dialogue: &mut Dialogue,
+        context: &Context,
+    ) -> io::Result<()> {
+        loop {
+            // At a stop, reading comes first.
+            context.stop.run_until_cancelled(dialogue.answer(connection)).await.transpose()?;
+            if !connection.read().await? {
+                let give_up = async {
+                    context.stop.cancelled().await;
+                    tokio::time::sleep(LAST_ANSWERS_TIMEOUT).await;
+                };
+                return tokio::select! {
+                    answered = dialogue.answer(connection) => answered,
+                    () = give_up => Ok(()),
+                };
+            }
+            let Lines { batch, refused, answers } = self.collect(connection, dialogue, &context.probe);
+            let in_hand = InHand::new(&context.probe, batch.len());
+            context.set_aside_all(refused).await;
+            in_hand.pass_on();
+            let (receipt, stored) =
+                (self.acknowledge && batch.len() > 0).then(|| Receipt::awaited(Stage::Stored)).unzip();
+            if batch.len() > 0 {
+                context.put_or_overdraw(batch.finish(), receipt).await;
+            }
+            if self.acknowledge {
+                dialogue.owed.push_back(Owed { stored, answers });
+            }
+        }
+    }
+}
+
+/// What one read has brought.
+#[derive(Default)]
+struct Lines {
+    batch: BatchBuilder,
+    refused: Vec<DirtyEvent>,
+    answers: String,
 }
 
 impl Netcat {
-    async fn serve(&self, mut socket: TcpStream, context: &Context) -> io::Result<()> {
-        let mut lines = LineSplitter::at_lf(self.max_line_length.0 * MAX_BYTES_PER_CHAR);
-        let mut buffer = vec![0; 8192];
-        // A sender that never reads our answers may be gone while its lines are still to be read.
-        let mut acknowledge = self.acknowledge;
-        loop {
-            let Some(read) = context.stop.run_until_cancelled(socket.read(&mut buffer)).await else {
-                return Ok(());
-            };
-            let length = match read {
-                Err(error) if error.kind() == io::ErrorKind::ConnectionReset => return Ok(()),
-                read => read?,
-            };
-            lines.feed(&buffer[..length]);
-            let mut batch = BatchBuilder::default();
-            let refusal = self.collect(&mut lines, &mut batch).err();
-            let count = batch.len();
-            let batch = batch.finish();
-            if count > 0 {
-                let (receipt, stored) = Receipt::awaited(Stage::Stored);
-                context.put_or_overdraw(batch, Some(receipt)).await;
-                stored
-                    .await
-                    .map_err(|_| io::Error::other("the channel closed before the lines were stored"))?;
-                if acknowledge {
-                    let answers = "OK\n".repeat(count);
-                    let written =
-                        context.stop.run_until_cancelled(socket.write_all(answers.as_bytes())).await;
-                    acknowledge = matches!(written, Some(Ok(())));
+    /// Takes the lines that have ended, and as much as there is of one that is too long.
+    fn collect(&self, connection: &mut Connection, dialogue: &mut Dialogue, probe: &Probe) -> Lines {
+        let mut lines = Lines::default();
+        let mut rest = &connection.unparsed[..];
+        while !rest.is_empty() {
+            let end = memchr::memchr(b'\n', &rest[dialogue.searched..]).map(|at| dialogue.searched + at);
+            let line = &rest[..end.unwrap_or(rest.len())];
+            let has_ended = end.is_some() || connection.has_ended();
+            if !has_ended && line.len() <= self.max_line_length.0 * MAX_BYTES_PER_CHAR {
+                break;
+            }
+            let is_rest_of_long_line = std::mem::replace(&mut dialogue.is_in_long_line, !has_ended);
+            let headers = &Headers::default();
+            match if has_ended && !is_rest_of_long_line { self.decode(line) } else { Err(self.too_long()) } {
+                Ok(text) => {
+                    lines.batch.push(headers, text.as_bytes());
+                    lines.answers += "OK\n";
+                }
+                Err(cause) => {
+                    if !is_rest_of_long_line {
+                        lines.answers += &format!("FAILED: {cause}\n");
+                    }
+                    lines.refused.push(DirtyEvent::new(probe, Event { headers, body: line }, cause));
                 }
             }
-            if let Some(cause) = refusal {
-                let _ = tokio::time::timeout(FINAL_REPLY_TIMEOUT, send_final_reply(socket, &cause)).await;
-                return Err(io::Error::other(cause));
-            }
-            if length == 0 {
-                return Ok(());
-            }
+            rest = rest.get(line.len() + 1..).unwrap_or_default();
+            dialogue.searched = 0;
+        }
+        dialogue.searched = rest.len();
+        connection.unparsed.drain(..connection.unparsed.len() - dialogue.searched);
+        lines
+    }
+
+    fn decode<'a>(&self, line: &'a [u8]) -> Result<Cow<'a, str>, String> {
+        let text = (self.encoding.decode(line, OnBadBytes::Fail))
+            .map_err(|offset| format!("Byte {offset} of the line is not valid {}", self.encoding.name()))?;
+        let limit = self.max_line_length.0;
+        if text.len() >= limit && text.encode_utf16().count() >= limit {
+            Err(self.too_long())
+        } else {
+            Ok(text)
         }
     }
 
-    /// Takes the lines up to the first that must be refused. The causes are worded as Flume's.
-    fn collect(&self, lines: &mut LineSplitter, batch: &mut BatchBuilder) -> Result<(), String> {
-        let limit = self.max_line_length.0;
-        let too_long = || format!("Event exceeds the maximum length ({limit} chars, including newline)");
-        while let Some(line) = lines.next_line() {
-            let Line::Whole(bytes) = line else { return Err(too_long()) };
-            let text = (self.encoding.decode(bytes, OnBadBytes::Fail)).map_err(|offset| {
-                format!("Byte {offset} of the line is not valid {}", self.encoding.name())
-            })?;
-            if text.len() >= limit && text.encode_utf16().count() >= limit {
-                return Err(too_long());
-            }
-            batch.push(&Headers::default(), text.as_bytes());
-        }
-        Ok(())
+    /// In Flume's words.
+    fn too_long(&self) -> String {
+        format!("Event exceeds the maximum length ({} chars, including newline)", self.max_line_length.0)
     }
 }
 
-async fn send_final_reply(mut socket: TcpStream, cause: &str) -> io::Result<u64> {
-    socket.write_all(format!("FAILED: {cause}\n").as_bytes()).await?;
-    socket.shutdown().await?;
-    tokio::io::copy(&mut socket, &mut tokio::io::sink()).await
+/// Where the exchange with one sender stands.
+#[derive(Default)]
+struct Dialogue {
+    /// No line ends within this many bytes of what is unparsed.
+    searched: usize,
+    /// What is unparsed belongs to a line that has been refused.
+    is_in_long_line: bool,
+    owed: VecDeque<Owed>,
+    unsent: VecDeque<u8>,
+}
+
+/// Answers that may be sent once their lines are stored.
+struct Owed {
+    stored: Option<oneshot::Receiver<Rejections>>,
+    answers: String,
+}
+
+impl Dialogue {
+    /// Waits until all lines are stored and answered. After a cancel, the next call goes on from there.
+    async fn answer(&mut self, connection: &mut Connection) -> io::Result<()> {
+        while let Some(owed) = self.owed.front_mut() {
+            if let Some(stored) = &mut owed.stored
+                && stored.await.is_err()
+            {
+                self.owed.clear();
+                return Err(io::Error::other("the channel closed before the lines were stored"));
+            }
+            self.unsent.extend(owed.answers.as_bytes());
+            self.owed.pop_front();
+        }
+        // A sender that never reads our answers may be gone while its lines are still to be read.
+        if connection.writer().write_all_buf(&mut self.unsent).await.is_err() {
+            self.unsent.clear();
+        }
+        Ok(())
+    }
 }

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
+use super::budget::{Budget, Share};
 use super::{malformed, tls};
 use crate::text;
 
@@ -28,15 +30,15 @@ pub struct FrameLimits {
     pub max_bytes: usize,
     /// How long a peer may send nothing in the middle of a frame.
     pub stall: Duration,
-    /// One permit a byte, shared by all connections of a source.
-    pub unfinished: Arc<Semaphore>,
+    /// Shared by all connections of a source.
+    pub unfinished: Arc<Budget>,
 }
 
 impl FrameLimits {
     /// For the few bytes with which a server answers.
     pub fn for_replies() -> Self {
         let max_bytes = 1 << 20;
-        Self { max_bytes, stall: Duration::from_secs(60), unfinished: Arc::new(Semaphore::new(max_bytes)) }
+        Self { max_bytes, stall: Duration::from_secs(60), unfinished: Budget::new(max_bytes) }
     }
 }
 
@@ -47,20 +49,35 @@ pub struct Frame {
     pub bytes: Vec<u8>,
 }
 
+/// A frame's part of the budget, which it keeps until this is dropped.
+pub struct Held {
+    pub share: Share,
+    _token: TaskTrackerToken,
+}
+
 pub struct FrameReader<R> {
     reader: BufReader<R>,
     framing: Framing,
     limits: FrameLimits,
     is_first: bool,
+    /// Has a token out for each earlier frame that is still held.
+    earlier: TaskTracker,
 }
 
 impl<R: AsyncRead + Unpin> FrameReader<R> {
     pub fn new(reader: R, framing: Framing, limits: FrameLimits) -> Self {
-        Self { reader: BufReader::with_capacity(4096, reader), framing, limits, is_first: true }
+        let earlier = TaskTracker::new();
+        earlier.close();
+        Self { reader: BufReader::with_capacity(4096, reader), framing, limits, is_first: true, earlier }
     }
 
     /// The next frame, or nothing if the peer left between frames. Not safe to cancel and resume.
     pub async fn next(&mut self) -> io::Result<Option<Frame>> {
+        Ok(self.next_held().await?.map(|(frame, _)| frame))
+    }
+
+    /// As [`Self::next`], for a frame that may have to wait.
+    pub async fn next_held(&mut self) -> io::Result<Option<(Frame, Held)>> {
         match self.reader.fill_buf().await {
             Ok([]) => return Ok(None),
             Ok(start) if std::mem::take(&mut self.is_first) => {
@@ -81,7 +98,7 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
             )));
         }
         let mut bytes = Vec::new();
-        let mut held: Option<OwnedSemaphorePermit> = None;
+        let mut share = self.limits.unfinished.empty_share();
         for _ in 0..buffers {
             let length = self.read_u32().await?;
             let end = bytes.len() + length as usize;
@@ -94,17 +111,20 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
             }
             while bytes.len() < end {
                 let step = (end - bytes.len()).min(STEP);
-                let permit = self.limits.unfinished.clone().try_acquire_many_owned(step as u32);
-                let permit = permit
-                    .map_err(|_| malformed("unfinished frames are at their limit (maxUnfinishedBytes)"))?;
-                match &mut held {
-                    Some(held) => held.merge(permit),
-                    None => held = Some(permit),
+                if !share.grow(step) {
+                    // A peer that sends ahead is not to be closed for what its own frames hold.
+                    self.earlier.wait().await;
+                    if !share.grow(step) {
+                        return Err(malformed("unfinished frames are at their limit (maxUnfinishedBytes)"));
+                    }
                 }
+                share.reserve(&mut bytes, step);
                 self.read_into(&mut bytes, step).await?;
             }
         }
-        Ok(Some(Frame { serial, bytes }))
+        // Growing leaves up to as much again unused, which would count against the budget and the channel.
+        bytes.shrink_to_fit();
+        Ok(Some((Frame { serial, bytes }, Held { share, _token: self.earlier.token() })))
     }
 
     async fn read_u32(&mut self) -> io::Result<u32> {
@@ -113,7 +133,6 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
     }
 
     async fn read_into(&mut self, bytes: &mut Vec<u8>, length: usize) -> io::Result<()> {
-        bytes.reserve(length);
         let mut part = (&mut self.reader).take(length as u64);
         while part.limit() > 0 {
             if mid_frame(self.limits.stall, part.read_buf(bytes)).await? == 0 {
@@ -180,11 +199,7 @@ mod tests {
     use super::*;
 
     fn limits(max_bytes: usize, unfinished: usize) -> FrameLimits {
-        FrameLimits {
-            max_bytes,
-            stall: Duration::from_secs(30),
-            unfinished: Arc::new(Semaphore::new(unfinished)),
-        }
+        FrameLimits { max_bytes, stall: Duration::from_secs(30), unfinished: Budget::new(unfinished) }
     }
 
     async fn refusal(bytes: &[u8], framing: Framing, limits: FrameLimits) -> String {
@@ -201,7 +216,18 @@ mod tests {
         let frame = reader.next().await.unwrap().unwrap();
         assert_eq!((frame.serial, frame.bytes.as_slice()), (7, &b"abc"[..]));
         assert!(reader.next().await.unwrap().is_none());
-        assert_eq!(reader.limits.unfinished.available_permits(), 3);
+        assert!(reader.limits.unfinished.empty_share().grow(3));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_peer_that_sends_ahead_waits_for_the_room_of_its_own_frame() {
+        let bytes = b"\0\0\0\x03abc\0\0\0\x03def";
+        let mut reader = FrameReader::new(&bytes[..], Framing::Length, limits(3, 4));
+        let first = reader.next_held().await.unwrap();
+        let mut second = std::pin::pin!(reader.next());
+        assert!(tokio::time::timeout(Duration::from_secs(1), &mut second).await.is_err());
+        drop(first);
+        assert_eq!(second.await.unwrap().unwrap().bytes, b"def");
     }
 
     #[tokio::test(start_paused = true)]

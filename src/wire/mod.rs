@@ -1,6 +1,7 @@
 //! Protocols. Each client here talks to one host; choosing among hosts is the agent's job.
 
 pub mod avro;
+pub mod budget;
 pub mod client;
 pub mod datahub;
 pub mod flowfile;

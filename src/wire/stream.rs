@@ -12,7 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use crate::config::{Value, choice};
-use crate::text;
+use crate::{server, text};
 
 pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
@@ -49,7 +49,7 @@ impl Endpoint {
         let socket = if address.is_ipv6() { TcpSocket::new_v6() } else { TcpSocket::new_v4() }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
-        socket.listen(1024)
+        socket.listen(server::BACKLOG)
     }
 }
 

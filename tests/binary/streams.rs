@@ -85,22 +85,37 @@ fn exec_leaves_no_child_behind_even_after_a_kill() {
 }
 
 #[test]
-fn netcat_acknowledges_lines_and_refuses_one_that_is_too_long() {
+fn netcat_answers_each_line_and_a_bad_one_costs_no_other() {
     let (scratch, port) = (Scratch::new(), free_port());
     let source = format!("{};max-line-length=4;encoding=GBK", rpc_source("netcat", port));
     let _agent = scratch.agent("a", &flow(&source, MEMORY, ROLL));
-    let talk = |bytes: &[u8]| {
-        let mut socket = connect(port);
-        socket.write_all(bytes).unwrap();
-        socket.shutdown(Shutdown::Write).unwrap();
-        read_until_closed(socket)
-    };
-    assert_eq!(talk(b"a\r\n\xd6\xd0\xd6\xd0\xd6\xd0\nend"), "OK\nOK\nOK\n");
+    assert_eq!(talk(port, b"a\r\n\xd6\xd0\xd6\xd0\xd6\xd0\nend"), "OK\nOK\nOK\n");
+    let too_long = "FAILED: Event exceeds the maximum length (4 chars, including newline)\n";
+    assert_eq!(talk(port, b"ok\nlong\nto\n"), format!("OK\n{too_long}OK\n"));
     assert_eq!(
-        talk(b"ok\nlong\nnot\n"),
-        "OK\nFAILED: Event exceeds the maximum length (4 chars, including newline)\n"
+        talk(port, format!("{}\n\nb\n", "~".repeat(100_000)).as_bytes()),
+        format!("{too_long}OK\nOK\n")
     );
-    scratch.expect_output("a\r\n中中中\nend\nok\n");
+    assert_eq!(talk(port, b"c\xff\nd\n"), "FAILED: Byte 1 of the line is not valid GBK\nOK\n");
+    scratch.expect_output("a\r\n中中中\nend\nok\nto\n\nb\nd\n");
+    let dirty = scratch.read("a.state/dirty.jsonl");
+    assert!(dirty.contains("\"long\"") && dirty.matches('~').count() == 100_000);
+}
+
+#[test]
+fn netcat_takes_a_long_line_by_default() {
+    let (scratch, port) = (Scratch::new(), free_port());
+    let _agent = scratch.agent("a", &flow(&rpc_source("netcat", port), MEMORY, ROLL));
+    let line = "x".repeat(100_000) + "\n";
+    assert_eq!(talk(port, line.as_bytes()), "OK\n");
+    scratch.expect_output(line);
+}
+
+fn talk(port: u16, bytes: &[u8]) -> String {
+    let mut socket = connect(port);
+    socket.write_all(bytes).unwrap();
+    socket.shutdown(Shutdown::Write).unwrap();
+    read_until_closed(socket)
 }
 
 #[test]

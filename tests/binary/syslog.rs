@@ -1,4 +1,4 @@
-//! What the syslog and UDP sources do when their channel is full.
+//! The syslog and UDP sources: their times, and what they do when their channel is full.
 
 use std::io::Write;
 use std::net::UdpSocket;
@@ -16,6 +16,21 @@ fn a_tcp_sender_waits_for_room_and_its_unended_line_counts() {
         let messages: Vec<_> = lines.lines().map(|line| format!("<13>Mar  5 05:07:09 web1 {line}")).collect();
         connect(port).write_all(messages.join("\n").as_bytes()).unwrap();
         scratch.expect_output(lines);
+    }
+}
+
+#[test]
+fn a_time_without_a_zone_is_in_the_agents() {
+    for source in ["type=syslogtcp;port=", "type=multiport_syslogtcp;ports="] {
+        let (scratch, port) = (Scratch::new(), free_port());
+        let sink = format!("{ROLL};sink.serializer=header_and_text");
+        let configuration = flow(&format!("host=127.0.0.1;{source}{port}"), SMALL, &sink);
+        let _agent = scratch.agent_with("a", &configuration, "-Duser.timezone=Asia/Shanghai");
+        connect(port).write_all(b"<13>Dec 29 10:00:00 h hi\n").unwrap();
+        wait_until("it is written", || scratch.output("out").ends_with(b"hi\n"));
+        let line = String::from_utf8(scratch.output("out")).unwrap();
+        let millis: u64 = line.split_once("timestamp=").unwrap().1[..13].parse().unwrap();
+        assert_eq!(millis / 3_600_000 % 24, 2, "{line}");
     }
 }
 

@@ -15,12 +15,17 @@ use super::Scratch;
 impl Scratch {
     /// Writes `NAME.crt`, and the key with it as `NAME.pem` and `NAME.p12`.
     pub fn certificate(&self, name: &str, days_left: i64) {
+        self.certificate_for(name, days_left, name, "localhost");
+    }
+
+    /// The same for other names. An empty `alternative_name` leaves that extension out.
+    pub fn certificate_for(&self, name: &str, days_left: i64, common_name: &str, alternative_name: &str) {
         let make = || {
             let key =
                 PKey::from_ec_key(EcKey::generate(&*EcGroup::from_curve_name(Nid::X9_62_PRIME256V1)?)?)?;
             let mut subject = X509Name::builder()?;
             let mut builder = X509::builder()?;
-            subject.append_entry_by_text("CN", name)?;
+            subject.append_entry_by_text("CN", common_name)?;
             let subject = subject.build();
             let day = |days: i64| Asn1Time::from_unix(jiff::Timestamp::now().as_second() + days * 86_400);
             builder.set_version(2)?;
@@ -29,9 +34,14 @@ impl Scratch {
             builder.set_not_before(&*day(-10)?)?;
             builder.set_not_after(&*day(days_left)?)?;
             builder.set_pubkey(&key)?;
-            builder.append_extension(
-                SubjectAlternativeName::new().dns("localhost").build(&builder.x509v3_context(None, None))?,
-            )?;
+            if !alternative_name.is_empty() {
+                let mut names = SubjectAlternativeName::new();
+                match alternative_name.parse::<std::net::IpAddr>() {
+                    Ok(_) => names.ip(alternative_name),
+                    Err(_) => names.dns(alternative_name),
+                };
+                builder.append_extension(names.build(&builder.x509v3_context(None, None))?)?;
+            }
             builder.sign(&key, MessageDigest::sha256())?;
             let certificate = builder.build();
             let pem = [

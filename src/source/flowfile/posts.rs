@@ -15,6 +15,7 @@ use crate::fault::Fault;
 use crate::source::http::server::{self, Handler, HttpLimits, Refusal};
 use crate::source::listener::{Connections, Listener};
 use crate::source::{Context, Source};
+use crate::wire::budget::Share;
 use crate::wire::stream::Endpoint;
 
 const STREAM_TYPE: &str = "application/flowfile-v3";
@@ -63,7 +64,12 @@ impl Handler for Posts {
         if is_stream(headers) { usize::MAX } else { self.intake.max_flowfile_bytes }
     }
 
-    async fn handle(&self, request: Request<Vec<u8>>, context: &Context) -> Result<(), Refusal> {
+    async fn handle(
+        &self,
+        request: Request<Vec<u8>>,
+        _: &mut Share,
+        context: &Context,
+    ) -> Result<(), Refusal> {
         let (head, body) = request.into_parts();
         if ![Method::POST, Method::PUT].contains(&head.method) {
             return Err(Refusal(StatusCode::METHOD_NOT_ALLOWED, "send FlowFiles with POST or PUT".into()));

@@ -18,6 +18,7 @@ use crate::event::{Batch, BatchView, Headers};
 use crate::fault::Fault;
 use crate::java::{Charset, OnBadBytes};
 use crate::text::excerpt;
+use crate::wire::budget::Share;
 use crate::wire::tls::{ServerTls, Tls};
 
 pub const TYPE: Type<dyn Source> = Type {
@@ -104,9 +105,14 @@ impl Source for Plan {
 
 #[async_trait]
 impl Handler for Plan {
-    async fn handle(&self, request: Request<Vec<u8>>, context: &Context) -> Result<(), Refusal> {
+    async fn handle(
+        &self,
+        request: Request<Vec<u8>>,
+        share: &mut Share,
+        context: &Context,
+    ) -> Result<(), Refusal> {
         let batch = match (request.method(), self.settings.format) {
-            (&Method::POST | &Method::GET, Format::Json) => json_events(&request, context)?,
+            (&Method::POST | &Method::GET, Format::Json) => json_events(request, context)?,
             (&Method::POST | &Method::GET, Format::Blob { keeps_content_type }) => {
                 self.blob(request, keeps_content_type)?
             }
@@ -116,9 +122,7 @@ impl Handler for Plan {
             _ => return Err(Refusal(StatusCode::METHOD_NOT_ALLOWED, "use POST".into())),
         };
         let unavailable = |cause: &str| Refusal(StatusCode::SERVICE_UNAVAILABLE, cause.into());
-        let Ok(admitted) =
-            tokio::time::timeout(context.outlet.keep_alive(), context.outlet.admit(batch)).await
-        else {
+        let Some(admitted) = context.admit_within(batch, share).await else {
             context.probe.count(|counters| counters.puts_refused += 1);
             return Err(unavailable("the channel is full, or the source is paused; nothing was stored"));
         };
@@ -151,8 +155,9 @@ fn content_type(request: &Request<Vec<u8>>) -> Option<&str> {
     request.headers().get(CONTENT_TYPE)?.to_str().ok()
 }
 
-fn json_events(request: &Request<Vec<u8>>, context: &Context) -> Result<Batch, Refusal> {
-    let content_type = content_type(request).unwrap_or_default().to_ascii_lowercase();
+/// Takes the request, so that its body is not held while the events wait.
+fn json_events(request: Request<Vec<u8>>, context: &Context) -> Result<Batch, Refusal> {
+    let content_type = content_type(&request).unwrap_or_default().to_ascii_lowercase();
     let named = content_type.split(';').find_map(|part| part.trim().strip_prefix("charset="));
     let (read_as, stored_as) = match named.map(|name| name.trim_matches('"')) {
         Some(name) => {

@@ -9,7 +9,6 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use hyper::{HeaderMap, Request, StatusCode};
 use tokio::net::TcpStream;
-use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::config::{Count, Millis, key, settings};
 use crate::fault::Fault;
@@ -17,7 +16,9 @@ use crate::server::{self, HttpOptions, Response};
 use crate::source::Context;
 use crate::source::listener::{self, Listener};
 use crate::text;
-use crate::wire::tls::Tls;
+use crate::wire::budget::{Budget, Share};
+use crate::wire::stream::Stream;
+use crate::wire::tls::{Peer, Tls};
 
 settings! {
     pub struct HttpLimits {
@@ -42,7 +43,13 @@ pub trait Handler: Send + Sync + 'static {
     }
 
     /// It runs on if the client leaves, so it needs a deadline, and must end soon after `context.stop`.
-    async fn handle(&self, request: Request<Vec<u8>>, context: &Context) -> Result<(), Refusal>;
+    /// `share` covers the body.
+    async fn handle(
+        &self,
+        request: Request<Vec<u8>>,
+        share: &mut Share,
+        context: &Context,
+    ) -> Result<(), Refusal>;
 }
 
 pub async fn serve(
@@ -55,7 +62,7 @@ pub async fn serve(
     if let Some(tls) = &tls {
         tls.context().await?;
     }
-    let room = Semaphore::new(limits.max_unfinished_bytes.0);
+    let room = Budget::new(limits.max_unfinished_bytes.0);
     let server = Arc::new(Server { tls, limits, room, handler, context });
     listener.run(&server.context, |socket, peer| server.clone().serve(socket, peer)).await
 }
@@ -63,7 +70,7 @@ pub async fn serve(
 struct Server {
     tls: Option<Arc<Tls>>,
     limits: HttpLimits,
-    room: Semaphore,
+    room: Arc<Budget>,
     handler: Arc<dyn Handler>,
     context: Context,
 }
@@ -71,8 +78,14 @@ struct Server {
 impl Server {
     async fn serve(self: Arc<Self>, socket: TcpStream, peer: SocketAddr) -> io::Result<()> {
         let (stall, stop) = (self.limits.stall_timeout.0, &self.context.stop);
-        let Some(stream) = listener::open(socket, self.tls.as_ref(), stall, stop).await? else {
-            return Ok(());
+        let stream: Stream = match &self.tls {
+            None => Box::new(socket),
+            Some(tls) => {
+                match listener::accept_tls(socket, tls, Peer::ReadsAnswers, stall, stop.cancelled()).await? {
+                    Some(stream) => Box::new(stream),
+                    None => return Ok(()),
+                }
+            }
         };
         let options = HttpOptions { head_timeout: stall, keep_alive: true };
         let serving =
@@ -95,8 +108,8 @@ impl Server {
     async fn respond(&self, request: Request<Incoming>, peer: SocketAddr) -> io::Result<Response> {
         let (head, body) = request.into_parts();
         let handled = async {
-            let (body, _room) = self.read(body, self.handler.max_bytes(&head.headers)).await?;
-            self.handler.handle(Request::from_parts(head, body), &self.context).await
+            let (body, mut share) = self.read(body, self.handler.max_bytes(&head.headers)).await?;
+            self.handler.handle(Request::from_parts(head, body), &mut share, &self.context).await
         };
         let Err(Refusal(status, cause)) = handled.await else { return Ok(Response::default()) };
         // A full channel is already in the verdict.
@@ -108,13 +121,9 @@ impl Server {
     }
 
     /// Room is taken as bytes arrive, so a client cannot hold more than it has sent.
-    async fn read(
-        &self,
-        mut body: Incoming,
-        limit: usize,
-    ) -> Result<(Vec<u8>, Option<SemaphorePermit<'_>>), Refusal> {
+    async fn read(&self, mut body: Incoming, limit: usize) -> Result<(Vec<u8>, Share), Refusal> {
         let mut bytes = Vec::new();
-        let mut held = None::<SemaphorePermit>;
+        let mut share = self.room.empty_share();
         let limit = self.limits.max_request_bytes.0.min(limit);
         loop {
             if bytes.len() as u64 + body.size_hint().lower() > limit as u64 {
@@ -124,16 +133,20 @@ impl Server {
             let frame = tokio::time::timeout(self.limits.stall_timeout.0, body.frame()).await;
             let frame = frame.map_err(|_| Refusal(StatusCode::REQUEST_TIMEOUT, "the body stalled".into()))?;
             let broken = |_| Refusal(StatusCode::BAD_REQUEST, "the body broke off".into());
-            let Some(frame) = frame.transpose().map_err(broken)? else { return Ok((bytes, held)) };
+            let Some(frame) = frame.transpose().map_err(broken)? else {
+                // Growing leaves up to as much again unused, which would count against the share and the channel.
+                bytes.shrink_to_fit();
+                return Ok((bytes, share));
+            };
             let Some(data) = frame.data_ref() else { continue };
-            let more = self.room.try_acquire_many(data.len() as u32).map_err(|_| {
+            if !share.grow(data.len()) {
                 self.context.probe.warn("refuses a request, since others hold all of maxUnfinishedBytes");
-                Refusal(StatusCode::SERVICE_UNAVAILABLE, "too much is being sent at once".into())
-            })?;
-            match &mut held {
-                Some(held) => held.merge(more),
-                None => held = Some(more),
+                return Err(Refusal(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "too much is being sent at once".into(),
+                ));
             }
+            share.reserve(&mut bytes, data.len());
             bytes.extend_from_slice(data);
         }
     }

@@ -12,7 +12,8 @@ use crate::checkpoint::{Receipt, Rejections, Stage};
 use crate::event::Batch;
 use crate::fault::Fault;
 use crate::source::Context;
-use crate::wire::frame::{Frame, FrameLimits, FrameReader};
+use crate::wire::budget::Share;
+use crate::wire::frame::{Frame, FrameLimits, FrameReader, Held};
 use crate::wire::rpc::{Call, Responder};
 use crate::wire::stream::Stream;
 
@@ -43,7 +44,7 @@ pub async fn serve(
         let frames = frames;
         while let Ok(slot) = frames.reserve().await {
             tokio::select! {
-                frame = reader.next() => match frame? {
+                frame = reader.next_held() => match frame? {
                     Some(frame) => slot.send(frame),
                     None => break,
                 },
@@ -70,10 +71,10 @@ struct Calls<'a> {
 impl Calls<'_> {
     async fn put_all(
         mut self,
-        mut frames: mpsc::Receiver<Frame>,
+        mut frames: mpsc::Receiver<(Frame, Held)>,
         replies: mpsc::Sender<Reply>,
     ) -> io::Result<()> {
-        while let Some(frame) = frames.recv().await {
+        while let Some((frame, mut held)) = frames.recv().await {
             let (reply, refused) = match self.responder.decode(frame)? {
                 Call::Answered { reply, complaint } => {
                     if let Some(complaint) = complaint {
@@ -82,12 +83,13 @@ impl Calls<'_> {
                     (Reply::Now(reply), false)
                 }
                 Call::Append { batch, is_batch_call, ok, failed } => {
-                    match put(batch, is_batch_call, self.context, self.left).await {
+                    match put(batch, is_batch_call, &mut held.share, self.context, self.left).await {
                         Some(stored) => (Reply::OnceStored { stored, ok, failed }, false),
                         None => (Reply::Now(failed), true),
                     }
                 }
             };
+            drop(held);
             if replies.send(reply).await.is_err() {
                 break;
             }
@@ -106,17 +108,17 @@ impl Calls<'_> {
 async fn put(
     batch: Batch,
     is_batch_call: bool,
+    share: &mut Share,
     context: &Context,
     left: &CancellationToken,
 ) -> Option<oneshot::Receiver<Rejections>> {
-    let Context { outlet, probe, .. } = context;
     let single = u64::from(!is_batch_call);
     let admitted = tokio::select! {
         biased;
-        admitted = tokio::time::timeout(outlet.keep_alive(), outlet.admit(batch)) => admitted.ok(),
+        admitted = context.admit_within(batch, share) => admitted,
         () = left.cancelled() => None,
     };
-    probe.count(|counters| {
+    context.probe.count(|counters| {
         counters.appends_received += single;
         match admitted {
             Some(_) => counters.appends_accepted += single,

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use tokio::net::TcpStream;
-use tokio::sync::Semaphore;
 
 use super::connection;
 use super::ip_filter::IpRules;
@@ -15,12 +14,13 @@ use crate::fault::{Fault, FaultContext};
 use crate::source::listener::{self, Listener};
 use crate::source::{Context, Source};
 use crate::wire::avro::AvroResponder;
+use crate::wire::budget::Budget;
 use crate::wire::frame::FrameLimits;
 use crate::wire::rpc::Responder;
 use crate::wire::sasl::{self, Login};
 use crate::wire::stream::{self, Compression, Stream};
 use crate::wire::thrift::{Encoding, ThriftResponder};
-use crate::wire::tls::Tls;
+use crate::wire::tls::{Peer, Tls};
 
 /// Answers are a few bytes, so the level hardly matters; this is Flume's.
 const DEFLATE_LEVEL: u16 = 6;
@@ -31,7 +31,7 @@ settings! {
         pub listener: Listener = nested(),
         /// The largest frame, after inflating. A larger one closes its connection.
         max_frame_bytes: Count<{ 1 << 30 }> = key("maxFrameBytes").default("67108864"),
-        /// Most bytes held for unfinished frames, over all connections. The one that goes past it is closed.
+        /// Most bytes held for frames that are being read or wait for room, over all connections. The one that goes past it is closed.
         max_unfinished_bytes: Count<{ 1 << 40 }> = key("maxUnfinishedBytes").default("536870912"),
         /// Milliseconds that a peer may stall in the middle of a frame or a handshake.
         stall_timeout: Millis = key("stallTimeout").default("30000"),
@@ -68,7 +68,7 @@ impl Source for Server {
         let limits = FrameLimits {
             max_bytes: self.common.max_frame_bytes.0,
             stall: self.common.stall_timeout.0,
-            unfinished: Arc::new(Semaphore::new(self.common.max_unfinished_bytes.0)),
+            unfinished: Budget::new(self.common.max_unfinished_bytes.0),
         };
         let serve = |socket, peer| self.clone().serve(socket, peer, limits.clone(), context.clone());
         self.common.listener.run(&context, serve).await
@@ -96,7 +96,7 @@ impl Server {
             return Ok(());
         };
         let open = self.open(Box::new(socket), first[0], &context);
-        let Some(stream) = listener::handshake(open, limits.stall, &context.stop).await? else {
+        let Some(stream) = listener::handshake(open, limits.stall, context.stop.cancelled()).await? else {
             return Ok(());
         };
         connection::serve(stream, peer, responder, limits, &context).await
@@ -128,6 +128,6 @@ impl Server {
 
     async fn accept_tls(&self, stream: Stream) -> io::Result<Stream> {
         let Some(tls) = &self.tls else { return Ok(stream) };
-        tls.accept(stream).await
+        Ok(Box::new(tls.accept(stream, Peer::ReadsAnswers).await?))
     }
 }

@@ -1,5 +1,7 @@
 //! The parser of multiport_syslogtcp.
 
+use std::net::Ipv6Addr;
+
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -11,6 +13,8 @@ const YEARLESS_LENGTH: usize = "Mar  5 05:07:09".len();
 pub struct Multiport {
     pub keep: KeepFields,
     pub charset: Charset,
+    /// Of a time that names none.
+    pub zone: TimeZone,
 }
 
 impl Parser for Multiport {
@@ -28,17 +32,23 @@ impl Multiport {
         let (written_time, time) = if rest.first()?.is_ascii_uppercase() {
             let text = str::from_utf8(rest.get(..YEARLESS_LENGTH)?).ok()?;
             rest = rest.get(YEARLESS_LENGTH + 1..)?;
-            (text, recent_time(&YEARLESS, text, &TimeZone::UTC, now)?)
+            (text, recent_time(&YEARLESS, text, &self.zone, now)?)
         } else {
             let text = take_until(&mut rest, b' ')?;
             (text, if text == "-" { now } else { full_time(text, None)? })
         };
-        let host = take_until(&mut rest, b' ')?;
+        let before_host = rest;
+        let mut host = take_until(&mut rest, b' ')?;
+        // A sender that names no host goes on with its tag, as in `sshd[1]:`. An IPv6 address can end in a colon too.
+        if host.ends_with(':') && host.parse::<Ipv6Addr>().is_err() {
+            (host, rest) = ("", before_host);
+        }
 
         let mut message = Message::with_priority(piece, priority.parse().ok()?);
-        message.headers.extend([("Priority", priority.into()), ("host", host.into())]);
-        if !version.is_empty() {
-            message.headers.push(("Version", version.into()));
+        for (name, value) in [("Priority", priority), ("host", host), ("Version", version)] {
+            if !value.is_empty() {
+                message.headers.push((name, value.into()));
+            }
         }
         message.set_time(time);
         if !rest.is_empty() {

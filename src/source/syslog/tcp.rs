@@ -1,14 +1,10 @@
 //! Syslog over TCP, one message a line. A full channel makes the sender wait.
 
 use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use tokio::io::AsyncReadExt;
-use tokio::net::TcpStream;
 
 use super::classic::{Classic, CustomFormat};
 use super::common::Common;
@@ -20,9 +16,10 @@ use crate::config::{
 use crate::event::{BatchBuilder, Headers};
 use crate::fault::Fault;
 use crate::java::Charset;
+use crate::source::lines::{self, Connection, LineReader, Port};
 use crate::source::listener::{self, Connections, Listener};
 use crate::source::{Context, Source, require_single_byte_newline};
-use crate::wire::tls::{ServerTls, Tls};
+use crate::wire::tls::ServerTls;
 
 pub const TCP: Type<dyn Source> = Type {
     name: "syslogtcp",
@@ -39,10 +36,6 @@ pub const MULTIPORT: Type<dyn Source> = Type {
     settings: ManyPorts::SPECS,
     check: check_many_ports,
 };
-
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
-/// A connection's buffer grows from the first to the second while its reads fill it.
-const READ_SIZES: [usize; 2] = [2 << 10, 64 << 10];
 
 settings! {
     struct Stream {
@@ -80,14 +73,13 @@ settings! {
 }
 
 struct Plan {
-    stream: Stream,
-    tls: Option<Arc<Tls>>,
-    ports: Vec<Arc<Port>>,
+    ports: Vec<Port<Reader>>,
 }
 
-struct Port {
-    listener: Listener,
+struct Reader {
+    stream: Stream,
     parser: Box<dyn Parser>,
+    /// For every event from this port.
     headers: Headers,
 }
 
@@ -96,14 +88,16 @@ fn check_one_port(section: &mut Section) -> Checked<Arc<dyn Source>> {
     let listener = Listener::new(&stream.common.host, port, &stream.connections);
     listener.claim(section)?;
     let parser = Box::new(Classic::check(format, stream.common.keep, section)?);
-    let ports = vec![Arc::new(Port { listener, parser, headers: Headers::default() })];
-    Ok(Arc::new(Plan { tls: stream.tls.check(section)?, stream, ports }))
+    let tls = stream.tls.check(section)?;
+    let reader = Arc::new(Reader { stream, parser, headers: Headers::default() });
+    Ok(Arc::new(Plan { ports: vec![Port { listener, tls, reader }] }))
 }
 
 fn check_many_ports(section: &mut Section) -> Checked<Arc<dyn Source>> {
     let ManyPorts {
         ports: Names(names), stream, port_header, charset, charsets: Family(mut charsets), ..
     } = section.read()?;
+    let tls = stream.tls.check(section)?;
     let mut ports = Vec::new();
     for name in &names {
         let port = name
@@ -114,15 +108,17 @@ fn check_many_ports(section: &mut Section) -> Checked<Arc<dyn Source>> {
         let own = charsets.remove(name).map(|charset| (format!("charset.port.{name}"), charset));
         let (key, charset) = own.unwrap_or(("charset.default".into(), charset));
         require_single_byte_newline(section, &key, charset)?;
-        let parser = Box::new(Multiport { keep: stream.common.keep, charset });
+        let parser =
+            Box::new(Multiport { keep: stream.common.keep, charset, zone: section.system().time_zone() });
         let headers = port_header.iter().map(|header| (header.as_str(), name.as_str())).collect();
-        ports.push(Arc::new(Port { listener, parser, headers }));
+        let reader = Arc::new(Reader { stream: stream.clone(), parser, headers });
+        ports.push(Port { listener, tls: tls.clone(), reader });
     }
     for name in charsets.keys() {
         let key = format!("charset.port.{name}");
         section.warn(&key, "is for a port that `ports` does not list, and is ignored");
     }
-    Ok(Arc::new(Plan { tls: stream.tls.check(section)?, stream, ports }))
+    Ok(Arc::new(Plan { ports }))
 }
 
 #[async_trait]
@@ -132,59 +128,31 @@ impl Source for Plan {
     }
 
     async fn run(self: Arc<Self>, context: Context) -> Result<(), Fault> {
-        if let Some(tls) = &self.tls {
-            tls.context().await?;
-        }
-        // All are bound first, so that a port which is taken cannot cut off another's senders.
-        let sockets =
-            futures_util::future::try_join_all(self.ports.iter().map(|port| port.listener.bind())).await?;
-        let (plan, context) = (&self, &context);
-        let accepting = self.ports.iter().zip(sockets).map(|(port, socket)| {
-            port.listener.accept(socket, context, move |socket, peer| {
-                plan.clone().serve(port.clone(), socket, peer, context.clone())
-            })
-        });
-        futures_util::future::try_join_all(accepting).await.map(drop)
+        lines::run(&self.ports, &context).await
     }
 }
 
-impl Plan {
-    async fn serve(
-        self: Arc<Self>,
-        port: Arc<Port>,
-        socket: TcpStream,
-        peer: SocketAddr,
-        context: Context,
-    ) -> io::Result<()> {
-        let opened = listener::open(socket, self.tls.as_ref(), HANDSHAKE_TIMEOUT, &context.stop).await?;
-        let Some(mut stream) = opened else { return Ok(()) };
-        let sender = self.stream.common.sender_headers(peer.ip()).await.with_all(port.headers.iter());
-        let mut buffer = Vec::new();
-        let mut read_size = READ_SIZES[0];
+impl LineReader for Reader {
+    type Memory = ();
+
+    async fn serve(&self, connection: &mut Connection, (): &mut (), context: &Context) -> io::Result<()> {
+        let sender =
+            self.stream.common.sender_headers(connection.peer.ip()).await.with_all(self.headers.iter());
         let mut last_headers = Headers::default();
-        loop {
-            buffer.reserve(read_size);
-            let read = context.stop.run_until_cancelled(stream.read_buf(&mut buffer)).await;
-            let length = if let Some(Ok(length)) = read { length } else { 0 };
-            if length >= read_size {
-                read_size = (read_size * 2).min(READ_SIZES[1]);
-            }
+        while connection.read().await? {
             let mut batch = BatchBuilder::default();
-            let mut rest = &buffer[..];
+            let mut rest = &connection.unparsed[..];
             let now = Timestamp::now();
-            while let Some(piece) = next_piece(&mut rest, self.stream.event_size.0, length == 0) {
-                port.parser.parse(piece, now).push(&sender, &mut last_headers, &mut batch);
+            while let Some(piece) = next_piece(&mut rest, self.stream.event_size.0, connection.has_ended()) {
+                self.parser.parse(piece, now).push(&sender, &mut last_headers, &mut batch);
             }
-            buffer.drain(..buffer.len() - rest.len());
+            let parsed = connection.unparsed.len() - rest.len();
+            connection.unparsed.drain(..parsed);
             if batch.len() > 0 {
                 context.put_or_overdraw(batch.finish(), None).await;
             }
-            match read {
-                Some(Ok(1..)) => {}
-                Some(Err(error)) if error.kind() != io::ErrorKind::ConnectionReset => return Err(error),
-                _ => return Ok(()),
-            }
         }
+        Ok(())
     }
 }
 

@@ -1,3 +1,4 @@
+use jiff::tz::TimeZone;
 use proptest::prelude::*;
 
 use super::classic::Classic;
@@ -12,7 +13,7 @@ use crate::testing::{damaged, seeded, with_section};
 fn parsers(keep: &str) -> [Box<dyn Parser>; 2] {
     let keep = KeepFields::parse(keep).unwrap();
     let classic = with_section("", |section| Classic::check(section.read()?, keep, section)).0.unwrap();
-    [Box::new(classic), Box::new(Multiport { keep, charset: Charset::UTF_8 })]
+    [Box::new(classic), Box::new(Multiport { keep, charset: Charset::UTF_8, zone: TimeZone::UTC })]
 }
 
 fn parse(parser: &dyn Parser, bytes: &[u8]) -> (Headers, String) {
@@ -45,6 +46,14 @@ fn a_time_without_a_year_is_in_the_last_eleven_months_or_the_next() {
     assert_eq!(time("Dec 31 23:59:59"), "2023-12-31T23:59:59Z");
     assert_eq!(time("Feb  1 00:00:00"), "2024-02-01T00:00:00Z");
     assert_eq!(time("Jul  4 12:00:00"), "2023-07-04T12:00:00Z");
+}
+
+#[test]
+fn a_tag_is_no_host() {
+    let [_, parser] = parsers("none");
+    let (headers, body) = parse(&*parser, b"<13>Dec 29 10:00:00 sshd[1]: hi");
+    assert_eq!((headers.get("host"), &*body), (None, "sshd[1]: hi"));
+    assert_eq!(parse(&*parser, b"<13>Dec 29 10:00:00 fe80:: hi").0.get("host"), Some("fe80::"));
 }
 
 proptest! {

@@ -32,7 +32,7 @@ fn tls12_suites(Filter { included, excluded }: &Filter) -> Option<String> {
 }
 
 /// The suites of each version in OpenSSL's words. A version without any is off.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Algorithms {
     tls12: Option<String>,
     tls13: Option<String>,

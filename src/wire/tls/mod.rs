@@ -24,17 +24,24 @@ pub use store_file::StoreFile;
 use tokio_openssl::SslStream;
 
 use self::algorithms::Algorithms;
-use super::stream::Stream;
+use super::stream::{Duplex, Stream};
 use crate::config::SystemProperties;
 use crate::fault::{Fault, FaultContext};
 
 /// Whom the other side must prove to be.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 enum Trust {
     Anyone,
     /// Someone whom the host's own authorities vouch for.
     System,
     Store(StoreFile),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Peer {
+    ReadsAnswers,
+    /// It gets no session ticket. Closing with one unread would reset its connection, and drop what it has yet to send.
+    OnlyWrites,
 }
 
 /// The checked settings of one side.
@@ -46,6 +53,16 @@ pub struct Tls {
     algorithms: Algorithms,
     /// With the times of the stores from which it was made.
     context: Mutex<Option<(Vec<Option<SystemTime>>, SslContext)>>,
+}
+
+impl PartialEq for Tls {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { identity, trust, verifies_name, algorithms, context: _ } = self;
+        *identity == other.identity
+            && *trust == other.trust
+            && *verifies_name == other.verifies_name
+            && *algorithms == other.algorithms
+    }
 }
 
 impl Tls {
@@ -75,12 +92,15 @@ impl Tls {
         crate::task::blocking(move || tls.load()).await
     }
 
-    pub async fn accept(self: &Arc<Self>, stream: Stream) -> io::Result<Stream> {
-        let mut stream =
-            SslStream::new(Ssl::new(&*self.context().await.map_err(io::Error::other)?)?, stream)?;
+    pub async fn accept<S: Duplex>(self: &Arc<Self>, stream: S, peer: Peer) -> io::Result<SslStream<S>> {
+        let mut ssl = Ssl::new(&*self.context().await.map_err(io::Error::other)?)?;
+        if peer == Peer::OnlyWrites {
+            ssl.set_num_tickets(0)?;
+        }
+        let mut stream = SslStream::new(ssl, stream)?;
         let handshake = Pin::new(&mut stream).accept().await;
         handshake.map_err(|error| explain(&error, stream.ssl().verify_result()))?;
-        Ok(Box::new(stream))
+        Ok(stream)
     }
 
     pub async fn connect(&self, context: &SslContext, host: &str, stream: Stream) -> io::Result<Stream> {
@@ -89,7 +109,7 @@ impl Tls {
         if address.is_err() {
             ssl.set_hostname(host)?;
         }
-        // As a browser does, and against the default that `sys::accept_common_names` sets.
+        // As a browser does, and against the rule of `sys::accept_common_names`.
         ssl.param_mut().set_hostflags(X509CheckFlags::NEVER_CHECK_SUBJECT);
         match address {
             _ if !self.verifies_name => {}
@@ -176,6 +196,9 @@ fn explain(error: &ssl::Error, verified: X509VerifyResult) -> io::Error {
         Some(cause) => cause,
         None if verified != X509VerifyResult::OK => match verified.error_string() {
             "certificate has expired" => "the peer's TLS certificate has expired".into(),
+            reason @ ("hostname mismatch" | "IP address mismatch") => {
+                format!("the peer's TLS certificate is for another host: {reason}")
+            }
             reason => format!("the peer's TLS certificate is not trusted: {reason}"),
         },
         None => "the peer left during the TLS handshake; is `ssl` off there?".into(),

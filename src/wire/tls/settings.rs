@@ -23,8 +23,8 @@ settings! {
         common: Common = nested(),
         /// Accepts any certificate.
         trust_all: bool = key("trust-all-certs").default("false"),
-        /// Also requires the certificate to name the host. Flume never does.
-        verify_name: bool = key("verify-hostname").default("false"),
+        /// Requires the certificate to name the host. The default is true without a trust store, and false with one, as in Flume.
+        verify_name: Option<bool> = key("verify-hostname"),
     }
 }
 
@@ -87,10 +87,12 @@ impl ClientTls {
         } else {
             self.common.truststore(section).map_or(Trust::System, Trust::Store)
         };
-        if self.trust_all && self.verify_name {
+        if self.trust_all && self.verify_name == Some(true) {
             section.warn("verify-hostname", "has no effect while `trust-all-certs` is true");
         }
-        Ok(Some(Tls::new(identity, trust, self.verify_name, algorithms)))
+        // The host's authorities vouch for anyone who owns some name, so there only the name tells the peer.
+        let verifies_name = self.verify_name.unwrap_or(trust == Trust::System);
+        Ok(Some(Tls::new(identity, trust, verifies_name, algorithms)))
     }
 }
 

@@ -68,11 +68,21 @@ fn syslog() -> Vec<Case> {
             ],
         ),
     ];
-    let today = jiff::Timestamp::now().strftime("%b %e");
+    let now = jiff::Timestamp::now();
+    let today = now.strftime("%b %e");
     let old_style: &[u8] =
         format!("<34>{today} 22:14:15 mymachine su: 'su root' failed\n").into_bytes().leak();
+    cases.push(case(TCP, Input::Tcp(old_style), 1));
+    let [flume, ours] = ["Z", "+08:00"].map(|offset| {
+        let time: jiff::Timestamp = format!("{}T22:14:15{offset}", now.strftime("%F")).parse().unwrap();
+        let headers = format!(
+            "Facility=4, Priority=34, Severity=2, host=mymachine, timestamp={}",
+            time.as_millisecond()
+        );
+        &*vec![&*format!(r"{{{headers}}} su: \'su root\' failed").leak()].leak()
+    });
+    cases.push(differing(MULTIPORT, Input::Tcp(old_style), flume, ours));
     for source in [TCP, MULTIPORT] {
-        cases.push(case(source, Input::Tcp(old_style), 1));
         for keep in ["none", "all", "priority version hostname;clientIPHeader=ip;clientHostnameHeader=name"] {
             cases.push(case(format!("{source};keepFields={keep}"), Input::Tcp(LINES), 3));
         }

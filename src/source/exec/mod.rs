@@ -1,5 +1,7 @@
 //! Runs a command, and takes each line of its output as an event.
 
+mod output;
+
 use std::io;
 use std::process::ExitStatus;
 use std::process::Stdio;
@@ -10,18 +12,18 @@ use async_trait::async_trait;
 use rustix::process::Signal;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
+use tokio_util::sync::CancellationToken;
 
+use self::output::{Format, Output};
 use super::{Context, Source};
 use crate::config::{BatchSize, Checked, Count, Millis, NoEffect, Section, Settings, Type, key, settings};
-use crate::dirty::DirtyEvent;
-use crate::event::{BatchBuilder, Event, Headers};
 use crate::fault::{Fault, FaultContext, Reason};
 use crate::format::{Line, LineSplitter};
 use crate::java::Charset;
 use crate::program::ProcessGroup;
 use crate::secrets;
 use crate::status::Phase;
-use crate::text::{self, printable};
+use crate::text::printable;
 
 pub const TYPE: Type<dyn Source> = Type {
     name: "exec",
@@ -112,15 +114,19 @@ impl Exec {
         let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
 
         let mut last_error = String::new();
-        let work = async {
-            let ended = async {
-                self.read_output(stdout, context).await?;
-                let status = child.wait().await;
-                // Whatever it left running would keep standard error open.
-                group.signal(Signal::KILL);
-                status
-            };
-            tokio::try_join!(ended, self.read_errors(stderr, context, &mut last_error))
+        let killed = CancellationToken::new();
+        let read_output = async {
+            let mut output = Output::new(stdout, self.format(), &killed, context);
+            output.put_lines().await?;
+            let status = child.wait().await?;
+            // Whatever it left running would keep standard error open.
+            group.signal(Signal::KILL);
+            output.finish(context.stop.is_cancelled() || was_signalled(status)).await;
+            Ok(status)
+        };
+        // Only a process that left the group can hold standard error after the kill.
+        let read_errors = async {
+            killed.run_until_cancelled(self.read_errors(stderr, context, &mut last_error)).await.transpose()
         };
         let supervise = async {
             if tokio::time::timeout(STEADY, context.stop.cancelled()).await.is_err() {
@@ -130,11 +136,11 @@ impl Exec {
             group.signal(Signal::TERM);
             tokio::time::sleep(GRACE).await;
             group.signal(Signal::KILL);
-            // Only a process that left the group can still hold the pipes.
+            killed.cancel();
             tokio::time::sleep(GRACE).await;
         };
-        let (status, ()) = tokio::select! {
-            ended = work => ended.context("read the output of", self.target())?,
+        let (status, _) = tokio::select! {
+            ended = async { tokio::try_join!(read_output, read_errors) } => ended.context("read the output of", self.target())?,
             () = supervise => return Ok(None),
         };
         if status.success() {
@@ -150,47 +156,12 @@ impl Exec {
         )))
     }
 
-    async fn read_output(&self, mut stdout: impl AsyncRead + Unpin, context: &Context) -> io::Result<()> {
-        let mut lines = LineSplitter::at_any_end(self.max_line_bytes.0);
-        let mut buffer = vec![0; 64 << 10];
-        loop {
-            let length = stdout.read(&mut buffer).await?;
-            lines.feed(&buffer[..length]);
-            let mut batch = BatchBuilder::default();
-            while let Some(line) = lines.next_line() {
-                match line {
-                    Line::Whole(bytes) => {
-                        let text = self.charset.decode_lossy(bytes);
-                        batch.push(&Headers::default(), &self.charset.encode(&text));
-                    }
-                    Line::Overlong(piece) => self.set_aside(piece, context).await,
-                }
-                if batch.len() == self.batch_size.0 {
-                    context.put_or_overdraw(std::mem::take(&mut batch).finish(), None).await;
-                }
-            }
-            if batch.len() > 0 {
-                context.put_or_overdraw(batch.finish(), None).await;
-            }
-            if length == 0 {
-                return Ok(());
-            }
-        }
-    }
-
-    /// The command waits for as long as the dirty log cannot take the piece.
-    async fn set_aside(&self, piece: &[u8], context: &Context) {
-        let limit = text::bytes(self.max_line_bytes.0 as u64);
-        let reason =
-            format!("part of a line from {} that is past the limit of {limit} (maxLineBytes)", self.target());
-        let event = Event { headers: &Headers::default(), body: piece };
-        let Context { probe, dirty, stop, .. } = context;
-        let events = || vec![DirtyEvent::new(probe, event, reason.clone())];
-        // At a stop there is one last try, so that the lines behind the piece are still read.
-        if stop.run_until_cancelled(dirty.keep_until_stored(probe, events())).await.is_none()
-            && let Err(fault) = dirty.keep(probe, events()).await
-        {
-            probe.incident(fault);
+    fn format(&self) -> Format {
+        Format {
+            charset: self.charset,
+            batch_size: self.batch_size.0,
+            max_line_bytes: self.max_line_bytes.0,
+            program: self.target(),
         }
     }
 
@@ -221,6 +192,11 @@ impl Exec {
             }
         }
     }
+}
+
+/// A shell reports a child that a signal ended with a status above 128.
+fn was_signalled(status: ExitStatus) -> bool {
+    status.code().is_none_or(|code| code > 128)
 }
 
 fn describe_ending(status: ExitStatus) -> String {

@@ -1,5 +1,8 @@
 //! What every TCP server needs: the loop that accepts connections, and HTTP/1.1 on one of them.
 
+mod connections;
+mod handles;
+
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
@@ -15,63 +18,28 @@ use hyper::{Request, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
 
+pub use self::connections::{BACKLOG, Limit, OpenConnections, accept_now};
 use crate::fault::Fault;
-use crate::retry::Backoff;
 
 /// The request line and the headers together.
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
 pub type Response = hyper::Response<Full<Bytes>>;
 
-/// How many connections may be open at once, and what becomes of a further one.
-#[derive(Clone, Copy)]
-pub enum Limit {
-    /// It waits in the kernel's backlog.
-    Queue(usize),
-    Close(usize),
-}
-
 /// Serves each connection on a task of its own. At `stop` it closes the port and waits for those
 /// tasks; dropping it ends them. `report` gets each connection that could not be taken.
-pub async fn accept<F: Future<Output: Send + 'static> + Send + 'static>(
+pub async fn accept<F: Future + Send + 'static>(
     listener: TcpListener,
     limit: Limit,
     stop: impl Future<Output = ()>,
     report: impl Fn(Fault),
     serve: impl Fn(TcpStream, SocketAddr) -> F,
 ) {
-    let address = listener.local_addr().map_or_else(|_| "a port".into(), |address| address.to_string());
-    let mut stop = pin!(stop);
-    let mut connections = JoinSet::new();
-    let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
-    loop {
-        let must_queue = matches!(limit, Limit::Queue(most) if connections.len() >= most);
-        let accepted = tokio::select! {
-            biased;
-            () = &mut stop => break,
-            Some(_) = connections.join_next() => continue,
-            accepted = listener.accept(), if !must_queue => accepted,
-        };
-        match (accepted, limit) {
-            (Ok((_, peer)), Limit::Close(most)) if connections.len() >= most => {
-                let cause = format!("{most} connections are open, which is the limit (maxConnections)");
-                report(Fault::new("serve", peer, cause));
-            }
-            (Ok((socket, peer)), _) => {
-                backoff.reset();
-                connections.spawn(serve(socket, peer));
-            }
-            // This happens when handles run out, and trying again at once would only spin.
-            (Err(error), _) => {
-                report(Fault::io("accept on", &address, &error));
-                tokio::time::sleep(backoff.next_delay()).await;
-            }
-        }
-    }
+    let mut connections = OpenConnections::default();
+    connections.accept_until(&listener, limit, stop, report, serve).await;
     drop(listener);
-    while connections.join_next().await.is_some() {}
+    connections.closed().await;
 }
 
 pub struct HttpOptions {
