@@ -73,11 +73,33 @@ async fn act_on(mut signal: Signal, meaning: Meaning, mut link: Link) {
 
 async fn log_state(link: &mut Link) {
     let _ = tokio::time::timeout(SNAPSHOT_TIMEOUT, link.fresh()).await;
-    let latest = link.latest();
+    for line in describe(&link.latest()) {
+        tracing::info!(target: EVERY_LEVEL, "{line}");
+    }
+}
+
+fn describe(snapshot: &Snapshot) -> Vec<String> {
     // Details may quote an event.
-    let snapshot = Snapshot { verdict: latest.verdict.without_details(), ..Snapshot::clone(&latest) };
-    tracing::info!(target: EVERY_LEVEL, "the state at {}, for SIGQUIT:", snapshot.clock(snapshot.taken_at));
+    let snapshot = Snapshot { verdict: snapshot.verdict.without_details(), ..snapshot.clone() };
+    let mut lines = vec![format!("the state at {}, for SIGQUIT:", snapshot.clock(snapshot.taken_at))];
     for line in report::summary(&snapshot).iter().filter(|line| !line.is_empty()) {
-        tracing::info!(target: EVERY_LEVEL, "  {line}");
+        lines.push(format!("  {}", line.trim_end()));
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::status::{Verdict, verdict};
+
+    #[test]
+    fn the_state_in_the_log_quotes_no_event() {
+        let mut snapshot = Snapshot::default();
+        snapshot.plan.reload_refused = Some("a public cause".into());
+        snapshot.verdict = verdict::judge(&snapshot, &Verdict::default());
+        snapshot.verdict.diagnoses[0].detail = Some("the content of an event".into());
+        let state = describe(&snapshot).concat();
+        assert!(state.contains("a public cause") && !state.contains("content"), "{state}");
     }
 }

@@ -1,14 +1,12 @@
 //! Signals, terminals that go away, and outputs that are closed or blocked.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{PipeReader, PipeWriter, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::process::{Child, Stdio};
 
-use portable_pty::{CommandBuilder, MasterPty, PtySize, native_pty_system};
 use rustix::fs::{CWD, Mode, OFlags, fcntl_setfl, mkfifoat};
 use rustix::process::{Pid, kill_process};
-use rustix::termios::{Action, LocalModes, tcflow, tcgetattr};
+use rustix::termios::{LocalModes, tcgetattr};
 
 use crate::support::*;
 
@@ -32,67 +30,6 @@ fn expect_in_log(scratch: &Scratch, text: &str) {
 fn log_names() -> [String; 2] {
     let today = jiff::Timestamp::now().in_tz("UTC").unwrap().date();
     [today, today.tomorrow().unwrap()].map(|day| format!("state/logs/flumen.log.{day}"))
-}
-
-/// A console whose terminal nothing else holds open.
-struct Window {
-    child: Box<dyn portable_pty::Child + Send + Sync>,
-    master: Option<Box<dyn MasterPty + Send>>,
-}
-
-impl Window {
-    /// Runs a shell line, in which `$0` is flumen, until the console is drawn.
-    fn open(scratch: &Scratch, line: &str) -> Self {
-        let pair = native_pty_system().openpty(PtySize { rows: 24, cols: 80, ..PtySize::default() }).unwrap();
-        let mut command = CommandBuilder::new("/bin/sh");
-        command.args(["-c", line, FLUMEN]);
-        command.cwd(scratch.root());
-        for name in ["HOME", "TMPDIR", "XDG_STATE_HOME", "XDG_CONFIG_HOME"] {
-            command.env(name, scratch.root());
-        }
-        let child = pair.slave.spawn_command(command).unwrap();
-        drop(pair.slave);
-        let mut output = pair.master.try_clone_reader().unwrap();
-        let mut shown = String::new();
-        while !shown.contains("Flows") {
-            let mut buffer = [0; 4096];
-            let length = output.read(&mut buffer).unwrap_or(0);
-            assert!(length > 0, "{line}: {shown}");
-            shown += &String::from_utf8_lossy(&buffer[..length]);
-        }
-        Self { child, master: Some(pair.master) }
-    }
-
-    fn close(&mut self) {
-        self.master = None;
-    }
-
-    /// As Ctrl-S does. Gives the terminal.
-    fn stop_output(&self) -> File {
-        let path = self.master.as_ref().unwrap().tty_name().unwrap();
-        let terminal = File::options().write(true).custom_flags(libc::O_NOCTTY).open(path).unwrap();
-        tcflow(&terminal, Action::OOff).unwrap();
-        terminal
-    }
-
-    fn terminate(&self) {
-        kill_process(Pid::from_raw(self.child.process_id().unwrap() as i32).unwrap(), Signal::TERM).unwrap();
-    }
-
-    #[track_caller]
-    fn expect_success(&mut self) {
-        let status = wait_for(|| self.child.try_wait().unwrap().ok_or_else(|| "it still runs".to_owned()));
-        assert!(status.success(), "{status}");
-    }
-}
-
-impl Drop for Window {
-    fn drop(&mut self) {
-        if matches!(self.child.try_wait(), Ok(None)) {
-            let group = Pid::from_raw(self.child.process_id().unwrap() as i32).unwrap();
-            let _ = rustix::process::kill_process_group(group, Signal::KILL);
-        }
-    }
 }
 
 /// flumen with its output where the test wants it. Killed when it is dropped.
@@ -182,7 +119,7 @@ fn a_terminal_that_takes_no_output_holds_up_no_stop() {
     scratch.expect_output(counted(5000));
     for mut window in windows.into_iter().rev() {
         let terminal = window.stop_output();
-        window.terminate();
+        window.signal(Signal::TERM);
         window.expect_success();
         assert!(tcgetattr(&terminal).unwrap().local_modes.contains(LocalModes::ICANON));
     }
@@ -301,20 +238,6 @@ fn sigquit_logs_the_state_and_no_stray_signal_ends_the_agent() {
     scratch.append("in/a.log", numbered(10..20));
     scratch.expect_output(numbered(0..20));
     agent.stop();
-}
-
-#[test]
-fn the_state_that_sigquit_logs_quotes_no_event() {
-    let scratch = Scratch::new();
-    let source =
-        format!("{TAIL};interceptors=i;interceptors.i.type=json_extractor;interceptors.i.headers.place=p");
-    let sink = format!("type=hdfs;hdfs.path=file://{}/out/%{{place}}", scratch.root().display());
-    scratch.write("in/a.log", "{\"p\":\"../private\"}\n");
-    let agent = scratch.agent("a", &flow(&source, MEMORY, &sink));
-    wait_until("the owner is shown the value", || scratch.run("ctl status").1.contains("private"));
-    agent.signal(Signal::QUIT);
-    agent.expect_log("! k1 has 1 event dirty");
-    assert!(!agent.stop().contains("private"));
 }
 
 #[test]

@@ -16,6 +16,7 @@ mod terminal;
 mod trail;
 mod watchdog;
 mod web;
+mod window;
 
 use std::net::{TcpListener, TcpStream};
 use std::ops::Range;
@@ -25,7 +26,7 @@ use std::time::{Duration, Instant};
 #[allow(unused_imports, reason = "each test binary uses its own part")]
 pub use self::{
     avro::*, database::*, datahub::*, hadoop::*, kafka::*, nifi::*, peers::*, process::*, replicat::*,
-    scratch::*, terminal::*, trail::*, web::*,
+    scratch::*, terminal::*, trail::*, web::*, window::*,
 };
 
 pub const FLUMEN: &str = env!("CARGO_BIN_EXE_flumen");
