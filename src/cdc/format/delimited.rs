@@ -1,10 +1,10 @@
-//! `delimitedtext`. As in the original, nothing is escaped.
+//! `delimitedtext`. As in the original, nothing is escaped, so some text cannot be written.
 
 use std::sync::Arc;
 
 use super::formatter::{Formatter, Operation, TableFormat};
 use super::meta::MetaColumn;
-use super::settings::Common;
+use super::settings::{AmbiguousText, Common};
 use super::style::Verbatim;
 use crate::cdc::{Cell, Table};
 use crate::config::{key, settings};
@@ -44,6 +44,7 @@ pub struct Delimited {
     settings: Settings,
     meta: Vec<MetaColumn>,
     line_end: String,
+    ambiguous_text: AmbiguousText,
 }
 
 impl Delimited {
@@ -54,12 +55,34 @@ impl Delimited {
             let mut are_wanted = [op_type, table, op_time, current_time, position].into_iter();
             columns.retain(|_| are_wanted.next() == Some(true));
         });
-        Self { settings, meta, line_end: common.line_end("\n") }
+        Self { settings, meta, line_end: common.line_end("\n"), ambiguous_text: common.ambiguous_text }
+    }
+
+    fn delimiter(&self) -> &str {
+        self.settings.delimiter.as_ref().map_or("\u{1}", |text| &text.0)
+    }
+
+    /// Why a reader would take the text for something else, if it would.
+    fn flaw(&self, text: &str, shares_message: bool) -> Option<&'static str> {
+        let Settings { quotes, null, .. } = &self.settings;
+        // Within quotes, a delimiter ends the field only if a quote comes before it.
+        let ends_field = |end: &str| {
+            !end.is_empty() && text.contains(end) && (!quotes || text.contains(&format!("\"{end}")))
+        };
+        if ends_field(self.delimiter()) {
+            Some("holds the field delimiter")
+        } else if shares_message && ends_field(&self.line_end) {
+            Some("holds the line delimiter")
+        } else if !quotes && !text.is_empty() && text == null.0 {
+            Some("holds the text that stands for NULL")
+        } else {
+            None
+        }
     }
 
     fn write(&self, operation: &Operation, out: &mut Vec<u8>) {
         let settings = &self.settings;
-        let delimiter = settings.delimiter.as_ref().map_or("\u{1}", |text| &text.0);
+        let delimiter = self.delimiter();
         let mut separator = "";
         let mut field = |quote: &str, text: &str| {
             out.extend([separator, quote, text, quote].into_iter().flat_map(str::bytes));
@@ -90,6 +113,9 @@ impl Delimited {
 impl Formatter for Delimited {
     fn layout(self: Arc<Self>, _: &Table) -> Result<TableFormat, String> {
         Ok(TableFormat::new(move |operation, out| {
+            if self.ambiguous_text == AmbiguousText::Stop {
+                operation.check_text(operation.row(), |text| self.flaw(text, operation.shares_message))?;
+            }
             self.write(operation, out);
             Ok(())
         }))

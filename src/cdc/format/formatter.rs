@@ -20,6 +20,8 @@ pub struct Operation<'a> {
     pub now: Timestamp,
     /// The first since the table's definition changed.
     pub follows_new_definition: bool,
+    /// Its message may hold other operations too.
+    pub shares_message: bool,
     pub style: &'a Style,
 }
 
@@ -27,6 +29,26 @@ impl<'a> Operation<'a> {
     /// The one image of a row format.
     pub fn row(&self) -> Option<&'a [Cell<'a>]> {
         if self.kind == Kind::Delete { self.before } else { self.after }
+    }
+
+    /// Fails at the first text in `image` for which `flaw` names one.
+    pub(super) fn check_text(
+        &self,
+        image: Option<&[Cell]>,
+        flaw: impl Fn(&str) -> Option<&'static str>,
+    ) -> Result<(), String> {
+        for (cell, column) in image.into_iter().flatten().zip(&self.table.columns) {
+            if let Cell::Text(text) = cell
+                && let Some(flaw) = flaw(text)
+            {
+                return Err(format!(
+                    "the column {} of {} {flaw}; replace that with `gg.contentreplaceregex`, choose another `format`, \
+                     or set `format.ambiguousTextHandling` to `write`",
+                    column.name, self.name
+                ));
+            }
+        }
+        Ok(())
     }
 
     pub fn place(&self) -> TrailOffset {

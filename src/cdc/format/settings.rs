@@ -29,6 +29,8 @@ settings! {
         pub encoding: Charset = key("format.encoding").default("UTF-8"),
         /// For `delimitedtext`, `json_row` and `avro_row`: `abend` stops at an update of a key; or `update`, or `delete-insert`.
         pub key_updates: KeyUpdates = key("format.pkUpdateHandling").default("abend"),
+        /// For `delimitedtext` and `xml`: `abend` stops at text that would be read as something else; `write` writes it all the same.
+        pub ambiguous_text: AmbiguousText = key("format.ambiguousTextHandling").default("abend"),
         /// Follows each operation. The default is a newline for `delimitedtext` and nothing for Avro.
         pub line_delimiter: Option<Verbatim> = key("format.lineDelimiter"),
         /// For JSON and Avro: every column is a string.
@@ -67,6 +69,14 @@ pub enum KeyUpdates {
 }
 
 choice!(KeyUpdates { "abend" => Self::Stop, "update" => Self::Update, "delete-insert" => Self::DeleteInsert });
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AmbiguousText {
+    Stop,
+    Write,
+}
+
+choice!(AmbiguousText { "abend" => Self::Stop, "write" => Self::Write });
 
 impl Common {
     /// Whether a message has one image, and not both.
@@ -112,6 +122,9 @@ impl Common {
         };
         for key in of_others.split_whitespace() {
             section.warn_if_set(&format!("format.{key}"), "has no effect with this `format`");
+        }
+        if !matches!(self.name, Delimited | Xml) {
+            section.warn_if_set("format.ambiguousTextHandling", "has no effect with this `format`");
         }
         if self.meta.is_none() {
             return;

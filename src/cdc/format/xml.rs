@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::formatter::{Formatter, Operation, TableFormat};
 use super::meta::{MetaColumn, MetaValue};
-use super::settings::Common;
+use super::settings::{AmbiguousText, Common};
 use crate::cdc::{Cell, Table};
 use crate::config::{key, settings};
 use crate::java::Charset;
@@ -27,6 +27,7 @@ pub struct Xml {
     settings: Settings,
     encoding: Charset,
     meta: Vec<MetaColumn>,
+    ambiguous_text: AmbiguousText,
 }
 
 impl Xml {
@@ -35,7 +36,7 @@ impl Xml {
             columns[1].name = "type".into();
             columns[2].name = "ts".into();
         });
-        Self { settings, encoding: common.encoding, meta }
+        Self { settings, encoding: common.encoding, meta, ambiguous_text: common.ambiguous_text }
     }
 
     fn write(&self, operation: &Operation, text: &mut String) -> fmt::Result {
@@ -92,13 +93,21 @@ impl Formatter for Xml {
         Ok(TableFormat::new(move |operation, out| {
             let mut text = String::new();
             self.write(operation, &mut text).map_err(|error| error.to_string())?;
-            // XML 1.0 has no way to hold these.
-            let is_forbidden =
-                |c| matches!(c, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}');
+            if self.ambiguous_text == AmbiguousText::Stop && text.contains(is_forbidden) {
+                let flaw =
+                    |text: &str| text.contains(is_forbidden).then_some("holds a character that XML cannot");
+                operation.check_text(operation.before, flaw)?;
+                operation.check_text(operation.after, flaw)?;
+            }
             out.extend_from_slice(text.replace(is_forbidden, "\u{fffd}").as_bytes());
             Ok(())
         }))
     }
+}
+
+/// XML 1.0 has no way to hold these.
+fn is_forbidden(c: char) -> bool {
+    matches!(c, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}')
 }
 
 fn attribute(text: &str) -> String {

@@ -150,6 +150,7 @@ impl Formatting {
                 after,
                 now: Timestamp::from_microsecond(self.last_now).unwrap_or_default(),
                 follows_new_definition,
+                shares_message: plan.max_group_bytes.is_some(),
                 style: &plan.style,
             };
             plan.format.write(&route.layout, &operation, &mut open.body)?;

@@ -171,6 +171,37 @@ fn charsets_and_binary_columns() {
 }
 
 #[test]
+fn text_that_would_be_read_as_something_else_stops_the_replicat() {
+    let grouped = "mode=tx;EventMapsTo=tx";
+    let quoted = "format.fieldDelimiter=,;format.wrapStringsInQuotes=true";
+    let cases = [
+        ("a\u{1}b", "", Some("the field delimiter")),
+        ("a\nb", grouped, Some("the line delimiter")),
+        ("a\nb", "", None),
+        ("NULL", "", Some("the text that stands for NULL")),
+        ("NULL", quoted, None),
+        ("a,b", quoted, None),
+        ("a\",b", quoted, Some("the field delimiter")),
+        ("a\u{1}b", "gg.contentreplaceregex=[^a-z]", None),
+        ("a\u{1}b", "format=xml", Some("a character that XML cannot")),
+    ];
+    for (text, settings, flaw) in cases {
+        let mut scribe = Scribe::new();
+        scribe.define(1, "S.T", &[("A", VARCHAR), ("B", VARCHAR)]);
+        scribe.insert(1, 3, &[Text("x"), Text("plain")]).insert(1, 3, &[Text("y"), Text(text)]);
+        let (batch, error) = handle(&scribe, ALL, settings);
+        let cause = error.as_deref().and_then(|error| error.split(';').next());
+        assert_eq!(
+            cause,
+            flaw.map(|flaw| format!("the column B of S.T holds {flaw}")).as_deref(),
+            "{settings}"
+        );
+        assert_eq!(batch.len(), if flaw.is_some() { 1 } else { 2 }, "{settings}");
+        assert_eq!(handle(&scribe, ALL, &format!("{settings};format.ambiguousTextHandling=write")).1, None);
+    }
+}
+
+#[test]
 fn xml_keeps_text_as_text() {
     let mut scribe = Scribe::new();
     scribe.define(1, "S.T", &[("A'<", VARCHAR), ("B", VARCHAR), ("C", VARCHAR)]).update(
@@ -183,8 +214,11 @@ fn xml_keeps_text_as_text() {
     let expected = "<operation op='U' numCols='3'>\n <col name='A&apos;&lt;' index='0'>\n   <before missing='true'/>\n   \
         <after><![CDATA[]]]]><![CDATA[>\u{fffd}]]></after>\n </col>\n <col name='B' index='1'>\n   <before><![CDATA[x]]></before>\n   \
         <after isNull='true'/>\n </col>\n <col name='C' index='2'>\n   <missing/>\n </col>\n</operation>\n";
-    assert_eq!(bodies(&scribe, ALL, &format!("format=xml;{BARE}")), [expected]);
-    let whole = &bodies(&scribe, ALL, "format=xml;includeTokens=true")[0];
+    assert_eq!(
+        bodies(&scribe, ALL, &format!("format=xml;format.ambiguousTextHandling=write;{BARE}")),
+        [expected]
+    );
+    let whole = &bodies(&scribe, ALL, "format=xml;format.ambiguousTextHandling=write;includeTokens=true")[0];
     assert!(
         whole.starts_with(
             "<operation table='S.T' type='U' ts='2024-03-09 08:15:00.000000' current_ts='NOW' pos='"
