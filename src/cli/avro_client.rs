@@ -2,6 +2,7 @@
 //! up where an agent would retry for ever.
 
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::launch;
-use super::logging::print_errors;
+use super::logging::{print_error, print_errors};
 use crate::agent::plan::{Component, GroupPlan, Plan, SourcePlan};
 use crate::agent::{self, Options};
 use crate::channel::{self, Receipt, Stage};
@@ -24,7 +25,8 @@ use crate::format::{Line, LineSplitter};
 use crate::sink::{self, Sinks};
 use crate::source::{Context, Source};
 use crate::status::{Command, Link, Phase};
-use crate::{files, text};
+use crate::task::blocking;
+use crate::{files, sys, text};
 
 const MAX_LINE_BYTES: usize = 32 << 20;
 const DONE_SUFFIX: &str = ".COMPLETED";
@@ -43,7 +45,7 @@ pub struct Arguments {
     /// The file to send, instead of standard input.
     #[arg(short = 'F', long, value_name = "FILE")]
     filename: Option<PathBuf>,
-    /// Sends every file in a directory, and renames each to end in .COMPLETED.
+    /// Sends every file in a directory, and renames each to end in .COMPLETED. One that is open for writing is left.
     #[arg(long, value_name = "DIR", conflicts_with = "filename")]
     dirname: Option<PathBuf>,
     /// A properties file whose entries become the headers of every event.
@@ -149,17 +151,48 @@ impl Input {
     async fn send_all(&self, context: &Context) -> Result<(), Fault> {
         match (&self.file, &self.directory) {
             (Some(file), _) => self.send_file(file, context).await,
-            (_, Some(directory)) => {
-                for file in waiting_files(directory).await.context("list", directory.display())? {
-                    self.send_file(&file, context).await?;
-                    tokio::fs::rename(&file, files::with_suffix(&file, DONE_SUFFIX))
-                        .await
-                        .context("rename", file.display())?;
-                }
-                Ok(())
-            }
+            (_, Some(directory)) => self.send_directory(directory, context).await,
             _ => self.send(tokio::io::stdin(), context).await.context("send", "standard input"),
         }
+    }
+
+    /// A file that fails holds up no other. The first failure is the result.
+    async fn send_directory(&self, directory: &Path, context: &Context) -> Result<(), Fault> {
+        let mut result = Ok(());
+        for file in waiting_files(directory).await.context("list", directory.display())? {
+            let sent = self.send_and_mark(&file, context).await.context("send", file.display());
+            match sent {
+                Err(fault) if result.is_err() => print_error(format_args!("flumen: {fault}")),
+                sent => result = result.and(sent),
+            }
+        }
+        result
+    }
+
+    async fn send_and_mark(&self, path: &Path, context: &Context) -> io::Result<()> {
+        let done = files::with_suffix(path, DONE_SUFFIX);
+        if files::if_present(tokio::fs::symlink_metadata(&done).await)?.is_some() {
+            return Err(io::Error::other(format!(
+                "its name was used before, and {} still exists",
+                done.display()
+            )));
+        }
+        let file = tokio::fs::File::open(path).await?;
+        let before = file.metadata().await?;
+        let file = file.into_std().await;
+        let Some(file) = blocking(move || (!sys::is_open_for_writing(&file)).then_some(file)).await else {
+            print_error(format_args!(
+                "flumen: {} is still being written, and is left for a later run",
+                path.display()
+            ));
+            return Ok(());
+        };
+        self.send(tokio::fs::File::from_std(file), context).await?;
+        let after = tokio::fs::metadata(path).await?;
+        if (after.ino(), after.len(), after.modified()?) != (before.ino(), before.len(), before.modified()?) {
+            return Err(io::Error::other("it changed while it was sent, so it is not marked as done"));
+        }
+        tokio::fs::rename(path, done).await
     }
 
     async fn send_file(&self, path: &Path, context: &Context) -> Result<(), Fault> {

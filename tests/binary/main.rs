@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod avro_client;
 mod command_line;
 mod config_sources;
 mod console;
