@@ -21,20 +21,25 @@ pub fn release_free_memory() {
 /// Whether some process has this file open for writing. False when the system will not say, as
 /// for another user's file or on a network file system.
 pub fn is_open_for_writing(file: &File) -> bool {
+    has_writer(file) == Some(true)
+}
+
+/// As [`is_open_for_writing`], with `None` when the system will not say.
+pub fn has_writer(file: &File) -> Option<bool> {
     const F_SETSIG: libc::c_int = 10;
     let fd = file.as_raw_fd();
     // SAFETY: the descriptor is open while `file` is borrowed, and these commands take integers.
     unsafe {
         // A writer that turns up while we hold the lease raises a signal. The default one is fatal.
         if libc::fcntl(fd, F_SETSIG, libc::SIGURG) != 0 {
-            return false;
+            return None;
         }
         if libc::fcntl(fd, libc::F_SETLEASE, libc::F_RDLCK) == 0 {
             libc::fcntl(fd, libc::F_SETLEASE, libc::F_UNLCK);
-            return false;
+            return Some(false);
         }
     }
-    std::io::Error::last_os_error().raw_os_error() == Some(libc::EAGAIN)
+    (std::io::Error::last_os_error().raw_os_error() == Some(libc::EAGAIN)).then_some(true)
 }
 
 /// How many datagrams the kernel has dropped for want of room in this socket's buffer. It wraps around.

@@ -24,6 +24,7 @@ mod position_files;
 mod reload;
 mod replicat;
 mod rereading;
+mod rotation;
 mod rpc;
 mod running;
 mod saved_events;

@@ -57,6 +57,7 @@ fn a_file_renamed_out_of_the_pattern_or_deleted_is_read_to_its_end_and_closed() 
     fs::remove_file(scratch.path("in/b.log")).unwrap();
     writers[0].write_all(b"renamed\nrenamed and unended").unwrap();
     writers[1].write_all(b"deleted\ndeleted and unended").unwrap();
+    drop(writers);
 
     let lines =
         scratch.expect_every_line(&["out"], "renamed\nrenamed and unended\ndeleted\ndeleted and unended");

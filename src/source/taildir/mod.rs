@@ -6,6 +6,7 @@
 mod directory;
 mod file;
 mod joining;
+mod missed;
 mod plan;
 mod positions;
 mod reader;

@@ -64,6 +64,12 @@ pub struct Saved {
 }
 
 impl Saved {
+    /// The start of a file that was once called `name`.
+    pub fn at_start(FileId { inode, born, .. }: FileId, name: String) -> Self {
+        let check = Check { inode, file: name, born, mark: Mark::default(), owned: true };
+        Self { entry: check.entry(), check: Some(check) }
+    }
+
     pub fn of(input: &Input<FileName>) -> Self {
         let FileId { inode, born, .. } = input.key;
         let progress = input.lock();

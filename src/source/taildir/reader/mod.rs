@@ -21,16 +21,17 @@ use crate::source::directories::PathFaults;
 use crate::source::mark::Mark;
 use crate::source::outlet::Admitted;
 use crate::source::taildir::file::{FileId, Found, TailedFile};
+use crate::source::taildir::missed;
 use crate::source::taildir::plan::Plan;
 use crate::source::taildir::positions::{Positions, Saved};
 use crate::source::watch::DirectoryWatch;
-use crate::text;
+use crate::{sys, text};
 
 /// How long one file is read while others wait.
 const TURN: Duration = Duration::from_millis(250);
 /// The least time between two looks at the directories while a put waits.
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
-/// How long a rotated or deleted file must be quiet before its writer is taken to have let go.
+/// How long a rotated or deleted file must be quiet before it can be finished.
 const ROTATION_GRACE: Duration = Duration::from_secs(5);
 
 pub fn run(plan: &Plan, context: &Context) -> Result<(), Fault> {
@@ -45,6 +46,9 @@ pub fn run(plan: &Plan, context: &Context) -> Result<(), Fault> {
         Positions::load(claim, path, &checkpoints.owners, inputs, probe)
     })?;
     *positions.save_interval.lock() = plan.settings.save_interval.0;
+    if is_first_start && !plan.settings.skip_to_end {
+        missed::add_to_saved(plan, &mut positions.saved.lock(), probe);
+    }
     let mut files = positions.files.lock();
     // A file that new patterns leave out is put aside here, or it would be taken for a rotated one.
     for (id, file) in files.extract_if(|_, file| plan.group_of(&file.name()).is_none()) {
@@ -258,7 +262,9 @@ impl<'a> Reader<'a> {
             let Some(file) = self.files.get_mut(&id) else { return Ok(false) };
             file.follow_move();
             file.open()?;
-            let is_finished = file.departed && file.last_activity + ROTATION_GRACE <= started;
+            let is_finished = file.departed
+                && file.last_activity + ROTATION_GRACE <= started
+                && !may_have_writer(plan, file);
             match file.read(plan, false).and_then(|found| match found {
                 Found::Nothing if is_finished => file.read(plan, true),
                 found => Ok(found),
@@ -310,6 +316,14 @@ impl<'a> Reader<'a> {
         }
         Ok(true)
     }
+}
+
+fn may_have_writer(plan: &Plan, file: &TailedFile) -> bool {
+    let Some(handle) = &file.handle else { return false };
+    // A file that still has a name in our directories is opened again if it grows.
+    let is_worth_waiting =
+        || file.location.is_none() && file.last_activity.elapsed() < plan.settings.idle_timeout.0;
+    sys::has_writer(handle).unwrap_or_else(is_worth_waiting)
 }
 
 fn set_aside(plan: &Plan, context: &Context, file: &TailedFile, name: &Path, piece: &[u8]) -> io::Result<()> {
