@@ -37,6 +37,7 @@ mod java;
 mod event;
 mod fault;
 mod files;
+mod permissions;
 mod program;
 mod retry;
 mod server;

@@ -2,6 +2,7 @@
 //! taken, and the accounts. All of it is under one lock, which is taken once per batch and step.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -356,6 +357,33 @@ impl Queue {
         self.free_room(|state| {
             state.accounts.queued -= events;
             state.accounts.lost += events;
+        });
+    }
+
+    /// Leases the ready events that have these positions in the store's log.
+    pub fn lease_logged(&self, positions: &[Range<u64>]) -> Vec<Entry> {
+        let state = &mut *self.state.lock();
+        let is_wanted = |entry: &Entry| {
+            entry.positions().is_some_and(|own| positions.iter().any(|wanted| wanted.contains(&own.start)))
+        };
+        let (wanted, others): (Vec<_>, Vec<_>) = state.ready.drain(..).partition(is_wanted);
+        state.ready = others.into();
+        for entry in &wanted {
+            state.ready_load -= entry.load();
+            state.accounts.queued -= entry.events();
+            state.accounts.in_flight += entry.events();
+        }
+        wanted
+    }
+
+    /// Lets go of leased events, which the store is to publish again.
+    pub fn unpublish(&self, entries: Vec<Entry>) {
+        self.free_room(|state| {
+            for entry in entries {
+                state.resident.remove(&entry);
+                state.accounts.in_flight -= entry.events();
+                state.accounts.queued += entry.events();
+            }
         });
     }
 

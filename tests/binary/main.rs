@@ -4,6 +4,7 @@
 mod support;
 
 mod avro_client;
+mod channel_files;
 mod command_line;
 mod config_sources;
 mod console;

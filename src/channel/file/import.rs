@@ -59,7 +59,7 @@ impl ImportRecord {
     fn write(&self, layout: &LogDirectories) -> Result<(), Fault> {
         let json = serde_json::json!(Self { version: VERSION, ..*self }).to_string();
         paths(layout)
-            .try_for_each(|path| files::replace(&path, json.as_bytes()).context("write", path.display()))
+            .try_for_each(|path| RealDisk.replace(&path, json.as_bytes()).context("write", path.display()))
     }
 }
 

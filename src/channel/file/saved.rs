@@ -18,7 +18,7 @@ use super::log::{Log, LogDirectories, Read, Reader, RealDisk, SegmentLimits};
 use crate::channel::Queue;
 use crate::channel::entry::{Backing, Entry};
 use crate::fault::{Fault, FaultContext};
-use crate::files::if_present;
+use crate::files::{if_present, make_private_directory};
 use crate::retry::Backoff;
 use crate::status::Probe;
 use crate::text::counted;
@@ -178,6 +178,8 @@ impl Follower {
 impl Shared {
     fn open_log(&self) -> Result<(Log, Locks), Fault> {
         let layout = LogDirectories::new([self.path.clone()], [self.path.clone()]);
+        let directory = &self.channels.directory;
+        make_private_directory(directory).context("make", directory.display())?;
         let locks = Locks::take(&layout)?;
         let (log, findings) = Log::open(Arc::new(RealDisk), layout)?;
         for warning in &findings.warnings {

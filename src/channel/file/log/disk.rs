@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
 use crate::files;
@@ -10,9 +10,10 @@ use crate::files;
 pub trait Disk: Send + Sync {
     /// The names in a directory; none if there is no such directory.
     fn list(&self, directory: &Path) -> io::Result<Vec<String>>;
-    /// Makes an empty file, in place of any other.
+    /// Makes an empty file that only its owner may read, in place of any other.
     fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>>;
     fn open(&self, path: &Path, for_writing: bool) -> io::Result<Box<dyn DiskFile>>;
+    fn len(&self, path: &Path) -> io::Result<u64>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn remove(&self, path: &Path) -> io::Result<()>;
     fn sync_directory(&self, directory: &Path) -> io::Result<()>;
@@ -42,6 +43,8 @@ pub trait DiskFile: Send {
     fn len(&self) -> io::Result<u64>;
     fn set_len(&self, length: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+    /// False once the file is deleted, moved or replaced.
+    fn is_at(&self, path: &Path) -> io::Result<bool>;
 }
 
 pub struct RealDisk;
@@ -53,11 +56,15 @@ impl Disk for RealDisk {
     }
 
     fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
-        Ok(Box::new(File::create(path)?))
+        Ok(Box::new(OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?))
     }
 
     fn open(&self, path: &Path, for_writing: bool) -> io::Result<Box<dyn DiskFile>> {
         Ok(Box::new(OpenOptions::new().read(true).write(for_writing).open(path)?))
+    }
+
+    fn len(&self, path: &Path) -> io::Result<u64> {
+        Ok(fs::metadata(path)?.len())
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -97,5 +104,9 @@ impl DiskFile for File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    fn is_at(&self, path: &Path) -> io::Result<bool> {
+        Ok(files::Inode::of(&self.metadata()?).is_at(path))
     }
 }

@@ -3,7 +3,8 @@
 //! # Invariants
 //!
 //! - Every event has a position, counted from 0. A position that was acknowledged is never used again.
-//! - `append` returns only after its records, and the name of their segment, are synced.
+//! - `append` returns only after its records, and the name of their segment, are synced, and only if
+//!   the segment still has that name.
 //! - A segment holds the positions from the one in its name up to the one in the next segment's name.
 //!   Anything else in it was never acknowledged. So damage shows as a gap, whose size is the loss.
 //! - No segment is appended to after a failure or a restart, so nothing is built on doubtful bytes.
@@ -17,6 +18,7 @@
 mod checkpoint;
 mod directories;
 mod disk;
+mod missing;
 mod reader;
 mod recovery;
 mod segment;
@@ -24,6 +26,7 @@ mod segment;
 #[cfg(test)]
 mod simulation;
 
+use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -89,8 +92,12 @@ impl Log {
 
     /// How many events are not settled.
     pub fn backlog(&self) -> u64 {
-        let checkpoint = &self.state.lock().checkpoint;
-        checkpoint.settled.gaps(&(0..checkpoint.synced.position)).map(|gap| gap.end - gap.start).sum()
+        self.unsettled(&(0..self.end().position))
+    }
+
+    /// How many of these positions are not settled.
+    pub fn unsettled(&self, positions: &Range<u64>) -> u64 {
+        self.state.lock().checkpoint.settled.gaps(positions).map(|gap| gap.end - gap.start).sum()
     }
 
     pub fn segments(&self) -> Vec<Segment> {
@@ -147,6 +154,9 @@ impl Log {
             file.write_at(buffer, offset)?;
             offset += buffer.len() as u64;
             file.sync()?;
+            if !file.is_at(&segment.path)? {
+                return Err(io::Error::other("a segment was deleted or moved while it was being written"));
+            }
             if length == 0 { self.disk.sync_directory(segment.directory()) } else { Ok(()) }
         };
         if let Err(fault) = write().context("write to", segment.directory().display()) {

@@ -39,6 +39,10 @@ impl Damage {
     pub(super) fn new(path: PathBuf, bytes: Range<u64>, lost: u64) -> Self {
         Self { path, bytes, lost, positions: 0..0, kept_in: None }
     }
+
+    pub(super) fn missing(path: PathBuf, positions: Range<u64>, lost: u64) -> Self {
+        Self { positions, ..Self::new(path, 0..0, lost) }
+    }
 }
 
 impl fmt::Display for Damage {
@@ -90,6 +94,15 @@ impl Reader {
     /// Passes over events that the caller has in memory already.
     pub fn skip_to(&mut self, place: LogOffset) {
         *self = Self { at: place, open: None };
+    }
+
+    /// Every event before this has been given out, or was settled.
+    pub(super) fn position(&self) -> u64 {
+        self.at.position
+    }
+
+    pub(super) fn close_file(&mut self) {
+        self.open = None;
     }
 
     /// `None` once it has caught up. After an error the call can be repeated.
@@ -174,7 +187,7 @@ impl Reader {
 
     fn pass_damage(&mut self, log: &Log, path: PathBuf, bytes: Range<u64>, next_position: u64) -> Read {
         let positions = self.at.position..next_position;
-        let lost = log.state.lock().checkpoint.settled.gaps(&positions).map(|gap| gap.end - gap.start).sum();
+        let lost = log.unsettled(&positions);
         self.at.position = next_position;
         self.at.offset = self.at.offset.max(bytes.end);
         Read::Damage(Damage { positions, ..Damage::new(path, bytes, lost) })
@@ -184,29 +197,35 @@ impl Reader {
 impl Log {
     /// Copies the damaged bytes to a file beside their segment, and only then gives up their events.
     pub fn keep_aside(&self, damage: &mut Damage) -> Result<(), Fault> {
-        let Range { start, end } = damage.bytes;
-        if start < end {
-            let path = damage.path.with_extension(format!("{start}.damaged"));
-            let copy = || {
-                let from = self.disk.open(&damage.path, false)?;
-                let to = self.disk.create(&path)?;
-                for offset in (start..end).step_by(1 << 20) {
-                    to.write_at(
-                        &from.read_at(offset, (end - offset).min(1 << 20) as usize)?,
-                        offset - start,
-                    )?;
-                }
-                to.sync()?;
-                self.disk.sync_directory(files::parent(&path))
-            };
-            copy().context("keep damaged bytes in", path.display())?;
-            damage.kept_in = Some(path);
-        } else {
-            let missing = &mut self.state.lock().checkpoint.missing;
-            missing.drain(..missing.len().saturating_sub(MAX_MISSING));
-            missing.push(damage.positions.clone());
+        // The segment may have been deleted since it was read.
+        if self.disk.len(&damage.path).is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+            damage.bytes = 0..0;
         }
+        let Range { start, end } = damage.bytes;
+        if start >= end {
+            self.settle_as_missing(damage);
+            return Ok(());
+        }
+        let path = damage.path.with_extension(format!("{start}.damaged"));
+        let copy = || {
+            let from = self.disk.open(&damage.path, false)?;
+            let to = self.disk.create(&path)?;
+            for offset in (start..end).step_by(1 << 20) {
+                to.write_at(&from.read_at(offset, (end - offset).min(1 << 20) as usize)?, offset - start)?;
+            }
+            to.sync()?;
+            self.disk.sync_directory(files::parent(&path))
+        };
+        copy().context("keep damaged bytes in", path.display())?;
+        damage.kept_in = Some(path);
         self.settle(std::slice::from_ref(&damage.positions));
         Ok(())
+    }
+
+    pub(super) fn settle_as_missing(&self, damage: &Damage) {
+        self.settle(std::slice::from_ref(&damage.positions));
+        let missing = &mut self.state.lock().checkpoint.missing;
+        missing.drain(..missing.len().saturating_sub(MAX_MISSING));
+        missing.push(damage.positions.clone());
     }
 }

@@ -1,6 +1,7 @@
 //! Opening a log, whatever state a crash or a bad disk left it in.
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -45,8 +46,12 @@ impl Log {
             let deleted = segments.first().map(|first| 0..first.first).filter(|range| !range.is_empty());
             Checkpoint { log_id, settled: deleted.into_iter().collect(), ..Checkpoint::default() }
         });
-        let has_returned =
-            |range: &mut std::ops::Range<u64>| segments.iter().any(|segment| range.contains(&segment.first));
+        let has_returned = |range: &mut Range<u64>| {
+            // The range may begin in the middle of a segment that was partly delivered.
+            let from = segments.partition_point(|segment| segment.first <= range.start).saturating_sub(1);
+            let mut candidates = segments[from..].iter().take_while(|segment| segment.first < range.end);
+            candidates.any(|segment| holds_any(&*disk, segment, range).unwrap_or(true))
+        };
         for range in checkpoint.missing.extract_if(.., has_returned) {
             checkpoint.settled.remove(range);
         }
@@ -117,6 +122,20 @@ fn read_checkpoints(
         );
     }
     Ok(known)
+}
+
+/// Whether the segment has a record for any of these positions.
+fn holds_any(disk: &dyn Disk, segment: &Segment, positions: &Range<u64>) -> io::Result<bool> {
+    let file = disk.open(&segment.path, false)?;
+    let length = file.len()?;
+    let mut from = segment::HEADER_BYTES;
+    while let Some(record) = Record::find(&*file, segment.log_id, from, length)? {
+        if record.positions.end > positions.start {
+            return Ok(record.positions.start < positions.end);
+        }
+        from = record.bytes.end;
+    }
+    Ok(false)
 }
 
 /// Moves `synced` past the intact records that the checkpoint did not know of.

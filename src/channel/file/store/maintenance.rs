@@ -78,7 +78,7 @@ pub fn run(shared: &Shared, log: &Log) {
         }
         let should_checkpoint = checkpoint.fires(now);
         let is_quiet = quiet.fires(now);
-        if should_save || should_checkpoint || is_quiet {
+        if (should_save || should_checkpoint || is_quiet) && shared.holds_directories() {
             let saved = if should_checkpoint || save_fault.is_raised() {
                 log.save_checkpoint()
             } else {

@@ -4,6 +4,7 @@
 
 mod maintenance;
 mod opening;
+mod repair;
 mod shared;
 mod writer;
 
@@ -15,6 +16,7 @@ use std::thread::JoinHandle;
 
 use parking_lot::{Condvar, Mutex};
 
+use self::repair::Repair;
 use self::shared::{Inbox, Put, Shared};
 pub use self::shared::{Spill, Tuning};
 use super::log::LogDirectories;
@@ -50,6 +52,7 @@ impl FileStore {
             queue,
             probe,
             log: OnceLock::new(),
+            holds_directories: true.into(),
             reader: Mutex::default(),
             inbox: Mutex::new(inbox),
             wake_writer: Condvar::new(),
@@ -61,12 +64,17 @@ impl FileStore {
 }
 
 fn run(shared: &Shared) {
-    let Some((log, _locks)) = opening::open(shared) else { return };
+    let Some((log, mut locks)) = opening::open(shared) else { return };
     let log = shared.log.get_or_init(|| log);
+    let mut repair = Repair::new(shared, log, &mut locks);
     std::thread::scope(|scope| {
         scope.spawn(|| maintenance::run(shared, log));
-        writer::run(shared, log);
+        writer::run(shared, log, &mut repair);
     });
+    repair.finish();
+    if !shared.holds_directories() {
+        return;
+    }
     // The probe may pass to another store, so the fault is logged and does not stand.
     shared.probe.fault_handle().set(log.save_checkpoint().and_then(|()| log.reclaim(Some(0))));
 }

@@ -1,6 +1,7 @@
 //! What the store and its two threads share.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -36,6 +37,8 @@ pub struct Shared {
     pub queue: Arc<Queue>,
     pub probe: Arc<Probe>,
     pub log: OnceLock<Log>,
+    /// False from when a directory is found deleted or replaced until it is locked again. Nothing is written meanwhile.
+    pub holds_directories: AtomicBool,
     /// Whoever holds it may publish, which keeps the queue in the log's order.
     pub reader: Mutex<Reader>,
     pub inbox: Mutex<Inbox>,
@@ -63,6 +66,15 @@ impl Shared {
         let mut inbox = self.inbox.lock();
         self.wake_writer.wait_while_for(&mut inbox, |inbox| !inbox.is_closing, delay);
         !inbox.is_closing
+    }
+
+    pub fn holds_directories(&self) -> bool {
+        self.holds_directories.load(Ordering::Relaxed)
+    }
+
+    pub fn ask_for_save(&self) {
+        self.inbox.lock().has_new_progress = true;
+        self.wake_maintenance.notify_one();
     }
 
     pub fn ask_for_refill(&self) {

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
+use super::repair::Repair;
 use super::shared::{Inbox, Put, Shared, Spill, WINDOW_BYTES};
 use crate::channel::entry::Load;
 use crate::channel::file::log::Log;
@@ -17,10 +18,11 @@ use crate::text;
 const SPACE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Ends when the channel is closing. Puts that could not be stored by then stay in the inbox.
-pub fn run(shared: &Shared, log: &Log) {
+pub fn run(shared: &Shared, log: &Log, repair: &mut Repair) {
     let fault = shared.probe.fault_handle();
     let mut writer = Writer { shared, log, fault, is_spilling: false, next_space_check: Instant::now() };
     loop {
+        repair.run_if_due();
         let reserved_bytes = shared.inbox.lock().tuning.segments.reserved_bytes;
         writer.check_space(reserved_bytes);
         let mut inbox = shared.inbox.lock();
@@ -48,7 +50,7 @@ pub fn run(shared: &Shared, log: &Log) {
         let puts: Vec<_> = inbox.puts.drain(..).collect();
         drop(inbox);
         let time = Timestamp::now();
-        let Some(position) = writer.append_until_done(&puts, time) else {
+        let Some(position) = writer.append_until_done(&puts, time, repair) else {
             let mut inbox = shared.inbox.lock();
             inbox.puts = puts.into_iter().chain(inbox.puts.drain(..)).collect();
             return;
@@ -81,7 +83,7 @@ impl Writer<'_> {
     /// still written, which is what the reserve is for.
     fn check_space(&mut self, reserved_bytes: u64) {
         let low = self.log.most_free().filter(|(_, free)| *free < reserved_bytes);
-        self.shared.queue.set_accepting(low.is_none());
+        self.shared.queue.set_accepting(low.is_none() && self.shared.holds_directories());
         let Some((directory, free)) = low else { return self.fault.clear() };
         if Instant::now() >= self.next_space_check {
             self.next_space_check = Instant::now() + SPACE_CHECK_INTERVAL;
@@ -120,25 +122,29 @@ impl Writer<'_> {
     }
 
     /// Returns `None` if the channel is closed first.
-    fn append_until_done(&mut self, puts: &[Put], time: Timestamp) -> Option<u64> {
+    fn append_until_done(&mut self, puts: &[Put], time: Timestamp, repair: &mut Repair) -> Option<u64> {
         let Shared { queue, probe, inbox, .. } = self.shared;
         let mut backoff = Backoff::default();
         loop {
-            let limits = inbox.lock().tuning.segments;
-            probe.enter(Phase::Syncing);
-            let appended = self.log.append(puts.iter().map(|put| &put.batch), time, limits);
-            probe.enter(Phase::Running);
-            match appended {
-                Ok(position) => {
-                    probe.succeeded(|_| {});
-                    return Some(position);
-                }
-                Err(fault) => {
-                    queue.set_accepting(false);
-                    probe.count(|counters| counters.put_errors += 1);
-                    self.fault.raise(fault);
+            if backoff.failures() > 0 || !self.log.can_go_on_appending() {
+                repair.run();
+            }
+            // If they are not held, the repair's fault says why.
+            if self.shared.holds_directories() {
+                let limits = inbox.lock().tuning.segments;
+                probe.enter(Phase::Syncing);
+                let appended = self.log.append(puts.iter().map(|put| &put.batch), time, limits);
+                probe.enter(Phase::Running);
+                match appended {
+                    Ok(position) => {
+                        probe.succeeded(|_| {});
+                        return Some(position);
+                    }
+                    Err(fault) => self.fault.raise(fault),
                 }
             }
+            queue.set_accepting(false);
+            probe.count(|counters| counters.put_errors += 1);
             if !self.shared.sleep(backoff.next_delay()) {
                 return None;
             }

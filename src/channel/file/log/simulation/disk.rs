@@ -152,6 +152,10 @@ impl Disk for SimulatedDisk {
         Ok(Box::new(Handle(self.clone(), *self.0.lock().names.get(path).ok_or(io::ErrorKind::NotFound)?)))
     }
 
+    fn len(&self, path: &Path) -> io::Result<u64> {
+        self.open(path, false)?.len()
+    }
+
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let mut platter = self.change()?;
         let inode = platter.names.remove(from).ok_or(io::ErrorKind::NotFound)?;
@@ -200,6 +204,10 @@ impl DiskFile for Handle {
 
     fn len(&self) -> io::Result<u64> {
         Ok(self.0.0.lock().inodes[self.1].cached.len() as u64)
+    }
+
+    fn is_at(&self, path: &Path) -> io::Result<bool> {
+        Ok(self.0.0.lock().names.get(path) == Some(&self.1))
     }
 
     fn set_len(&self, length: u64) -> io::Result<()> {

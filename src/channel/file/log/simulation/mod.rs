@@ -205,6 +205,34 @@ fn a_segment_that_was_missing_is_delivered_when_it_comes_back() {
 }
 
 #[test]
+fn so_is_the_rest_of_one_that_was_partly_delivered() {
+    let (disk, segments) = stopped_log();
+    let elsewhere = PathBuf::from("/elsewhere");
+    let log = open(&disk).unwrap();
+    disk.rename(&segments[0].path, &elsewhere).unwrap();
+    assert_eq!(log.missing_segments(), segments[..1]);
+    let loss = log.give_up(&segments[0], &mut Reader::default()).unwrap().loss.unwrap();
+    assert_eq!((loss.lost, drain(&log).0.len() as u64), (segments[1].first - 7, 100 - segments[1].first));
+
+    disk.rename(&elsewhere, &segments[0].path).unwrap();
+    log.settle(std::slice::from_ref(&(0..100)));
+    log.reclaim(Some(0)).unwrap();
+    assert_eq!(drain(&open(&disk).unwrap()), (Vec::from_iter(7..segments[1].first), Vec::new()));
+}
+
+#[test]
+fn nothing_is_acknowledged_into_a_segment_that_has_lost_its_name() {
+    let disk = SimulatedDisk::default();
+    let log = open(&disk).unwrap();
+    append(&log, &[numbered([0])]).unwrap();
+    disk.remove(&log.segments()[0].path).unwrap();
+    assert!(append(&log, &[numbered([1])]).unwrap_err().cause.contains("deleted"));
+    append(&log, &[numbered([1])]).unwrap();
+    let (events, damages) = drain(&open(&disk).unwrap());
+    assert_eq!((events, damages[0].lost), (vec![1], 1));
+}
+
+#[test]
 fn a_missing_empty_or_stale_checkpoint_costs_repeats_at_most() {
     let copies = [PathBuf::from("/checkpoint/flumen.checkpoint"), PathBuf::from("/a/flumen.progress")];
     let stale =
