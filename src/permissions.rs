@@ -19,9 +19,14 @@ pub fn make_private(path: &Path) {
 
 /// Makes our entries in a directory private. So is the directory itself, unless it is another user's, is open to all
 /// as `/tmp` is, or holds something that is neither ours nor known to belong there.
-pub fn make_own_entries_private(directory: &Path, is_ours: impl Fn(&str) -> bool, is_known: impl Fn(&str) -> bool) -> io::Result<()> {
+pub fn make_own_entries_private(
+    directory: &Path,
+    is_ours: impl Fn(&str) -> bool,
+    is_known: impl Fn(&str) -> bool,
+) -> io::Result<()> {
     let metadata = fs::metadata(directory)?;
-    let mut is_shared = metadata.mode() & STICKY != 0 || metadata.uid() != rustix::process::geteuid().as_raw();
+    let mut is_shared =
+        metadata.mode() & STICKY != 0 || metadata.uid() != rustix::process::geteuid().as_raw();
     for entry in fs::read_dir(directory)? {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().into_owned();

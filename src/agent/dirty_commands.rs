@@ -89,19 +89,25 @@ impl CommandRouter {
     /// Events that are rejected again are written anew, with their new reason.
     pub async fn replay(&self, selection: DirtySelection) -> Reply {
         let _turn = self.dirty_turn.lock().await;
+        let wanted = selection.clone();
+        let selected = self.on_dirty_log("read", move |log| log.select(&wanted)).await?;
+        let generation = Some(selected.generation);
         let (mut sent, mut rejected) = (0, 0);
-        let ended = self.send_again(selection.clone(), &mut sent, &mut rejected).await;
+        let ended = self.send_again(selected, &mut sent, &mut rejected).await;
         if sent == 0 {
             return Err(ended.err().unwrap_or_else(|| "there is no such event in the dirty log".into()));
         }
-        let done = DirtySelection { count: sent, ..selection };
-        self.on_dirty_log("rewrite", move |log| log.remove(&done)).await?;
+        let done = DirtySelection { count: sent, generation, ..selection };
+        let removed = self.on_dirty_log("rewrite", move |log| log.remove(&done)).await;
         let tally = format!(
             "had {} replayed: {} delivered, {rejected} rejected again",
             counted(sent, "event"),
             sent - rejected
         );
         let answer = self.shared.note("dirty log", &tally);
+        if let Err(why) = removed {
+            return Err(format!("dirty log {tally}; none was removed from the file that held them: {why}"));
+        }
         match ended {
             Ok(()) if rejected == 0 => Ok(answer),
             Ok(()) => Err(format!("dirty log {tally}")),
@@ -111,11 +117,10 @@ impl CommandRouter {
 
     async fn send_again(
         &self,
-        selection: DirtySelection,
+        mut selected: Selected,
         sent: &mut u64,
         rejected: &mut u64,
     ) -> Result<(), String> {
-        let mut selected = self.on_dirty_log("read", move |log| log.select(&selection)).await?;
         loop {
             let events;
             (selected, events) = self.on_dirty_log("read", |_| read_some(selected)).await?;

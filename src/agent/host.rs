@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::dirty::DirtyLog;
-use crate::status::ProcessStatus;
+use crate::status::{DirtySize, ProcessStatus};
 use crate::task::blocking;
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -20,15 +20,22 @@ pub struct HostFigures {
     /// The monitor adds the paths, and the sampler their free bytes.
     pub free_space: Vec<(PathBuf, Option<u64>)>,
     pub should_release_memory: bool,
-    /// In events and in bytes.
-    pub dirty_size: Option<(u64, u64)>,
+    pub dirty_size: Option<DirtySize>,
 }
 
 /// Apart from the sampler, because the first count of a large log takes seconds.
 pub async fn keep_counting(log: Arc<DirtyLog>, figures: Arc<Mutex<HostFigures>>) {
+    let mut reported = 0;
     loop {
-        let log = log.clone();
-        let size = blocking(move || log.size().ok()).await;
+        let counted = log.clone();
+        let size = blocking(move || counted.size().ok()).await;
+        if let Some(DirtySize { unreadable, .. }) = size {
+            let count = unreadable.damaged + unreadable.newer;
+            if let Some(kept) = unreadable.describe().filter(|_| count > reported) {
+                tracing::warn!("the dirty log {} {kept}", log.path().display());
+            }
+            reported = count;
+        }
         figures.lock().dirty_size = size;
         tokio::time::sleep(INTERVAL).await;
     }

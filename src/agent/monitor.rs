@@ -172,11 +172,17 @@ impl Monitor {
         let mut host = self.host.lock();
         snapshot.process = host.process.clone();
         let known = std::mem::take(&mut host.free_space);
-        let (events, bytes) = host.dirty_size.unzip();
+        let size = host.dirty_size;
         let dirty = &self.shared.options.dirty;
         let disk =
             DiskStatus { path: crate::files::parent(dirty.path()).to_owned(), ..DiskStatus::default() };
-        snapshot.dirty = DirtyStatus { events, bytes, max_bytes: dirty.max_bytes(), disk };
+        snapshot.dirty = DirtyStatus {
+            events: size.map(|size| size.events),
+            bytes: size.map(|size| size.bytes),
+            unreadable: size.unwrap_or_default().unreadable,
+            max_bytes: dirty.max_bytes(),
+            disk,
+        };
         let disks = snapshot.channels.iter_mut().flat_map(|channel| &mut channel.disks);
         for disk in disks.chain([&mut snapshot.dirty.disk]) {
             disk.free_bytes = known.iter().find(|(path, _)| *path == disk.path).and_then(|(_, free)| *free);

@@ -8,8 +8,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 
 use crate::agent::plan::{Configuration, Location};
+use crate::control::SOCKET_NAME;
 use crate::fault::Fault;
 use crate::files::{Inode, make_private_directory};
+use crate::permissions::make_own_entries_private;
 
 const LOCK_NAME: &str = "lock";
 
@@ -36,6 +38,8 @@ impl StateDir {
             }
             locked => locked.with_context(|| format!("cannot lock {shown}"))?,
         }
+        // One that cannot be listed still works, and the files that hold events are made private anyway.
+        let _ = make_own_entries_private(&path, holds_events, is_other_state);
         let permissions = fs::metadata(&path).with_context(cannot)?.permissions();
         Ok(Self { path, permissions, lock, link_path: None })
     }
@@ -95,6 +99,15 @@ impl Drop for StateDir {
     fn drop(&mut self) {
         let _ = self.link_path.as_ref().map(fs::remove_file);
     }
+}
+
+fn holds_events(name: &str) -> bool {
+    ["dirty.jsonl", "dirty.jsonl.tmp", "saved"].contains(&name)
+}
+
+fn is_other_state(name: &str) -> bool {
+    [LOCK_NAME, SOCKET_NAME, "logs", "checkpoints", "open-files"].contains(&name)
+        || ["trail-", "datahub-", "kafka-reset-", "rejected-"].iter().any(|start| name.starts_with(start))
 }
 
 fn open_lock(directory: &Path) -> io::Result<File> {

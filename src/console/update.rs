@@ -191,7 +191,8 @@ impl View {
         let Some((_, group)) = self.selected_group() else {
             return self.refuse(snapshot, "Select a group among the dirty events first.");
         };
-        let selection = DirtySelection { group: Some(group.id.clone()), count: group.count };
+        let generation = self.fetched.dirty.as_ref().and_then(|page| page.generation);
+        let selection = DirtySelection { group: Some(group.id.clone()), count: group.count, generation };
         self.dialog = Some(match action {
             Action::Replay => Dialog::replay(group, selection),
             Action::Discard => Dialog::discard(group, selection),

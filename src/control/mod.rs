@@ -6,3 +6,5 @@ pub mod http;
 mod prometheus;
 mod protocol;
 pub mod socket;
+
+pub use protocol::SOCKET_NAME;

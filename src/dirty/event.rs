@@ -5,10 +5,12 @@ use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use regex::Regex;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{Event, Headers};
 use crate::fault::Reason;
+use crate::files;
 use crate::format::JsonEvent;
 use crate::secrets;
 use crate::status::Probe;
@@ -76,8 +78,18 @@ impl DirtyEvent {
         format!("{:08x}", crc32c::crc32c([&self.component, field, &template].join("\n").as_bytes()))
     }
 
-    /// Returns `None` for a torn line or one of a later version. Those are left in the file as they are.
-    pub(super) fn parse(line: &[u8]) -> Option<Self> {
-        serde_json::from_slice(line).ok().filter(|event: &Self| event.version == VERSION)
+    /// A line that cannot be read is left in the file as it is.
+    pub(super) fn parse(line: &[u8]) -> Result<Self, Unreadable> {
+        match serde_json::from_slice::<Self>(line) {
+            Ok(event) if event.version == VERSION && event.event.is_intact() => Ok(event),
+            _ if files::parse_versioned::<IgnoredAny>(line, VERSION).is_err() => Err(Unreadable::Newer),
+            _ => Err(Unreadable::Damaged),
+        }
     }
+}
+
+pub enum Unreadable {
+    Damaged,
+    /// It has a later version.
+    Newer,
 }

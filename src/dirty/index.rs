@@ -2,12 +2,11 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
-use std::os::unix::fs::MetadataExt;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
-use super::event::DirtyEvent;
+use super::event::{DirtyEvent, Unreadable};
 use crate::event::Event;
-use crate::status::{DirtyGroup, DirtyPage, DirtySample, Sample};
+use crate::status::{DirtyGroup, DirtyPage, DirtySample, Sample, UnreadableLines};
 
 /// Further groups are counted, and listed once these are dealt with.
 const MAX_GROUPS: usize = 200;
@@ -17,34 +16,44 @@ const REASON_BYTES: usize = 1000;
 
 #[derive(Debug, Default)]
 pub struct Index {
-    inode: u64,
-    /// The end of the last whole line that was read.
+    generation: Option<u32>,
+    /// How far the file has been read.
     pub length: u64,
+    line_ends: u64,
     pub events: u64,
+    pub unreadable: UnreadableLines,
     /// With the offsets of their newest events.
     groups: Vec<(DirtyGroup, VecDeque<u64>)>,
 }
 
 impl Index {
-    pub fn catch_up(&mut self, file: &File) -> io::Result<()> {
-        let metadata = file.metadata()?;
-        if metadata.ino() != self.inode || metadata.len() < self.length {
-            *self = Self { inode: metadata.ino(), ..Self::default() };
+    /// Reads on up to `length`, which must not be in the middle of a write.
+    pub fn catch_up(&mut self, mut file: &File, length: u64, generation: u32) -> io::Result<()> {
+        if self.generation != Some(generation) {
+            *self = Self { generation: Some(generation), ..Self::default() };
         }
-        let mut reader = BufReader::new(file);
+        file.seek(SeekFrom::Start(self.length))?;
+        let mut reader = BufReader::new(file.take(length.saturating_sub(self.length)));
         let mut line = Vec::new();
-        reader.seek(SeekFrom::Start(self.length))?;
-        while self.length < metadata.len()
-            && reader.read_until(b'\n', &mut line)? > 0
-            && line.ends_with(b"\n")
-        {
-            if let Some(event) = DirtyEvent::parse(&line) {
-                self.add(event);
+        while reader.read_until(b'\n', &mut line)? > 0 {
+            match DirtyEvent::parse(&line) {
+                Ok(event) => self.add(event),
+                Err(_) if line.trim_ascii().is_empty() => {}
+                Err(why) => self.add_unreadable(why),
             }
             self.length += line.len() as u64;
+            self.line_ends += u64::from(line.ends_with(b"\n"));
             line.clear();
         }
         Ok(())
+    }
+
+    fn add_unreadable(&mut self, why: Unreadable) {
+        self.unreadable.first_line.get_or_insert(self.line_ends + 1);
+        match why {
+            Unreadable::Damaged => self.unreadable.damaged += 1,
+            Unreadable::Newer => self.unreadable.newer += 1,
+        }
     }
 
     fn add(&mut self, mut event: DirtyEvent) {
@@ -74,7 +83,9 @@ impl Index {
         let offsets = named.or(self.groups.first()).map(|(_, offsets)| offsets);
         let offset = offsets.and_then(|offsets| offsets.iter().rev().nth(back).or(offsets.front()));
         let event = offset.map_or(Ok(None), |offset| sample_at(file, *offset))?;
-        Ok(DirtyPage { groups: self.groups.iter().map(|(group, _)| group.clone()).collect(), event })
+        let groups = Vec::from_iter(self.groups.iter().map(|(group, _)| group.clone()));
+        let unlisted = self.events - groups.iter().map(|group| group.count).sum::<u64>();
+        Ok(DirtyPage { groups, event, unlisted, unreadable: self.unreadable, generation: self.generation })
     }
 }
 
@@ -83,7 +94,7 @@ fn sample_at(file: &File, offset: u64) -> io::Result<Option<DirtySample>> {
     let mut line = Vec::new();
     reader.seek(SeekFrom::Start(offset))?;
     reader.read_until(b'\n', &mut line)?;
-    let Some(dirty) = DirtyEvent::parse(&line) else { return Ok(None) };
+    let Ok(dirty) = DirtyEvent::parse(&line) else { return Ok(None) };
     let (headers, body) = dirty.restore()?;
     let event = Sample::of(Event { headers: &headers, body: &body }, dirty.time, SHOWN_BYTES);
     Ok(Some(DirtySample { reason: dirty.reason, field: dirty.field, value: dirty.value, event }))

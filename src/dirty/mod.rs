@@ -4,38 +4,41 @@
 //! anything: at its cap the log refuses, and whoever wanted to write stalls.
 
 mod event;
+mod generation;
 mod index;
 mod review;
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 pub use self::event::DirtyEvent;
+use self::generation::Generation;
 use self::index::Index;
 pub use self::review::Selected;
 use crate::fault::{Fault, FaultContext};
 use crate::retry::Backoff;
 use crate::status::Probe;
 use crate::task::blocking;
-use crate::{files, text};
+use crate::{files, permissions, text};
 
 #[derive(Debug)]
 pub struct DirtyLog {
     path: PathBuf,
     max_bytes: u64,
-    appending: Mutex<()>,
+    /// Whoever holds it may write.
+    generation: Mutex<Generation>,
     index: Mutex<Index>,
 }
 
 impl DirtyLog {
     /// The file is made when the first event comes.
     pub fn new(path: PathBuf, max_bytes: u64) -> Arc<Self> {
-        Arc::new(Self { path, max_bytes, appending: Mutex::default(), index: Mutex::default() })
+        Arc::new(Self { path, max_bytes, generation: Mutex::new(Generation::new()), index: Mutex::default() })
     }
 
     pub fn path(&self) -> &Path {
@@ -73,7 +76,7 @@ impl DirtyLog {
 
     /// The file is opened anew each time, so that an operator can move it away at any moment.
     fn append(&self, events: &[DirtyEvent]) -> io::Result<()> {
-        let _appending = self.appending.lock();
+        let mut generation = self.generation.lock();
         if files::if_present(fs::metadata(&self.path))?.map_or(0, |metadata| metadata.len()) >= self.max_bytes
         {
             let cap = text::bytes(self.max_bytes);
@@ -84,7 +87,11 @@ impl DirtyLog {
         files::make_private_directory(files::parent(&self.path))?;
         let mut file =
             OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(&self.path)?;
-        let length = file.metadata()?.len();
+        // Another program, such as logrotate, may have made the file.
+        permissions::make_private(&self.path);
+        let before = file.metadata()?;
+        generation.of(Some(&before));
+        let length = before.len();
         // A kill can leave half a line, which must not swallow the next one.
         let torn = length > 0 && files::read_at(&file, length - 1, 1)? != b"\n";
         let mut lines = if torn { vec![b'\n'] } else { Vec::new() };
@@ -94,8 +101,14 @@ impl DirtyLog {
         }
         if let Err(error) = file.write_all(&lines).and_then(|()| file.sync_data()) {
             file.set_len(length)?;
+            generation.appended(0, &file.metadata()?);
             return Err(error);
         }
+        let after = file.metadata()?;
+        if after.nlink() == 0 || after.len() < length + lines.len() as u64 {
+            return Err(io::Error::other("it was deleted or emptied while it was being written"));
+        }
+        generation.appended(lines.len() as u64, &after);
         if length == 0 { files::sync_directory(files::parent(&self.path)) } else { Ok(()) }
     }
 }

@@ -3,19 +3,21 @@
 //! All of it blocks, and the caller does one thing at a time. Sinks go on appending meanwhile.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Take, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Take, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use super::index::Index;
 use super::{DirtyEvent, DirtyLog};
 use crate::files;
-use crate::status::{DirtyPage, DirtySelection};
+use crate::status::{DirtyPage, DirtySelection, DirtySize};
 
 /// Walks the lines that the log had when it was opened, and tells those of a selection from the rest.
 pub struct Selected {
     reader: BufReader<Take<File>>,
     wanted: DirtySelection,
+    /// Of the file that is walked.
+    pub generation: u32,
     line: Vec<u8>,
 }
 
@@ -30,7 +32,7 @@ impl Selected {
     fn select_line(&mut self) -> Option<DirtyEvent> {
         let is_wanted = |event: &DirtyEvent| self.wanted.group.as_ref().is_none_or(|id| *id == event.group());
         let event =
-            (self.wanted.count > 0).then(|| DirtyEvent::parse(&self.line)).flatten().filter(is_wanted);
+            (self.wanted.count > 0).then(|| DirtyEvent::parse(&self.line).ok()).flatten().filter(is_wanted);
         self.wanted.count -= u64::from(event.is_some());
         event
     }
@@ -61,10 +63,18 @@ impl Selected {
     }
 }
 
+/// The file at one moment between two writes.
+struct Opened {
+    file: File,
+    length: u64,
+    generation: u32,
+}
+
 impl DirtyLog {
-    /// How many events the log holds, and in how many bytes.
-    pub fn size(&self) -> io::Result<(u64, u64)> {
-        self.with_index(|index, _| Ok((index.events, index.length)))
+    pub fn size(&self) -> io::Result<DirtySize> {
+        self.with_index(|index, _| {
+            Ok(DirtySize { events: index.events, bytes: index.length, unreadable: index.unreadable })
+        })
     }
 
     pub fn page(&self, group: Option<&str>, back: usize) -> io::Result<DirtyPage> {
@@ -73,19 +83,34 @@ impl DirtyLog {
 
     fn with_index<T: Default>(&self, read: impl FnOnce(&Index, &File) -> io::Result<T>) -> io::Result<T> {
         let mut index = self.index.lock();
-        let Some(file) = files::if_present(File::open(&self.path))? else {
+        let Some(Opened { file, length, generation }) = self.open()? else {
             *index = Index::default();
             return Ok(T::default());
         };
-        index.catch_up(&file)?;
+        index.catch_up(&file, length, generation)?;
         read(&index, &file)
     }
 
+    fn open(&self) -> io::Result<Option<Opened>> {
+        let mut generation = self.generation.lock();
+        let Some(file) = files::if_present(File::open(&self.path))? else {
+            generation.of(None);
+            return Ok(None);
+        };
+        let metadata = file.metadata()?;
+        Ok(Some(Opened { file, length: metadata.len(), generation: generation.of(Some(&metadata)) }))
+    }
+
+    /// Fails if the selection was made in another generation of the file, where it meant other events.
     pub fn select(&self, wanted: &DirtySelection) -> io::Result<Selected> {
-        let _appending = self.appending.lock();
-        let file = File::open(&self.path)?;
-        let length = file.metadata()?.len();
-        Ok(Selected { reader: BufReader::new(file.take(length)), wanted: wanted.clone(), line: Vec::new() })
+        let is_meant = |opened: &Opened| wanted.generation.is_none_or(|meant| meant == opened.generation);
+        let Opened { file, length, generation } = self.open()?.filter(is_meant).ok_or_else(changed)?;
+        Ok(Selected {
+            reader: BufReader::new(file.take(length)),
+            wanted: wanted.clone(),
+            generation,
+            line: Vec::new(),
+        })
     }
 
     /// Copies the selected lines to a file that does not exist yet, and returns how many there were.
@@ -112,18 +137,20 @@ impl DirtyLog {
         let mut old = selected.reader.into_inner().into_inner();
 
         // Only the lines that came meanwhile are copied while sinks wait.
-        let mut index = self.index.lock();
-        let _appending = self.appending.lock();
-        let now = fs::metadata(&self.path)?;
-        if now.ino() != old.metadata()?.ino() || now.len() < old.stream_position()? {
-            return Err(io::Error::other("it was replaced meanwhile"));
-        }
+        let mut generation = self.generation.lock();
         io::copy(&mut old, &mut kept)?;
         kept.sync_data()?;
+        if generation.of(files::if_present(fs::metadata(&self.path))?.as_ref()) != selected.generation {
+            return Err(changed());
+        }
         fs::rename(temporary, &self.path)?;
-        *index = Index::default();
+        generation.of(None);
         files::sync_directory(files::parent(&self.path)).map(|()| count)
     }
+}
+
+fn changed() -> io::Error {
+    io::Error::other("it was moved or changed meanwhile")
 }
 
 #[cfg(test)]
@@ -152,12 +179,40 @@ mod tests {
         assert_eq!([0, 1, 9].map(body), ["c", "a", "a"]);
 
         append(&log, "after the confirmation", "`z` is 5 B");
-        let selected = log.select(&DirtySelection { group: Some(groups[0].id.clone()), count: 2 }).unwrap();
+        let selected = log
+            .select(&DirtySelection { group: Some(groups[0].id.clone()), count: 2, generation: None })
+            .unwrap();
         append(&log, "during the rewrite", "`z` is 6 B");
         assert_eq!(log.rewrite(selected, &directory.path().join("tmp")).unwrap(), 2);
 
-        assert_eq!(log.size().unwrap().0, 3);
+        assert_eq!(log.size().unwrap().events, 3);
         assert_eq!([0, 1].map(body), ["during the rewrite", "after the confirmation"]);
         assert!(fs::read_to_string(log.path()).unwrap().starts_with("{\"version\":2}\n{\"torn\n"));
+    }
+
+    #[test]
+    fn a_selection_never_applies_to_a_log_that_has_taken_the_place_of_its_own() {
+        let changes: [fn(&Path); 3] = [
+            |path| fs::rename(path, path.with_extension("moved")).unwrap(),
+            |path| fs::remove_file(path).unwrap(),
+            |path| fs::write(path, "").unwrap(),
+        ];
+        for change in changes {
+            let directory = tempfile::tempdir().unwrap();
+            let log = DirtyLog::new(directory.path().join("dirty.jsonl"), 1 << 20);
+            append(&log, "old", "first reason");
+            let seen =
+                DirtySelection { group: None, count: 1, generation: log.page(None, 0).unwrap().generation };
+            let rewriting = log.select(&seen).unwrap();
+
+            change(log.path());
+            append(&log, "new", "other reason");
+            append(&log, "new", "other reason");
+
+            assert!(log.remove(&seen).unwrap_err().to_string().contains("moved or changed"));
+            assert!(log.rewrite(rewriting, &directory.path().join("tmp")).is_err());
+            let groups = log.page(None, 0).unwrap().groups;
+            assert_eq!((groups.len(), groups[0].count, groups[0].reason.as_str()), (1, 2, "other reason"));
+        }
     }
 }

@@ -24,6 +24,14 @@ enum Body {
 }
 
 impl JsonEvent {
+    /// Whether it can be restored.
+    pub fn is_intact(&self) -> bool {
+        match &self.body {
+            Body::Text(_) => true,
+            Body::Bytes(encoded) => BASE64_STANDARD.decode(encoded).is_ok(),
+        }
+    }
+
     /// The headers and the body as they were.
     pub fn restore(&self) -> io::Result<(Headers, Vec<u8>)> {
         let body = match &self.body {

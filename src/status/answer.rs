@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::dirty::UnreadableLines;
 use super::{History, Kind, LogLine, ResetPreview, Sample};
 use crate::secrets;
 use crate::text::counted;
@@ -119,6 +120,14 @@ pub struct DirtyPage {
     /// In the order in which they began.
     pub groups: Vec<DirtyGroup>,
     pub event: Option<DirtySample>,
+    /// The events in further groups, which are too many to list.
+    #[serde(default)]
+    pub unlisted: u64,
+    #[serde(default)]
+    pub unreadable: UnreadableLines,
+    /// Changes when anything but an added event changes the log, as when it is moved away.
+    #[serde(default)]
+    pub generation: Option<u32>,
 }
 
 /// The events that one component rejected for one reason, whatever the figures and values in it.

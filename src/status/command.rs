@@ -130,6 +130,9 @@ pub struct DirtySelection {
     pub group: Option<String>,
     /// Only the oldest so many, so that what arrives after a confirmation is not touched by it.
     pub count: u64,
+    /// That of the page on which the events were chosen. Nothing is done if the log has another by now.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub generation: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -157,7 +160,7 @@ mod tests {
 
     #[test]
     fn json_names_a_command_without_its_group() {
-        let everything = DirtySelection { group: None, count: u64::MAX };
+        let everything = DirtySelection { group: None, count: u64::MAX, generation: None };
         let source = Subject::new(Kind::Source, "r1");
         let cases = [
             (Command::StopNow, r#""stop_now""#),

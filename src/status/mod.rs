@@ -5,6 +5,7 @@
 
 mod answer;
 mod command;
+mod dirty;
 mod drill;
 mod folded_log;
 mod history;
@@ -22,6 +23,7 @@ pub mod verdict;
 
 pub use answer::*;
 pub use command::*;
+pub use dirty::{DirtySize, UnreadableLines};
 pub use drill::Drills;
 pub use history::{History, Metric, Series};
 pub use latency::Latency;

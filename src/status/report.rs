@@ -32,6 +32,7 @@ fn summary_with(snapshot: &Snapshot, verdict: &Verdict) -> Vec<String> {
     for diagnosis in &verdict.diagnoses {
         lines.extend([format!("! {}", diagnosis.in_detail()), format!("  {}", diagnosis.next_step)]);
     }
+    lines.extend(snapshot.dirty.unreadable.describe().map(|kept| format!("The dirty log {kept}.")));
     if snapshot.plan.change_pending {
         lines.push("The configuration has changed; the reload is pending.".into());
     }

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 use serde::{Deserialize, Serialize};
 
+use super::UnreadableLines;
 use super::{Kind, Latency, Moment, Subject, Verdict};
 use crate::config::Finding;
 use crate::fault::Fault;
@@ -427,6 +428,8 @@ pub struct DirtyStatus {
     /// All that the log holds, from earlier runs too. Absent until it has been read, or if it cannot be.
     pub events: Option<u64>,
     pub bytes: Option<u64>,
+    #[serde(default)]
+    pub unreadable: UnreadableLines,
     pub max_bytes: u64,
     pub disk: DiskStatus,
 }

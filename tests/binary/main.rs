@@ -11,6 +11,7 @@ mod console;
 mod control;
 mod datahub_sink;
 mod datahub_source;
+mod dirty_log;
 mod examples;
 mod exec_sink;
 mod file_channel;

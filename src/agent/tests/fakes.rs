@@ -319,7 +319,8 @@ impl Agent {
         for event in &record.delivered {
             assert!(missing.remove(event), "{event} was delivered twice, or never acknowledged");
         }
-        let mut dirty = self.dirty.select(&DirtySelection { group: None, count: u64::MAX }).unwrap();
+        let mut dirty =
+            self.dirty.select(&DirtySelection { group: None, count: u64::MAX, generation: None }).unwrap();
         while let Some((event, _)) = dirty.next_event().unwrap() {
             missing.remove(&str::from_utf8(&event.restore().unwrap().1).unwrap().parse().unwrap());
         }

@@ -9,8 +9,8 @@ use super::verbs::{DirtyVerb, Verb};
 use crate::control::client::Remote;
 use crate::fault::{Fault, FaultContext};
 use crate::status::{
-    Answer, Command, DataCommand, DirtySelection, Grade, Query, Sample, Snapshot, Subject, TopologyCommand,
-    report, reset_lines,
+    Answer, Command, DataCommand, DirtyPage, DirtySelection, Grade, Query, Sample, Snapshot, Subject,
+    TopologyCommand, report, reset_lines,
 };
 use crate::text::counted;
 
@@ -114,13 +114,21 @@ impl Session {
             return Err(Failure::Refused("the agent did not list its dirty log".into()));
         };
         page.groups.retain(|listed| group.as_ref().is_none_or(|id| *id == listed.id));
-        let listed: u64 = page.groups.iter().map(|listed| listed.count).sum();
+        if group.is_some() {
+            page.unlisted = 0;
+        }
+        let count = page.groups.iter().map(|listed| listed.count).sum::<u64>() + page.unlisted;
+        let kept = page.unreadable.describe();
         match (&group, &verb) {
-            (Some(id), _) if listed == 0 => return Err(Failure::Refused(format!("there is no group {id}"))),
-            (None, Some(_)) if listed == 0 => return Err(Failure::Refused("the dirty log is empty".into())),
+            (Some(id), _) if count == 0 => return Err(Failure::Refused(format!("there is no group {id}"))),
+            (None, Some(_)) if count == 0 => {
+                let state = kept
+                    .map_or("is empty".into(), |kept| format!("has no event that can be read; it {kept}"));
+                return Err(Failure::Refused(format!("the dirty log {state}")));
+            }
             _ => {}
         }
-        let selection = DirtySelection { group, count: u64::MAX };
+        let selection = DirtySelection { group, count, generation: page.generation };
         let command = match verb {
             None | Some(DirtyVerb::Show) => {
                 page.event = page.event.filter(|_| verb.is_some());
@@ -136,11 +144,15 @@ impl Session {
             }
             Some(DirtyVerb::Discard { yes: true }) => Command::Data(DataCommand::Discard(selection)),
             Some(DirtyVerb::Discard { yes: false }) => {
-                let events = counted(listed, "event");
+                let events = counted(count, "event");
                 return Err(Failure::Refused(format!("this would delete {events} for good; add --yes")));
             }
         };
-        Ok(describe(snapshot, self.ask(command).await?))
+        let answer = match (self.ask(command).await?, kept) {
+            (Answer::Done(done), Some(kept)) => Answer::Done(format!("{done}; it {kept}")),
+            (answer, _) => answer,
+        };
+        Ok(describe(snapshot, answer))
     }
 
     async fn report(&self, snapshot: &Snapshot, file: Option<PathBuf>) -> Outcome {
@@ -177,6 +189,18 @@ fn drills(snapshot: &Snapshot) -> Outcome {
     Ok(Output { lines: lines.collect(), value: json!({ "faults": snapshot.drills }), status: 0 })
 }
 
+fn dirty_groups(page: &DirtyPage) -> Vec<String> {
+    let mut lines = Vec::new();
+    for group in &page.groups {
+        lines.push(format!("{} {:>7} {} {}", group.id, group.count, group.component, group.reason));
+    }
+    if page.unlisted > 0 {
+        lines.push(format!("Further groups, with {}, are not listed.", counted(page.unlisted, "event")));
+    }
+    lines.extend(page.unreadable.describe().map(|kept| format!("The dirty log {kept}.")));
+    lines
+}
+
 fn describe(snapshot: &Snapshot, answer: Answer) -> Output {
     let event = |sample: &Sample| {
         let headers: String = sample.headers.iter().map(|(name, value)| format!("{name}={value} ")).collect();
@@ -204,9 +228,7 @@ fn describe(snapshot: &Snapshot, answer: Answer) -> Output {
                 });
                 [dirty.reason.clone()].into_iter().chain(field).chain([event(&dirty.event)]).collect()
             }
-            None => (page.groups.iter())
-                .map(|group| format!("{} {:>7} {} {}", group.id, group.count, group.component, group.reason))
-                .collect(),
+            None => dirty_groups(page),
         },
         Answer::History(_) => Vec::new(),
     };

@@ -8,19 +8,29 @@ use super::event;
 use crate::console::widgets::table::{figure, paint_table, rest, table, words};
 use crate::console::widgets::{Scene, escaped_span, line, paint_scrolled, plain, split, wrap};
 use crate::status::report::or_unknown;
-use crate::text::{self, grouped};
+use crate::text::{self, counted, grouped};
 
 pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene) -> usize {
     let Scene { view, snapshot, theme } = scene;
     let used = or_unknown(snapshot.dirty.bytes, text::bytes);
-    let size = format!("{used} of {}", text::bytes(snapshot.dirty.max_bytes));
+    let mut size = format!("{used} of {}", text::bytes(snapshot.dirty.max_bytes));
+    let unreadable = snapshot.dirty.unreadable;
     let (Some(page), Some((chosen, group))) = (&view.fetched.dirty, view.selected_group()) else {
         let inner = scene.panel(buffer, area, "Dirty events", &size);
-        let empty =
-            if view.fetched.dirty.is_some() { "The dirty log is empty." } else { "Reading the dirty log…" };
-        scene.draw_empty_notice(buffer, inner, view.fetched.error.as_deref().unwrap_or(empty));
+        let empty = match (&view.fetched.dirty, unreadable.describe()) {
+            (None, _) => "Reading the dirty log…".to_owned(),
+            (Some(_), None) => "The dirty log is empty.".to_owned(),
+            (Some(_), Some(kept)) => format!("The dirty log {kept}."),
+        };
+        scene.draw_empty_notice(buffer, inner, view.fetched.error.as_deref().unwrap_or(&empty));
         return 0;
     };
+    if unreadable.first_line.is_some() {
+        size = format!("{}  {size}", counted(unreadable.damaged + unreadable.newer, "unreadable line"));
+    }
+    if page.unlisted > 0 {
+        size = format!("{} not listed  {size}", grouped(page.unlisted));
+    }
     let [top, below] = split(area, (page.groups.len() + 3).min((usize::from(area.height) / 2).max(4)));
     let rows = page.groups.iter().map(|group| {
         [

@@ -90,7 +90,13 @@ pub fn stalled() -> Snapshot {
         handle_limit: Some(1024),
     };
     let disk = DiskStatus { path: "/var/lib/flumen".into(), ..DiskStatus::default() };
-    snapshot.dirty = DirtyStatus { events: Some(37), bytes: Some(9000), max_bytes: 1 << 30, disk };
+    snapshot.dirty = DirtyStatus {
+        events: Some(37),
+        bytes: Some(9000),
+        max_bytes: 1 << 30,
+        disk,
+        ..DirtyStatus::default()
+    };
     let title = "nothing listens".into();
     let guide = "The collector closes its port.".into();
     snapshot.drills = vec![Drill { name: "refuse".into(), title, guide, injected: true }];
@@ -171,7 +177,12 @@ pub fn answer(look: &Query) -> Answer {
                 value: Some("teapot".into()),
                 event: sample(400, BAD_ROW),
             };
-            Answer::Dirty(DirtyPage { groups: groups.into(), event: Some(event) })
+            Answer::Dirty(DirtyPage {
+                groups: groups.into(),
+                event: Some(event),
+                generation: Some(7),
+                ..DirtyPage::default()
+            })
         }
         Query::Tap(_) => Answer::Tap(vec![sample(260, "192.0.2.9,/cart,GET,200,1300"), sample(259, BAD_ROW)]),
         Query::Head { .. } => {

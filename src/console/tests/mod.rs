@@ -177,7 +177,7 @@ fn dialogs_open_on_cancel() {
         assert!(console.screen(80, 24).contains("[ Cancel ]"), "{keys}");
         assert_eq!((console.press("enter"), console.view.dialog.is_none()), (Vec::new(), true), "{keys}");
     }
-    let selection = DirtySelection { group: Some("second".into()), count: 2 };
+    let selection = DirtySelection { group: Some("second".into()), count: 2, generation: Some(7) };
     assert_eq!(opened("d j x").press("tab enter"), sent(Command::Data(DataCommand::Discard(selection))));
     assert_eq!(
         opened("R").press("y"),
