@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::ops::Range;
+use std::ops::{Bound, Range};
 use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -22,7 +22,7 @@ const DISTINCT_BYTES: usize = 8;
 /// They are in so many paths and messages that masking would give them away.
 const OWN_WORDS: [&str; 2] = ["flume", "password"];
 
-static KNOWN: RwLock<Secrets> = RwLock::new(Secrets(BTreeSet::new()));
+static KNOWN: RwLock<Secrets> = RwLock::new(Secrets { values: BTreeSet::new(), first_bytes: 0 });
 
 pub fn remember(secret: &str) {
     // Unit tests share one process, and must not mask each other's messages.
@@ -111,7 +111,15 @@ pub fn of_command(command: &str) -> Secrets {
 }
 
 #[derive(Default)]
-pub struct Secrets(BTreeSet<String>);
+pub struct Secrets {
+    values: BTreeSet<Vec<u8>>,
+    /// A bit for each byte that a value begins with, so that most of a text needs no search.
+    first_bytes: u128,
+}
+
+fn bit_of(byte: u8) -> u128 {
+    1 << (byte % 128)
+}
 
 impl Secrets {
     fn add(&mut self, secret: &str) {
@@ -119,19 +127,36 @@ impl Secrets {
         // Findings must be able to name a reference that was left unfilled.
         let is_reference = secret.starts_with("${") && secret.ends_with('}');
         if secret.len() >= MIN_BYTES && !OWN_WORDS.contains(&secret) && !is_reference {
-            self.0.insert(secret.to_owned());
+            self.values.insert(secret.into());
+            self.first_bytes |= bit_of(secret.as_bytes()[0]);
         }
+    }
+
+    /// Where the longest secret that begins at `start` lies. The cost hardly grows with the number of secrets.
+    fn longest_at(&self, text: &str, start: usize) -> Option<Range<usize>> {
+        let mut rest = &text.as_bytes()[start..];
+        while rest.len() >= MIN_BYTES {
+            let nearest =
+                self.values.range::<[u8], _>((Bound::Unbounded, Bound::Included(rest))).next_back()?;
+            let common = nearest.iter().zip(rest).take_while(|(one, other)| one == other).count();
+            let place = start..start + common;
+            if common < nearest.len() {
+                rest = &rest[..common];
+            } else if common >= DISTINCT_BYTES || is_whole_word(text, &place) {
+                return Some(place);
+            } else {
+                rest = &rest[..common - 1];
+            }
+        }
+        None
     }
 
     /// All places are found before any is masked, so that a secret which overlaps another leaves no rest.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut places = Vec::from_iter(logins(text).chain(secret_parameters(text)));
-        for secret in &self.0 {
-            for (start, _) in text.match_indices(secret) {
-                let place = start..start + secret.len();
-                if secret.len() >= DISTINCT_BYTES || is_whole_word(text, &place) {
-                    places.push(place);
-                }
+        for (start, byte) in text.bytes().enumerate() {
+            if self.first_bytes & bit_of(byte) != 0 {
+                places.extend(self.longest_at(text, start));
             }
         }
         if places.is_empty() {
@@ -209,6 +234,16 @@ mod tests {
         }
         assert_eq!(secrets.mask("1 root in chroot of flume"), "1 ******** in chroot of flume");
         assert_eq!(secrets.mask("xabcdefghijklx"), "x********x");
+    }
+
+    #[test]
+    fn a_secret_is_found_among_others_that_begin_alike() {
+        let mut secrets = Secrets::default();
+        for secret in ["root", "root-a", "root-b-long", "root-b-longer", "密码一", "密码三"] {
+            secrets.add(secret);
+        }
+        let masked = "********-ax ********-c ********est ******** 密码二 ********";
+        assert_eq!(secrets.mask("root-ax root-c root-b-longest root-b-longer 密码二 密码三"), masked);
     }
 
     #[test]
