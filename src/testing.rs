@@ -2,6 +2,7 @@
 
 pub mod terminal;
 
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -21,6 +22,22 @@ use crate::status::{
     ChannelStatus, EventAccounts, FaultRecord, Kind, Phase, Probe, Reading, SinkStatus, Snapshot,
     SourceStatus,
 };
+
+thread_local! {
+    static WORK: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Stands in for time, in a test of how a cost grows.
+pub fn count_work(amount: usize) {
+    WORK.set(WORK.get() + amount);
+}
+
+/// What `job` has counted on this thread.
+pub fn work_of(job: impl FnOnce()) -> usize {
+    let before = WORK.get();
+    job();
+    WORK.get() - before
+}
 
 /// Property tests run the same cases every time.
 pub fn seeded(cases: u32) -> Config {

@@ -66,10 +66,10 @@ impl SelectorSettings {
                 section.warn(&key, "has no effect with this `selector.type`");
             }
         }
+        let by_name: HashMap<_, _> = channels.iter().zip(0..).collect();
         let mut places = |key: &str, names: Option<&Names>| -> Checked<Vec<usize>> {
             let place = |name: &String| {
-                let found = channels.iter().position(|channel| channel == name);
-                found.ok_or_else(|| {
+                by_name.get(name).copied().ok_or_else(|| {
                     section.error(
                         &format!("selector.{key}"),
                         format!("names `{name}`, which the source does not feed"),

@@ -43,16 +43,17 @@ pub fn run(arguments: &Arguments, system: &SystemProperties) -> anyhow::Result<E
 }
 
 fn check_agents(arguments: &Arguments, system: &SystemProperties) -> (Vec<String>, Findings) {
-    let mut of_files = Findings::default();
-    let mut properties = Properties::load(&arguments.files, system, &mut of_files);
-    let agents = arguments.name.clone().map_or_else(|| agent_names(&properties), |name| vec![name]);
     let mut findings = Findings::default();
-    // With no agent at all, checking any name gives the error that says so.
-    for agent in agents.iter().map(String::as_str).chain(agents.is_empty().then_some("")) {
-        let mut so_far = of_files.clone();
-        properties.filter(agent, Filters::Check, system, &mut so_far);
-        findings.absorb(Plan::check(agent, &properties, system, so_far).findings);
+    let mut properties = Properties::load(&arguments.files, system, &mut findings);
+    let agents = arguments.name.clone().map_or_else(|| agent_names(&properties), |name| vec![name]);
+    if agents.len() > 1 {
+        Plan::check_each(&agents, &mut properties, system, &mut findings);
+        return (agents, findings);
     }
+    // With no agent at all, checking any name gives the error that says so.
+    let agent = agents.first().map_or("", String::as_str);
+    properties.filter(agent, Filters::Check, system, &mut findings);
+    let findings = Plan::check(agent, &properties, system, findings).findings;
     (agents, findings)
 }
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use regex::{Captures, Regex};
 
+use super::substitute::MAX_TOTAL_BYTES;
 use super::syntax::Filtering;
 use super::{Checker, Findings, Properties, Settings, SystemProperties, Type, key, settings};
 use crate::java::Charset;
@@ -83,32 +84,42 @@ impl Properties {
         });
         let filters: HashMap<_, _> = filters.into_iter().flatten().collect();
         let mut answers = HashMap::new();
-        let lists = ["sources", "channels", "sinks", "sinkgroups"].map(|list| format!("{agent}.{list}."));
-        for (key, entry) in
-            self.entries_mut().filter(|(key, _)| lists.iter().any(|list| key.starts_with(list)))
-        {
-            let filled = REFERENCE.replace_all(&entry.value, |reference: &Captures| {
-                let written = reference[0].to_owned();
-                let Some(filter) = filters.get(&reference[1]) else { return written };
-                if mode == Filters::Check {
-                    entry.filtering = Filtering::Awaited;
-                    return written;
+        let mut filled_bytes = 0;
+        for list in ["channels", "sinkgroups", "sinks", "sources"] {
+            for (key, entry) in self.under_mut(&format!("{agent}.{list}.")) {
+                let filled = REFERENCE.replace_all(&entry.value, |reference: &Captures| {
+                    let written = reference[0].to_owned();
+                    let Some(filter) = filters.get(&reference[1]) else { return written };
+                    if mode == Filters::Check {
+                        entry.filtering = Filtering::Awaited;
+                        return written;
+                    }
+                    entry.filtering = Filtering::Done;
+                    match answers.entry(written.clone()).or_insert_with(|| {
+                        filter.look_up(&reference[2]).inspect(|answer| secrets::remember_with_parts(answer))
+                    }) {
+                        Ok(answer) => {
+                            filled_bytes += answer.len();
+                            if filled_bytes > MAX_TOTAL_BYTES { written } else { answer.clone() }
+                        }
+                        Err(cause) => {
+                            findings.warn(
+                                &entry.origin,
+                                format!("`{key}` keeps `{written}` as it stands, since {cause}"),
+                            );
+                            written
+                        }
+                    }
+                });
+                entry.value = filled.into_owned();
+                if entry.filtering == Filtering::Done {
+                    secrets::remember_in_urls(&entry.value);
                 }
-                entry.filtering = Filtering::Done;
-                let answer = answers.entry(written.clone()).or_insert_with(|| filter.look_up(&reference[2]));
-                answer.clone().inspect(|answer| secrets::remember_with_parts(answer)).unwrap_or_else(
-                    |cause| {
-                        findings.warn(
-                            &entry.origin,
-                            format!("`{key}` keeps `{written}` as it stands, since {cause}"),
-                        );
-                        written
-                    },
-                )
-            });
-            entry.value = filled.into_owned();
-            if entry.filtering == Filtering::Done {
-                secrets::remember_in_urls(&entry.value);
+                if filled_bytes > MAX_TOTAL_BYTES {
+                    let cause = "config filters give more than 16 MiB for all keys together";
+                    findings.error(&entry.origin, format!("`{key}` cannot be filled in: {cause}"));
+                    return;
+                }
             }
         }
     }

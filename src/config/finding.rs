@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::secrets;
 use crate::text::printable;
 
+/// More than any component has settings. Past it, looking for a suggestion would cost more than it is worth.
+const MAX_CANDIDATES: usize = 200;
+
 /// A check failed, and the findings say why.
 #[derive(Clone, Copy, Debug)]
 pub struct Invalid;
@@ -147,17 +150,20 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     let last_part = |text: &str| plain(text.rsplit('.').next().unwrap_or(text));
     // Flume's components differ in what they call an address.
     let is_address = |text: &str| ["bind", "host", "hostname"].contains(&text);
+    let plain_word = plain(word);
+    let last_of_word = last_part(word);
     let distance = |candidate: &str| {
-        let edits = strsim::damerau_levenshtein(&plain(word), &plain(candidate));
-        if edits <= plain(word).len().div_ceil(4) {
+        let edits = strsim::damerau_levenshtein(&plain_word, &plain(candidate));
+        if edits <= plain_word.len().div_ceil(4) {
             Some(edits)
         } else {
             // A missing or a surplus prefix, such as `sink.`, is a common slip. But anything can have a type.
-            let differs_in_prefix = last_part(word) == last_part(candidate) && !word.ends_with(".type");
+            let differs_in_prefix = last_of_word == last_part(candidate) && !word.ends_with(".type");
             (differs_in_prefix || is_address(word) && is_address(candidate)).then_some(usize::MAX)
         }
     };
-    let scored = candidates.into_iter().filter_map(|candidate| Some((distance(candidate)?, candidate)));
+    let candidates = candidates.into_iter().take(MAX_CANDIDATES);
+    let scored = candidates.filter_map(|candidate| Some((distance(candidate)?, candidate)));
     scored.min_by_key(|(edits, _)| *edits).map(|(_, candidate)| candidate)
 }
 

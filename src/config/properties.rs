@@ -1,10 +1,11 @@
 //! The merged and substituted entries of the configuration files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Bound;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use super::substitute::Resolver;
 use super::syntax::{self, Entry};
@@ -18,7 +19,9 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 pub struct Properties {
     entries: BTreeMap<String, Entry>,
     /// Keys that some `${...}` may refer to, which are therefore not stray.
-    referring_text: String,
+    referred_to: HashSet<String>,
+    /// The first key for each path below an agent's name, such as `sinks.k1.port`. It is made when it is needed.
+    by_path: OnceLock<HashMap<String, String>>,
     origin: Origin,
 }
 
@@ -75,8 +78,10 @@ impl Properties {
         }
         let mut resolver = Resolver::new(&written, system);
         for (key, entry) in &written {
-            if entry.value.contains("${") {
-                properties.referring_text += &entry.value;
+            for reference in entry.value.split("${").skip(1) {
+                let inside = reference.split_once('}').map_or(reference, |(inside, _)| inside);
+                let name = inside.split_once(":-").map_or(inside, |(name, _)| name);
+                properties.referred_to.insert(name.to_owned());
             }
             match resolver.resolve(&entry.value) {
                 // As in Flume, an empty value removes the key, so that its default applies.
@@ -88,6 +93,9 @@ impl Properties {
                 }
                 Err(cause) => {
                     findings.error(&entry.origin, format!("`{key}` cannot be resolved: {cause}"));
+                    if resolver.is_exhausted() {
+                        break;
+                    }
                 }
             }
         }
@@ -114,6 +122,7 @@ impl Properties {
     /// For a file whose keys ignore letter case: gives those of `specs` under `prefix` their declared spelling, and
     /// drops them if they are empty. Of two spellings the later wins.
     pub fn respell(&mut self, prefix: &str, specs: &'static [Spec]) {
+        self.by_path.take();
         let names = Spec::flatten(specs).into_iter().flat_map(|spec| [&[spec.name], spec.old_names].concat());
         for name in names.map(|name| format!("{prefix}{name}")) {
             let spellings = self.entries.extract_if(.., |key, _| key.eq_ignore_ascii_case(&name));
@@ -126,6 +135,7 @@ impl Properties {
 
     /// Takes over an entry of another file, with its line.
     pub fn insert(&mut self, key: &str, entry: Entry) {
+        self.by_path.take();
         self.entries.insert(key.to_owned(), entry);
     }
 
@@ -135,15 +145,19 @@ impl Properties {
     }
 
     pub fn get(&self, key: &str) -> Option<&Entry> {
-        self.entries.get(key)
+        let entry = self.entries.get(key);
+        #[cfg(test)]
+        crate::testing::count_work(1 + entry.map_or(0, |entry| entry.value.len()));
+        entry
     }
 
     /// Sets a key as though the last file had.
     pub fn set(&mut self, key: &str, value: &str) {
-        self.entries.insert(key.to_owned(), Entry::new(value.to_owned(), self.origin.clone()));
+        self.insert(key, Entry::new(value.to_owned(), self.origin.clone()));
     }
 
     pub fn remove(&mut self, key: &str) -> Option<String> {
+        self.by_path.take();
         self.entries.remove(key).map(|entry| entry.value)
     }
 
@@ -151,15 +165,36 @@ impl Properties {
     pub fn under<'a>(&'a self, prefix: &str) -> impl Iterator<Item = (&'a str, &'a Entry)> + use<'a> {
         let from = self.entries.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
         let prefix = prefix.to_owned();
-        from.map_while(move |(key, entry)| Some((key.strip_prefix(&prefix)?, entry)))
+        from.map_while(move |(key, entry)| {
+            #[cfg(test)]
+            crate::testing::count_work(key.len());
+            Some((key.strip_prefix(&prefix)?, entry))
+        })
     }
 
-    pub(super) fn entries_mut(&mut self) -> impl Iterator<Item = (&String, &mut Entry)> {
-        self.entries.iter_mut()
+    /// The entries whose keys begin with `prefix`, by their whole keys.
+    pub(super) fn under_mut(&mut self, prefix: &str) -> impl Iterator<Item = (&String, &mut Entry)> {
+        let from = self.entries.range_mut::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        from.take_while(move |(key, _)| key.starts_with(prefix))
+    }
+
+    /// A key that has this path below the name of any agent, with its entry.
+    pub(super) fn under_any_agent(&self, path: &str) -> Option<(&str, &Entry)> {
+        let by_path = self.by_path.get_or_init(|| {
+            let mut by_path = HashMap::new();
+            for (key, _) in self.under("") {
+                if let Some((_, path)) = key.split_once('.') {
+                    by_path.entry(path.to_owned()).or_insert_with(|| key.to_owned());
+                }
+            }
+            by_path
+        });
+        let key = by_path.get(path)?;
+        Some((key, self.get(key)?))
     }
 
     pub fn is_referred_to(&self, key: &str) -> bool {
-        ["}", ":-"].iter().any(|end| self.referring_text.contains(&format!("${{{key}{end}")))
+        self.referred_to.contains(key)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The keys of one component, and everything that reading them can find wrong.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -120,7 +120,8 @@ impl<'a> Section<'a> {
             self.resolved.set(list, names.join(" "), self.is_secret(list));
         }
         let mut strays = self.keys_under(&format!("{list}."));
-        strays.retain(|key| !names.iter().any(|name| key.starts_with(&format!("{name}."))));
+        let listed: BTreeSet<&str> = names.iter().copied().collect();
+        strays.retain(|key| !key.match_indices('.').any(|(dot, _)| listed.contains(&key[..dot])));
         strays.dedup_by_key(|key| key.split('.').next());
         for key in strays {
             self.warn(
@@ -177,10 +178,8 @@ impl<'a> Section<'a> {
             return self.error(written, format!("should be `{key}`, which is required"));
         }
         // The same key under another agent's name is a slip that copied files often have.
-        let own_path = format!(".{}{key}", self.prefix.split_once('.').unwrap_or_default().1);
-        let elsewhere = (self.properties.under(""))
-            .find(|(other, _)| other.find('.').is_some_and(|dot| other[dot..] == own_path));
-        if let Some((other, entry)) = elsewhere {
+        let own_path = format!("{}{key}", self.prefix.split_once('.').unwrap_or_default().1);
+        if let Some((other, entry)) = self.properties.under_any_agent(&own_path) {
             let place = &entry.origin;
             return self
                 .error(key, format!("is required; {place} sets it under another agent, as `{other}`"));
@@ -199,12 +198,12 @@ impl<'a> Section<'a> {
         let (own_list, path) = rest.split_once('.')?;
         let name = path.split('.').next()?;
         ["sources", "channels", "sinks"].into_iter().filter(|list| *list != own_list).find_map(|list| {
+            let other = format!("{agent}.{list}.{path}{key}");
+            let entry = self.properties.get(&other)?;
             let listed = self.properties.get(&format!("{agent}.{list}"));
             let is_listed =
                 listed.is_some_and(|entry| entry.value.split_whitespace().any(|other| other == name));
-            let other = format!("{agent}.{list}.{path}{key}");
-            let entry = self.properties.get(&other).filter(|_| !is_listed)?;
-            Some((other, entry))
+            (!is_listed).then_some((other, entry))
         })
     }
 

@@ -9,17 +9,22 @@ use crate::java;
 const MAX_DEPTH: usize = 32;
 /// Bounds the work on one value, however its references multiply.
 const MAX_EXPANDED_BYTES: usize = 4 << 20;
+/// The same for all values together, past the text that is written in them.
+pub const MAX_TOTAL_BYTES: usize = 16 << 20;
 
 pub struct Resolver<'a> {
     entries: &'a BTreeMap<String, Entry>,
     system: &'a SystemProperties,
     now: jiff::ZonedDateTime,
+    /// What is left for the present value.
     budget: usize,
+    /// What is left for all values. `None` once they have taken more.
+    total_budget: Option<usize>,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(entries: &'a BTreeMap<String, Entry>, system: &'a SystemProperties) -> Self {
-        Self { entries, system, now: system.load_time(), budget: 0 }
+        Self { entries, system, now: system.load_time(), budget: 0, total_budget: Some(MAX_TOTAL_BYTES) }
     }
 
     pub fn resolve(&mut self, value: &str) -> Result<String, String> {
@@ -27,9 +32,20 @@ impl<'a> Resolver<'a> {
         self.expand(value, 0)
     }
 
+    /// Whether every further value would fail.
+    pub fn is_exhausted(&self) -> bool {
+        self.total_budget.is_none()
+    }
+
     fn expand(&mut self, text: &str, depth: usize) -> Result<String, String> {
         if depth > MAX_DEPTH {
             return Err(format!("its references form a cycle, or nest more than {MAX_DEPTH} deep"));
+        }
+        if depth > 0 {
+            self.total_budget = self.total_budget.and_then(|left| left.checked_sub(text.len()));
+        }
+        if self.is_exhausted() {
+            return Err("the references of all keys together expand to more than 16 MiB".into());
         }
         self.budget =
             (self.budget.checked_sub(text.len())).ok_or("its references expand to more than 4 MiB")?;

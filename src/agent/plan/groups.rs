@@ -1,5 +1,6 @@
 //! Sink groups, and the groups that RPC clients with several hosts become.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::{Component, Planner};
@@ -80,34 +81,35 @@ impl GroupPlan {
 }
 
 impl Planner<'_> {
-    /// `free` has each sink as a group of its own.
-    pub(super) fn check_groups(&mut self, mut free: Vec<GroupPlan>) -> Vec<GroupPlan> {
-        let declared = self.listed("sinks");
-        let mut taken = Vec::new();
+    /// `sinks` has each sink as a group of its own.
+    pub(super) fn check_groups(&mut self, sinks: Vec<GroupPlan>) -> Vec<GroupPlan> {
+        let listed = self.listed("sinks");
+        let declared: HashSet<&str> = listed.iter().map(String::as_str).collect();
+        let mut free: HashMap<_, _> = sinks.into_iter().map(|sink| (sink.name.clone(), sink)).collect();
+        let mut taken = HashSet::new();
         let mut groups = Vec::new();
         for name in self.listed("sinkgroups") {
-            let group = self.component("sinkgroups", &name, |_, section| {
+            let group = self.component("sinkgroups", &name, |section| {
                 // Even if the group is wrong its sinks stay out: on their own, a standby would take traffic.
                 let names = section.text("sinks").unwrap_or_default().split_whitespace();
                 let mut members = Vec::new();
                 for sink in names {
-                    if taken.iter().any(|other| other == sink) {
+                    if !taken.insert(sink.to_owned()) {
                         section.warn(
                             "sinks",
                             format!("lists `{sink}`, which is in a group already, and stays there"),
                         );
-                    } else if !declared.iter().any(|other| other == sink) {
+                    } else if !declared.contains(sink) {
                         section
                             .warn("sinks", format!("lists `{sink}`, which is not among the agent's sinks"));
                     }
-                    taken.push(sink.to_owned());
-                    members.extend(free.extract_if(.., |own| own.name == sink));
+                    members.extend(free.remove(sink));
                 }
                 check_group(section, members)
             });
             groups.extend(group.ok().filter(|group| !group.members.is_empty()));
         }
-        groups.extend(free);
+        groups.extend(listed.iter().filter_map(|name| free.remove(name)));
         groups
     }
 }
@@ -140,8 +142,9 @@ fn check_group(section: &mut Section, sinks: Vec<GroupPlan>) -> Checked<GroupPla
             Some(Policy::Balance { order: settings.order, max_penalty: settings.backoff.then_some(longest) })
         }
     };
+    let listed: HashSet<_> = settings.sinks.0.iter().collect();
     for sink in settings.priorities.0.keys() {
-        if !matches!(settings.processor, Processor::Failover) || !settings.sinks.0.contains(sink) {
+        if !matches!(settings.processor, Processor::Failover) || !listed.contains(sink) {
             section.warn(
                 &format!("processor.priority.{sink}"),
                 "has no effect: it needs failover, and a sink of this group",

@@ -13,6 +13,8 @@ mod stray;
 mod wiring;
 
 #[cfg(test)]
+mod scale_tests;
+#[cfg(test)]
 mod tests;
 
 pub use self::component::Component;

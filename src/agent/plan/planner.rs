@@ -23,7 +23,7 @@ impl Planner<'_> {
         &mut self,
         list: &str,
         name: &str,
-        check: impl FnOnce(&Properties, &mut Section) -> Checked<T>,
+        check: impl FnOnce(&mut Section) -> Checked<T>,
     ) -> Checked<T> {
         let (agent, properties) = (self.agent, self.checker.properties);
         let prefix = format!("{agent}.{list}.{name}.");
@@ -44,7 +44,7 @@ impl Planner<'_> {
             let cause = format!("lists `{name}`, but there is no `{prefix}type`{hint}");
             return Err(self.agent_section().item_error(list, name, cause));
         }
-        check(properties, &mut self.checker.section(name, prefix))
+        check(&mut self.checker.section(name, prefix))
     }
 }
 

@@ -1,18 +1,19 @@
 //! Checks each listed component, and how they are wired to each other.
 
 use std::any::Any;
+use std::collections::{HashMap, HashSet};
 
-use super::planner::{Planner, agent_names, listed};
+use super::planner::{Planner, agent_names};
 use super::stray::warn_of_stray_keys;
 use super::{Component, GroupPlan, Plan, SourcePlan};
 use crate::agent::selector::SelectorSettings;
 use crate::channel::{self, ChannelPlan};
 use crate::config::{
-    Checked, Checker, Findings, Invalid, Names, Parts, Properties, Section, SystemProperties, key, nearest,
-    nested, settings,
+    Checked, Checker, Filters, Findings, Invalid, Names, Parts, Properties, Section, SystemProperties, key,
+    nearest, nested, settings,
 };
 use crate::intercept::Chain;
-use crate::sink::{self, KafkaSinkPlan};
+use crate::sink::{self, KafkaSinkPlan, SinkPlan};
 use crate::source::{self, KafkaSourcePlan};
 
 settings! {
@@ -49,7 +50,7 @@ impl Plan {
             return Self { findings, ..plan };
         }
         if defined.iter().any(|name| name == agent) {
-            warn_of_stray_keys(agent, properties, &mut findings);
+            warn_of_stray_keys(&[agent], properties, &mut findings);
             Planner { agent, checker: Checker::new(properties, system, &mut findings) }.check_all(&mut plan);
         } else {
             let cause = match defined.as_slice() {
@@ -59,6 +60,30 @@ impl Plan {
             findings.error(properties.origin(), cause);
         }
         Self { findings, ..plan }
+    }
+
+    /// Adds the findings of all these agents, which the files define. The work on the files as a whole is done once.
+    pub fn check_each(
+        agents: &[String],
+        properties: &mut Properties,
+        system: &SystemProperties,
+        findings: &mut Findings,
+    ) {
+        let is_readable = findings.errors().next().is_none();
+        let mut checked = Vec::new();
+        for agent in agents {
+            let mut own = Findings::default();
+            properties.filter(agent, Filters::Check, system, &mut own);
+            if is_readable && own.errors().next().is_none() {
+                let mut plan = Self { agent: agent.clone(), ..Self::default() };
+                Planner { agent, checker: Checker::new(properties, system, &mut own) }.check_all(&mut plan);
+                checked.push(agent.as_str());
+            }
+            findings.absorb(own);
+        }
+        if !checked.is_empty() {
+            warn_of_stray_keys(&checked, properties, findings);
+        }
     }
 
     /// The agent's channels that have no error, whether or not anything that uses them could run.
@@ -76,34 +101,35 @@ impl Planner<'_> {
     fn check_all(&mut self, plan: &mut Plan) {
         let agent = self.agent;
         plan.channels = self.check_channels();
+        let declared = self.listed("channels");
+        let channels = Channels::new(agent, self.checker.properties, &declared, &plan.channels);
         let mut sinks = Vec::new();
-        let mut invalid_sinks = Vec::new();
+        // The channels that any sink names, whether or not that sink can run.
+        let mut meant_to_be_drained = HashSet::new();
+        let mut has_unplaced_sink = false;
         for name in self.listed("sinks") {
-            match self.component("sinks", &name, |properties, section| {
-                check_sink(&CheckedSoFar { plan, properties }, section)
-            }) {
-                Ok(sink) => sinks.push(sink),
-                Err(Invalid) => {
-                    invalid_sinks.push(self.checker.properties.get(&format!("{agent}.sinks.{name}.channel")))
+            sinks.extend(self.component("sinks", &name, |section| check_sink(&channels, section)));
+            match self.checker.properties.get(&format!("{agent}.sinks.{name}.channel")) {
+                Some(named) if channels.by_name.contains_key(named.value.as_str()) => {
+                    meant_to_be_drained.insert(named.value.as_str());
                 }
+                // A sink that names no real channel may have been meant for any.
+                _ => has_unplaced_sink = true,
             }
         }
-        let all_sinks = Vec::from_iter(sinks.iter().flat_map(|sink| sink.members.clone()));
         plan.groups = self.check_groups(sinks);
-        let declared = self.listed("channels");
-        let has_lost_a_sink = |channel: &str| {
-            // A sink that names no real channel may have been meant for any.
-            invalid_sinks.iter().any(|named| {
-                named.is_none_or(|named| named.value == channel || !declared.contains(&named.value))
-            }) || all_sinks.iter().any(|sink| sink.channel == channel)
+        let mut sinks_by_channel = SinksByChannel::new();
+        for sink in plan.groups.iter().flat_map(|group| &group.members) {
+            sinks_by_channel.entry(&sink.channel).or_default().push(&sink.component);
+        }
+        let is_dead_end = |name: &String| {
+            let is_durable = channels.working(name).is_some_and(|channel| channel.is_durable());
+            let has_lost_a_sink = has_unplaced_sink || meant_to_be_drained.contains(name.as_str());
+            !is_durable && has_lost_a_sink && !sinks_by_channel.contains_key(name.as_str())
         };
         for name in self.listed("sources") {
-            let checked = self.component("sources", &name, |properties, section| {
-                let source = check_source(&CheckedSoFar { plan, properties }, section)?;
-                let is_dead_end = |name: &String| {
-                    let is_durable = plan.channel(name).is_some_and(|channel| channel.plan.is_durable());
-                    !is_durable && has_lost_a_sink(name) && plan.members().all(|sink| sink.channel != *name)
-                };
+            let checked = self.component("sources", &name, |section| {
+                let source = check_source(&channels, section)?;
                 if source.channels.iter().all(is_dead_end) {
                     section.warn(
                         "channels",
@@ -111,7 +137,7 @@ impl Planner<'_> {
                     );
                     return Err(Invalid);
                 }
-                warn_of_topic_loops(plan, &source, section);
+                warn_of_topic_loops(&sinks_by_channel, &source, section);
                 Ok(source)
             });
             plan.sources.extend(checked);
@@ -122,19 +148,19 @@ impl Planner<'_> {
     fn check_channels(&mut self) -> Vec<Component<dyn ChannelPlan>> {
         let names = self.listed("channels");
         let check = |name| {
-            self.component("channels", name, |_, section| {
-                Component::check(channel::TYPES, "channel", section)
-            })
+            self.component("channels", name, |section| Component::check(channel::TYPES, "channel", section))
         };
         names.iter().map(String::as_str).flat_map(check).collect()
     }
 
     fn check_loose_ends(&mut self, plan: &mut Plan) {
         let has_errors = self.checker.findings.errors().next().is_some();
+        let fed: HashSet<_> = plan.sources.iter().flat_map(|source| source.channels.clone()).collect();
+        let drained: HashSet<_> = plan.members().map(|sink| sink.channel.clone()).collect();
         for channel in std::mem::take(&mut plan.channels) {
             let name = &channel.name;
-            let is_fed = plan.sources.iter().any(|source| source.channels.contains(name));
-            let is_drained = plan.members().any(|sink| sink.channel == *name);
+            let is_fed = fed.contains(name);
+            let is_drained = drained.contains(name);
             match (is_fed, is_drained) {
                 _ if has_errors => {}
                 (true, false) => self
@@ -155,22 +181,42 @@ impl Planner<'_> {
     }
 }
 
-/// What has been checked before a component that refers to it.
-pub struct CheckedSoFar<'a> {
-    plan: &'a Plan,
+type SinksByChannel<'a> = HashMap<&'a str, Vec<&'a Component<dyn SinkPlan>>>;
+
+/// An agent's channels, for the sources and sinks that name them.
+struct Channels<'a> {
+    agent: &'a str,
     properties: &'a Properties,
+    /// As they are listed.
+    declared: &'a [String],
+    /// Every listed channel, with its plan unless it has an error.
+    by_name: HashMap<&'a str, Option<&'a dyn ChannelPlan>>,
 }
 
-impl CheckedSoFar<'_> {
+impl<'a> Channels<'a> {
+    fn new(
+        agent: &'a str,
+        properties: &'a Properties,
+        declared: &'a [String],
+        working: &'a [Component<dyn ChannelPlan>],
+    ) -> Self {
+        let mut by_name: HashMap<_, _> = declared.iter().map(|name| (name.as_str(), None)).collect();
+        by_name.extend(working.iter().map(|channel| (channel.name.as_str(), Some(&*channel.plan))));
+        Self { agent, properties, declared, by_name }
+    }
+
+    fn working(&self, name: &str) -> Option<&'a dyn ChannelPlan> {
+        self.by_name.get(name).copied().flatten()
+    }
+
     /// Ties a component to a channel, whose `transactionCapacity` then limits its batches.
     fn attach(&self, section: &mut Section, name: &str) -> Result<(), String> {
-        let agent = &self.plan.agent;
-        let Some(channel) = self.plan.channel(name) else {
-            let declared = listed(self.properties, agent, "channels");
-            if declared.iter().any(|other| other == name) {
+        let agent = self.agent;
+        let Some(channel) = self.working(name) else {
+            if self.by_name.contains_key(name) {
                 return Err(format!("names `{name}`, which has an error"));
             }
-            let hint = match nearest(name, declared.iter().map(String::as_str)) {
+            let hint = match nearest(name, self.declared.iter().map(String::as_str)) {
                 _ if name.contains([' ', ',']) => {
                     "; a sink drains one channel, and a list is separated by blanks".to_owned()
                 }
@@ -183,12 +229,12 @@ impl CheckedSoFar<'_> {
             return Err(format!("names `{name}`, which `{agent}.channels` does not list{hint}"));
         };
         let key = format!("{agent}.channels.{name}.transactionCapacity");
-        section.limit_batches(channel.plan.transaction_capacity(), key);
+        section.limit_batches(channel.transaction_capacity(), key);
         Ok(())
     }
 }
 
-fn check_sink(known: &CheckedSoFar, section: &mut Section) -> Checked<GroupPlan> {
+fn check_sink(known: &Channels, section: &mut Section) -> Checked<GroupPlan> {
     let channel = section.read::<SinkWiring>().and_then(|SinkWiring { channel }| {
         known.attach(section, &channel).map_err(|cause| section.error("channel", cause))?;
         Ok(channel)
@@ -197,7 +243,7 @@ fn check_sink(known: &CheckedSoFar, section: &mut Section) -> Checked<GroupPlan>
     Ok(GroupPlan::of(&component?, &channel?))
 }
 
-fn check_source(known: &CheckedSoFar, section: &mut Section) -> Checked<SourcePlan> {
+fn check_source(known: &Channels, section: &mut Section) -> Checked<SourcePlan> {
     let wiring = section.read::<SourceWiring>().and_then(|wiring| {
         let mut channels = Vec::new();
         let mut refused = Vec::new();
@@ -226,7 +272,7 @@ fn check_source(known: &CheckedSoFar, section: &mut Section) -> Checked<SourcePl
 }
 
 /// By Flume's defaults, a Kafka sink obeys the very header in which a Kafka source names its topic.
-fn warn_of_topic_loops(plan: &Plan, source: &SourcePlan, section: &mut Section) {
+fn warn_of_topic_loops(sinks: &SinksByChannel, source: &SourcePlan, section: &mut Section) {
     let Some(reader) = (&*source.component.plan as &dyn Any).downcast_ref::<KafkaSourcePlan>() else {
         return;
     };
@@ -238,9 +284,7 @@ fn warn_of_topic_loops(plan: &Plan, source: &SourcePlan, section: &mut Section) 
     let is_read_from = |broker: &str| {
         reader.subscription.client.brokers().split(',').any(|one| one.eq_ignore_ascii_case(broker))
     };
-    for sink in
-        plan.members().filter(|sink| source.channels.contains(&sink.channel)).map(|sink| &sink.component)
-    {
+    for sink in source.channels.iter().filter_map(|channel| sinks.get(channel.as_str())).flatten() {
         if let Some(writer) = (&*sink.plan as &dyn Any).downcast_ref::<KafkaSinkPlan>()
             && writer.encoder.topic_header.as_ref() == Some(header)
             && writer.client.brokers().split(',').any(is_read_from)
