@@ -153,12 +153,22 @@ impl Batch {
     /// How much of the front lies within `limit`. That is nothing if the first event is too large.
     pub fn measure_front(&self, limit: Extent) -> Extent {
         let mut front = Extent::default();
-        for event in self.iter().take(limit.events) {
-            let bytes = front.bytes + event.encoded_size();
-            if bytes > limit.bytes {
-                break;
+        for Run { block, range, .. } in &self.runs {
+            let slots = &block.slots[range.clone()];
+            // Every take comes through here, so neighbours that share their headers have them measured once.
+            let mut measured = None;
+            let mut overhead = 0;
+            for slot in &slots[..slots.len().min(limit.events - front.events)] {
+                if measured != Some(slot.headers) {
+                    measured = Some(slot.headers);
+                    overhead = Event { body: &[], ..block.event(slot) }.encoded_size();
+                }
+                let bytes = front.bytes + overhead + (slot.end - slot.start) as usize;
+                if bytes > limit.bytes {
+                    return front;
+                }
+                front = Extent { events: front.events + 1, bytes };
             }
-            front = Extent { events: front.events + 1, bytes };
         }
         front
     }
@@ -255,6 +265,20 @@ mod tests {
             assert_eq!(front.weight() + back.weight(), joined.weight());
             front.append(&back);
             assert_eq!(front, joined);
+        }
+    }
+
+    #[test]
+    fn a_front_is_measured_with_each_events_headers() {
+        let headers = Headers::from_iter([("name", "x".repeat(1000))]);
+        let mut batch = Batch::of_bodies(["a", "bb"]);
+        batch.append(&[Event { headers: &headers, body: b"ccc" }; 3].into_iter().collect());
+        for events in 1..=5 {
+            let bytes = batch.iter().take(events).map(|event| event.encoded_size()).sum();
+            let front = Extent { events, bytes };
+            assert_eq!(batch.measure_front(Extent { bytes: usize::MAX, ..front }), front);
+            assert_eq!(batch.measure_front(Extent { events: 9, bytes }), front);
+            assert_eq!(batch.measure_front(Extent { events: 9, bytes: bytes - 1 }).events, events - 1);
         }
     }
 
