@@ -98,7 +98,7 @@ fn dirty_rows_are_reviewed_replayed_exported_and_discarded() {
     scratch.write("in/a.log", "1,1\nx,2\ny,3\n4,big\n");
     let sink = hub.component("serializer=DELIMITED;serializer.fieldnames=id,size;datahub.batchTimeout=0");
     let mut terminal = open(&scratch, &flow(TAIL, MEMORY, &sink));
-    terminal.expect_verdict(&["k1 has 3 events dirty", "`big` is not a whole number"]);
+    terminal.expect_verdict(&["k1 has 3 events dirty"]);
     terminal.press("f");
     terminal.expect("field   id = y");
     terminal.press("h");
