@@ -128,6 +128,7 @@ impl Monitor {
         };
         self.add_rates(&mut snapshot);
         self.add_host_figures(&mut snapshot);
+        snapshot.mask_secrets();
         shared.recorder.lock().record(&mut snapshot, Instant::now());
         if let Some(drills) = &shared.options.console.drills {
             snapshot.drills = drills.list(&snapshot);

@@ -106,9 +106,14 @@ pub fn run() -> ExitCode {
     );
     let cli = match Cli::try_parse_from(&java.rest) {
         Ok(cli) => cli,
-        Err(error) => {
-            let _ = error.print();
-            return if error.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+        // The message quotes arguments, so it is masked and escaped like any other.
+        Err(error) if error.use_stderr() => {
+            logging::print_errors(error.render().to_string().lines());
+            return ExitCode::FAILURE;
+        }
+        Err(help) => {
+            let _ = help.print();
+            return ExitCode::SUCCESS;
         }
     };
     let status = match execute(cli, java) {

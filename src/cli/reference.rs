@@ -60,7 +60,12 @@ fn write_table(out: &mut impl Write, specs: &'static [Spec]) -> io::Result<()> {
             None if spec.no_effect => "no effect".into(),
             None => String::new(),
         };
-        writeln!(out, "| `{names}` | {default} | {} |", spec.about.replace('|', "\\|"))?;
+        let remark = match spec {
+            Spec { command_line: true, .. } => " Its arguments are never shown.",
+            Spec { secret: true, name, .. } if !name.ends_with('*') => " It is never shown.",
+            _ => "",
+        };
+        writeln!(out, "| `{names}` | {default} | {}{remark} |", spec.about.replace('|', "\\|"))?;
     }
     Ok(())
 }

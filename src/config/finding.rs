@@ -108,7 +108,8 @@ impl Findings {
 
     fn add(&mut self, level: Level, origin: &Origin, message: impl fmt::Display, id: Option<ErrorId>) {
         let message = printable(&secrets::mask(&message.to_string())).into_owned();
-        self.found.insert(Finding { origin: origin.clone(), level, message }, id);
+        let origin = Origin { file: secrets::mask(&origin.file).into(), line: origin.line };
+        self.found.insert(Finding { origin, level, message }, id);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Finding> {

@@ -254,6 +254,18 @@ impl<'a> Section<'a> {
             .collect()
     }
 
+    /// Those values of this agent's sources that `is_wanted`. A reload takes a change in them for one in the
+    /// setting `label`.
+    pub fn values_of_sources(&mut self, label: &str, is_wanted: impl Fn(&str) -> bool) -> BTreeSet<String> {
+        let agent = self.prefix.split('.').next().unwrap_or_default();
+        let values = self.properties.under(&format!("{agent}.sources.")).map(|(_, entry)| &entry.value);
+        let wanted: BTreeSet<_> = values.filter(|value| is_wanted(value)).cloned().collect();
+        if !wanted.is_empty() {
+            self.resolved.set(label, format!("{wanted:?}"), true);
+        }
+        wanted
+    }
+
     /// The keys and values for showing. An unknown key may be a misspelt secret, so it is left out.
     pub fn masked_entries(&self) -> BTreeMap<String, String> {
         let shown = |(key, value): (String, String)| {

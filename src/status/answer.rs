@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 
 use super::dirty::UnreadableLines;
 use super::{History, Kind, LogLine, ResetPreview, Sample};
-use crate::secrets;
 use crate::text::counted;
 
 /// The error is a sentence for the operator.
@@ -31,29 +30,6 @@ pub enum Answer {
     Tap(Vec<Sample>),
     /// Nothing, if the channel is empty.
     Head(Option<Head>),
-}
-
-impl Answer {
-    /// Events stay as they are, and log lines are masked already.
-    pub(super) fn masked(mut self) -> Self {
-        let texts = match &mut self {
-            Self::Done(sentence) => vec![sentence],
-            Self::ReloadPreview(ReloadPreview { changes, warnings, refusal, .. }) => changes
-                .iter_mut()
-                .flat_map(|change| &mut change.reasons)
-                .chain(warnings)
-                .chain(refusal)
-                .collect(),
-            Self::ResetPreview { preview, .. } => {
-                preview.inputs.iter_mut().map(|one| &mut one.input).chain([&mut preview.subject]).collect()
-            }
-            Self::History(_) | Self::Log(_) | Self::Dirty(_) | Self::Tap(_) | Self::Head(_) => Vec::new(),
-        };
-        for text in texts {
-            secrets::mask_in_place(text);
-        }
-        self
-    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

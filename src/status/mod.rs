@@ -11,6 +11,7 @@ mod folded_log;
 mod history;
 mod latency;
 mod link;
+mod masking;
 mod probe;
 mod recent_log;
 pub mod report;

@@ -205,6 +205,35 @@ fn large_files_of_every_codec_are_read_back() {
 
 /// No kill can be timed to tear a write, so this sets up what one would leave.
 #[test]
+fn a_sender_may_name_a_schema_on_the_sinks_own_cluster_and_no_name_holds_it_up() {
+    let cluster = &PLAIN.get().cluster;
+    let scratch = &client_of(cluster);
+    scratch.write("long.avsc", "\"long\"");
+    cluster.ask(&["put", &scratch.absolute("long.avsc"), "/schemas/long.avsc"]);
+    let port = free_port();
+    let sink = format!("{NO_ROLLS};{AVRO_BODIES};hdfs.path={}", cluster.url("/named"));
+    let configuration = flow(&rpc_source("avro", port), MEMORY, &sink);
+    let agent = scratch.agent_with("named", &configuration, &format!("--conf hadoop {WITH_METRICS}"));
+    let bad = [
+        "/schemas",
+        "/schemas/absent",
+        "/schemas/long.avsc/below",
+        "/schemas/a:b",
+        "/schemas/../x",
+        "/.reserved/x",
+    ];
+    let elsewhere = format!("hdfs://127.0.0.1:{}/schemas/long.avsc", free_port());
+    let good = [cluster.url("/schemas/long.avsc"), "hdfs:///schemas/long.avsc".to_owned()];
+    let mut client = AvroClient::new(connect(port));
+    for url in bad.map(|path| cluster.url(path)).into_iter().chain([elsewhere]).chain(good) {
+        client.send(&[("flume.avro.schema.url", &url)], "\x02").unwrap();
+        assert!(client.answer().unwrap());
+    }
+    agent.expect_metric("SINK.k1", "EventDrainSuccessCount", 2);
+    assert_eq!(scratch.read("named.state/dirty.jsonl").lines().count(), bad.len() + 1);
+}
+
+#[test]
 fn a_torn_write_is_cut_off() {
     let cluster = &PLAIN.get().cluster;
     let scratch = &client_of(cluster);

@@ -27,7 +27,7 @@ use self::store::{FileStore, Plan, Spill, Tuning};
 use super::memory::{ByteCapacity, MemoryStore, fit_transaction};
 use super::{ChannelContext, ChannelPlan, Limits, Queue, Store};
 use crate::config::{
-    Checked, Count, Family, Millis, NoEffect, Resource, Seconds, Secret, Section, Settings, Type, key,
+    Checked, Count, Family, Hidden, Millis, NoEffect, Resource, Seconds, Section, Settings, Type, key,
     nested, settings,
 };
 use crate::status::Probe;
@@ -101,7 +101,7 @@ settings! {
         /// Where that copy is kept.
         backup_directory: Option<PathBuf> = key("backupCheckpointDir"),
         /// Encryption is not supported. Any of these keys is an error, so that nothing is stored in the clear by mistake.
-        encryption: Family<Secret> = key("encryption.*"),
+        encryption: Family<Hidden> = key("encryption.*"),
         /// Every put is synced; puts that come together share the sync.
         _sync: NoEffect = key("fsyncPerTransaction").also(&["fsyncInterval"]),
         /// The checkpoint is small, is always written at a stop, and no start replays the log.

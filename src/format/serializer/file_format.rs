@@ -1,7 +1,7 @@
 //! The formats that settings can name, and the serializer that each has for a file.
 
+use super::schema_urls::SchemaUrls;
 use super::{Avro, Compressed, Serializer, Text};
-use crate::config::Hidden;
 use crate::event::Headers;
 use crate::format::avro::Container;
 use crate::format::{Codec, SequenceFile, ValueClass};
@@ -21,17 +21,18 @@ pub enum FileFormat {
 #[derive(Clone, Debug)]
 pub enum Datum {
     Event,
-    /// The body, which is encoded already, by a schema that the event or else this URL names.
-    Body {
-        schema_url: Option<Hidden>,
-    },
+    /// The body, which is encoded already, by a schema that the event or else the settings name.
+    Body(SchemaUrls),
 }
 
 /// Where the schema of an event's body is.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum SchemaSource<T = String> {
     Literal(T),
+    /// One that the settings allow.
     UrlInHeader(T),
+    /// Any other, which is read only if it is on the sink's own cluster.
+    UnlistedUrl(T),
     UrlInSettings(T),
 }
 
@@ -40,6 +41,7 @@ impl SchemaSource<&str> {
         match *self {
             Self::Literal(text) => SchemaSource::Literal(text.to_owned()),
             Self::UrlInHeader(url) => SchemaSource::UrlInHeader(url.to_owned()),
+            Self::UnlistedUrl(url) => SchemaSource::UnlistedUrl(url.to_owned()),
             Self::UrlInSettings(url) => SchemaSource::UrlInSettings(url.to_owned()),
         }
     }
@@ -52,14 +54,17 @@ impl FileFormat {
         &'a self,
         headers: &'a Headers,
     ) -> Result<Option<SchemaSource<&'a str>>, &'static str> {
-        let schema_url = match self {
-            Self::Avro { datum: Datum::Body { schema_url }, .. } => schema_url,
+        let urls = match self {
+            Self::Avro { datum: Datum::Body(urls), .. } => urls,
             Self::Compressed(inner, _) => return inner.schema_source(headers),
             _ => return Ok(None),
         };
-        (headers.get(SCHEMA_URL_HEADER).map(SchemaSource::UrlInHeader))
+        let in_header = |url| {
+            if urls.allows(url) { SchemaSource::UrlInHeader(url) } else { SchemaSource::UnlistedUrl(url) }
+        };
+        (headers.get(SCHEMA_URL_HEADER).map(in_header))
             .or_else(|| headers.get(SCHEMA_LITERAL_HEADER).map(SchemaSource::Literal))
-            .or_else(|| schema_url.as_ref().map(|url| SchemaSource::UrlInSettings(url.0.as_str())))
+            .or_else(|| urls.fallback.as_deref().map(SchemaSource::UrlInSettings))
             .map(Some)
             .ok_or(
                 "no schema: there is no flume.avro.schema.url or .literal header, and no schemaURL setting",
@@ -142,7 +147,7 @@ mod tests {
             [
                 SchemaSource::UrlInSettings("file:///s"),
                 SchemaSource::Literal("l"),
-                SchemaSource::UrlInHeader("u")
+                SchemaSource::UnlistedUrl("u")
             ]
         );
         assert!(serializer(class).schema_source(&none).is_err());

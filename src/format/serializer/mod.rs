@@ -1,6 +1,7 @@
 //! Events to the bytes of a file.
 
 mod file_format;
+mod schema_urls;
 mod settings;
 
 use std::io::{self, Write};

@@ -4,6 +4,7 @@ use apache_avro::Codec;
 
 use super::Text;
 use super::file_format::{Datum, FileFormat};
+use super::schema_urls::{SchemaUrls, UrlPrefixes};
 use crate::config::{Checked, Count, Hidden, Section, Value, choice, key, settings};
 use crate::text::excerpt;
 
@@ -36,24 +37,36 @@ macro_rules! serializer_settings {
                 block_bytes: Count<{ 1 << 30 }> = key(concat!($key, ".syncIntervalBytes")).default("2048000"),
                 /// The schema of Avro bodies whose headers name none.
                 schema_url: Option<Hidden> = key(concat!($key, ".schemaURL")),
+                /// Prefixes of the further URLs that the header `flume.avro.schema.url` may name, separated by blanks.
+                schema_prefixes: Option<UrlPrefixes> = key(concat!($key, ".allowedSchemaURLs")),
             }
         }
 
         impl $name {
             pub fn check(self, section: &mut Section) -> Checked<FileFormat> {
-                let Self { name, append_newline, codec, block_bytes: Count(block_bytes), schema_url } = self;
+                let Self {
+                    name,
+                    append_newline,
+                    codec,
+                    block_bytes: Count(block_bytes),
+                    schema_url,
+                    schema_prefixes,
+                } = self;
                 let (datum, unused): (_, &[_]) = match check_name(section, $key, &name)? {
                     name @ (Name::Text | Name::HeaderAndText) => {
                         warn_of_unused(
                             section,
                             $key,
-                            &["compressionCodec", "syncIntervalBytes", "schemaURL"],
+                            &["compressionCodec", "syncIntervalBytes", "schemaURL", "allowedSchemaURLs"],
                         );
                         let with_headers = name == Name::HeaderAndText;
                         return Ok(FileFormat::Text(Text { with_headers, append_newline }));
                     }
-                    Name::AvroEvent => (Datum::Event, &["appendNewline", "schemaURL"]),
-                    Name::AvroBody => (Datum::Body { schema_url }, &["appendNewline"]),
+                    Name::AvroEvent => (Datum::Event, &["appendNewline", "schemaURL", "allowedSchemaURLs"]),
+                    Name::AvroBody => {
+                        let urls = SchemaUrls::check(section, schema_url, schema_prefixes);
+                        (Datum::Body(urls), &["appendNewline"])
+                    }
                 };
                 warn_of_unused(section, $key, unused);
                 let codec = check_codec(section, concat!($key, ".compressionCodec"), &codec)?;

@@ -17,7 +17,6 @@ use super::schema::{self, Failure};
 use super::series::{Series, SeriesCursor};
 use super::syncer::Syncer;
 use crate::event::Event;
-use crate::fault::Fault;
 use crate::files::if_present;
 use crate::format::{SchemaSource, Serializer};
 use crate::sink::count_connection;
@@ -98,7 +97,7 @@ fn write_from(
     delivered: &mut usize,
     is_cancelled: &dyn Fn() -> bool,
 ) -> Result<(), Failure> {
-    let Shared { plan, file_systems, .. } = context.shared;
+    let plan = &context.shared.plan;
     let mut written = *delivered;
     while written < partition.events.len() && !is_cancelled() {
         let mut number = None;
@@ -114,7 +113,10 @@ fn write_from(
             Some(bucket) if bucket.schema == partition.schema => bucket,
             _ => {
                 // Loaded first, so that events with a bad schema cost no roll.
-                let schema = partition.schema.as_ref().map(|source| schema::load(source, file_systems));
+                let schema = partition
+                    .schema
+                    .as_ref()
+                    .map(|source| schema::load(source, context.shared, context.file_system));
                 let serializer = plan.format.serializer(schema.transpose()?);
                 if let Some(other) = open.take() {
                     other.close(context, "schema")?;
@@ -289,7 +291,7 @@ impl Bucket {
     }
 
     fn close_and_rename(self, context: BucketContext, entry: Entry, reason: &str) -> io::Result<()> {
-        let BucketContext { shared: Shared { probe, .. }, file_system, syncer, .. } = context;
+        let BucketContext { shared: Shared { probe, plan, .. }, file_system, syncer, .. } = context;
         let OpenFile { path, output, .. } = self.file;
         let scheme = file_system.scheme();
         let is_local = output.local().is_some();
@@ -308,10 +310,11 @@ impl Bucket {
             Ok(name) => {
                 let events = counted(self.events, "event");
                 let size = text::bytes(self.length);
-                probe.closed_file(format_args!("{scheme}{name} with {events} in {size}"), reason);
+                let name = plan.public_name(format_args!("{scheme}{name}"));
+                probe.closed_file(format_args!("{name} with {events} in {size}"), reason);
             }
             Err(error) => {
-                probe.incident(Fault::io("rename", format_args!("{scheme}{path}"), &error));
+                probe.incident(plan.file_fault("rename", format_args!("{scheme}{path}"), &error));
                 context.recovery.wake();
             }
         }

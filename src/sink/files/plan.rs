@@ -1,5 +1,7 @@
 //! What a type of sink decides about its files.
 
+use std::fmt::Display;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +10,7 @@ use super::journal::OpenFileJournal;
 use super::path_pattern::PathPattern;
 use super::series::Series;
 use crate::config::SystemProperties;
+use crate::fault::{Fault, Reason};
 use crate::format::FileFormat;
 use crate::sink::Deadlines;
 use crate::status::Probe;
@@ -23,6 +26,35 @@ pub struct FilePlan {
     pub limits: Limits,
     pub login: Login,
     pub system: SystemProperties,
+}
+
+impl FilePlan {
+    fn has_headers_in_paths(&self) -> bool {
+        matches!(&self.naming, Naming::Pattern(pattern) if pattern.has_headers())
+    }
+
+    /// What the log calls a file. A path with headers in it holds part of an event, so the pattern stands for it.
+    pub fn public_name(&self, file: impl Display) -> String {
+        if self.has_headers_in_paths() { format!("a file in {}", self.target) } else { file.to_string() }
+    }
+
+    /// Moves the paths that a fault's cause quotes into its detail, if they have headers in them.
+    pub fn without_paths(&self, fault: Fault) -> Fault {
+        if !self.has_headers_in_paths() || fault.detail.is_some() {
+            return fault;
+        }
+        fault.map_cause(|cause| Reason::public_until(cause.to_string(), &['/']))
+    }
+
+    pub fn file_fault(&self, operation: &str, file: impl Display, error: &io::Error) -> Fault {
+        let fault = Fault::io(operation, self.public_name(&file), error);
+        match self.has_headers_in_paths() {
+            true => {
+                self.without_paths(fault.map_cause(|cause| cause.map(|cause| format!("{cause}, for {file}"))))
+            }
+            false => fault,
+        }
+    }
 }
 
 #[derive(Clone)]

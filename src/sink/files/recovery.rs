@@ -129,9 +129,10 @@ impl RecoveryWorker {
             Ok(_) => entry.remove().err()?,
             Err(error) => error,
         };
-        probe.incident(Fault::io("finish", &url, &error));
+        probe.incident(plan.file_fault("finish", &url, &error));
         if failing_since.elapsed() >= plan.limits.retry_for {
-            probe.warn(&format!("leaves {url} to its next start (hdfs.closeTries, hdfs.retryInterval)"));
+            let file = plan.public_name(&url);
+            probe.warn(&format!("leaves {file} to its next start (hdfs.closeTries, hdfs.retryInterval)"));
             tries.next = None;
         }
         Some(tries)
@@ -156,7 +157,8 @@ impl RecoveryWorker {
         if scheme == Scheme::Local {
             sync_directory_if_possible(parent(Path::new(&name)))?;
         }
-        self.shared.probe.closed_file(format_args!("{scheme}{name}{remark}"), "recovery");
+        let name = self.shared.plan.public_name(format_args!("{scheme}{name}"));
+        self.shared.probe.closed_file(format_args!("{name}{remark}"), "recovery");
         Ok(true)
     }
 }

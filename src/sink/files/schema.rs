@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use hyper::{HeaderMap, Method, StatusCode};
 
-use super::file_system::{FileSystems, Scheme};
+use super::file_system::{FileSystem, FileSystems, Scheme};
+use super::plan::Shared;
 use crate::config::{SystemProperties, Value};
+use crate::fault::Reason;
 use crate::format::SchemaSource;
 use crate::text::excerpt;
 use crate::wire::http::{Client, Url};
@@ -17,7 +19,7 @@ const MAX_SCHEMA_BYTES: usize = 4 << 20;
 
 pub enum Failure {
     /// The events that name this schema are at fault, for this reason.
-    Rejected(String),
+    Rejected(Reason),
     /// Trying again may help.
     Fault(io::Error),
 }
@@ -28,22 +30,69 @@ impl From<io::Error> for Failure {
     }
 }
 
-/// Blocks. Gives the schema's text once it is known to be one.
-pub fn load(source: &SchemaSource, file_systems: &FileSystems) -> Result<String, Failure> {
-    let (SchemaSource::UrlInHeader(url) | SchemaSource::UrlInSettings(url)) = source else {
-        let SchemaSource::Literal(text) = source else { unreachable!("the others have a URL") };
-        return checked(text.as_bytes())
-            .map_err(|error| Failure::Rejected(format!("the header flume.avro.schema.literal: {error}")));
+/// Blocks. Gives the schema's text once it is known to be one. `own` is where the sink writes.
+pub fn load(source: &SchemaSource, shared: &Shared, own: &dyn FileSystem) -> Result<String, Failure> {
+    let file_systems = &shared.file_systems;
+    let (url, read) = match source {
+        SchemaSource::Literal(text) => {
+            return checked(text.as_bytes()).map_err(|error| {
+                let reason = Reason::from(&error);
+                Failure::Rejected(
+                    reason.map(|cause| format!("the header flume.avro.schema.literal: {cause}")),
+                )
+            });
+        }
+        SchemaSource::UnlistedUrl(url) => (url, read_from_own_cluster(url, own, file_systems)),
+        SchemaSource::UrlInHeader(url) | SchemaSource::UrlInSettings(url) => (url, fetch(url, file_systems)),
     };
-    fetch(url, file_systems).and_then(|bytes| checked(&bytes)).map_err(|error| {
-        let without_secrets = Url::parse(url).map_or_else(|_| url.clone(), |url| url.to_string());
-        let text = format!("the schema {}: {error}", excerpt(&without_secrets));
-        let is_final = matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidInput);
-        match source {
-            SchemaSource::UrlInHeader(_) if is_final => Failure::Rejected(text),
-            _ => Failure::Fault(io::Error::new(error.kind(), text)),
+    read.and_then(|bytes| checked(&bytes)).map_err(|error| {
+        let cause = Reason::from(&error);
+        if let SchemaSource::UrlInSettings(_) = source {
+            let cause = cause.map(|cause| format!("the schema that schemaURL names: {cause}"));
+            return Failure::Fault(io::Error::new(error.kind(), cause));
+        }
+        // A file system's errors quote the path.
+        let public = Reason::public_until(cause.to_string(), &['/', '`']);
+        let reason = Reason::with_detail(
+            format!("the schema that flume.avro.schema.url names: {public}"),
+            format!("the schema {}: {}", excerpt(url), cause.in_detail()),
+        );
+        if is_outage(&error) {
+            Failure::Fault(io::Error::new(error.kind(), reason))
+        } else {
+            Failure::Rejected(reason)
         }
     })
+}
+
+/// Whether the store is at fault, and not the name. No name that a sender makes up may hold up the sink.
+fn is_outage(error: &io::Error) -> bool {
+    use ErrorKind::*;
+    !matches!(
+        error.kind(),
+        NotFound
+            | InvalidInput
+            | InvalidData
+            | InvalidFilename
+            | PermissionDenied
+            | IsADirectory
+            | NotADirectory
+    )
+}
+
+/// Connects to no other cluster.
+fn read_from_own_cluster(url: &str, own: &dyn FileSystem, file_systems: &FileSystems) -> io::Result<Vec<u8>> {
+    let not_allowed = || invalid("it is not allowed; see serializer.allowedSchemaURLs");
+    let (Scheme::Hdfs(_), Ok((mut named, path))) = (own.scheme(), Scheme::split(url)) else {
+        return Err(not_allowed());
+    };
+    if named == Scheme::Hdfs(String::new()) {
+        named = file_systems.get(&Scheme::Default)?.scheme();
+    }
+    if !named.is_same_cluster(&own.scheme()) {
+        return Err(not_allowed());
+    }
+    own.read(path, MAX_SCHEMA_BYTES + 1)
 }
 
 fn fetch(url: &str, file_systems: &FileSystems) -> io::Result<Vec<u8>> {
@@ -61,7 +110,8 @@ async fn download(url: Url, system: &SystemProperties) -> io::Result<Vec<u8>> {
     let reply = client.send(Method::GET, &url.path, HeaderMap::new(), "".into(), FETCH_TIMEOUT).await?;
     let kind = match reply.status() {
         StatusCode::OK => return Ok(reply.into_body().into()),
-        StatusCode::NOT_FOUND | StatusCode::GONE => ErrorKind::NotFound,
+        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => ErrorKind::Other,
+        status if !status.is_server_error() => ErrorKind::NotFound,
         _ => ErrorKind::Other,
     };
     Err(io::Error::new(kind, format!("the server answered {}", reply.status())))
@@ -74,10 +124,10 @@ fn checked(bytes: &[u8]) -> io::Result<String> {
     let text = str::from_utf8(bytes).map_err(|_| invalid("it is not UTF-8"))?;
     let text = text.trim_start_matches('\u{feff}').trim();
     let parsed = apache_avro::Schema::parse_str(text);
-    parsed.map_err(|error| invalid(format!("it is not an Avro schema: {}", excerpt(&error.to_string()))))?;
+    parsed.map_err(|error| invalid(Reason::quoting("it is not an Avro schema", &error.to_string())))?;
     Ok(text.to_owned())
 }
 
-fn invalid(cause: impl Into<String>) -> io::Error {
+fn invalid(cause: impl Into<Reason>) -> io::Error {
     io::Error::new(ErrorKind::InvalidInput, cause.into())
 }

@@ -18,6 +18,7 @@ use crate::testing::{self, numbered, with_section};
 const TEXT: &str =
     "hdfs.fileType=DataStream;hdfs.rollCount=0;hdfs.rollSize=0;hdfs.rollInterval=0;hdfs.timeZone=UTC";
 const AVRO_BODIES: &str = "serializer=org.apache.flume.sink.hdfs.AvroEventSerializer$Builder";
+const LOCAL_SCHEMAS: &str = "serializer.allowedSchemaURLs=file:///";
 
 /// So long that no test waits it out.
 const SYNC_DELAY: Duration = Duration::from_secs(200);
@@ -137,7 +138,7 @@ async fn an_event_that_can_have_no_path_is_dirty_and_one_with_no_time_is_counted
     let deep = format!("a={}", "x/".repeat(900));
     let events = ["", "timestamp=noon", "a=../..", "b=./x", "a=x\0", &long, &deep, "a=..x,timestamp=0"];
     let outcome = fixture.deliver(&events.map(|headers| (headers, "body"))).await;
-    let reasons: Vec<_> = outcome.rejected.iter().map(|one| (one.index, one.reason.as_str())).collect();
+    let reasons: Vec<_> = outcome.rejected.iter().map(|one| (one.index, one.reason.in_detail())).collect();
     let expected = ["not a whole number", "climbs", "climbs", "control", "255 bytes", "1,800"];
     assert_eq!(reasons.len(), expected.len(), "{reasons:?}");
     for ((index, reason), (place, part)) in reasons.into_iter().zip(expected.into_iter().enumerate()) {
@@ -155,10 +156,9 @@ async fn a_place_that_cannot_be_written_has_only_its_own_events_retried() {
         fixture.deliver(&[("a=x", "1"), ("a=blocked", "2"), ("a=x", "3"), ("a=blocked", "4")]).await;
     let (ranges, fault) = outcome.retry.unwrap();
     assert_eq!(ranges, [1..2, 3..4]);
-    assert!(
-        fault.cause.starts_with("Not a directory, in /") && fault.cause.ends_with("out/blocked"),
-        "{fault}"
-    );
+    let detail = fault.cause_in_detail();
+    assert!(detail.starts_with("Not a directory, in /") && detail.ends_with("out/blocked"), "{detail}");
+    assert_eq!(fault.cause, "Not a directory, in ...");
     assert!(fixture.deliver(&[("a=x", "5")]).await.retry.is_some(), "it would overtake the others");
     fixture.sink.close().await;
     assert_eq!(fixture.files(), ["blocked: ", "x/FlumeData.N: 1 3"]);
@@ -213,7 +213,7 @@ async fn leftovers_are_cut_to_their_last_sync_and_get_their_trailers_and_names()
 
 #[tokio::test]
 async fn each_schema_has_its_own_file_and_an_event_with_a_bad_one_is_dirty() {
-    let mut fixture = Fixture::open("", AVRO_BODIES).await;
+    let mut fixture = Fixture::open("", &format!("{AVRO_BODIES};{LOCAL_SCHEMAS}")).await;
     fs::write(fixture.directory.path().join("s.avsc"), "\u{feff}\"string\"\r\n").unwrap();
     let url = |name| format!("flume.avro.schema.url=file://{}/{name}", fixture.directory.path().display());
     let string = url("s.avsc");
@@ -231,7 +231,7 @@ async fn each_schema_has_its_own_file_and_an_event_with_a_bad_one_is_dirty() {
 
 #[tokio::test]
 async fn a_schema_that_is_gone_at_a_roll_spares_the_events_that_filled_the_file() {
-    let mut fixture = Fixture::open("", &format!("{AVRO_BODIES};hdfs.rollCount=2")).await;
+    let mut fixture = Fixture::open("", &format!("{AVRO_BODIES};{LOCAL_SCHEMAS};hdfs.rollCount=2")).await;
     let schema = fixture.directory.path().join("s.avsc");
     fs::write(&schema, "\"long\"").unwrap();
     let header = format!("flume.avro.schema.url=file://{}", schema.display());

@@ -178,7 +178,8 @@ impl Writer {
                 bucket.close(context, reason)
             });
             if let Some(error) = results.into_iter().find_map(Result::err) {
-                self.shared.probe.incident(Fault::io("close a file in", &self.shared.plan.target, &error));
+                let Shared { plan, probe, .. } = &*self.shared;
+                probe.incident(plan.without_paths(Fault::io("close a file in", &plan.target, &error)));
                 for bucket in buckets.drain(..) {
                     bucket.abandon(context, "fault");
                 }
@@ -282,9 +283,9 @@ impl Writer {
         let mut fault = Fault::io("write to", &self.shared.plan.target, error);
         let directory = directory_of(&path.stem).trim_end_matches('/');
         if self.target.as_ref().is_some_and(|(_, root)| root.directory != directory) {
-            fault.cause += &format!(", in {directory}");
+            fault = fault.map_cause(|cause| cause.map(|cause| format!("{cause}, in {directory}")));
         }
-        fault
+        self.shared.plan.without_paths(fault)
     }
 
     /// Closes the files that were used longest ago, until so many more can be open.

@@ -9,6 +9,11 @@ use parking_lot::Mutex;
 pub const PACKET_BYTES: usize = 4096;
 const OK: &[u8] = b"\0\0\0\x02\0\0\0";
 const LOCK_TIMEOUT: &[u8] = b"\xff\xb5\x04#HY000Lock wait timeout exceeded";
+/// Inserts that have these words fail with errors that quote them: one that blames a row, and one that does not.
+const QUOTING_ERRORS: [(&str, &[u8]); 2] = [
+    ("taken", b"\xff\x26\x04#23000Duplicate entry 'taken' for key 'PRIMARY'"),
+    ("unparsed", b"\xff\x28\x04#42000Syntax error near 'unparsed'"),
+];
 const END: &[u8] = b"\xfe\0\0\x02\0";
 
 #[derive(Default)]
@@ -89,6 +94,8 @@ fn serve(mut socket: TcpStream, received: &Mutex<Received>) -> io::Result<()> {
             send(&mut socket, 1, &[b"\x03", column, column, column, END, row.as_bytes(), END])?;
         } else if received.lock().locked.take_if(|text| query.contains(text.as_str())).is_some() {
             send(&mut socket, 1, &[LOCK_TIMEOUT])?;
+        } else if let Some((_, error)) = QUOTING_ERRORS.iter().find(|(word, _)| query.contains(word)) {
+            send(&mut socket, 1, &[error])?;
         } else {
             if query.contains(") VALUES (") {
                 received.lock().inserts.push(query);

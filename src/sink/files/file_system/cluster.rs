@@ -12,12 +12,12 @@ use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
 use tokio::runtime::{Handle, Runtime};
 
 use super::site::Site;
+use super::url::DEFAULT_PORT;
 use super::{FileSystem, Output, Scheme, directory_of, normalized};
 use crate::files::if_present;
 use crate::text;
 use crate::wire::sasl::on_this_host;
 
-const DEFAULT_PORT: u16 = 8020;
 const COPY_BYTES: usize = 4 << 20;
 const AUTHENTICATION: &str = "hadoop.security.authentication";
 
@@ -278,10 +278,19 @@ fn to_io_error(error: HdfsError) -> io::Error {
         }
         HdfsError::AlreadyExists(text) => io::Error::new(ErrorKind::AlreadyExists, first_line(&text)),
         HdfsError::FileNotFound(path) => io::Error::new(ErrorKind::NotFound, format!("there is no {path}")),
+        HdfsError::IsADirectoryError(path) => {
+            io::Error::new(ErrorKind::IsADirectory, format!("there is a directory at {path}"))
+        }
+        HdfsError::InvalidPath(text) => {
+            io::Error::new(ErrorKind::InvalidInput, format!("the path is not valid: {}", first_line(&text)))
+        }
         HdfsError::RPCError(class, text) | HdfsError::FatalRPCError(class, text) => {
             let class = class.rsplit(['.', '$']).next().unwrap_or_default();
             let kind = match class {
                 "FileNotFoundException" => ErrorKind::NotFound,
+                "AccessControlException" => ErrorKind::PermissionDenied,
+                "ParentNotDirectoryException" => ErrorKind::NotADirectory,
+                "InvalidPathException" | "IllegalArgumentException" => ErrorKind::InvalidInput,
                 _ if class.ends_with("QuotaExceededException") => ErrorKind::QuotaExceeded,
                 _ => ErrorKind::Other,
             };

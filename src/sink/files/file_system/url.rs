@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+/// Of a NameNode.
+pub(super) const DEFAULT_PORT: u16 = 8020;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Scheme {
     /// Whatever `fs.defaultFS` names.
@@ -12,6 +15,14 @@ pub enum Scheme {
 }
 
 impl Scheme {
+    /// A host's letter case makes no difference, and nor does naming the default port.
+    pub fn is_same_cluster(&self, other: &Self) -> bool {
+        let (Self::Hdfs(own), Self::Hdfs(other)) = (self, other) else { return false };
+        let port = format!(":{DEFAULT_PORT}");
+        let [own, other] = [own, other].map(|authority| authority.strip_suffix(&port).unwrap_or(authority));
+        own.eq_ignore_ascii_case(other)
+    }
+
     /// Also gives the path that follows. The error completes the sentence "the path ...".
     pub fn split(url: &str) -> Result<(Self, &str), String> {
         let Some((scheme, rest)) = url.split_once(':').filter(|(scheme, _)| !scheme.contains(['/', '%']))
@@ -52,6 +63,17 @@ impl fmt::Display for Scheme {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_cluster_is_told_by_its_host_and_port() {
+        let is_own = |url| Scheme::split(url).unwrap().0.is_same_cluster(&Scheme::Hdfs("nn".into()));
+        assert!(is_own("hdfs://nn/a") && is_own("hdfs://NN:8020/a"));
+        assert!(
+            !["hdfs://nn:9000/a", "hdfs://nn.b/a", "hdfs://nn@b/a", "file:///a", "/a"]
+                .into_iter()
+                .any(is_own)
+        );
+    }
 
     #[test]
     fn the_spellings_that_people_use() {
