@@ -122,9 +122,3 @@ fn the_environment_can_name_the_stores() {
     let _agent = scratch.agent_through(command, "a", &configuration, "");
     scratch.expect_output("0\n");
 }
-#[path = "crowds.rs"]
-mod crowds;
-#[path = "host_names.rs"]
-mod host_names;
-#[path = "unacknowledged.rs"]
-mod unacknowledged;
