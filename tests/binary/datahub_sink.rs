@@ -129,7 +129,7 @@ fn the_emulator_forgets_its_oldest_records_and_a_source_says_what_it_missed() {
     let kept = hub.run("read");
     assert!(kept.len() < 1 << 18 && kept.ends_with(&numbered(19_000..20_000)));
     let agent = scratch.agent("a", &configuration);
-    agent.expect_log(&format!("missed {} records of shard 0", 20_000 - kept.lines().count()));
+    agent.expect_log(&format!(": {} records expired unread", 20_000 - kept.lines().count()));
     scratch.expect_output(format!("first\n{kept}"));
 }
 
