@@ -34,6 +34,7 @@ pub struct Monitor {
     samples: HashMap<(Kind, String), Samples>,
     verdict: Verdict,
     peak_bytes: u64,
+    lost_before_stop: u64,
     zone: TimeZone,
 }
 
@@ -47,6 +48,7 @@ impl Monitor {
             samples: HashMap::new(),
             verdict: Verdict { since: now, ..Verdict::default() },
             peak_bytes: 0,
+            lost_before_stop: 0,
             zone: shared
                 .options
                 .configuration
@@ -121,11 +123,18 @@ impl Monitor {
                 reload_refused,
                 stranded,
                 stopping: shared.stop.is_cancelled(),
+                lost_in_stop: 0,
             },
             state_dir_fault: shared.options.console.state_dir_fault.lock().clone(),
             timeline: shared.timeline.moments(),
             ..Snapshot::default()
         };
+        let lost = snapshot.totals().lost;
+        if snapshot.plan.stopping {
+            snapshot.plan.lost_in_stop = lost.saturating_sub(self.lost_before_stop);
+        } else {
+            self.lost_before_stop = lost;
+        }
         self.add_rates(&mut snapshot);
         self.add_host_figures(&mut snapshot);
         snapshot.mask_secrets();

@@ -141,6 +141,12 @@ impl Entry {
         self.at_risk || self.file.is_some() || matches!(self.backing, Backing::Saved(_))
     }
 
+    /// Its place in the store's log is gone.
+    pub fn mark_at_risk(&mut self) {
+        self.backing = Backing::None;
+        self.at_risk = true;
+    }
+
     /// Its events are synced among the saved ones, from this position on.
     pub fn mark_saved(&mut self, position: u64) {
         self.backing = Backing::Saved(position);

@@ -171,7 +171,7 @@ pub fn run_plan(
     }
     drop(log);
     shown.context("the console failed")?;
-    let lost = last.channels.iter().map(|channel| channel.at_risk).sum();
+    let lost = last.plan.lost_in_stop + last.channels.iter().map(|channel| channel.at_risk).sum::<u64>();
     if lost > 0 {
         bail!("lost {} that could not be saved at the stop", counted(lost, "event"));
     }

@@ -467,6 +467,9 @@ pub struct PlanStatus {
     #[serde(default)]
     pub stranded: Vec<PathBuf>,
     pub stopping: bool,
+    /// How many events have been lost since the stop began.
+    #[serde(default)]
+    pub lost_in_stop: u64,
 }
 
 /// A fault that the lab can bring about.

@@ -106,9 +106,9 @@ fn the_loss_of_any_segment_is_counted_without_waiting_for_the_sink() {
 }
 
 #[test]
-fn while_a_directory_cannot_be_made_again_puts_are_refused_and_a_stop_counts_the_loss() {
+fn while_a_directory_cannot_be_made_again_puts_are_refused_and_a_stop_saves_what_is_in_memory() {
     let scratch = Scratch::new();
-    let (mut agent, mut client) = stalled(&scratch, &format!("{FILE};keep-alive=0"));
+    let (agent, mut client) = stalled(&scratch, &format!("{FILE};keep-alive=0"));
     send(&mut client, &numbered(0..100));
     wait_until("the events are ready", || scratch.run("ctl head c1").1.contains("line 0"));
     agent.signal(Signal::STOP);
@@ -119,9 +119,9 @@ fn while_a_directory_cannot_be_made_again_puts_are_refused_and_a_stop_counts_the
     wait_until("it takes no puts", || scratch.status()["channels"][0]["accepting"] == false);
     assert!(!client.append("refused").unwrap());
 
-    agent.signal(Signal::TERM);
-    agent.wait();
-    assert!(agent.log().contains("c1 lost 100 events") && !agent.log().contains("safe on disk"));
+    assert!(agent.stop().contains("100 events left in c1, saved for the next start"));
+    let _agent = scratch.agent("a", &flow(TAIL, MEMORY, ROLL));
+    scratch.expect_output(numbered(0..100));
 }
 
 #[test]

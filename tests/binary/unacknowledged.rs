@@ -233,6 +233,18 @@ fn half_a_line_that_the_dirty_log_cannot_take_is_counted_as_lost() {
 }
 
 #[test]
+fn a_stop_that_loses_input_says_so_and_exits_with_1() {
+    let port = free_port();
+    let mut stuck = Stuck::new(format!("{}{port}", TCP_SOURCES[2]));
+    std::fs::create_dir(stuck.scratch.path("a.state/dirty.jsonl")).unwrap();
+    let mut sender = connect(port);
+    sender.write_all(b"half a li").unwrap();
+    stuck.agent.signal(Signal::TERM);
+    assert_eq!(stuck.agent.wait().code(), Some(1));
+    stuck.agent.expect_log("lost 1 event that could not be saved");
+}
+
+#[test]
 fn datagrams_outlast_a_reload_and_are_read_at_a_stop() {
     for source in UDP_SOURCES {
         let port = free_port();

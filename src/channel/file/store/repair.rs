@@ -50,20 +50,12 @@ impl<'a> Repair<'a> {
         self.fault.set(repaired);
     }
 
-    /// The last run. What is then still in memory alone is lost.
+    /// The last run. What is then still in memory alone is left for the stop to save.
     pub fn finish(mut self) {
         self.run();
-        let Shared { queue, probe, .. } = self.shared;
-        let entries = queue.lease_logged(&self.in_memory_alone);
-        let lost: u64 = entries.iter().map(Entry::events).sum();
-        if lost > 0 {
-            queue.unpublish(entries);
-            queue.lose(lost);
-            tracing::error!(
-                "{probe} lost {}, whose segment is gone and could not be written again",
-                counted(lost, "event")
-            );
-        }
+        let entries = self.shared.queue.lease_logged(&self.in_memory_alone);
+        self.log.settle(&Vec::from_iter(entries.iter().filter_map(Entry::positions)));
+        self.shared.queue.keep_unlogged(entries);
     }
 
     fn give_up_missing_segments(&mut self) {
