@@ -29,4 +29,4 @@ pub use syntax::Entry;
 pub use system::SystemProperties;
 pub use types::Type;
 pub(crate) use value::choice;
-pub use value::{Count, Hidden, Millis, Names, Seconds, Secret, Value};
+pub use value::{Count, Hidden, Millis, Names, Seconds, Secret, StrictBool, Value};

@@ -51,6 +51,21 @@ impl Value for bool {
     }
 }
 
+/// A switch that keeps something out or private. Flume takes `yes` for false, and here that is an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StrictBool(pub bool);
+
+impl Value for StrictBool {
+    const CANONICAL: fn(&str) -> String = |text| text.eq_ignore_ascii_case("true").to_string();
+
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.to_ascii_lowercase().as_str() {
+            "no" | "off" | "0" => Ok(Self(false)),
+            other => bool::parse(other).map(Self),
+        }
+    }
+}
+
 fn whole_number<T: TryFrom<i128>>(text: &str, least: i128, most: i128) -> Result<T, String> {
     let number: i128 = text.parse().map_err(|_| "is not a whole number")?;
     let within = T::try_from(number).ok().filter(|_| (least..=most).contains(&number));

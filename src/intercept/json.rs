@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::transform::{Draft, FirstError, HeaderCache, Transform};
+use super::transform::{Draft, HeaderCache, Problems, Transform};
 use crate::config::{Checked, Family, Section, Settings, Type, choice, key, settings};
 use crate::java::DateParser;
 
@@ -42,7 +42,7 @@ settings! {
 }
 
 impl Transform for Filter {
-    fn apply(&self, events: &mut Vec<Draft>, _: &mut FirstError) {
+    fn apply(&self, events: &mut Vec<Draft>, _: &mut Problems) {
         events.retain(|event| {
             text_of(&event.body).is_some_and(|text| {
                 (!self.objects_only || text.trim_ascii_start().starts_with('{'))
@@ -99,12 +99,12 @@ fn check_extractor(section: &mut Section) -> Checked<Arc<dyn Transform>> {
 }
 
 impl Transform for Extractor {
-    fn apply(&self, events: &mut Vec<Draft>, first_error: &mut FirstError) {
+    fn apply(&self, events: &mut Vec<Draft>, problems: &mut Problems) {
         let ExtractorSettings { headers: fields, time_field, .. } = &self.settings;
         let mut cache = HeaderCache::default();
         for Draft { headers, body } in events {
             let Some(members) = text_of(body).and_then(members_of) else {
-                first_error.note(|| "sets no header: the body is not a JSON object".into());
+                problems.warn(|| "sets no header: the body is not a JSON object".into());
                 continue;
             };
             let mut values: Vec<_> =
@@ -112,7 +112,7 @@ impl Transform for Extractor {
             if let Some(path) = time_field {
                 let millis = field(&members, path).and_then(|text| self.millis(&text));
                 if millis.is_none() {
-                    first_error.note(|| {
+                    problems.warn(|| {
                         format!("sets no timestamp: `{path}` is missing, or is no time as configured")
                     });
                 }
@@ -126,7 +126,7 @@ impl Transform for Extractor {
 impl Extractor {
     fn millis(&self, text: &str) -> Option<i64> {
         let time = match &self.settings.date {
-            Some(date) => date.parse(text, &self.zone, self.zone.to_datetime(Timestamp::now()).year())?,
+            Some(date) => date.parse(text, &self.zone, Timestamp::now())?,
             None => Timestamp::from_millisecond(scaled(text, self.settings.unit.0)?).ok()?,
         };
         Some(time.as_millisecond())

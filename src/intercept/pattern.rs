@@ -3,14 +3,12 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::transform::{Draft, FirstError, HeaderCache, Transform};
-use crate::config::{Checked, Family, Names, Section, Settings, Type, choice, key, settings};
+use super::transform::{Draft, HeaderCache, Problems, Transform};
+use crate::config::{Checked, Family, Names, Section, Settings, StrictBool, Type, choice, key, settings};
 use crate::java::{Charset, DateParser, Regex, Replacement};
-
-/// Joda-Time's year for a pattern that has none.
-const DEFAULT_YEAR: i16 = 2000;
 
 pub const SEARCH_REPLACE: Type<dyn Transform> = Type {
     name: "search_replace",
@@ -59,14 +57,19 @@ struct Replacer {
 }
 
 impl Transform for Replacer {
-    fn apply(&self, events: &mut Vec<Draft>, first_error: &mut FirstError) {
-        for event in events {
+    fn apply(&self, events: &mut Vec<Draft>, problems: &mut Problems) {
+        events.retain_mut(|event| {
             match self.replacement.apply(&self.charset.decode_lossy(&event.body)) {
                 Ok(Some(text)) => event.body = self.charset.encode(&text).into_owned().into(),
                 Ok(None) => {}
-                Err(error) => first_error.note(|| format!("replaces nothing: {error}")),
+                // What it was to replace may be a secret.
+                Err(error) => {
+                    problems.reject(event, format_args!("cannot replace: {error}"));
+                    return false;
+                }
             }
-        }
+            true
+        });
     }
 
     fn may_block(&self) -> bool {
@@ -79,7 +82,7 @@ settings! {
         /// The regex.
         regex: Regex = key("regex").default(".*"),
         /// Leaves out the events in which it is found.
-        excludes: bool = key("excludeEvents").default("false"),
+        excludes: StrictBool = key("excludeEvents").default("false"),
     }
 }
 
@@ -89,12 +92,12 @@ struct Filter {
 }
 
 impl Transform for Filter {
-    fn apply(&self, events: &mut Vec<Draft>, first_error: &mut FirstError) {
+    fn apply(&self, events: &mut Vec<Draft>, problems: &mut Problems) {
         events.retain(|event| match self.settings.regex.is_found(&self.charset.decode_lossy(&event.body)) {
-            Ok(is_found) => is_found != self.settings.excludes,
+            Ok(is_found) => is_found != self.settings.excludes.0,
             Err(error) => {
-                first_error.note(|| format!("cannot decide, and keeps it: {error}"));
-                true
+                problems.reject(event, format_args!("cannot decide: {error}"));
+                false
             }
         });
     }
@@ -167,24 +170,26 @@ fn check_extractor(section: &mut Section) -> Checked<Arc<dyn Transform>> {
 }
 
 impl Transform for Extractor {
-    fn apply(&self, events: &mut Vec<Draft>, first_error: &mut FirstError) {
+    fn apply(&self, events: &mut Vec<Draft>, problems: &mut Problems) {
         let mut cache = HeaderCache::default();
-        for Draft { headers, body } in events {
-            let text = Charset::UTF_8.decode_lossy(body);
+        let now = Timestamp::now();
+        events.retain_mut(|event| {
+            let text = Charset::UTF_8.decode_lossy(&event.body);
             let spans = match self.regex.search(&text, 0) {
                 Ok(Some(spans)) => spans,
-                Ok(None) => continue,
+                Ok(None) => return true,
                 Err(error) => {
-                    first_error.note(|| format!("sets no header: {error}"));
-                    continue;
+                    problems.reject(event, format_args!("cannot set its headers: {error}"));
+                    return false;
                 }
             };
             let values: Vec<_> = (self.serializers.iter().zip(spans.into_iter().skip(1)))
-                .map(|(serializer, span)| self.serialize(serializer, &text[span?], first_error))
+                .map(|(serializer, span)| self.serialize(serializer, &text[span?], now, problems))
                 .collect();
             let names = self.serializers.iter().map(|serializer| serializer.header.as_str());
-            cache.set(headers, names.zip(values.iter().map(Option::as_deref)));
-        }
+            cache.set(&mut event.headers, names.zip(values.iter().map(Option::as_deref)));
+            true
+        });
     }
 
     fn may_block(&self) -> bool {
@@ -197,12 +202,13 @@ impl Extractor {
         &self,
         serializer: &Serializer,
         text: &'t str,
-        first_error: &mut FirstError,
+        now: Timestamp,
+        problems: &mut Problems,
     ) -> Option<Cow<'t, str>> {
         let Some(date) = &serializer.date else { return Some(text.into()) };
-        let time = date.parse(text, &self.zone, DEFAULT_YEAR);
+        let time = date.parse(text, &self.zone, now);
         if time.is_none() {
-            first_error.note(|| {
+            problems.warn(|| {
                 format!("cannot set `{}`: the text does not fit the date pattern", serializer.header)
             });
         }

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::transform::{Draft, FirstError, Transform, change_headers};
+use super::transform::{Draft, Problems, Transform, change_headers};
 use crate::config::{Checked, Section, Settings, Type, key, settings};
 use crate::java::Regex;
 
@@ -46,7 +46,7 @@ fn check(section: &mut Section) -> Checked<Arc<dyn Transform>> {
 }
 
 impl Transform for Removal {
-    fn apply(&self, events: &mut Vec<Draft>, _: &mut FirstError) {
+    fn apply(&self, events: &mut Vec<Draft>, _: &mut Problems) {
         let is_removed = |name: &str| {
             self.names.iter().any(|listed| listed == name)
                 || self.matching.as_ref().is_some_and(|regex| regex.matches(name))

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io;
 use std::sync::{Arc, OnceLock};
 
-use super::transform::{Draft, FirstError, Transform, change_headers};
+use super::transform::{Draft, Problems, Transform, change_headers};
 use crate::config::{Settings, Type, key, settings};
 
 pub const TIMESTAMP: Type<dyn Transform> = Type {
@@ -89,19 +89,19 @@ fn stamp(events: &mut [Draft], name: &str, value: &str, preserves: bool) {
 }
 
 impl Transform for Timestamp {
-    fn apply(&self, events: &mut Vec<Draft>, _: &mut FirstError) {
+    fn apply(&self, events: &mut Vec<Draft>, _: &mut Problems) {
         stamp(events, &self.header, &jiff::Timestamp::now().as_millisecond().to_string(), self.preserves);
     }
 }
 
 impl Transform for Static {
-    fn apply(&self, events: &mut Vec<Draft>, _: &mut FirstError) {
+    fn apply(&self, events: &mut Vec<Draft>, _: &mut Problems) {
         stamp(events, &self.header, &self.value, self.preserves);
     }
 }
 
 impl Transform for Uuid {
-    fn apply(&self, events: &mut Vec<Draft>, _: &mut FirstError) {
+    fn apply(&self, events: &mut Vec<Draft>, _: &mut Problems) {
         for event in
             events.iter_mut().filter(|event| !self.preserves || event.headers.get(&self.header).is_none())
         {
@@ -117,7 +117,7 @@ struct HostStamp {
 }
 
 impl Transform for HostStamp {
-    fn apply(&self, events: &mut Vec<Draft>, first_error: &mut FirstError) {
+    fn apply(&self, events: &mut Vec<Draft>, problems: &mut Problems) {
         let Host { header, uses_address, preserves } = &self.settings;
         let look_up = || {
             let address = crate::java::local_address()?;
@@ -125,8 +125,9 @@ impl Transform for HostStamp {
         };
         match self.value.get_or_init(look_up) {
             Ok(value) => stamp(events, header, value, *preserves),
-            Err(error) => first_error
-                .note(|| format!("sets no header, since this host's name does not resolve: {error}")),
+            Err(error) => {
+                problems.warn(|| format!("sets no header, since this host's name does not resolve: {error}"))
+            }
         }
     }
 

@@ -5,15 +5,19 @@ use crate::testing::{probe, with_section};
 
 /// Each event that comes out of the interceptor `i`, as its headers and its body.
 fn intercept(settings: &str, bodies: &[&str]) -> Vec<String> {
+    let shown = |event: Event| format!("{} {}", event.headers, String::from_utf8_lossy(event.body));
+    run(settings, bodies).passed.iter().map(shown).collect()
+}
+
+fn run(settings: &str, bodies: &[&str]) -> Intercepted {
     let keys: String = settings.split(';').map(|setting| format!("interceptors.i.{setting}\n")).collect();
     let (chain, findings) = with_section(&format!("interceptors=i\n{keys}"), Chain::check);
     let chain = chain.unwrap_or_else(|_| panic!("{findings:?}"));
     let headers = Headers::from_iter([("a", "1"), ("ab", "2")]);
     let batch: Batch = bodies.iter().map(|body| Event { headers: &headers, body: body.as_bytes() }).collect();
-    let shown = |event: Event| format!("{} {}", event.headers, String::from_utf8_lossy(event.body));
     let chain = RunningChain::new(chain, probe(Kind::Source));
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-    runtime.block_on(chain.apply(batch, std::future::pending())).passed.iter().map(shown).collect()
+    runtime.block_on(chain.apply(batch, std::future::pending()))
 }
 
 #[test]
@@ -42,12 +46,34 @@ fn a_group_that_took_no_part_or_is_no_date_leaves_its_header_alone() {
 }
 
 #[test]
-fn a_filter_that_gives_up_keeps_the_event() {
+fn an_event_that_a_regex_gives_up_on_is_rejected_whole_and_its_neighbours_go_on() {
     let hard = "a".repeat(200);
-    assert_eq!(
-        intercept(r"type=regex_filter;regex=^(a|aa)+\\1b", &["x", &hard]),
-        [format!("{{a=1, ab=2}} {hard}")]
-    );
+    for settings in [
+        "type=search_replace;searchPattern=REGEX",
+        "type=regex_filter;excludeEvents=true;regex=REGEX",
+        "type=regex_extractor;serializers=s;serializers.s.name=s;regex=REGEX",
+    ] {
+        let Intercepted { passed, rejected } =
+            run(&settings.replace("REGEX", r"^(a|aa)+\\1b"), &["x", &hard, "y"]);
+        assert_eq!(Vec::from_iter(passed.iter().map(|event| event.body)), [b"x", b"y"], "{settings}");
+        assert_eq!(rejected.len(), 1, "{settings}");
+        assert_eq!(rejected[0].restore().unwrap().1, hard.as_bytes());
+    }
+}
+
+#[test]
+fn a_date_without_a_year_is_a_recent_one() {
+    for days in [-300, -1, 1] {
+        let second = jiff::Timestamp::now().as_second() + days * 86_400;
+        let date = jiff::Timestamp::from_second(second).unwrap().strftime("%b %d %H:%M:%S +0000").to_string();
+        for settings in [
+            "type=json_extractor;timestamp.field=t;timestamp.pattern=MMM dd HH:mm:ss Z",
+            r#"type=regex_extractor;regex=:"(.*)";serializers=s;serializers.s.name=timestamp;serializers.s.type=millis;serializers.s.pattern=MMM dd HH:mm:ss Z"#,
+        ] {
+            let shown = intercept(settings, &[&format!(r#"{{"t":"{date}"}}"#)]).remove(0);
+            assert!(shown.contains(&format!("timestamp={second}000}}")), "{shown}");
+        }
+    }
 }
 
 #[test]

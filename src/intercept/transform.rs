@@ -1,12 +1,14 @@
-//! Simple interceptors, which neither wait nor fail. An event that one cannot make sense of goes on
-//! unchanged, with a warning, so that no single event can stop a source.
+//! Simple interceptors, which neither wait nor fail. No single event can stop a source: one that lacks
+//! what an interceptor looks for goes on with a warning, and one that it cannot search is rejected.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
 use super::{Intercepted, Interceptor, InterceptorPlan};
+use crate::dirty::DirtyEvent;
 use crate::event::{Batch, Event, Headers};
 use crate::fault::Fault;
 use crate::status::Probe;
@@ -14,9 +16,8 @@ use crate::task::blocking;
 
 /// A simple interceptor's checked settings, which are all that it needs to run.
 pub trait Transform: Send + Sync {
-    /// Changes or removes events of one batch. `first_error` takes what it could not do for an event,
-    /// in words that continue "the interceptor ...".
-    fn apply(&self, events: &mut Vec<Draft>, first_error: &mut FirstError);
+    /// Changes or removes events of one batch.
+    fn apply(&self, events: &mut Vec<Draft>, problems: &mut Problems);
 
     /// Whether the next call may take too long for an async thread.
     fn may_block(&self) -> bool {
@@ -30,13 +31,31 @@ pub struct Draft<'a> {
     pub body: Cow<'a, [u8]>,
 }
 
-/// The first thing that went wrong in a batch.
-#[derive(Default)]
-pub struct FirstError(Option<String>);
+/// What one interceptor could not do in a batch. Each cause continues "the interceptor ...".
+pub struct Problems<'a> {
+    interceptor: &'a str,
+    source: &'a Probe,
+    has_warned: bool,
+    rejected: &'a mut Vec<DirtyEvent>,
+}
 
-impl FirstError {
-    pub fn note(&mut self, cause: impl FnOnce() -> String) {
-        self.0.get_or_insert_with(cause);
+impl Problems<'_> {
+    /// For an event that goes on. Only the first of a batch is logged.
+    pub fn warn(&mut self, cause: impl FnOnce() -> String) {
+        if !std::mem::replace(&mut self.has_warned, true) {
+            self.source.warn(&format!(
+                "has an event for which the interceptor {} {}",
+                self.interceptor,
+                cause()
+            ));
+        }
+    }
+
+    /// For an event that goes to the dirty log. The caller removes it from the batch.
+    pub fn reject(&mut self, draft: &Draft, cause: impl Display) {
+        let event = Event { headers: &draft.headers, body: &draft.body };
+        let reason = format!("the interceptor {} {cause}", self.interceptor);
+        self.rejected.push(DirtyEvent::new(self.source, event, reason));
     }
 }
 
@@ -54,32 +73,30 @@ impl InterceptorPlan for Transforms {
 #[async_trait]
 impl Interceptor for Transforms {
     async fn intercept(&self, batch: &Batch, probe: &Arc<Probe>) -> Result<Intercepted, Fault> {
-        let passed = if self.0.iter().any(|(_, transform)| transform.may_block()) {
+        Ok(if self.0.iter().any(|(_, transform)| transform.may_block()) {
             let transforms = self.clone();
             let batch = batch.clone();
             let probe = probe.clone();
             blocking(move || transforms.apply(&batch, &probe)).await
         } else {
             self.apply(batch, probe)
-        };
-        Ok(Intercepted { passed, rejected: Vec::new() })
+        })
     }
 }
 
 impl Transforms {
-    fn apply(&self, batch: &Batch, probe: &Probe) -> Batch {
+    fn apply(&self, batch: &Batch, source: &Probe) -> Intercepted {
         let mut events = Vec::with_capacity(batch.len());
         for Event { headers, body } in batch.iter() {
             events.push(Draft { headers: Cow::Borrowed(headers), body: Cow::Borrowed(body) });
         }
-        for (name, transform) in self.0.iter() {
-            let mut first_error = FirstError::default();
-            transform.apply(&mut events, &mut first_error);
-            if let Some(cause) = first_error.0 {
-                probe.warn(&format!("has an event for which the interceptor {name} {cause}"));
-            }
+        let mut rejected = Vec::new();
+        for (interceptor, transform) in self.0.iter() {
+            let mut problems = Problems { interceptor, source, has_warned: false, rejected: &mut rejected };
+            transform.apply(&mut events, &mut problems);
         }
-        Batch::of_events(events.iter().map(|draft| Event { headers: &draft.headers, body: &draft.body }))
+        let passed = events.iter().map(|draft| Event { headers: &draft.headers, body: &draft.body });
+        Intercepted { passed: Batch::of_events(passed), rejected }
     }
 }
 

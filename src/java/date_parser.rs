@@ -1,13 +1,15 @@
 //! Reads dates by a Joda-Time or `SimpleDateFormat` pattern, with English names.
 
-use jiff::Timestamp;
 use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 
 use super::date::{Token, tokens};
 
 const MONTHS: &str = "january february march april may june july august september october november december";
 const WEEKDAYS: &str = "monday tuesday wednesday thursday friday saturday sunday";
+/// How far ahead of the clock a time that names no year may be.
+const MAX_AHEAD: SignedDuration = SignedDuration::from_hours(31 * 24);
 /// The abbreviations that Joda-Time knows.
 const ZONE_HOURS: [(&str, i32); 11] = [
     ("UT", 0),
@@ -53,12 +55,9 @@ impl DateParser {
         unknown.map_or(Ok(Self(tokens)), Err)
     }
 
-    pub fn has_year(&self) -> bool {
-        self.0.iter().any(|token| matches!(token, Token::Field('y' | 'Y' | 'x', _)))
-    }
-
-    /// The whole text must fit. `zone` and `year` stand in for what the text does not say.
-    pub fn parse(&self, mut text: &str, zone: &TimeZone, year: i16) -> Option<Timestamp> {
+    /// The whole text must fit. One that names no zone is in `zone`, and one that names no year is in the
+    /// latest that is at most a month ahead of `now`.
+    pub fn parse(&self, mut text: &str, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
         let mut fields = Fields::default();
         for (index, token) in self.0.iter().enumerate() {
             match *token {
@@ -73,7 +72,18 @@ impl DateParser {
                 }
             }
         }
-        text.is_empty().then(|| fields.resolve(zone, year))?
+        if !text.is_empty() {
+            return None;
+        }
+        if let Some(year) = fields.year {
+            return fields.resolve(zone, year);
+        }
+        let latest = now + MAX_AHEAD;
+        let year = zone.to_datetime(latest).year();
+        [year, year - 1]
+            .into_iter()
+            .filter_map(|year| fields.resolve(zone, year))
+            .find(|time| *time <= latest)
     }
 }
 
@@ -129,9 +139,8 @@ impl Fields {
         Some(())
     }
 
-    fn resolve(self, zone: &TimeZone, year: i16) -> Option<Timestamp> {
-        let mut date =
-            Date::new(self.year.unwrap_or(year), self.month.unwrap_or(1), self.day.unwrap_or(1)).ok()?;
+    fn resolve(&self, zone: &TimeZone, year: i16) -> Option<Timestamp> {
+        let mut date = Date::new(year, self.month.unwrap_or(1), self.day.unwrap_or(1)).ok()?;
         if let Some(day) = self.day_of_year {
             date = date.with().day_of_year(day).build().ok()?;
         }
@@ -185,7 +194,12 @@ mod tests {
 
     fn parse(pattern: &str, text: &str) -> Option<String> {
         let zone = TimeZone::get("Asia/Shanghai").unwrap();
-        Some(DateParser::new(pattern).unwrap().parse(text, &zone, 2000)?.to_string())
+        Some(
+            DateParser::new(pattern)
+                .unwrap()
+                .parse(text, &zone, "2031-01-01T00:00:00Z".parse().unwrap())?
+                .to_string(),
+        )
     }
 
     #[test]
@@ -195,7 +209,9 @@ mod tests {
             ("yyyy-MM-dd HH:mm:ss,SSS", "2024-03-05 23:59:59,5", "2024-03-05T15:59:59.5Z"),
             ("yyyyMMddHHmmss", "20240305080709", "2024-03-05T00:07:09Z"),
             ("yyyy-MM-dd'T'HH:mm:ssXXX", "2024-03-05T05:07:09Z", "2024-03-05T05:07:09Z"),
-            ("MMM d HH:mm", "march  5 08:00", "2000-03-05T00:00:00Z"),
+            ("MMM d HH:mm", "march  5 08:00", "2030-03-05T00:00:00Z"),
+            ("MMM d HH:mm", "Dec 31 23:59", "2030-12-31T15:59:00Z"),
+            ("MMM d HH:mm", "Jan 31 08:00", "2031-01-31T00:00:00Z"),
             ("EEE MMM dd hh:mm a z yy", "Tue Mar 05 12:30 AM EST 24", "2024-03-05T05:30:00Z"),
             ("yyyy DDD ZZZ", "2024 065 Europe/Paris", "2024-03-04T23:00:00Z"),
         ];

@@ -122,3 +122,35 @@ fn the_environment_can_name_the_stores() {
     let _agent = scratch.agent_through(command, "a", &configuration, "");
     scratch.expect_output("0\n");
 }
+
+#[test]
+fn a_switch_that_protects_is_an_error_when_it_cannot_be_read() {
+    let scratch = Scratch::new();
+    let (avro, thrift) = (rpc_source("avro", 1), rpc_source("thrift", 1));
+    let table = "type=oceanbase;hostname=127.0.0.1;port=1;databaseName=d;tableName=t;user=u;password=p";
+    let cases = [
+        ("type=http;port=1;ssl=SWITCH".to_owned(), ROLL.to_owned()),
+        (format!("{avro};{SERVER};client-auth=SWITCH"), ROLL.into()),
+        (format!("{avro};ipFilter=SWITCH"), ROLL.into()),
+        (format!("{thrift};kerberos=SWITCH"), ROLL.into()),
+        (
+            format!(
+                "{avro};interceptors=i;interceptors.i.type=regex_filter;interceptors.i.excludeEvents=SWITCH"
+            ),
+            ROLL.into(),
+        ),
+        (avro.clone(), format!("{};ssl=SWITCH", rpc_sink("avro", 1))),
+        (avro.clone(), format!("{};ssl=true;verify-hostname=SWITCH", rpc_sink("avro", 1))),
+        (avro.clone(), format!("{};kerberos=SWITCH", rpc_sink("thrift", 1))),
+        (avro.clone(), format!("{table};ssl=SWITCH")),
+        (avro.clone(), format!("{table};ssl=true;verify-hostname=SWITCH")),
+    ];
+    for (source, sink) in cases {
+        for (value, expected) in [("yes", 1), ("true # on", 1), ("off", 0)] {
+            scratch.write("a.conf", flow(&source, MEMORY, &sink).replace("SWITCH", value));
+            let (status, said) = scratch.run("check -f a.conf");
+            assert_eq!(status, expected, "{source} {sink}: {said}");
+            assert_eq!(said.contains("neither true nor false"), expected == 1, "{said}");
+        }
+    }
+}

@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::host::{Deflate, HostPlan, Protocol};
 use crate::channel::BalanceOrder;
 use crate::config::{
-    BatchSize, Checked, Count, Family, Millis, Names, NoEffect, Seconds, Section, Settings, Type, Value,
-    choice, key, nested, settings,
+    BatchSize, Checked, Count, Family, Millis, Names, NoEffect, Seconds, Section, Settings, StrictBool, Type,
+    Value, choice, key, nested, settings,
 };
 use crate::sink::{Deadlines, Policy, SinkPlan, Sinks};
 use crate::wire::sasl::Login;
@@ -66,7 +66,7 @@ settings! {
         /// The largest frame that the peer takes; this is Flume's. An event that cannot fit goes to the dirty log.
         max_frame_bytes: Count<{ 1 << 30 }> = key("maxFrameBytes").default("16384000"),
         /// Logs in with Kerberos.
-        kerberos: bool = key("kerberos").default("false"),
+        kerberos: StrictBool = key("kerberos").default("false"),
         /// This sink's principal. `_HOST` in a principal stands for this host's name.
         principal: Option<String> = key("client-principal"),
         /// The keytab with that principal's key.
@@ -149,12 +149,13 @@ fn check_thrift(section: &mut Section) -> Checked<Arc<Sinks>> {
     }
     let login = Login::check(
         section,
-        thrift.kerberos,
+        thrift.kerberos.0,
         ("client-principal", thrift.principal),
         ("client-keytab", thrift.keytab),
     );
     let server = thrift
         .kerberos
+        .0
         .then(|| thrift.server_principal.ok_or_else(|| section.missing("server-principal")))
         .transpose();
     let protocol = Protocol::Thrift { encoding: thrift.encoding, kerberos: login?.zip(server?) };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::ip_filter::IpRules;
 use super::server::{Common, Protocol, Server};
-use crate::config::{Checked, Section, Settings, Type, key, nested, settings};
+use crate::config::{Checked, Section, Settings, StrictBool, Type, key, nested, settings};
 use crate::source::Source;
 use crate::wire::sasl::Login;
 use crate::wire::stream::Compression;
@@ -34,7 +34,7 @@ settings! {
         /// `none` or `deflate`. It must match the peers.
         compression: Compression = key("compression-type").default("none").lenient(),
         /// Applies `ipFilterRules`.
-        filter: bool = key("ipFilter").default("false"),
+        filter: StrictBool = key("ipFilter").default("false"),
         /// A comma list such as `allow:ip:10.*, deny:name:*`. The first match decides, and none allows.
         rules: Option<IpRules> = key("ipFilterRules"),
         tls: ServerTls = nested(),
@@ -47,7 +47,7 @@ settings! {
         /// `compact` or `binary`. It must match the peers.
         encoding: Encoding = key("protocol").default("compact"),
         /// Admits only clients with a Kerberos ticket.
-        kerberos: bool = key("kerberos").default("false"),
+        kerberos: StrictBool = key("kerberos").default("false"),
         /// This source's principal. `_HOST` in it stands for the host's name.
         principal: Option<String> = key("agent-principal"),
         /// The keytab with that principal's key.
@@ -57,7 +57,7 @@ settings! {
 }
 
 fn check_avro(section: &mut Section) -> Checked<Arc<dyn Source>> {
-    let Avro { common, compression, filter, rules, tls } = section.read()?;
+    let Avro { common, compression, filter: StrictBool(filter), rules, tls } = section.read()?;
     common.listener.claim(section)?;
     match (filter, &rules) {
         (true, None) => return Err(section.missing("ipFilterRules")),
@@ -69,7 +69,8 @@ fn check_avro(section: &mut Section) -> Checked<Arc<dyn Source>> {
 }
 
 fn check_thrift(section: &mut Section) -> Checked<Arc<dyn Source>> {
-    let Thrift { common, encoding, kerberos, principal, keytab, tls } = section.read()?;
+    let Thrift { common, encoding, kerberos: StrictBool(kerberos), principal, keytab, tls } =
+        section.read()?;
     common.listener.claim(section)?;
     let login = Login::check(section, kerberos, ("agent-principal", principal), ("agent-keytab", keytab));
     let tls = tls.check(section)?;

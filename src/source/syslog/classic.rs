@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::message::{KeepFields, Message, Parser, Piece, YEARLESS, full_time, recent_time};
+use super::message::{KeepFields, Message, Parser, Piece, YEARLESS, full_time};
 use crate::config::{Checked, Section, key, settings};
 use crate::java::{DateParser, Regex, Replacement};
 
@@ -67,7 +67,7 @@ impl Classic {
         let groups = regex.groups(str::from_utf8(line).ok()?).ok()??;
         let time = groups[2].zip(date.as_ref()).and_then(|(text, date)| {
             let replaced = replacement.as_ref().and_then(|replacement| replacement.apply(text).ok()?);
-            recent_time(date, replaced.as_deref().unwrap_or(text), &self.zone, now)
+            date.parse(replaced.as_deref().unwrap_or(text), &self.zone, now)
         });
         Some(Fields {
             head: [0, 1, 2, 3].map(|group| groups[group]),
@@ -81,7 +81,7 @@ impl Classic {
         let head = [1, 2, 3, 4].map(|group| str::from_utf8(groups.get(group)?.as_bytes()).ok());
         let time = head[2].and_then(|text| match text.starts_with(|c: char| c.is_ascii_digit()) {
             true => full_time(text, Some(&self.zone)),
-            false => recent_time(&YEARLESS, text, &self.zone, now),
+            false => YEARLESS.parse(text, &self.zone, now),
         });
         Some(Fields { head, time, rest: &line[groups.get(0)?.end()..] })
     }

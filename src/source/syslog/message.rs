@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp};
 
 use crate::config::Value;
 use crate::event::{BatchBuilder, Headers};
@@ -114,14 +114,3 @@ pub fn full_time(text: &str, zone: Option<&TimeZone>) -> Option<Timestamp> {
 /// RFC 3164's time.
 pub static YEARLESS: LazyLock<DateParser> =
     LazyLock::new(|| DateParser::new("MMM d HH:mm:ss").expect("a valid pattern"));
-
-/// A time that names no year is taken to be at most a month ahead of `now`.
-pub fn recent_time(format: &DateParser, text: &str, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
-    const MONTH: SignedDuration = SignedDuration::from_hours(31 * 24);
-    let latest = now + MONTH;
-    let year = zone.to_datetime(latest).year();
-    [year, year - 1]
-        .into_iter()
-        .filter_map(|year| format.parse(text, zone, year))
-        .find(|time| *time <= latest || format.has_year())
-}

@@ -5,7 +5,7 @@ use std::net::Ipv6Addr;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::message::{KeepFields, Message, Parser, Piece, YEARLESS, full_time, recent_time};
+use super::message::{KeepFields, Message, Parser, Piece, YEARLESS, full_time};
 use crate::java::{Charset, OnBadBytes};
 
 const YEARLESS_LENGTH: usize = "Mar  5 05:07:09".len();
@@ -32,7 +32,7 @@ impl Multiport {
         let (written_time, time) = if rest.first()?.is_ascii_uppercase() {
             let text = str::from_utf8(rest.get(..YEARLESS_LENGTH)?).ok()?;
             rest = rest.get(YEARLESS_LENGTH + 1..)?;
-            (text, recent_time(&YEARLESS, text, &self.zone, now)?)
+            (text, YEARLESS.parse(text, &self.zone, now)?)
         } else {
             let text = take_until(&mut rest, b' ')?;
             (text, if text == "-" { now } else { full_time(text, None)? })

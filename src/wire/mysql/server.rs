@@ -9,7 +9,7 @@ use openssl::pkcs12::Pkcs12;
 use openssl::stack::Stack;
 
 use super::fault;
-use crate::config::{Secret, Section, key, settings};
+use crate::config::{Secret, Section, StrictBool, key, settings};
 use crate::fault::{Fault, FaultContext};
 use crate::task;
 use crate::wire::stream::{Endpoint, within};
@@ -43,7 +43,7 @@ pub struct Security {
 settings! {
     pub struct SecuritySettings {
         /// Requires TLS.
-        ssl: bool = key("ssl").default("false"),
+        ssl: StrictBool = key("ssl").default("false"),
         /// A JKS, PKCS12 or PEM file with the certificates to trust. Without it, or `javax.net.ssl.trustStore`, the host's authorities.
         truststore: Option<PathBuf> = key("truststore"),
         /// Its password.
@@ -55,7 +55,7 @@ settings! {
         /// Accepts any certificate.
         trust_all: bool = key("trust-all-certs").default("false"),
         /// Requires the certificate to name the host.
-        verify_name: bool = key("verify-hostname").default("true"),
+        verify_name: StrictBool = key("verify-hostname").default("true"),
     }
 }
 
@@ -63,16 +63,16 @@ impl SecuritySettings {
     /// Nothing if TLS is off.
     pub fn check(self, section: &mut Section) -> Option<Security> {
         let keys = ["truststore", "keystore", "trust-all-certs", "verify-hostname"];
-        if let Some(key) = keys.into_iter().find(|key| !self.ssl && section.text(key).is_some()) {
+        if let Some(key) = keys.into_iter().find(|key| !self.ssl.0 && section.text(key).is_some()) {
             section.warn(key, "has no effect unless `ssl` is true");
         }
-        self.ssl.then(|| Security {
+        self.ssl.0.then(|| Security {
             trust: StoreFile::trust(section.system(), self.truststore, self.truststore_password),
             keys: self
                 .keystore
                 .and_then(|path| StoreFile::keys(section.system(), Some(path), self.keystore_password)),
             trusts_anyone: self.trust_all,
-            ignores_name: self.trust_all || !self.verify_name,
+            ignores_name: self.trust_all || !self.verify_name.0,
         })
     }
 }

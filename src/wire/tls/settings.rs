@@ -8,13 +8,13 @@ use openssl::ssl::cipher_name;
 use super::algorithms::{Algorithms, Filter};
 use super::store_file::{StoreFile, global};
 use super::{Tls, Trust};
-use crate::config::{Checked, Secret, Section, choice, key, nested, settings};
+use crate::config::{Checked, Secret, Section, StrictBool, choice, key, nested, settings};
 
 settings! {
     pub struct ServerTls {
         common: Common = nested(),
         /// Admits only clients with a certificate that `truststore` vouches for.
-        client_auth: bool = key("client-auth").also(&["SslContextFactory.needClientAuth"]).default("false"),
+        client_auth: StrictBool = key("client-auth").also(&["SslContextFactory.needClientAuth"]).default("false"),
     }
 }
 
@@ -24,14 +24,14 @@ settings! {
         /// Accepts any certificate.
         trust_all: bool = key("trust-all-certs").default("false"),
         /// Requires the certificate to name the host. The default is true without a trust store, and false with one, as in Flume.
-        verify_name: Option<bool> = key("verify-hostname"),
+        verify_name: Option<StrictBool> = key("verify-hostname"),
     }
 }
 
 settings! {
     struct Common {
         /// Uses TLS 1.2 or 1.3.
-        ssl: bool = key("ssl").also(&["enableSSL"]).default("false"),
+        ssl: StrictBool = key("ssl").also(&["enableSSL"]).default("false"),
         /// A JKS, PKCS12 or PEM file with our key and certificate. A source needs one, here or in `javax.net.ssl.keyStore`.
         keystore: Option<PathBuf> = key("keystore"),
         /// Its password, which must be its key's too.
@@ -65,11 +65,11 @@ impl ServerTls {
         let Some(algorithms) = self.common.check(section)? else { return Ok(None) };
         let identity = self.common.keystore(section).ok_or_else(|| section.missing("keystore"))?;
         let trust = match self.common.truststore(section) {
-            Some(store) if self.client_auth => Trust::Store(store),
-            None if self.client_auth => return Err(section.missing("truststore")),
+            Some(store) if self.client_auth.0 => Trust::Store(store),
+            None if self.client_auth.0 => return Err(section.missing("truststore")),
             _ => Trust::Anyone,
         };
-        if !self.client_auth && self.common.truststore.is_some() {
+        if !self.client_auth.0 && self.common.truststore.is_some() {
             section.warn("truststore", "has no effect unless `client-auth` is true");
         }
         Ok(Some(Tls::new(Some(identity), trust, false, algorithms)))
@@ -87,11 +87,11 @@ impl ClientTls {
         } else {
             self.common.truststore(section).map_or(Trust::System, Trust::Store)
         };
-        if self.trust_all && self.verify_name == Some(true) {
+        if self.trust_all && self.verify_name == Some(StrictBool(true)) {
             section.warn("verify-hostname", "has no effect while `trust-all-certs` is true");
         }
         // The host's authorities vouch for anyone who owns some name, so there only the name tells the peer.
-        let verifies_name = self.verify_name.unwrap_or(trust == Trust::System);
+        let verifies_name = self.verify_name.map_or(trust == Trust::System, |chosen| chosen.0);
         Ok(Some(Tls::new(identity, trust, verifies_name, algorithms)))
     }
 }
@@ -106,7 +106,7 @@ impl Common {
     }
 
     fn check(&self, section: &mut Section) -> Checked<Option<Algorithms>> {
-        if !self.ssl {
+        if !self.ssl.0 {
             let keys = [
                 "keystore",
                 "truststore",

@@ -274,7 +274,7 @@ fn dates() -> Case {
         ("yyyy-MM-dd HH:mm:ss,SSS", "2024-3-5 23:59:59,5"),
         ("yyyyMMddHHmmssSSS", "20240305080709123"),
         ("yyyy-MM-dd'T'HH:mm:ssZZ", "2024-03-05T05:07:09Z"),
-        ("MMM d HH:mm", "March 5 08:00"),
+        ("MMM d yyyy HH:mm", "March 5 2024 08:00"),
         ("EEE MMM dd hh:mm a z yy", "Tue Mar 05 12:30 AM EST 24"),
         ("YYYY DDD kk ZZZ", "2024 065 24 Europe/Paris"),
     ];
