@@ -56,6 +56,10 @@ pub enum Selector {
 }
 
 impl SelectorSettings {
+    pub fn replicates(&self) -> bool {
+        self.kind == Kind::Replicating
+    }
+
     pub fn check(self, section: &mut Section, channels: &[String]) -> Checked<Selector> {
         let owners = [("optional", Kind::Replicating), ("policy", Kind::LoadBalancing)];
         for key in section.entries().into_keys() {

@@ -57,3 +57,22 @@ fn load_balancing_deals_events_in_turn() {
     scratch.expect_output("a\nc\ne\n");
     scratch.expect_output_in("two", "b\nd\n");
 }
+
+#[test]
+fn a_source_keeps_its_input_until_a_channel_that_needs_a_copy_is_fixed() {
+    let scratch = Scratch::new();
+    scratch.write("in/a.log", numbered(0..10));
+    let configuration = |second_channel: &str| {
+        flow("type=spooldir;spoolDir=in;channels=c1 c2", MEMORY, ROLL)
+            + "a1.channels=c1 c2\na1.sinks=k1 k2\n"
+            + &keys("channels.c2", second_channel)
+            + &keys("sinks.k2", &format!("{ROLL};channel=c2;sink.directory=copy"))
+    };
+    let agent = scratch.agent("a", &configuration("type=memroy"));
+    agent.expect_log("sink k1 started");
+    assert_eq!(scratch.status()["sources"], serde_json::json!([]));
+    agent.expect_log("names `c2`, which has an error, so the source is not started");
+    scratch.write("a.conf", configuration(MEMORY));
+    scratch.expect_output(numbered(0..10));
+    scratch.expect_output_in("copy", numbered(0..10));
+}

@@ -129,7 +129,7 @@ impl Planner<'_> {
         };
         for name in self.listed("sources") {
             let checked = self.component("sources", &name, |section| {
-                let source = check_source(&channels, section)?;
+                let source = check_source(&channels, &meant_to_be_drained, section)?;
                 if source.channels.iter().all(is_dead_end) {
                     section.warn(
                         "channels",
@@ -243,7 +243,11 @@ fn check_sink(known: &Channels, section: &mut Section) -> Checked<GroupPlan> {
     Ok(GroupPlan::of(&component?, &channel?))
 }
 
-fn check_source(known: &Channels, section: &mut Section) -> Checked<SourcePlan> {
+fn check_source(
+    known: &Channels,
+    meant_to_be_drained: &HashSet<&str>,
+    section: &mut Section,
+) -> Checked<SourcePlan> {
     let wiring = section.read::<SourceWiring>().and_then(|wiring| {
         let mut channels = Vec::new();
         let mut refused = Vec::new();
@@ -253,14 +257,19 @@ fn check_source(known: &Channels, section: &mut Section) -> Checked<SourcePlan> 
                 Err(cause) => refused.push((name, cause)),
             }
         }
+        // The source would let its input go, and that channel's sinks would never get their copies.
+        let is_held_back = wiring.selector.replicates()
+            && refused.iter().any(|(name, _)| meant_to_be_drained.contains(name.as_str()));
         for (name, cause) in refused {
             if channels.is_empty() {
                 section.item_error("channels", &name, cause);
+            } else if is_held_back {
+                section.warn("channels", format!("{cause}, so the source is not started"));
             } else {
                 section.warn("channels", format!("{cause} (the source feeds the others)"));
             }
         }
-        if channels.is_empty() {
+        if channels.is_empty() || is_held_back {
             return Err(Invalid);
         }
         Ok((wiring.selector.check(section, &channels)?, channels))
