@@ -1,4 +1,4 @@
-//! The two logs that the edges tail. Together they hold each number once.
+//! The two logs that the edges tail, and the lines that the gateway is sent. Together they hold each number once.
 
 use std::fs::OpenOptions;
 use std::io::Write;
@@ -8,11 +8,12 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use super::sender::Sender;
 use super::tiers::Role;
 use crate::support::*;
 
 /// 500 lines a second, which leaves the servers room to catch up on a small machine.
-const STEP: (Duration, u64) = (Duration::from_millis(40), 10);
+const STEP: (Duration, u64) = (Duration::from_millis(60), 10);
 
 pub struct Logs<'a> {
     scratch: &'a Scratch,
@@ -24,6 +25,20 @@ pub struct Writer(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
 
 pub fn path_of(edge: Role) -> String {
     format!("in/{}.log", edge.name())
+}
+
+/// For each agent that the lines entered by: how many they are, and the first and the last number.
+pub fn describe_gaps<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let mut numbers = Vec::from_iter(lines.map(|line| line["line ".len()..].parse::<u64>().unwrap()));
+    numbers.sort();
+    let mut gaps = Vec::new();
+    for (turn, role) in (0..).zip([Role::EdgeA, Role::EdgeB, Role::Gateway]) {
+        let own = Vec::from_iter(numbers.iter().filter(|&number| number / STEP.1 % 3 == turn));
+        if let (Some(first), Some(last)) = (own.first(), own.last()) {
+            gaps.push(format!("{} of {role:?}'s, from {first} to {last}", own.len()));
+        }
+    }
+    gaps
 }
 
 impl<'a> Logs<'a> {
@@ -39,7 +54,7 @@ impl<'a> Logs<'a> {
         self.scratch.path(&path_of(edge)).metadata().unwrap().len()
     }
 
-    pub fn keep_writing(&self) -> Writer {
+    pub fn keep_writing(&self, sender: Sender) -> Writer {
         let (paths, lines) = (Role::EDGES.map(|edge| self.scratch.path(&path_of(edge))), self.lines.clone());
         let (stop, stopped) = mpsc::channel();
         let thread = std::thread::spawn(move || {
@@ -49,6 +64,8 @@ impl<'a> Logs<'a> {
                     let mut log = OpenOptions::new().append(true).create(true).open(path).unwrap();
                     log.write_all(numbered(first..first + STEP.1).as_bytes()).unwrap();
                 }
+                let first = lines.fetch_add(STEP.1, Ordering::Relaxed);
+                sender.send(numbered(first..first + STEP.1));
             }
         });
         Writer(Some((stop, thread)))

@@ -1,6 +1,7 @@
 //! Two tiers into four stores, under faults in a seeded order.
 //!
 //! ```text
+//! sender -> gateway -> collector-a only
 //! log -> edge-a \ / collector-a \ / Kafka, OceanBase,
 //! log -> edge-b / \ collector-b / \ HDFS and DataHub
 //! ```
@@ -10,6 +11,7 @@
 
 mod faults;
 mod logs;
+mod sender;
 mod stores;
 mod tiers;
 
@@ -18,6 +20,7 @@ use std::time::{Duration, Instant};
 
 use self::faults::Fault;
 use self::logs::Logs;
+use self::sender::Sender;
 use self::stores::{Store, Stores};
 use self::tiers::{Footprint, Role, Tiers};
 use crate::support::*;
@@ -29,6 +32,7 @@ const HANDLE_SLACK: usize = 8;
 
 struct Pipeline<'a> {
     logs: Logs<'a>,
+    sender: Sender,
     tiers: Tiers<'a>,
     stores: Stores<'a>,
 }
@@ -40,7 +44,10 @@ fn nothing_is_lost_and_nothing_grows() {
     println!("seed {seed}");
     let (scratch, mut random) = (Scratch::new(), fastrand::Rng::with_seed(seed));
     let stores = Stores::start(&scratch);
-    let mut pipeline = Pipeline { logs: Logs::new(&scratch), tiers: Tiers::start(&scratch, &stores), stores };
+    let gateway_port = free_port();
+    let tiers = Tiers::start(&scratch, &stores, gateway_port);
+    let mut pipeline =
+        Pipeline { logs: Logs::new(&scratch), sender: Sender::start(gateway_port), tiers, stores };
 
     let (started, mut faults) = (Instant::now(), 0);
     let mut footprints = vec![pipeline.round(&[], &mut random)];
@@ -56,10 +63,11 @@ fn nothing_is_lost_and_nothing_grows() {
         );
     }
 
-    let Pipeline { logs, tiers, stores } = pipeline;
+    let Pipeline { logs, tiers, stores, .. } = pipeline;
     tiers.stop();
     let written = numbered(0..logs.lines());
     let written = HashSet::<&str>::from_iter(written.lines());
+    let mut wrong = Vec::new();
     for store in Store::ALL {
         let lines = stores.read(store);
         let found = HashSet::from_iter(lines.iter().map(String::as_str));
@@ -69,22 +77,26 @@ fn nothing_is_lost_and_nothing_grows() {
             written.len(),
             lines.len() - found.len()
         );
-        assert_eq!((lost, invented), (0, 0), "{store:?}");
+        if lost + invented > 0 {
+            let gaps = logs::describe_gaps(written.difference(&found).copied());
+            wrong.push(format!("{store:?}: {invented} invented, and lost {gaps:?}"));
+        }
     }
+    assert!(wrong.is_empty(), "{wrong:#?}");
     require_flat(&footprints);
 }
 
 impl Pipeline<'_> {
     /// Gives the footprints of the agents that are never killed, once all has drained.
     fn round(&mut self, faults: &[Fault], random: &mut fastrand::Rng) -> [Footprint; 2] {
-        let writer = self.logs.keep_writing();
+        let writer = self.logs.keep_writing(self.sender.clone());
         self.logs.wait_for_more(2000);
         let mut standing: Option<Fault> = None;
         for &fault in faults {
-            if let Some(earlier) = standing.take_if(|earlier| earlier.victim() == fault.victim()) {
+            if let Some(earlier) = standing.take_if(|earlier| earlier.shares_a_victim_with(fault)) {
                 earlier.heal(self);
             }
-            println!("  {fault:?}");
+            println!("  {fault:?} at line {}", self.logs.lines());
             fault.inject(self);
             self.logs.wait_for_more(random.u64(100..1500));
             if let Some(earlier) = standing.replace(fault) {
@@ -97,6 +109,7 @@ impl Pipeline<'_> {
         // So that every connection is made again before the handles are counted.
         self.logs.wait_for_more(2000);
         drop(writer);
+        self.sender.wait_until_acknowledged();
         self.tiers.wait_until_drained(&self.logs);
         self.logs.remove_rotated();
         [Role::EdgeB, Role::CollectorB].map(|role| self.tiers.footprint(role))

@@ -1,4 +1,4 @@
-//! The four agents, and the small disk that holds the collectors' channels.
+//! The five agents, and the small disk that holds the collectors' channels.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -12,6 +12,7 @@ use crate::support::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
+    Gateway,
     EdgeA,
     EdgeB,
     CollectorA,
@@ -21,12 +22,22 @@ pub enum Role {
 impl Role {
     pub const EDGES: [Self; 2] = [Self::EdgeA, Self::EdgeB];
     const COLLECTORS: [Self; 2] = [Self::CollectorA, Self::CollectorB];
-    const ALL: [Self; 4] = [Self::EdgeA, Self::EdgeB, Self::CollectorA, Self::CollectorB];
+    const ALL: [Self; 5] = [Self::Gateway, Self::EdgeA, Self::EdgeB, Self::CollectorA, Self::CollectorB];
 
     pub fn name(self) -> &'static str {
-        ["edge-a", "edge-b", "collector-a", "collector-b"][self as usize]
+        ["gateway", "edge-a", "edge-b", "collector-a", "collector-b"][self as usize]
     }
 }
+
+/// How an agent is made to stop in order.
+#[derive(Clone, Copy, Debug)]
+pub enum Ending {
+    Signal(Signal),
+    CloseTerminal,
+}
+
+/// So that a stop has more to save than one batch that was on its way.
+const BACKLOG: u64 = 200;
 
 #[derive(Debug)]
 pub struct Footprint {
@@ -50,13 +61,15 @@ impl Agent {
 
 pub struct Tiers<'a> {
     scratch: &'a Scratch,
-    agents: [Agent; 4],
+    agents: [Agent; 5],
+    /// The gateway runs here, under its own console.
+    window: Option<Window>,
     /// Keeps the mount namespace in which `small/` is a tmpfs, through the kills of those who use it.
     disk: Process,
 }
 
 impl<'a> Tiers<'a> {
-    pub fn start(scratch: &'a Scratch, stores: &Stores) -> Self {
+    pub fn start(scratch: &'a Scratch, stores: &Stores, gateway_port: u16) -> Self {
         let script = "mkdir small && mount -t tmpfs -o size=64m tmpfs small && echo ready && exec cat";
         let mut unshare = scratch.command("unshare");
         unshare.args(["--map-root-user", "--mount", "/bin/sh", "-c", script]).stdin(Stdio::piped());
@@ -66,11 +79,12 @@ impl<'a> Tiers<'a> {
         let agents = Role::ALL.map(|role| {
             let configuration = match Role::COLLECTORS.iter().position(|&collector| collector == role) {
                 Some(index) => collector(role, ports[index], stores),
+                None if role == Role::Gateway => gateway(gateway_port, ports[0]),
                 None => edge(role, ports),
             };
             Agent { configuration, reloads: 0, process: None }
         });
-        let mut tiers = Self { scratch, agents, disk };
+        let mut tiers = Self { scratch, agents, window: None, disk };
         for role in Role::ALL.into_iter().rev() {
             tiers.run(role);
         }
@@ -78,6 +92,12 @@ impl<'a> Tiers<'a> {
     }
 
     pub fn run(&mut self, role: Role) {
+        if role == Role::Gateway {
+            self.scratch.write("gateway.conf", self.agents[role as usize].text());
+            let line = "exec \"$0\" agent -n a1 -f gateway.conf --state-dir gateway.state --drain-timeout 1";
+            self.window = Some(Window::open(self.scratch, line));
+            return;
+        }
         let (mut nsenter, agent) = (self.scratch.command("nsenter"), &mut self.agents[role as usize]);
         nsenter.args(["--user", "--preserve-credentials", "--mount", "--wd", "--target"]);
         nsenter.args([&self.disk.pid().to_string(), FLUMEN]);
@@ -94,6 +114,35 @@ impl<'a> Tiers<'a> {
 
     pub fn signal(&self, role: Role, signal: Signal) {
         self.process(role).signal(signal);
+    }
+
+    /// Requires the exit status 0.
+    pub fn end(&mut self, role: Role, ending: Ending) {
+        if role == Role::Gateway {
+            let mut window = self.window.take().unwrap();
+            match ending {
+                Ending::Signal(signal) => window.signal(signal),
+                Ending::CloseTerminal => window.close(),
+            }
+            return window.expect_success();
+        }
+        let Ending::Signal(signal) = ending else { panic!("{role:?} has no terminal") };
+        let mut process = self.agents[role as usize].process.take().unwrap();
+        process.signal(signal);
+        assert!(process.wait().success(), "{role:?}");
+    }
+
+    /// Requires that it reloads, and runs on.
+    pub fn hang_up(&self, role: Role) {
+        let reloads = || self.process(role).log().matches("a1 reloaded").count();
+        let before = reloads();
+        self.signal(role, Signal::HUP);
+        wait_until("the hang-up has led to a reload", || reloads() > before);
+    }
+
+    pub fn wait_for_backlog(&self, role: Role) {
+        let queued = || self.balanced_status(role)["channels"][0]["books"]["queued"].as_u64().unwrap();
+        wait_until("events are queued", || queued() >= BACKLOG);
     }
 
     fn ctl(&self, role: Role, command: &str) -> (i32, String) {
@@ -181,15 +230,20 @@ impl<'a> Tiers<'a> {
         Footprint { memory: process.memory("RssAnon"), handles: process.open_files().len() }
     }
 
-    pub fn stop(self) {
+    pub fn stop(mut self) {
         for role in Role::COLLECTORS {
             let ledger = format!("{}.state/open-files/Hdfs", role.name());
             wait_until("every HDFS file is finished", || self.scratch.files(&ledger).is_empty());
         }
-        for process in self.agents.into_iter().flat_map(|agent| agent.process) {
-            drop(process.stop());
+        for role in Role::ALL {
+            self.end(role, Ending::Signal(Signal::TERM));
         }
     }
+}
+
+/// A memory channel behind a source that acknowledges, so that only what a stop saves stands between it and a loss.
+fn gateway(port: u16, collector_port: u16) -> String {
+    flow(&rpc_source("avro", port), MEMORY, &rpc_sink("avro", collector_port))
 }
 
 /// A memory channel, so that only the saved positions stand between a kill and a loss.
