@@ -30,8 +30,7 @@ async fn keep_running(source: Arc<dyn Source>, context: &Context) {
     loop {
         let began = Timestamp::now();
         let ran = AssertUnwindSafe(source.clone().run(context.clone())).catch_unwind().await;
-        let panicked =
-            |_| Err(Fault::new("read", source.target(), "the source has a bug; see standard error"));
+        let panicked = |_| Err(Fault::new("read", source.target(), "the source has a bug; see the log"));
         match ran.unwrap_or_else(panicked) {
             _ if stop.is_cancelled() => break,
             Ok(()) if !probe.run_fault().is_raised() => {

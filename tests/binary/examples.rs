@@ -40,7 +40,7 @@ fn a_record_from_the_last_second_of_a_day_is_filed_under_that_day() {
     let agent = example(&scratch, "a1", "json-by-day.conf", 0);
     scratch.expect_every_line(&["archive/orders/2024-03-05"], late);
     scratch.expect_every_line(&["archive/orders/2024-03-06"], early);
-    assert_eq!(scratch.files("archive/notes").len(), 1);
+    wait_until("the undated record is filed", || scratch.files("archive/notes").len() == 1);
     wait_until("the cut line is counted", || scratch.status()["sources"][0]["counters"]["filtered"] == 1);
     agent.expect_log("`ts` is missing");
 }

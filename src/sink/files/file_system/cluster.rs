@@ -50,7 +50,7 @@ impl ClientRuntime {
         let call = AssertUnwindSafe(call).catch_unwind();
         match self.handle.block_on(async { tokio::time::timeout(self.call_timeout, call).await }) {
             Ok(Ok(answer)) => answer.map_err(to_io_error),
-            Ok(Err(_)) => Err(io::Error::other("the HDFS client failed; see standard error")),
+            Ok(Err(_)) => Err(io::Error::other("the HDFS client failed; see the log")),
             Err(_) => Err(io::Error::new(
                 ErrorKind::TimedOut,
                 format!("no reply within {} (hdfs.callTimeout)", text::duration(self.call_timeout)),
