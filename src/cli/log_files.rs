@@ -1,12 +1,13 @@
 //! The log's files: one for each day in UTC, of which the newest few stay.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
+use tracing_appender::rolling::{RollingFileAppender, Rotation};
 
 use crate::files::{Inode, make_directory};
 
@@ -23,15 +24,15 @@ impl LogFiles {
         self.directory.join(format!("{}.{day}", self.name))
     }
 
-    pub fn open_today(&self) -> io::Result<File> {
-        let today = today();
+    pub fn open(&self) -> io::Result<RollingFileAppender> {
         make_directory(&self.directory)?;
         // First, since it may make the room. An old file that stays is no reason not to log.
-        let _ = self.remove_old(today);
-        File::options().append(true).create(true).open(self.path(today))
+        let _ = self.remove_old(today());
+        let daily = RollingFileAppender::builder().rotation(Rotation::DAILY).filename_prefix(&self.name);
+        daily.build(&self.directory).map_err(io::Error::other)
     }
 
-    /// The directory may be shared, so only names that this log would give are looked at.
+    /// The directory may be shared, and the appender would remove whatever begins with the name.
     fn remove_old(&self, today: Date) -> io::Result<()> {
         let mut days = Vec::new();
         for entry in fs::read_dir(&self.directory)? {
@@ -48,7 +49,14 @@ impl LogFiles {
 /// Writes to today's file. One that was deleted or moved away is made again.
 pub struct LogWriter {
     files: LogFiles,
-    open: Option<(Inode, File)>,
+    open: Option<OpenLog>,
+}
+
+struct OpenLog {
+    appender: RollingFileAppender,
+    /// Of the file that was written last.
+    day: Date,
+    inode: Inode,
 }
 
 impl LogWriter {
@@ -59,17 +67,23 @@ impl LogWriter {
 
 impl Write for LogWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let path = self.files.path(today());
-        let (id, file) = match self.open.take() {
-            Some((id, file)) if id.is_at(&path) => (id, file),
-            stale => {
-                // A deleted file gives its room back once it is closed.
-                drop(stale);
-                let file = self.files.open_today()?;
-                (Inode::of(&file.metadata()?), file)
+        let day = today();
+        // A deleted file is closed first, which gives its room back.
+        let open = self.open.take().filter(|open| open.inode.is_at(&self.files.path(open.day)));
+        let mut appender = match open {
+            Some(open) if open.day == day => return self.open.insert(open).appender.write(bytes),
+            Some(open) => {
+                let _ = self.files.remove_old(day);
+                open.appender
             }
+            None => self.files.open()?,
         };
-        self.open.insert((id, file)).1.write(bytes)
+        // On a new day, this write begins its file.
+        let written = appender.write(bytes);
+        if let Ok(metadata) = fs::metadata(self.files.path(day)) {
+            self.open = Some(OpenLog { appender, day, inode: Inode::of(&metadata) });
+        }
+        written
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -94,7 +108,7 @@ mod tests {
         }
         let files = LogFiles { directory: directory.path().into(), name: "flume".into(), keep: 2 };
         for _start in 0..2 {
-            files.open_today().unwrap();
+            files.open().unwrap();
         }
         assert!(others.iter().chain(&["flume.2020-01-03"]).all(|name| directory.path().join(name).exists()));
         assert_eq!(fs::read_dir(directory.path()).unwrap().count(), others.len() + 2);

@@ -98,7 +98,7 @@ pub fn start(
 /// A wrong directory is an error. One that hangs does not keep the agent from running.
 fn try_to_open(files: LogFiles) -> io::Result<()> {
     let (finish, finished) = mpsc::channel();
-    std::thread::Builder::new().spawn(move || finish.send(files.open_today().map(drop)))?;
+    std::thread::Builder::new().spawn(move || finish.send(files.open().map(drop)))?;
     finished.recv_timeout(OPEN_TIMEOUT).unwrap_or(Ok(()))
 }
 
