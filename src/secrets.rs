@@ -77,37 +77,23 @@ pub fn mask_in_place(text: &mut String) {
 /// What to mask where a program echoes its command line, in which any argument can be a password. The program's
 /// name stays, as do plain paths, and plain words that are not the value of an option or a variable.
 pub fn of_command(command: &str) -> Secrets {
-    let is_plain_word = |word: &str| word.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-');
-    let is_plain_path = |word: &str| {
-        word.starts_with('/')
-            && word.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'/' | b'.' | b'_' | b'-'))
-    };
     let mut secrets = Secrets::default();
     for line in command.lines().map(str::trim).filter(|line| line.contains(char::is_whitespace)) {
         secrets.add(line);
     }
-    let words = command.split(|c: char| c.is_whitespace() || "'\"`;|&<>()".contains(c));
-    let mut previous = "";
-    for word in words.filter(|word| !word.is_empty()) {
-        let is_program = previous.is_empty() && !word.contains('=');
-        let is_value =
-            (previous.starts_with('-') || previous.ends_with(['=', ':'])) && !word.starts_with('-');
-        previous = word;
-        if is_program || is_plain_path(word) {
-            continue;
-        }
-        if is_value || !is_plain_word(word) {
-            secrets.add(word);
-        }
-        for value in word.split(['=', ':', '@', ',']).skip(1) {
-            secrets.add(value);
-        }
-        // As in `-pVALUE`.
-        if word.starts_with('-') && !word.starts_with("--") {
-            secrets.add(word.get(2..).unwrap_or_default());
-        }
-    }
+    // A shell echoes words as they are written, and a program as the shell has unquoted them.
+    secrets.add_arguments(command.split(|c: char| c.is_whitespace() || "'\"`;|&<>()".contains(c)));
+    secrets.add_arguments(shlex::split(command).iter().flatten().map(String::as_str));
     secrets
+}
+
+fn is_plain_word(word: &str) -> bool {
+    word.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-')
+}
+
+fn is_plain_path(word: &str) -> bool {
+    word.starts_with('/')
+        && word.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'/' | b'.' | b'_' | b'-'))
 }
 
 #[derive(Default)]
@@ -129,6 +115,29 @@ impl Secrets {
         if secret.len() >= MIN_BYTES && !OWN_WORDS.contains(&secret) && !is_reference {
             self.values.insert(secret.into());
             self.first_bytes |= bit_of(secret.as_bytes()[0]);
+        }
+    }
+
+    fn add_arguments<'a>(&mut self, words: impl Iterator<Item = &'a str>) {
+        let mut previous = "";
+        for word in words.filter(|word| !word.is_empty()) {
+            let is_program = previous.is_empty() && !word.contains('=');
+            let is_value =
+                (previous.starts_with('-') || previous.ends_with(['=', ':'])) && !word.starts_with('-');
+            previous = word;
+            if is_program || is_plain_path(word) {
+                continue;
+            }
+            if is_value || !is_plain_word(word) {
+                self.add(word);
+            }
+            for value in word.split(['=', ':', '@', ',']).skip(1) {
+                self.add(value);
+            }
+            // As in `-pVALUE`.
+            if word.starts_with('-') && !word.starts_with("--") {
+                self.add(word.get(2..).unwrap_or_default());
+            }
         }
     }
 
@@ -253,6 +262,8 @@ mod tests {
             ("db -pletmein", "db: wrong password letmein", "db: wrong password ********"),
             ("db --pass letmein", "db: no file letmein", "db: no file ********"),
             ("KEY='letmein' db", "letmein is wrong", "******** is wrong"),
+            (r"db -plet\!me\&in", "wrong password let!me&in", "wrong password ********"),
+            ("db --pass 'let me in'", "let me in is wrong", "******** is wrong"),
             ("db bob S3cr3t", "S3cr3t: not found", "********: not found"),
             (
                 "tail -F /var/a.log | grep word",

@@ -219,7 +219,11 @@ fn accept(read: io::Result<Vec<u8>>, origin: &Origin, findings: &mut Findings) -
 fn remember_secrets(key: &str, value: &str) {
     const ENDINGS: [&str; 6] = ["password", "passwd", "secret", "secretkey", "accesskey", "token"];
     let name = key.to_ascii_lowercase().replace(['.', '-', '_'], "");
-    if ENDINGS.iter().any(|ending| name.ends_with(ending)) {
+    // These keys end in a name that the user chose, and hold channels or a path.
+    const FAMILIES: [&str; 3] = [".selector.mapping.", ".selector.optional.", ".filegroups."];
+    if ENDINGS.iter().any(|ending| name.ends_with(ending))
+        && !FAMILIES.iter().any(|family| key.contains(family))
+    {
         secrets::remember(value);
     }
     secrets::remember_in_urls(value);

@@ -93,7 +93,7 @@ fn check(section: &mut Section) -> Checked<Arc<dyn SinkPlan>> {
 
 impl SinkPlan for Plan {
     fn target(&self) -> String {
-        self.settings.url.to_string()
+        self.settings.url.origin()
     }
 
     fn batch_limits(&self) -> BatchLimits {
@@ -127,7 +127,7 @@ struct HttpSink {
 impl Sink for HttpSink {
     async fn prepare(&mut self) -> Result<(), Fault> {
         let Http { url, connect_timeout, .. } = &*self.plan.settings;
-        self.client.connect(connect_timeout.0).await.context("connect to", url)
+        self.client.connect(connect_timeout.0).await.context("connect to", url.origin())
     }
 
     fn deliver(&mut self, batch: Batch) -> BoxFuture<'static, Outcome> {
@@ -164,7 +164,7 @@ impl Http {
         let headers =
             HeaderMap::from_iter([(CONTENT_TYPE, self.content_type.clone()), (ACCEPT, self.accept.clone())]);
         let reply = client.send(Method::POST, &self.url.path, headers, body, self.request_timeout.0).await;
-        let reply = reply.context("post to", &self.url)?;
+        let reply = reply.map_err(|error| Fault::io("post to", self.url.origin(), &error))?;
         let status = reply.status();
         let rule = |Family(rules): &Family<bool>| {
             rules.get(status.as_str()).or_else(|| rules.get(&format!("{}XX", status.as_u16() / 100))).copied()
@@ -174,9 +174,10 @@ impl Http {
         if rule(&self.retries).unwrap_or(self.retries_by_default && !status.is_success()) {
             let is_full = matches!(status, StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS);
             let kind = if is_full { FaultKind::PeerFull } else { FaultKind::Other };
-            return Err(Fault::because("post to", &self.url, answer()).of_kind(kind));
+            return Err(Fault::because("post to", self.url.origin(), answer()).of_kind(kind));
         }
         let is_delivered = status.is_success() || rule(&self.successes).unwrap_or(self.succeeds_by_default);
-        Ok((!is_delivered).then(|| answer().map(|answer| format!("{} refused it: {answer}", self.url))))
+        Ok((!is_delivered)
+            .then(|| answer().map(|answer| format!("{} refused it: {answer}", self.url.origin()))))
     }
 }

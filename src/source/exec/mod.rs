@@ -147,13 +147,11 @@ impl Exec {
             return Ok(None);
         }
         let cause = Reason::quoting(describe_ending(status), &last_error);
-        // The complaint of a command that has given events may quote one.
-        let has_events = context.probe.read().counters.received > 0;
-        Ok(Some(Fault::because(
-            "run",
-            self.target(),
-            if has_events { cause } else { cause.in_detail().into() },
-        )))
+        // A command's complaint may quote its input. That of a shell which could not start it does not.
+        let never_ran =
+            matches!(status.code(), Some(126 | 127)) && context.probe.read().counters.received == 0;
+        let cause = if never_ran { cause.in_detail().into() } else { cause };
+        Ok(Some(Fault::because("run", self.target(), cause)))
     }
 
     fn format(&self) -> Format {

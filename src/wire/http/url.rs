@@ -25,6 +25,11 @@ impl Url {
         Self { authorization: format!("Basic {encoded}").parse().ok(), ..self }
     }
 
+    /// Without the path too, which for a webhook is the secret.
+    pub fn origin(&self) -> String {
+        format!("{}://{}", if self.is_https { "https" } else { "http" }, self.endpoint)
+    }
+
     /// Whether it names a host and nothing more.
     pub fn is_bare(&self) -> bool {
         self.path.bytes().all(|byte| byte == b'/') && self.authorization.is_none()
@@ -61,8 +66,7 @@ impl Value for Url {
 
 impl fmt::Display for Url {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let scheme = if self.is_https { "https" } else { "http" };
-        write!(f, "{scheme}://{}{}", self.endpoint, self.path.split('?').next().unwrap_or_default())
+        write!(f, "{}{}", self.origin(), self.path.split('?').next().unwrap_or_default())
     }
 }
 

@@ -48,7 +48,8 @@ fn an_unknown_method_gets_an_exception() {
     let call = Frame { serial: 0, bytes: b"\x82\x21\x01\x04ping\0".into() };
     let Ok(Call::Answered { reply, .. }) = ThriftResponder(Encoding::Compact).decode(call) else { panic!() };
     let error = ThriftRequester::new(Encoding::Compact).decode(unframe(&reply)).unwrap_err();
-    assert_eq!(error.to_string(), "the peer answered with an error: Invalid method name: 'ping'");
+    let reason = crate::fault::Reason::from(&error);
+    assert_eq!(reason.in_detail(), "the peer answered with an error: Invalid method name: 'ping'");
 }
 
 #[test]

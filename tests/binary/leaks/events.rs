@@ -50,6 +50,8 @@ fn faults_and_rejections_quote_an_event_only_to_the_owner() {
     agent.add("sources", &format!("{};channels={other};{selector}", rpc_source("http", unmapped_port)));
     scratch.write("program", format!("echo {MARKER}; echo cannot go on after {MARKER} >&2; exit 3"));
     agent.add("sources", &format!("type=exec;command=sh program;channels={other}"));
+    scratch.write("parser", format!("echo cannot parse {MARKER} >&2; exit 4"));
+    agent.add("sources", &format!("type=exec;command=sh parser;channels={other}"));
     let agent = scratch.agent_with("a", &agent.text(), WITH_METRICS);
 
     let headers = serde_json::json!({
@@ -63,10 +65,11 @@ fn faults_and_rejections_quote_an_event_only_to_the_owner() {
     for line in ["matches no mapping", "exited with status 3", "closed a file in", "it is not allowed"] {
         agent.expect_log(line);
     }
+    agent.expect_log("exited with status 4");
     expect_nowhere(&public_views(&scratch, &agent), MARKER);
 
     let status = scratch.run("ctl status").1;
-    for name in stalled.iter().map(String::as_str).chain(["sources2"]) {
+    for name in stalled.iter().map(String::as_str).chain(["sources2", "sources3"]) {
         let is_told = |line: &str| line.starts_with(&format!("! {name} ")) && line.contains(MARKER);
         assert!(status.lines().any(is_told), "{name} does not quote the event in\n{status}");
     }

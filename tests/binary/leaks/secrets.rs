@@ -223,6 +223,7 @@ fn secrets_that_a_peer_or_a_shell_echoes_show_nowhere() {
         format!("type=http;endpoint=http://{peer}/in/${{f['PART']}}"),
         "type=http;endpoint=${f['WHOLE']}".to_owned(),
         format!("type=http;endpoint=http://me:{SECRET}a@{peer}/in?t={SECRET}b"),
+        format!("type=http;endpoint=http://127.0.0.1:{}/hooks/{SECRET}i", free_port()),
         format!("type=hdfs;hdfs.path=hdfs://me:{SECRET}c@127.0.0.1:{}/in", free_port()),
     ]
     .map(|sink| agent.add_sink(&sink).1);
@@ -237,15 +238,23 @@ fn secrets_that_a_peer_or_a_shell_echoes_show_nowhere() {
     command.env("PART", format!("{SECRET}g")).env("WHOLE", format!("http://{peer}/in/{SECRET}h"));
     let agent = scratch.agent_through(command, "a", &(agent.text() + FILTER), WITH_METRICS);
 
-    agent.expect_log("sources1 cannot run db: it exited with status 2: bash: -c: line 1: `********'");
+    agent.expect_log("sources1 standard error: bash: -c: line 1: `********'");
     agent.expect_log("sources2 cannot run cat");
-    agent.expect_log("sources3 cannot run cat: it exited with status 1: cat: ********: No such file");
+    agent.expect_log("sources3 standard error: cat: ********: No such file");
     wait_for_every_component(&scratch, &agent);
     let mut terminal = Terminal::open_with(&scratch, "attach", (250, 60), &[]);
     terminal.press("v");
     let mut views = all_views(&scratch, &agent);
     views.push(View { name: "the console", text: terminal.expect("cannot serve post /in/******** http") });
     expect_nowhere(&views, SECRET);
+}
+
+#[test]
+fn a_file_group_that_is_named_like_a_secret_is_none() {
+    let scratch = Scratch::new();
+    let source = "type=TAILDIR;positionFile=positions.json;filegroups=token;filegroups.token=in/issued.log";
+    scratch.write("in/issued.log", "");
+    scratch.agent("a", &flow(source, MEMORY, ROLL)).expect_log("in/issued.log");
 }
 
 #[test]
