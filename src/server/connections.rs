@@ -15,6 +15,8 @@ use crate::retry::Backoff;
 
 /// How many connections the kernel holds for a port until they are accepted.
 pub const BACKLOG: u32 = 1024;
+/// A connection that waits is reported again and again, since its sender's lines are not read.
+const REPORT_INTERVAL: Duration = Duration::from_secs(2);
 
 /// How many connections may be open at once, and what becomes of a further one.
 #[derive(Clone, Copy)]
@@ -68,12 +70,18 @@ impl OpenConnections {
             };
             backoff.reset();
             if let Some(cause) = self.why_full(most) {
-                report(Fault::new("serve", peer, cause));
+                let fault = Fault::new("serve", peer, cause);
+                report(fault.clone());
                 if let Limit::Close(_) = limit {
                     continue;
                 }
+                let room = async {
+                    while tokio::time::timeout(REPORT_INTERVAL, self.room(most)).await.is_err() {
+                        report(fault.clone());
+                    }
+                };
                 tokio::select! {
-                    () = self.room(most) => {}
+                    () = room => {}
                     // It cannot go back into the backlog.
                     () = &mut stop => return self.spawn(serve(socket, peer)),
                 }

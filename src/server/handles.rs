@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use rustix::process::{Resource, getrlimit};
 use tokio::sync::watch;
 
-/// Half of the handles are kept back, but no more than this.
+/// A quarter of the handles are kept back, but no more than this.
 const MAX_KEPT_BACK: usize = 8192;
 /// The last eighth of the share is for ports with fewer connections than this, so that a crowd on
 /// one port cannot shut out the others.
@@ -47,6 +47,6 @@ pub async fn room(open: usize) {
 
 fn share(open: usize) -> usize {
     let limit = process_limit();
-    let share = limit - (limit / 2).min(MAX_KEPT_BACK);
+    let share = limit - (limit / 4).min(MAX_KEPT_BACK);
     if open < FEW_CONNECTIONS { share } else { share - share / 8 }
 }

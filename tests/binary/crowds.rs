@@ -111,7 +111,7 @@ fn idle_connections_on_all_ports_leave_handles_for_the_rest() {
     let agent = scratch.agent_through(limited, "a", &configuration, WITH_METRICS);
     let mut idle = Vec::new();
     for port in &ports[..3] {
-        idle.extend((0..HANDLES / 2).map(|_| connect(*port)));
+        idle.extend((0..HANDLES * 3 / 4).map(|_| connect(*port)));
     }
     for source in ["r2", "r3"] {
         wait_until("it is out of handles", || {
@@ -121,7 +121,7 @@ fn idle_connections_on_all_ports_leave_handles_for_the_rest() {
                 .any(|line| line.contains(source) && line.contains("share of 256 file handles"))
         });
     }
-    assert!(agent.open_files().len() < HANDLES * 3 / 4);
+    assert!(agent.open_files().len() < HANDLES * 7 / 8);
 
     // A quiet port, the sink, the monitoring port and the control socket all work.
     assert!(AvroClient::new(connect(ports[3])).append("through").unwrap());
