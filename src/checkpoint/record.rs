@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::fault::{Fault, FaultContext};
 use crate::files;
+use crate::status::Probe;
 
 const VERSION: u32 = 1;
 
@@ -54,14 +55,19 @@ pub struct Record {
 }
 
 impl Record {
-    /// `stem` is the path of the files without their endings.
-    pub fn load(stem: &Path) -> Result<Self, Fault> {
+    /// `identity` says where the positions are saved.
+    pub fn load(state_dir: &Path, probe: &Probe, identity: &str) -> Result<Self, Fault> {
+        let directory = state_dir.join("checkpoints");
+        let checksum = crc32c::crc32c(format!("{probe} {identity}").as_bytes());
+        let name = format!("{}-{}-{checksum:08x}", probe.kind().word(), files::safe_name(probe.name()));
+        let stem = &directory.join(name);
         let epochs_path = files::with_suffix(stem, ".json");
         let epochs = read::<EpochsFile>(&epochs_path)?.map(|file| file.epochs).unwrap_or_default();
         Ok(Self {
             epochs_path,
             undo_path: files::with_suffix(stem, ".undo.json"),
-            spans_path: files::with_suffix(stem, ".saved.json"),
+            // Not by the source's name, so that renaming it repeats no event.
+            spans_path: directory.join(format!("saved-{:08x}.json", crc32c::crc32c(identity.as_bytes()))),
             epochs: epochs.into(),
         })
     }

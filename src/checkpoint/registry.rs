@@ -15,9 +15,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::input::Inputs;
 use super::owner::Owners;
+use super::record::Record;
 use super::store::{AnyCheckpoint, Checkpoint, CheckpointStore};
 use crate::fault::Fault;
-use crate::files;
 use crate::retry::Backoff;
 use crate::status::{Position, Probe};
 use crate::task::blocking;
@@ -78,7 +78,9 @@ impl Checkpoints {
         };
         let checkpoint = match self.take_over(is_earlier) {
             Some(checkpoint) => checkpoint,
-            None => Arc::new(Checkpoint::load(&self.record_stem(probe, &identity), probe, load)?),
+            None => {
+                Arc::new(Checkpoint::load(Record::load(&self.state_dir, probe, &identity)?, probe, load)?)
+            }
         };
         self.retire(|other| Arc::ptr_eq(other, probe));
         let mut entries = self.entries.lock();
@@ -150,12 +152,6 @@ impl Checkpoints {
         let closed = ClosedCheckpoints(open.collect());
         closed.for_all(|checkpoint| checkpoint.close()).await;
         closed
-    }
-
-    fn record_stem(&self, probe: &Probe, identity: &str) -> PathBuf {
-        let checksum = crc32c::crc32c(format!("{probe} {identity}").as_bytes());
-        let name = format!("{}-{}-{checksum:08x}", probe.kind().word(), files::safe_name(probe.name()));
-        self.state_dir.join("checkpoints").join(name)
     }
 }
 

@@ -3,7 +3,6 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::ops::Deref;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -122,11 +121,10 @@ impl<S: CheckpointStore> Deref for Checkpoint<S> {
 
 impl<S: CheckpointStore> Checkpoint<S> {
     pub(super) fn load(
-        record_stem: &Path,
+        record: Record,
         probe: &Probe,
         load: impl FnOnce(Arc<Inputs<S::Input>>) -> Result<S, Fault>,
     ) -> Result<Self, Fault> {
-        let record = Record::load(record_stem)?;
         let inputs = Inputs::new(record.epochs.lock().clone());
         let spans = record.spans()?;
         let recorded_spans = Mutex::new(spans.len());

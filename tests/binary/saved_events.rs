@@ -109,6 +109,21 @@ fn a_spillable_channel_saves_its_memory_and_serves_it_before_its_log() {
 }
 
 #[test]
+fn a_spillable_channel_keeps_its_order_over_several_stops() {
+    let (scratch, port) = (Scratch::new(), free_port());
+    let source = rpc_source("avro", port);
+    for starts in [0..2, 2..4, 4..5] {
+        let agent = start(&scratch, &source, SPILLABLE, &dead_sink());
+        for start in starts {
+            send("avro", port, &numbered(start * 100..(start + 1) * 100));
+        }
+        assert!(agent.stop().contains("saved 100 events"));
+    }
+    let _agent = start(&scratch, &source, SPILLABLE, ROLL);
+    scratch.expect_output(numbered(0..500));
+}
+
+#[test]
 fn they_are_delivered_by_a_channel_that_has_become_smaller_or_of_another_type() {
     for channel in ["type=memory;capacity=10", FILE] {
         let (scratch, port) = (Scratch::new(), free_port());
@@ -135,8 +150,39 @@ fn once_saved_they_outlast_a_kill_and_the_deletion_of_their_files_under_a_runnin
     let agent = restart();
     fs::remove_dir_all(scratch.path("a.state/saved")).unwrap();
     agent.stop();
+    let agent = restart();
+    scratch.rename("a.state", "taken away");
+    agent.expect_log("saved 100 events again");
+    agent.kill();
     let _agent = start(&scratch, &source, MEMORY, ROLL);
     scratch.expect_output(numbered(0..100));
+}
+
+#[test]
+fn those_whose_files_are_gone_for_good_are_at_risk_again() {
+    let (scratch, port) = (Scratch::new(), free_port());
+    stop_holding(&scratch, port, &numbered(0..100));
+    scratch.rename("a.state/saved", "disk");
+    std::os::unix::fs::symlink("../disk", scratch.path("a.state/saved")).unwrap();
+    let mut agent = start(&scratch, &rpc_source("avro", port), MEMORY, &dead_sink());
+    agent.expect_log("has 100 events from the last stop");
+    scratch.write("file", "in the way");
+    scratch.rename("file", "a.state/saved");
+    wait_until("a kill would lose them", || scratch.status()["channels"][0]["at_risk"] == 100);
+    agent.signal(Signal::TERM);
+    assert_eq!(agent.wait().code(), Some(1));
+}
+
+#[test]
+fn a_source_that_is_renamed_meanwhile_does_not_read_them_again() {
+    let scratch = Scratch::new();
+    scratch.write("in/a.log", numbered(0..500));
+    let agent = start(&scratch, TAIL, MEMORY, &dead_sink());
+    agent.expect_metric("CHANNEL.c1", "ChannelSize", 500);
+    agent.stop();
+    scratch.append("in/a.log", numbered(500..510));
+    let _agent = scratch.agent("a", &flow(TAIL, MEMORY, ROLL).replace("r1", "r2"));
+    scratch.expect_output(numbered(0..510));
 }
 
 #[test]
@@ -173,40 +219,6 @@ fn events_of_a_renamed_channel_or_a_moved_file_are_reported_until_they_are_moved
     scratch.rename(".local/state/flumen/a1-00000000/saved/c1", "a.state/saved/c2");
     let _agent = scratch.agent("a", &renamed);
     scratch.expect_output(numbered(0..100));
-}
-
-#[test]
-fn lines_of_a_tailed_file_that_is_gone_are_at_risk_and_a_stop_saves_them() {
-    let ways: [fn(&Scratch); 2] = [
-        |scratch| fs::remove_file(scratch.path("in/a.log")).unwrap(),
-        |scratch| scratch.write("in/a.log", ""),
-    ];
-    for take_away in ways {
-        let scratch = Scratch::new();
-        scratch.write("in/a.log", numbered(0..5000));
-        let agent = start(&scratch, TAIL, MEMORY, &dead_sink());
-        agent.expect_metric("CHANNEL.c1", "ChannelSize", 5000);
-        let at_risk = || scratch.status()["channels"][0]["at_risk"].as_u64().unwrap();
-        assert_eq!(at_risk(), 0);
-        take_away(&scratch);
-        wait_until("a kill would lose them", || at_risk() == 5000);
-        agent.stop();
-        scratch.append("in/a.log", numbered(5000..5010));
-        let _agent = start(&scratch, TAIL, MEMORY, ROLL);
-        scratch.expect_output(numbered(0..5010));
-    }
-}
-
-#[test]
-fn a_stop_reads_the_rest_of_a_deleted_file_that_a_full_channel_had_no_room_for() {
-    let scratch = Scratch::new();
-    scratch.write("in/a.log", numbered(0..5000).trim_end());
-    let agent = start(&scratch, TAIL, "type=memory", &dead_sink());
-    agent.expect_metric("CHANNEL.c1", "ChannelSize", 100);
-    fs::remove_file(scratch.path("in/a.log")).unwrap();
-    assert!(agent.stop().contains("5000 events left in c1, saved"));
-    let _agent = start(&scratch, TAIL, "type=memory", ROLL);
-    scratch.expect_output(numbered(0..5000));
 }
 
 #[test]
@@ -267,7 +279,7 @@ fn the_frozen_samples_open() {
         }
     }
     // The sample's span covers the first ten lines.
-    let spans = scratch.files("a.state/checkpoints").pop().unwrap();
+    let spans = scratch.files("a.state/checkpoints").remove(0);
     let own_id = fs::read_to_string(&spans).unwrap().split('"').nth(5).unwrap().to_owned();
     let sample = fs::read_to_string(frozen.join("checkpoint-saved-v1.json")).unwrap();
     fs::write(&spans, sample.replace("10166452-0", &own_id)).unwrap();

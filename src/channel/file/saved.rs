@@ -30,6 +30,8 @@ const SEGMENTS: SegmentLimits = SegmentLimits { segment_bytes: 64 << 20, reserve
 const APPEND_BYTES: usize = 4 << 20;
 /// A kill repeats what was delivered within about this long.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(10);
+/// Between looks at whether the files are still there.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The saved events of all of an agent's channels.
 pub struct SavedChannels {
@@ -176,10 +178,15 @@ impl Follower {
 }
 
 impl Shared {
-    fn open_log(&self) -> Result<(Log, Locks), Fault> {
-        let layout = LogDirectories::new([self.path.clone()], [self.path.clone()]);
+    /// Makes the directory that holds it.
+    fn layout(&self) -> Result<LogDirectories, Fault> {
         let directory = &self.channels.directory;
         make_private_directory(directory).context("make", directory.display())?;
+        Ok(LogDirectories::new([self.path.clone()], [self.path.clone()]))
+    }
+
+    fn open_log(&self) -> Result<(Log, Locks), Fault> {
+        let layout = self.layout()?;
         let locks = Locks::take(&layout)?;
         let (log, findings) = Log::open(Arc::new(RealDisk), layout)?;
         for warning in &findings.warnings {
@@ -188,9 +195,13 @@ impl Shared {
         Ok((log, locks))
     }
 
-    /// Events that were saved before are written again, in case their files were deleted meanwhile.
-    fn write(&self, mut entries: &mut [Entry]) -> Result<(), Fault> {
+    fn write(&self, entries: &mut [Entry]) -> Result<(), Fault> {
         let (log, _locks) = self.open_log()?;
+        Self::append(&log, entries)
+    }
+
+    /// Events that were saved before are written again, in case their files were deleted meanwhile.
+    fn append(log: &Log, mut entries: &mut [Entry]) -> Result<(), Fault> {
         // A log that was begun anew gives the old positions to other events.
         let earlier_end = log.end().position;
         while !entries.is_empty() {
@@ -218,7 +229,7 @@ impl Shared {
     fn follow(&self) {
         let fault = self.probe.fault_handle();
         let mut backoff = Backoff::default();
-        let (log, _locks) = loop {
+        let (log, mut locks) = loop {
             let opened = if self.queue.is_restoring() { self.restore() } else { self.open_log() };
             if let Some(opened) = fault.set(opened) {
                 break opened;
@@ -227,12 +238,20 @@ impl Shared {
                 return;
             }
         };
+        let mut gone = 0..0;
         while log.backlog() > 0 {
             let mut inbox = self.inbox.lock();
-            self.wake.wait_while(&mut inbox, |inbox| inbox.settled.is_empty() && !inbox.is_closing);
+            let is_idle = |inbox: &mut Inbox| inbox.settled.is_empty() && !inbox.is_closing;
+            self.wake.wait_while_for(&mut inbox, is_idle, CHECK_INTERVAL);
             log.settle(&std::mem::take(&mut inbox.settled));
             let is_closing = inbox.is_closing;
             drop(inbox);
+            if give_up_missing_files(&log) || locks.first_lost().is_some() {
+                gone.end = log.end().position;
+            }
+            if log.unsettled(&gone) > 0 {
+                self.save_again(&log, &mut locks, &gone);
+            }
             if is_closing && log.backlog() > 0 {
                 fault.set(log.save_checkpoint());
                 return;
@@ -246,6 +265,26 @@ impl Shared {
             self.probe.incident(Fault::io("delete", self.path.display(), &error));
         }
         self.channels.found.lock().remove(&self.path);
+    }
+
+    /// For events whose files were taken away. Those that are out with a sink are left for a later call.
+    fn save_again(&self, log: &Log, locks: &mut Locks, gone: &Range<u64>) {
+        let is_gone = |entry: &Entry| entry.saved_positions().is_some_and(|own| gone.contains(&own.start));
+        self.queue.save_ready(is_gone, |entries| {
+            for entry in entries.iter_mut() {
+                log.settle(entry.saved_positions().as_slice());
+                entry.mark_at_risk();
+            }
+            log.drop_stale_progress();
+            let events = counted(entries.iter().map(Entry::events).sum(), "event");
+            let renewed = self.layout().and_then(|layout| locks.renew(&layout));
+            match renewed.and_then(|()| Self::append(log, entries)) {
+                Ok(()) => {
+                    self.probe.warn(&format!("found {} gone, and saved {events} again", self.path.display()))
+                }
+                Err(fault) => self.probe.incident(fault),
+            }
+        });
     }
 
     /// Damaged bytes are moved out first, since they may be all that is left of events.
@@ -290,4 +329,16 @@ impl Shared {
         self.wake.wait_while_for(&mut inbox, |inbox| !inbox.is_closing, delay);
         inbox.is_closing
     }
+}
+
+/// Tells whether there were any. No event is lost by it, since all of them are in memory.
+fn give_up_missing_files(log: &Log) -> bool {
+    let mut missing = log.missing_segments();
+    missing.extend(log.end_broken_segment());
+    let mut reader = Reader::default();
+    reader.skip_to(log.end());
+    for segment in &missing {
+        log.give_up(segment, &mut reader);
+    }
+    !missing.is_empty()
 }

@@ -62,8 +62,8 @@ struct State {
     accepting: bool,
     /// The events of the last stop are still being read, and nothing may overtake them.
     is_restoring: bool,
-    /// Entries are out being saved, and nothing may overtake them either.
-    is_saving: bool,
+    /// How many saves have entries out, which nothing may overtake either.
+    saves: usize,
     /// What it holds has been saved, so it must acknowledge nothing more.
     is_closed: bool,
     /// Reserved, and not yet stored.
@@ -208,9 +208,9 @@ impl Queue {
 
     /// Whether every event is in the store's log, where a stop can leave it.
     pub fn is_secured(&self) -> bool {
-        let State { resident, incoming, is_saving, .. } = &*self.state.lock();
+        let State { resident, incoming, saves, .. } = &*self.state.lock();
         (resident.volatile() + resident.written_volatile + *incoming).events + resident.saved == 0
-            && !is_saving
+            && *saves == 0
     }
 
     pub fn status(&self) -> ChannelStatus {

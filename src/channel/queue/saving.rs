@@ -52,7 +52,7 @@ impl Queue {
     }
 
     /// Lends the ready entries that `is_wanted` picks to `save`, if there are any. No sink is served meanwhile.
-    pub fn save_ready(&self, is_wanted: fn(&Entry) -> bool, save: impl FnOnce(&mut [Entry])) {
+    pub fn save_ready(&self, is_wanted: impl Fn(&Entry) -> bool, save: impl FnOnce(&mut [Entry])) {
         let mut state = self.state.lock();
         let (mut lent, others): (Vec<_>, _) = state.ready.drain(..).partition(is_wanted);
         state.ready = others.into();
@@ -62,7 +62,7 @@ impl Queue {
         for entry in &lent {
             state.resident.remove(entry);
         }
-        state.is_saving = true;
+        state.saves += 1;
         drop(state);
         save(&mut lent);
         self.free_room(|state| {
@@ -71,7 +71,7 @@ impl Queue {
                 state.ready.push_back(entry);
             }
             state.ready.make_contiguous().sort_by_key(|entry| entry.order);
-            state.is_saving = false;
+            state.saves -= 1;
         });
         self.arrivals.notify_waiters();
     }

@@ -110,8 +110,16 @@ impl Queue {
         (state.ready_load.bytes, state.accounts.queued - state.ready_load.events)
     }
 
-    /// What is in memory alone.
-    pub fn volatile(&self) -> Load {
-        self.state.lock().resident.volatile()
+    /// Whether events of the store's log wait to be taken, be they published or not.
+    pub fn has_logged_backlog(&self) -> bool {
+        let state = self.state.lock();
+        state.accounts.queued > state.ready_load.events
+            || state.ready.back().is_some_and(|entry| entry.positions().is_some())
+    }
+
+    /// What is in memory and not in the store's log.
+    pub fn unlogged(&self) -> Load {
+        let resident = &self.state.lock().resident;
+        resident.volatile() + Load { events: resident.saved, bytes: 0 }
     }
 }

@@ -16,7 +16,7 @@ impl Queue {
         let is_awaited =
             state.waiting_puts + state.drains > 0 || state.ready.back().is_some_and(Entry::is_awaited);
         (
-            events > 0 && !state.is_restoring && !state.is_saving,
+            events > 0 && !state.is_restoring && state.saves == 0,
             events >= batch_limits.events as u64 || bytes >= batch_limits.bytes || is_awaited || on_disk,
         )
     }
@@ -25,7 +25,7 @@ impl Queue {
     pub fn lease(&self, batch_limits: &BatchLimits) -> Vec<Entry> {
         let state = &mut *self.state.lock();
         let mut entries = Vec::new();
-        if state.is_saving {
+        if state.saves > 0 {
             return entries;
         }
         let mut room = Extent { events: batch_limits.events, bytes: batch_limits.bytes };

@@ -68,15 +68,15 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    /// Memory may be used only when nothing older waits on disk, which keeps the order.
+    /// Memory may be used only when nothing older waits on disk, which keeps the order, also over a stop.
     fn fits_in_memory(&self, batch: &Batch, spill: Spill) -> bool {
-        let used = self.shared.queue.volatile();
+        let used = self.shared.queue.unlogged();
         let load = Load::of(batch);
         let must_be_free =
             if self.is_spilling { spill.events / 100 * u64::from(spill.resume_percent) } else { 0 };
         let fits = used.events + load.events.max(must_be_free) <= spill.events
             && used.bytes + load.bytes <= spill.bytes;
-        fits && self.shared.queue.supply().1 == 0
+        fits && !self.shared.queue.has_logged_backlog()
     }
 
     /// Closes the channel to new puts while no disk has its reserve. Those already admitted are
