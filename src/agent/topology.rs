@@ -8,9 +8,9 @@ use futures_util::FutureExt;
 use futures_util::future::{join, join_all};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::group::GroupMember;
 use super::handle::SinkHandle;
@@ -28,6 +28,9 @@ use crate::task::blocking;
 
 /// Even with no time to drain, a component gets this long to hand over what it has.
 const GRACE: Duration = Duration::from_secs(1);
+
+/// Longer than the time that an exec command has to end, after which its pipe is read.
+const SOURCE_SILENCE: Duration = Duration::from_secs(3);
 
 /// Whoever stops the agent may kill it before the drain is over, as Docker does after ten seconds.
 const SAVE_INTERVAL: Duration = Duration::from_secs(2);
@@ -53,6 +56,8 @@ struct RunningSource {
     channels: Vec<String>,
     stop: CancellationToken,
     task: JoinHandle<()>,
+    /// Counts the clones of the source's context.
+    contexts: TaskTracker,
 }
 
 struct RunningGroup {
@@ -323,6 +328,7 @@ impl Topology {
         let sinks = self.sink_probes.subscribe();
         let dirty = self.shared.options.dirty.clone();
         let outlet = Outlet::new(plan.interceptors.clone(), router, channels, sinks, dirty, probe.clone());
+        let contexts = TaskTracker::new();
         let context = Context {
             outlet: Arc::new(outlet),
             probe: probe.clone(),
@@ -330,20 +336,35 @@ impl Topology {
             dirty: self.shared.options.dirty.clone(),
             checkpoints: self.shared.checkpoints.clone(),
             sockets,
+            _alive: contexts.token(),
         };
         let stop = context.stop.clone();
         let task = tokio::spawn(source_runner::run(plan.component.plan.clone(), context));
-        self.sources.push(RunningSource { probe, channels: plan.channels.clone(), stop, task });
+        self.sources.push(RunningSource { probe, channels: plan.channels.clone(), stop, task, contexts });
     }
 }
 
 impl RunningSource {
+    /// A source that is still reading what has reached it is waited for past `out_of_time`. There is a
+    /// limit to that input, and nobody sends it again.
     async fn stop(mut self, out_of_time: impl Future) {
         self.stop.cancel();
+        let is_stuck = async {
+            let received = || self.probe.read().counters.received;
+            let mut before = received();
+            join(out_of_time, sleep(GRACE)).await;
+            while received() > before {
+                before = received();
+                sleep(SOURCE_SILENCE).await;
+            }
+        };
         tokio::select! {
-            _ = &mut self.task => {}
-            _ = join(out_of_time, sleep(GRACE)) => self.task.abort(),
+            _ = &mut self.task => return,
+            () = is_stuck => self.task.abort(),
         }
+        // Its other tasks end a moment later. They put or count what they hold before the channels save.
+        self.contexts.close();
+        let _ = timeout(GRACE, self.contexts.wait()).await;
     }
 }
 

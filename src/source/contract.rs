@@ -45,6 +45,7 @@ pub fn context(route: impl Route + 'static, state_dir: &Path) -> Context {
         dirty,
         checkpoints,
         sockets: Arc::default(),
+        _alive: tokio_util::task::TaskTracker::new().token(),
     }
 }
 

@@ -5,6 +5,7 @@ mod datahub;
 mod directories;
 mod exec;
 pub mod flowfile;
+mod gone_files;
 mod handover;
 mod http;
 mod kafka;
@@ -37,6 +38,7 @@ pub use kafka::Plan as KafkaSourcePlan;
 pub use outlet::{Outlet, Route, Shares};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 pub use trail::TrailSource;
 pub use types::TYPES;
 
@@ -72,6 +74,8 @@ pub struct Context {
     pub dirty: Arc<DirtyLog>,
     pub checkpoints: Arc<Checkpoints>,
     pub sockets: Arc<Sockets>,
+    /// Tells a stop that some task or thread of the source may still put events.
+    pub _alive: TaskTrackerToken,
 }
 
 impl Context {
@@ -96,6 +100,10 @@ impl Context {
         let in_hand = InHand::new(&self.probe, batch.len());
         self.outlet.admit_or_overdraw(batch, wait).await.commit(receipt);
         in_hand.pass_on();
+        // Nothing else makes a stopping source wait, and its connections would starve the timers and the sinks.
+        if self.stop.is_cancelled() {
+            tokio::task::yield_now().await;
+        }
     }
 
     /// For a peer that waits for an answer: waits for room for up to `keep-alive`. Meanwhile the memory

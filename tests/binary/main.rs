@@ -17,6 +17,7 @@ mod examples;
 mod exec_sink;
 mod file_channel;
 mod file_roll;
+mod gone_files;
 mod groups;
 mod hdfs;
 mod host_names;

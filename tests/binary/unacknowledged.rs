@@ -222,6 +222,29 @@ fn a_sender_that_never_ends_is_cut_off_within_bounds() {
 }
 
 #[test]
+fn a_stop_with_no_time_to_drain_reads_all_that_many_senders_have_sent() {
+    let port = free_port();
+    let stuck = Stuck::with(format!("{}{port}", TCP_SOURCES[0]), "--drain-timeout 0");
+    let lines = "<13>Oct 11 22:14:15 host app: a line that takes time to parse\n".repeat(1500);
+    let mut senders = Vec::from_iter((0..100).map(|_| connect(port)));
+    for sender in &mut senders {
+        sender.write_all(lines.as_bytes()).unwrap();
+    }
+    stuck.wait_until_full();
+    let log = stuck.agent.stop();
+    assert!(log.contains("150000 events left in c1, saved"), "{log}");
+}
+
+#[test]
+fn a_connection_that_waits_to_be_accepted_is_reported_for_as_long() {
+    let port = free_port();
+    let stuck = Stuck::new(format!("{}{port};maxConnections=1", TCP_SOURCES[0]));
+    let _senders = [connect(port), connect(port)];
+    let reports = || stuck.scratch.status()["sources"][0]["counters"]["faults"].as_u64().unwrap();
+    wait_until("it is reported again", || reports() > 1);
+}
+
+#[test]
 fn half_a_line_that_the_dirty_log_cannot_take_is_counted_as_lost() {
     let port = free_port();
     let stuck = Stuck::new(format!("{}{port}", TCP_SOURCES[2]));
@@ -311,16 +334,11 @@ fn half_a_line_from_a_command_that_was_killed_is_no_event() {
 const IGNORES_TERM: &str = "trap '' TERM; exec yes 'a line of a command'";
 
 #[test]
-fn a_reload_under_a_command_that_ignores_term_is_bounded() {
-    let stuck = stuck_command(IGNORES_TERM, "");
-    stuck.reload("command=/bin/sleep 600");
-    let held = stuck.agent.metric("CHANNEL.c1", "ChannelSize");
-    assert!((3000..20_000).contains(&held) && stuck.lost() == 0, "{held} events");
-}
-
-#[test]
-fn what_a_reload_has_no_time_to_read_from_a_command_is_counted_as_lost() {
-    let stuck = stuck_command(IGNORES_TERM, "--drain-timeout 0");
-    stuck.reload("command=/bin/sleep 600");
-    wait_until("the lines in the pipe are counted", || stuck.lost() > 1000);
+fn a_reload_under_a_command_that_ignores_term_is_bounded_and_loses_nothing() {
+    for options in ["", "--drain-timeout 0"] {
+        let stuck = stuck_command(IGNORES_TERM, options);
+        stuck.reload("command=/bin/sleep 600");
+        let held = stuck.agent.metric("CHANNEL.c1", "ChannelSize");
+        assert!((3000..20_000).contains(&held) && stuck.lost() == 0, "{held} events");
+    }
 }

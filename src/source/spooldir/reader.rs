@@ -3,24 +3,30 @@
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::content::Deserializer;
 use super::listing::Stamp;
 use super::settings::Spooldir;
 use super::store::{Name, SpoolFile, SpoolStore};
 use crate::checkpoint::{CheckpointStore, ClaimRequest, StartFrom, StateKind};
-use crate::event::Headers;
+use crate::event::{Batch, Headers};
 use crate::fault::{Fault, FaultContext};
 use crate::retry::Backoff;
 use crate::source::Context;
 use crate::source::directories::PathFaults;
+use crate::source::gone_files::Overdraft;
 use crate::source::mark::Mark;
+use crate::source::outlet::Admitted;
 use crate::status::FaultHandle;
 use crate::{files, sys};
 
 const MIN_POLL_DELAY: Duration = Duration::from_millis(10);
+/// Between looks for deleted files while a put waits.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub fn run(settings: &Arc<Spooldir>, context: &Context) -> Result<(), Fault> {
     let Context { probe, checkpoints, .. } = context;
@@ -172,7 +178,10 @@ impl Reader<'_> {
 
         let mut events = self.settings.deserializer(&file, self.headers_of(path)?, mark, stamp.size)?;
         while let Some((batch, end)) = events.next_batch()? {
-            let Some(admitted) = self.context.block_on(self.context.outlet.admit(batch)) else {
+            let Some(admitted) = self.admit(batch.clone()) else {
+                if file.metadata()?.nlink() == 0 {
+                    self.keep_rest(path, batch, end, &mut *events)?;
+                }
                 return Ok(true);
             };
             let Some(receipt) = input.receipt(end) else { return Ok(true) };
@@ -184,6 +193,39 @@ impl Reader<'_> {
         input.lock().detail.read_whole = Some(stamp);
         inputs.request_save();
         Ok(true)
+    }
+
+    /// Meanwhile it notes the files that are deleted, whose queued events a kill would lose. Returns `None`
+    /// if told to stop.
+    fn admit(&self, batch: Batch) -> Option<Admitted<'_>> {
+        let mut admitting = std::pin::pin!(self.context.outlet.admit(batch));
+        loop {
+            let waiting = async { tokio::time::timeout(CHECK_INTERVAL, &mut admitting).await };
+            if let Ok(admitted) = self.context.block_on(waiting)? {
+                return Some(admitted);
+            }
+            for input in self.store.inputs().all() {
+                let is_gone = !self.settings.directory().join(&input.key.0).exists();
+                input.lock().set_gone(is_gone);
+            }
+        }
+    }
+
+    /// Puts `batch`, which ends at `mark`, and all that follows it in a deleted file.
+    fn keep_rest(
+        &self,
+        path: &Path,
+        batch: Batch,
+        mut mark: Mark,
+        events: &mut dyn Deserializer,
+    ) -> io::Result<()> {
+        let mut overdraft = Overdraft::new(self.context);
+        overdraft.put(batch, path, 0);
+        while let Some((batch, end)) = events.next_batch()? {
+            overdraft.put(batch, path, end.offset - mark.offset);
+            mark = end;
+        }
+        Ok(())
     }
 
     fn headers_of(&self, path: &Path) -> io::Result<Headers> {

@@ -91,6 +91,8 @@ pub struct TailedFile {
     /// No line ends between the mark and here.
     searched_until: u64,
     in_overlong_line: bool,
+    /// The line at the mark is set aside as an overlong one is, since a reader could not wait for its end.
+    pub is_in_cut_line: bool,
     pub was_truncated: bool,
     usual_line_bytes: usize,
 }
@@ -130,6 +132,7 @@ impl TailedFile {
             held: None,
             searched_until: 0,
             in_overlong_line: false,
+            is_in_cut_line: false,
             was_truncated: false,
             usual_line_bytes: 128,
         }
@@ -150,8 +153,14 @@ impl TailedFile {
     pub fn advance(&mut self, end: Mark, in_overlong_line: bool) {
         self.mark = end;
         self.in_overlong_line = in_overlong_line;
+        self.is_in_cut_line &= in_overlong_line;
         self.last_activity = Instant::now();
         self.held = None;
+    }
+
+    pub fn cut_line(&mut self) {
+        self.in_overlong_line = true;
+        self.is_in_cut_line = true;
     }
 
     /// Goes to where a truncation, a reset or a dropped receipt has moved the input, if one has.

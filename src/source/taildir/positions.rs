@@ -17,9 +17,9 @@ use serde::{Deserialize, Serialize};
 use super::file::{FileId, FileName, TailedFile};
 use crate::checkpoint::{CheckpointStore, Claim, Input, Inputs, Move, Owners, Undo};
 use crate::fault::{Fault, FaultContext};
-use crate::files;
 use crate::source::mark::Mark;
 use crate::status::{InputReset, Probe, ResetTarget};
+use crate::{files, text};
 
 const CHECKS_VERSION: u32 = 1;
 const CHECKS_SUFFIX: &str = ".flumen";
@@ -201,7 +201,13 @@ impl CheckpointStore for Positions {
 
     fn release(&self) {
         for file in self.files.try_lock().iter_mut().flat_map(|files| files.values_mut()) {
-            file.handle = None;
+            let size = file.handle.take().and_then(|handle| handle.metadata().ok()).map(|found| found.len());
+            let unread = size.unwrap_or(0).saturating_sub(file.mark.offset);
+            if unread > 0 && file.location.is_none() {
+                let cause =
+                    format!("it is gone, and its source was removed with {} unread", text::bytes(unread));
+                file.fault.raise(Fault::new("finish", file.name().display(), cause));
+            }
         }
     }
 }

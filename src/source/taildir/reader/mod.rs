@@ -87,9 +87,7 @@ pub fn run(plan: &Plan, context: &Context) -> Result<(), Fault> {
     while !context.stop.is_cancelled() {
         reader.step();
     }
-    if checkpoints.is_stopping() {
-        reader.finish_gone_files();
-    }
+    reader.finish_gone_files();
     Ok(())
 }
 
@@ -328,12 +326,13 @@ fn may_have_writer(plan: &Plan, file: &TailedFile) -> bool {
 
 fn set_aside(plan: &Plan, context: &Context, file: &TailedFile, name: &Path, piece: &[u8]) -> io::Result<()> {
     let Context { probe, dirty, .. } = context;
-    let limit = text::bytes(plan.settings.max_line_bytes.0 as u64);
-    let offset = file.mark.offset;
-    let reason = format!(
-        "{} has a line past the limit of {limit} (maxLineBytes); this part is at offset {offset}",
-        name.display()
-    );
+    let cause = if file.is_in_cut_line {
+        "was gone and in the middle of a line when its source stopped".to_owned()
+    } else {
+        let limit = text::bytes(plan.settings.max_line_bytes.0 as u64);
+        format!("has a line past the limit of {limit} (maxLineBytes)")
+    };
+    let reason = format!("{} {cause}; this part is at offset {}", name.display(), file.mark.offset);
     let event = DirtyEvent::new(probe, Event { headers: &file.headers, body: piece }, reason);
     Handle::current().block_on(dirty.keep(probe, vec![event])).map_err(io::Error::other)
 }

@@ -1,56 +1,62 @@
-//! At a stop, reads the rest of the files that the next start could not find.
+//! When the source stops, reads the rest of the files that the next one might not find.
 
 use std::io;
 
-use tokio::runtime::Handle;
-
-use super::{Reader, set_aside};
+use super::{Reader, may_have_writer, set_aside};
 use crate::fault::Fault;
 use crate::source::Context;
+use crate::source::gone_files::Overdraft;
 use crate::source::taildir::file::{Found, TailedFile};
 use crate::source::taildir::plan::Plan;
-use crate::text;
-
-/// How much of all such files together may go past the channels' limits. Later lines are only counted.
-const MAX_BYTES: u64 = 256 << 20;
 
 impl Reader<'_> {
     pub(super) fn finish_gone_files(&mut self) {
         self.list();
         let mut gone: Vec<_> = self.files.values_mut().filter(|file| file.location.is_none()).collect();
         gone.sort_by_key(|file| file.input.key.born);
-        let mut allowance = MAX_BYTES;
+        let mut overdraft = Overdraft::new(self.context);
         for file in gone {
-            if let Err(error) = read_rest(self.plan, self.context, file, &mut allowance) {
+            if let Err(error) = read_rest(self.plan, self.context, file, &mut overdraft) {
                 self.context.probe.incident(Fault::io("finish", file.name().display(), &error));
             }
         }
     }
 }
 
-fn read_rest(plan: &Plan, context: &Context, file: &mut TailedFile, allowance: &mut u64) -> io::Result<()> {
-    loop {
-        file.follow_move();
-        let start = file.mark.offset;
-        match file.read(plan, true)? {
-            Found::Lines { batch, end } if *allowance == 0 => {
-                context.probe.count(|counters| counters.lost += batch.len() as u64);
-                let cause =
-                    format!("it is gone, and a stop keeps only {} of such files", text::bytes(MAX_BYTES));
-                context.probe.incident(Fault::new("finish", file.name().display(), cause));
-                file.advance(end, false);
-            }
-            Found::Lines { batch, end } => {
-                // Without a receipt, since nothing can read these again.
-                Handle::current().block_on(context.put_or_overdraw(batch, None));
-                file.advance(end, false);
-            }
+fn read_rest(
+    plan: &Plan,
+    context: &Context,
+    file: &mut TailedFile,
+    overdraft: &mut Overdraft,
+) -> io::Result<()> {
+    let is_finished = !may_have_writer(plan, file);
+    let Some(handle) = &file.handle else { return Ok(()) };
+    // As it is now, or a writer could keep this going for ever.
+    let size = handle.metadata()?.len();
+    let name = file.name();
+    file.follow_move();
+    // After a reload, the next reader may take the handle over, and with it what is past the limit.
+    while file.mark.offset < size && (!overdraft.is_used_up() || context.checkpoints.is_stopping()) {
+        let (batch, end) = match file.read(plan, is_finished)? {
+            Found::Lines { batch, end } => (batch, end),
             Found::Overlong { piece, end, is_last } => {
-                set_aside(plan, context, file, &file.name(), &piece)?;
+                set_aside(plan, context, file, &name, &piece)?;
                 file.advance(end, !is_last);
+                continue;
             }
-            Found::OtherContent | Found::Nothing => return Ok(()),
-        }
-        *allowance = allowance.saturating_sub(file.mark.offset - start);
+            Found::OtherContent => break,
+            Found::Nothing if is_finished || file.is_in_cut_line => break,
+            Found::Nothing => match file.held.take() {
+                Some(held) => (held.event, held.end),
+                None => {
+                    file.cut_line();
+                    continue;
+                }
+            },
+        };
+        overdraft.put(batch, &name, end.offset - file.mark.offset);
+        file.input.skip_to(end);
+        file.advance(end, false);
     }
+    Ok(())
 }
