@@ -68,6 +68,7 @@ fn the_movies_reach_the_guides_agent_in_flume_and_in_flumen() {
         let _agent = Process::spawn("oggfrs", command);
         let mut replicat = scratch.start("replicat dirprm/rflume.prm --exttrail dirdat/mv --until-end");
         assert!(replicat.wait().success());
+        replicat.expect_log("PLOT_SUMMARY of ORCL.MOVIEDEMO.MOVIE holds the field delimiter");
 
         let output = || with_current_ts(&scratch.output("in"), "NOW");
         wait_until("the event is written", || output().len() > expected.len());

@@ -45,7 +45,11 @@ fn a_wrong_jks_password_is_named() {
     let scratch = with_stores("JKS", "");
     let agent = scratch.agent(
         "a",
-        &flow(&format!("{};{SERVER};keystore-password=wrong", rpc_source("avro", free_port())), MEMORY, ROLL),
+        &flow(
+            &format!("{};{SERVER};keystore-password=mistyped", rpc_source("avro", free_port())),
+            MEMORY,
+            ROLL,
+        ),
     );
     agent.expect_log("cannot use the keystore server.keys: the password is wrong");
 }

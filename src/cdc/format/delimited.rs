@@ -1,6 +1,7 @@
 //! `delimitedtext`. As in the original, nothing is escaped, so some text cannot be written.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::formatter::{Formatter, Operation, TableFormat};
 use super::meta::MetaColumn;
@@ -44,7 +45,7 @@ pub struct Delimited {
     settings: Settings,
     meta: Vec<MetaColumn>,
     line_end: String,
-    ambiguous_text: AmbiguousText,
+    ambiguous_text: Option<AmbiguousText>,
 }
 
 impl Delimited {
@@ -62,21 +63,33 @@ impl Delimited {
         self.settings.delimiter.as_ref().map_or("\u{1}", |text| &text.0)
     }
 
-    /// Why a reader would take the text for something else, if it would.
-    fn flaw(&self, text: &str, shares_message: bool) -> Option<&'static str> {
-        let Settings { quotes, null, .. } = &self.settings;
-        // Within quotes, a delimiter ends the field only if a quote comes before it.
-        let ends_field = |end: &str| {
-            !end.is_empty() && text.contains(end) && (!quotes || text.contains(&format!("\"{end}")))
-        };
-        if ends_field(self.delimiter()) {
-            Some("holds the field delimiter")
-        } else if shares_message && ends_field(&self.line_end) {
-            Some("holds the line delimiter")
-        } else if !quotes && !text.is_empty() && text == null.0 {
-            Some("holds the text that stands for NULL")
-        } else {
-            None
+    /// Within quotes, a delimiter ends the field only if a quote comes before it.
+    fn is_ended_by(&self, text: &str, end: &str) -> bool {
+        !end.is_empty() && text.contains(end) && (!self.settings.quotes || text.contains(&format!("\"{end}")))
+    }
+
+    /// Fails for text that a reader would take for something else.
+    fn check(&self, operation: &Operation, has_warned: &AtomicBool) -> Result<(), String> {
+        let Settings { quotes, null, delimiter, .. } = &self.settings;
+        operation.check_text(operation.row(), |text| {
+            if operation.shares_message && self.is_ended_by(text, &self.line_end) {
+                Some("holds the line delimiter")
+            } else {
+                (!quotes && !text.is_empty() && text == null.0)
+                    .then_some("holds the text that stands for NULL")
+            }
+        })?;
+        let flaw =
+            |text: &str| self.is_ended_by(text, self.delimiter()).then_some("holds the field delimiter");
+        match operation.check_text(operation.row(), flaw) {
+            // Whoever chose a comma has readers that live with it, as Oracle's own guide does.
+            Err(cause) if delimiter.is_some() && self.ambiguous_text.is_none() => {
+                if !has_warned.swap(true, Ordering::Relaxed) {
+                    tracing::warn!("text is written unescaped, though {cause}");
+                }
+                Ok(())
+            }
+            checked => checked,
         }
     }
 
@@ -112,9 +125,10 @@ impl Delimited {
 
 impl Formatter for Delimited {
     fn layout(self: Arc<Self>, _: &Table) -> Result<TableFormat, String> {
+        let has_warned = AtomicBool::new(false);
         Ok(TableFormat::new(move |operation, out| {
-            if self.ambiguous_text == AmbiguousText::Stop {
-                operation.check_text(operation.row(), |text| self.flaw(text, operation.shares_message))?;
+            if self.ambiguous_text != Some(AmbiguousText::Write) {
+                self.check(operation, &has_warned)?;
             }
             self.write(operation, out);
             Ok(())

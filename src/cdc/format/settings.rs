@@ -29,8 +29,8 @@ settings! {
         pub encoding: Charset = key("format.encoding").default("UTF-8"),
         /// For `delimitedtext`, `json_row` and `avro_row`: `abend` stops at an update of a key; or `update`, or `delete-insert`.
         pub key_updates: KeyUpdates = key("format.pkUpdateHandling").default("abend"),
-        /// For `delimitedtext` and `xml`: `abend` stops at text that would be read as something else; `write` writes it all the same.
-        pub ambiguous_text: AmbiguousText = key("format.ambiguousTextHandling").default("abend"),
+        /// For `delimitedtext` and `xml`: `abend` stops at text that would be read as something else; `write` writes it all the same. The default is `abend`, but for text with a `format.fieldDelimiter` that is set.
+        pub ambiguous_text: Option<AmbiguousText> = key("format.ambiguousTextHandling"),
         /// Follows each operation. The default is a newline for `delimitedtext` and nothing for Avro.
         pub line_delimiter: Option<Verbatim> = key("format.lineDelimiter"),
         /// For JSON and Avro: every column is a string.

@@ -27,7 +27,7 @@ pub struct Xml {
     settings: Settings,
     encoding: Charset,
     meta: Vec<MetaColumn>,
-    ambiguous_text: AmbiguousText,
+    ambiguous_text: Option<AmbiguousText>,
 }
 
 impl Xml {
@@ -93,7 +93,7 @@ impl Formatter for Xml {
         Ok(TableFormat::new(move |operation, out| {
             let mut text = String::new();
             self.write(operation, &mut text).map_err(|error| error.to_string())?;
-            if self.ambiguous_text == AmbiguousText::Stop && text.contains(is_forbidden) {
+            if self.ambiguous_text != Some(AmbiguousText::Write) && text.contains(is_forbidden) {
                 let flaw =
                     |text: &str| text.contains(is_forbidden).then_some("holds a character that XML cannot");
                 operation.check_text(operation.before, flaw)?;

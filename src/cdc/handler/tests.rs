@@ -173,8 +173,10 @@ fn charsets_and_binary_columns() {
 #[test]
 fn text_that_would_be_read_as_something_else_stops_the_replicat() {
     let grouped = "mode=tx;EventMapsTo=tx";
-    let quoted = "format.fieldDelimiter=,;format.wrapStringsInQuotes=true";
+    let quoted = "format.fieldDelimiter=,;format.wrapStringsInQuotes=true;format.ambiguousTextHandling=abend";
     let cases = [
+        ("a,b", "format.fieldDelimiter=,", None),
+        ("a,b", "format.fieldDelimiter=,;format.ambiguousTextHandling=abend", Some("the field delimiter")),
         ("a\u{1}b", "", Some("the field delimiter")),
         ("a\nb", grouped, Some("the line delimiter")),
         ("a\nb", "", None),
@@ -197,6 +199,7 @@ fn text_that_would_be_read_as_something_else_stops_the_replicat() {
             "{settings}"
         );
         assert_eq!(batch.len(), if flaw.is_some() { 1 } else { 2 }, "{settings}");
+        let settings = settings.replace(";format.ambiguousTextHandling=abend", "");
         assert_eq!(handle(&scribe, ALL, &format!("{settings};format.ambiguousTextHandling=write")).1, None);
     }
 }
