@@ -350,6 +350,26 @@ fn tls_is_required_checked_and_mutual() {
 }
 
 #[test]
+fn the_common_name_counts_only_without_a_dns_name() {
+    let (mut database, scratch) = (with_user(Database::mariadb()), Scratch::new());
+    scratch.write("in/a.log", numbered(0..10));
+    create(&database, "named");
+    let trusting = format!("ssl=true;truststore={}", database.home.path("server.crt").display());
+    let secured = sink(&database, "named", &trusting).replace("127.0.0.1", "localhost");
+
+    database.write_certificate("localhost", "elsewhere.test");
+    database.restart();
+    scratch
+        .agent("a", &flow(TAIL, MEMORY, &secured))
+        .expect_log("the server's TLS certificate is not trusted: hostname mismatch");
+
+    database.write_certificate("localhost", "");
+    database.restart();
+    let _agent = scratch.agent("a", &flow(TAIL, MEMORY, &secured));
+    expect_rows(&database, "SELECT message FROM named ORDER BY id", &numbered(0..10));
+}
+
+#[test]
 fn a_table_without_transactions_gets_each_row_once() {
     let database = &*MARIADB.get();
     let scratch = Scratch::new();

@@ -21,13 +21,8 @@ pub struct Database {
 impl Database {
     pub fn mariadb() -> Self {
         let mut database = Self { server: None, namespace: None, home: Scratch::new(), port: free_port() };
+        database.write_certificate("server", "localhost");
         let home = &database.home;
-        home.certificate("server", 10);
-        let key = openssl::pkey::PKey::private_key_from_pem_passphrase(
-            home.read("server.pem").as_bytes(),
-            b"testpass",
-        );
-        home.write("server.key", key.unwrap().private_key_to_pem_pkcs8().unwrap());
         let mut install = home.command("mariadb-install-db");
         install.args([
             "--no-defaults",
@@ -40,6 +35,14 @@ impl Database {
         assert!(output.status.success(), "{output:?}");
         database.restart();
         database
+    }
+
+    /// MariaDB offers it from its next start. An empty `dns_name` is left out.
+    pub fn write_certificate(&self, common_name: &str, dns_name: &str) {
+        self.home.certificate_for("server", 10, common_name, dns_name);
+        let pem = self.home.read("server.pem");
+        let key = openssl::pkey::PKey::private_key_from_pem_passphrase(pem.as_bytes(), b"testpass").unwrap();
+        self.home.write("server.key", key.private_key_to_pem_pkcs8().unwrap());
     }
 
     pub fn oceanbase() -> Self {

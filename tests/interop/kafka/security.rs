@@ -91,3 +91,25 @@ fn each_refusal_is_named_and_no_secret_is_shown() {
     let shown = scratch.status().to_string() + &agent.stop();
     assert!(shown.contains("sasl.jaas.config") && !shown.contains("hunter2") && !shown.contains("testpass"));
 }
+
+#[test]
+fn the_common_name_does_not_count_beside_a_dns_name() {
+    let (mut broker, scratch) = (Broker::start(), Scratch::new());
+    broker.home.certificate_for("named", 10, "localhost", "elsewhere.test");
+    broker.home.rename("named.p12", "broker.keys");
+    broker.restart();
+    scratch.write("in/a.log", numbered(0..10));
+    let configuration =
+        flow(TAIL, MEMORY, &at(KAFKA_SINK, "localhost", broker.sasl_port, "kafka.topic=named"))
+            + &broker.sasl_properties("a1.sinks.k1.kafka.producer.", "PLAIN", "secret")
+            + &format!(
+                "a1.sinks.k1.kafka.producer.ssl.truststore.location={}\n",
+                broker.home.path("named.crt").display()
+            );
+    scratch.agent("a", &configuration).expect_log("the broker's TLS certificate is not trusted");
+
+    // The name is the only thing wrong with it.
+    let unchecked = configuration + "a1.sinks.k1.kafka.producer.ssl.disableTLSHostnameVerification=true";
+    let _agent = scratch.agent("a", &unchecked);
+    assert_eq!(text(&broker.read("named", 10)), numbered(0..10));
+}
