@@ -2,6 +2,7 @@
 //!
 //! An event leaves one place only after it is safe in the next, so a crash can repeat it but not lose it.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -121,6 +122,7 @@ impl CommandRouter {
         sent: &mut u64,
         rejected: &mut u64,
     ) -> Result<(), String> {
+        let mut begun = HashSet::new();
         loop {
             let events;
             (selected, events) = self.on_dirty_log("read", |_| read_some(selected)).await?;
@@ -139,7 +141,8 @@ impl CommandRouter {
                 while !rest.is_empty() {
                     let batch = rest.split_within(Extent { events, bytes });
                     let count = batch.len() as u64;
-                    *rejected += sink.handle.replay(&sink.probe, batch).await?;
+                    let is_first = begun.insert(sink.probe.name().to_owned());
+                    *rejected += sink.handle.replay(&sink.probe, batch, is_first).await?;
                     *sent += count;
                 }
             }

@@ -31,6 +31,8 @@ impl InFlightBatch {
 /// A batch from the dirty log. It belongs to no channel, so that no other sink can get it.
 pub struct Replay {
     pub batch: Batch,
+    /// Whether it begins the replay, and so does not go on from the batch before.
+    pub is_first: bool,
     /// Told how many of the events were rejected again.
     pub rejected: oneshot::Sender<Result<u64, Fault>>,
 }
@@ -60,7 +62,7 @@ impl SinkHandle {
     }
 
     /// Has the sink deliver `batch`, and tells how many events it rejected.
-    pub async fn replay(&self, sink: &Probe, batch: Batch) -> Result<u64, String> {
+    pub async fn replay(&self, sink: &Probe, batch: Batch, is_first: bool) -> Result<u64, String> {
         let name = sink.name();
         if sink.is_paused() {
             return Err(format!("{name} is paused"));
@@ -71,7 +73,7 @@ impl SinkHandle {
         let (rejected, outcome) = oneshot::channel();
         let delivery = async {
             // If the runner is gone, the replay is dropped with its sender, which the next line reports.
-            let _ = self.replays.send(Replay { batch, rejected }).await;
+            let _ = self.replays.send(Replay { batch, is_first, rejected }).await;
             outcome.await
         };
         match tokio::time::timeout(REPLAY_DEADLINE, delivery).await {

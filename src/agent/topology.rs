@@ -19,7 +19,7 @@ use super::preview::{refusal_to_drop, stops};
 use super::roster::{Roster, WatchedSink, ambiguous};
 use super::selector::ChannelRouter;
 use super::shared::Shared;
-use super::sink_runner::{RunnerCommand, SinkRunner};
+use super::sink_runner::{LineContexts, RunnerCommand, SinkRunner};
 use super::source_runner;
 use crate::channel::{Channel, ChannelContext, ChannelPlan};
 use crate::source::{Context, Handover, Outlet, PortClaim, Sockets};
@@ -41,6 +41,7 @@ pub struct Topology {
     sources: Vec<RunningSource>,
     groups: Vec<RunningGroup>,
     handover: Arc<Handover>,
+    line_contexts: LineContexts,
     sink_probes: watch::Sender<Vec<Arc<Probe>>>,
     /// A component that a reload restarts keeps its counters, and stays paused.
     probes: BTreeMap<(Kind, String, &'static str), Arc<Probe>>,
@@ -74,7 +75,13 @@ struct RunningSink {
 
 impl Topology {
     pub fn new(shared: Arc<Shared>) -> Self {
+        // A run that lasts for one input has no later lines.
+        let line_contexts = match shared.options.saved {
+            Some(_) => LineContexts::saved_in(&shared.options.state_dir),
+            None => LineContexts::default(),
+        };
         Self {
+            line_contexts,
             shared,
             channels: Vec::new(),
             sources: Vec::new(),
@@ -307,6 +314,7 @@ impl Topology {
             let runner = SinkRunner {
                 plan: sink,
                 probe,
+                line_context: self.line_contexts.of(channel.name()),
                 channel,
                 group_member,
                 dirty: self.shared.options.dirty.clone(),

@@ -38,6 +38,7 @@ const CHANNELS: &[Column<ChannelStatus>] = &[
 
 const SINKS: &[Column<Counters>] = &[
     ("sink_delivered_events_total", "Events delivered from the channel.", |c| c.delivered),
+    ("sink_filtered_events_total", "Headers and empty rows that were left out.", |c| c.filtered),
     ("sink_retried_events_total", "Events given back to be tried again.", |c| c.retried),
     ("sink_replayed_events_total", "Events delivered from the dirty log.", |c| c.replayed),
     ("sink_complete_batches_total", "Batches of the full size.", |c| c.batches_complete),

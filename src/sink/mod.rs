@@ -35,6 +35,7 @@ pub use types::TYPES;
 use crate::channel::BatchLimits;
 use crate::event::Batch;
 use crate::fault::{Fault, Reason};
+use crate::format::fields::FieldParser;
 use crate::status::Probe;
 
 /// What checking a sink's settings yields.
@@ -61,6 +62,11 @@ pub trait SinkPlan: Any + Send + Sync {
     /// How long the runner waits for [`Sink::close`].
     fn close_deadline(&self) -> Duration {
         Duration::from_secs(5)
+    }
+
+    /// How it cuts a body into fields, if it does. The runner then keeps from it the lines that are not rows.
+    fn field_parser(&self) -> Option<&FieldParser> {
+        None
     }
 
     /// Must not touch the host; that is for [`Sink::prepare`].

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use std::net::TcpListener;
 
@@ -49,6 +50,85 @@ fn dirty_rows_reach_the_log_and_the_file_and_the_metrics_follow_the_guide() {
     assert_eq!(scratch.read("DataHub-Flume-dirty-file"), "x,b\n");
     let dirty: serde_json::Value = serde_json::from_str(&scratch.read("a.state/dirty.jsonl")).unwrap();
     assert_eq!(["field", "value", "body"].map(|key| &dirty[key]), ["id", "x", "x,b"]);
+}
+
+/// What a column of this type holds for each value, or the reason why its row is dirty.
+fn stored_or_dirty(kind: &str, settings: &str, values: &[&str]) -> Vec<String> {
+    let scratch = Scratch::new();
+    let hub = scratch.hub("lab/rows", &format!("--columns id:BIGINT,name:{kind}"));
+    scratch.write("rows", String::from_iter((0..).zip(values).map(|(id, value)| format!("{id},{value}\n"))));
+    let configuration =
+        flow("type=exec;command=tail -n +1 -f rows", MEMORY, &hub.component(&format!("{ROWS};{settings}")));
+    let _agent = scratch.agent_after("export TZ=America/New_York", "a", &configuration);
+    wait_for(|| {
+        let mut fates = BTreeMap::new();
+        for record in hub.run("read").lines() {
+            let [id, value]: [Option<String>; 2] = serde_json::from_str(record).unwrap();
+            fates.insert(id.unwrap().parse::<u32>().unwrap(), value.unwrap_or("NULL".into()));
+        }
+        for line in scratch.read("a.state/dirty.jsonl").lines() {
+            let dirty: serde_json::Value = serde_json::from_str(line).map_err(|error| error.to_string())?;
+            let id = dirty["body"].as_str().unwrap().split(',').next().unwrap();
+            let cause = dirty["reason"].as_str().unwrap().split_once("): ").unwrap().1;
+            fates.insert(id.parse().unwrap(), cause.to_owned());
+        }
+        (fates.len() == values.len()).then(|| fates.into_values().collect()).ok_or("rows are missing".into())
+    })
+}
+
+#[track_caller]
+fn expect_values(kind: &str, settings: &str, cases: &[(&str, &str)]) {
+    let (values, expected): (Vec<_>, Vec<_>) = cases.iter().copied().unzip();
+    assert_eq!(stored_or_dirty(kind, settings, &values), expected, "{kind}");
+}
+
+#[test]
+fn a_date_is_its_instant_in_the_zone_of_the_agent() {
+    let cases = [
+        ("2024-03-01 10:00:00", "1709305200000000"),
+        ("2024-07-01T10:00:00.25", "1719842400250000"),
+        ("2024-03-01T10:00:00+08:00", "1709258400000000"),
+        ("2024-03-01", "1709269200000000"),
+        ("1709305200000000", "1709305200000000"),
+        ("2024-03-10 02:30:00", "`2024-03-10 02:30:00` is a time that the clocks skip in America/New_York"),
+        (
+            "2024-11-03 01:30",
+            "`2024-11-03 01:30` is a time that occurs twice in America/New_York, and has no offset",
+        ),
+        (
+            "2024-03-01T10:00:00.1234567Z",
+            "`2024-03-01T10:00:00.1234567Z` has a fraction finer than microseconds",
+        ),
+        ("03/04/05", "`03/04/05` is neither microseconds nor a date such as 2024-03-01 10:00:00"),
+    ];
+    expect_values("TIMESTAMP", "", &cases);
+    let refused = "`2024-03-01` is not a whole number (it counts microseconds)";
+    expect_values("TIMESTAMP", "datahub.parseDates=false", &[("2024-03-01", refused)]);
+}
+
+#[test]
+fn an_empty_field_is_null_where_it_can_be_nothing_else() {
+    for kind in ["BIGINT", "DOUBLE", "DECIMAL", "BOOLEAN", "TIMESTAMP"] {
+        expect_values(kind, "", &[("", "NULL"), ("\"\"", "NULL"), (" ", "NULL")]);
+    }
+    expect_values("STRING", "", &[("", "")]);
+    expect_values("BIGINT!", "", &[("", "the value is empty, and the column cannot be null")]);
+    let refused = "the value is empty; datahub.emptyIsNull = true would make it null";
+    expect_values("BIGINT", "datahub.emptyIsNull=false", &[("", refused)]);
+}
+
+#[test]
+fn a_number_that_a_float_would_change_is_dirty() {
+    let refused = |value| {
+        format!("`{value}` has more digits than the type holds; datahub.roundFloats = true would round it")
+    };
+    expect_values("FLOAT", "", &[("0.1", "0.1"), ("16777217", &refused("16777217"))]);
+    expect_values(
+        "DOUBLE",
+        "",
+        &[("16777217", "16777217"), ("9007199254740993", &refused("9007199254740993"))],
+    );
+    expect_values("FLOAT", "datahub.roundFloats=true", &[("16777217", "16777217")]);
 }
 
 #[test]

@@ -31,6 +31,7 @@ mod reload;
 mod replicat;
 mod rereading;
 mod rotation;
+mod rows;
 mod rpc;
 mod running;
 mod saved_events;

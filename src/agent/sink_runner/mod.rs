@@ -1,6 +1,8 @@
 //! The one runner of sinks. It owns leases, deadlines, retry, back-off, pausing, counters and the
 //! dirty log, so that a sink only delivers and classifies.
 
+mod line_context;
+mod screen;
 mod unsynced;
 
 #[cfg(test)]
@@ -19,6 +21,9 @@ use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
+use self::line_context::LineContext;
+pub use self::line_context::LineContexts;
+use self::screen::{Screen, Screened};
 use self::unsynced::{SyncOutcome, Unsynced};
 use super::group::{GroupMember, MemberState};
 use super::handle::{InFlightBatch, Replay, SinkHandle};
@@ -51,6 +56,7 @@ pub struct SinkRunner {
     pub group_member: GroupMember,
     pub dirty: Arc<DirtyLog>,
     pub state_dir: PathBuf,
+    pub line_context: Arc<LineContext>,
     pub commands: watch::Receiver<RunnerCommand>,
     pub handle: SinkHandle,
     pub replays: mpsc::Receiver<Replay>,
@@ -59,6 +65,7 @@ pub struct SinkRunner {
 /// What outlasts a fault and a pause.
 struct Session {
     sink: Box<dyn Sink>,
+    screen: Option<Screen>,
     unsynced: Unsynced,
     backoff: Backoff,
     /// The last failure was in delivering, so connecting again does not show that it is over.
@@ -71,7 +78,23 @@ enum BatchOwner {
     DirtyLog(Replay),
 }
 
-type DeliveryFuture = BoxFuture<'static, (BatchOwner, Arc<InFlightBatch>, Outcome)>;
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum EventFate {
+    Delivered,
+    Dirty,
+    LeftOut,
+    Retried,
+}
+
+/// A batch in flight.
+struct Sent {
+    /// Before `owner`, so that it is dropped before a lease gives its events back.
+    screened: Option<Screened>,
+    owner: BatchOwner,
+    shown: Arc<InFlightBatch>,
+}
+
+type DeliveryFuture = BoxFuture<'static, (Sent, Outcome)>;
 
 impl SinkRunner {
     /// Cancelling `abandon` gives back the batches in flight without waiting for their outcomes.
@@ -79,6 +102,7 @@ impl SinkRunner {
         let context = SinkContext { probe: self.probe.clone(), state_dir: self.state_dir.clone() };
         let mut session = Session {
             sink: self.plan.build(context),
+            screen: Screen::of(&*self.plan, &self.line_context),
             unsynced: Unsynced::new(self.plan.deadlines().deliver),
             backoff: self.group_member.backoff(),
             failed_in_delivery: false,
@@ -128,6 +152,9 @@ impl SinkRunner {
     async fn work(&mut self, session: &mut Session) -> Result<(), Fault> {
         let deadline = self.plan.deadlines().prepare;
         self.probe.enter(Phase::Connecting);
+        if session.screen.is_some() {
+            self.line_context.load().await?;
+        }
         tokio::select! {
             prepared = tokio::time::timeout(deadline, session.sink.prepare()) => {
                 prepared.map_err(|_| no_reply("connect to", &self.plan.target(), deadline))??;
@@ -164,9 +191,9 @@ impl SinkRunner {
                     self.settle_unsynced(session, sync_outcome)?;
                     self.show_phase(session, in_flight.is_empty());
                 }
-                Some((owner, sent_batch, outcome)) = in_flight.next() => {
+                Some((Sent { screened, owner, shown }, outcome)) = in_flight.next() => {
                     match owner {
-                        BatchOwner::Channel(lease) => self.settle(session, lease, &sent_batch, outcome).await?,
+                        BatchOwner::Channel(lease) => self.settle_screened(session, lease, screened, &shown, outcome).await?,
                         BatchOwner::DirtyLog(replay) => self.settle_replay(session, replay, outcome).await?,
                     }
                     if !session.unsynced.is_flushing() {
@@ -188,7 +215,7 @@ impl SinkRunner {
                     if in_flight.is_empty() && !session.unsynced.is_flushing() {
                         self.probe.enter(Phase::Writing);
                     }
-                    in_flight.push_back(self.send(&mut *session.sink, owner, batch_limits.events));
+                    in_flight.push_back(self.send(session, owner, batch_limits.events));
                 }
                 () = self.channel.flush_wanted(), if may_flush => self.flush(session),
             }
@@ -230,7 +257,7 @@ impl SinkRunner {
         self.group_member.membership().is_some() || !self.channel.has_ready_events()
     }
 
-    fn send(&self, sink: &mut dyn Sink, owner: BatchOwner, full_size: usize) -> DeliveryFuture {
+    fn send(&self, session: &mut Session, owner: BatchOwner, full_size: usize) -> DeliveryFuture {
         let sent_batch = match &owner {
             BatchOwner::DirtyLog(replay) => InFlightBatch::new(replay.batch.clone()),
             BatchOwner::Channel(lease) => {
@@ -246,10 +273,24 @@ impl SinkRunner {
         };
         let plan = self.plan.clone();
         let deadline = self.plan.deadlines().deliver;
-        let delivery = tokio::time::timeout(deadline, sink.deliver(sent_batch.batch.clone()));
+        let screened = session.screen.as_mut().map(|screen| match &owner {
+            BatchOwner::DirtyLog(replay) => screen.replayed(&replay.batch, replay.is_first),
+            BatchOwner::Channel(_) => screen.leased(&sent_batch.batch),
+        });
+        let batch = screened.as_ref().map_or_else(|| sent_batch.batch.clone(), Screened::for_sink);
+        let sent = Sent { screened, owner, shown: sent_batch };
+        let delivery = match batch.is_empty() {
+            true => std::future::ready(Outcome::default()).boxed(),
+            false => session.sink.deliver(batch),
+        };
+        let delivery = tokio::time::timeout(deadline, delivery);
         Box::pin(async move {
             let timed_out = |_| Err(no_reply("deliver to", &plan.target(), deadline)).into();
-            (owner, sent_batch, delivery.await.unwrap_or_else(timed_out))
+            let mut outcome = delivery.await.unwrap_or_else(timed_out);
+            if let Some(screened) = &sent.screened {
+                outcome = screened.widen(outcome);
+            }
+            (sent, outcome)
         })
     }
 
@@ -327,11 +368,34 @@ impl SinkRunner {
         self.dirty.keep(&self.probe, dirty.collect()).await
     }
 
+    /// As [`Self::settle`], and saves what the batch's lines mean for later ones. A failure in that holds nothing up, because
+    /// it matters only after a restart, and a retry would repeat rows.
+    async fn settle_screened(
+        &self,
+        session: &mut Session,
+        lease: Lease,
+        mut screened: Option<Screened>,
+        sent_batch: &InFlightBatch,
+        outcome: Outcome,
+    ) -> Result<(), Fault> {
+        let Some(screened) = &mut screened else {
+            return self.settle(session, lease, None, sent_batch, outcome).await;
+        };
+        let saved = self.line_context.save_open_quote().await;
+        let settled = self.settle(session, lease, Some(screened), sent_batch, outcome).await;
+        screened.give_back(|_| false);
+        if let Err(fault) = saved.and(self.line_context.save_settled().await) {
+            self.probe.incident(fault);
+        }
+        settled
+    }
+
     /// Gives each event its fate, or leaves it to wait until it is durable. Fails if any is to be retried.
     async fn settle(
         &self,
         session: &mut Session,
         mut lease: Lease,
+        screened: Option<&mut Screened>,
         InFlightBatch { batch, sent_at }: &InFlightBatch,
         Outcome { rejected, retry, durable }: Outcome,
     ) -> Result<(), Fault> {
@@ -343,8 +407,9 @@ impl SinkRunner {
             Some(_) => counters.batches_retried += 1,
         });
         let mut settled = Ok(());
-        if !rejected.is_empty() || retry.is_some() {
-            settled = self.remove_undelivered(&mut lease, batch, &rejected, retry).await;
+        let leaves_out = screened.as_ref().is_some_and(|screened| screened.left_out().next().is_some());
+        if !rejected.is_empty() || retry.is_some() || leaves_out {
+            settled = self.remove_undelivered(&mut lease, screened, batch, &rejected, retry).await;
         }
         match durable {
             _ if lease.events() == 0 => {}
@@ -362,25 +427,32 @@ impl SinkRunner {
         settled.inspect(|()| self.recovered(session))
     }
 
-    /// Leaves only the delivered events in the lease. The others are dirty, or go back to the channel.
+    /// Leaves only the delivered events in the lease. The others are dirty, are left out, or go back to the channel.
     async fn remove_undelivered(
         &self,
         lease: &mut Lease,
+        screened: Option<&mut Screened>,
         batch: &Batch,
         rejected: &[Rejection],
         retry: Option<(Vec<Range<usize>>, Fault)>,
     ) -> Result<(), Fault> {
         let (to_retry, fault) = retry.unzip();
-        let mut fates = vec![Some(Fate::Delivered); batch.len()];
+        let mut fates = vec![EventFate::Delivered; batch.len()];
         for range in to_retry.into_iter().flatten() {
             for fate in fates.iter_mut().take(range.end).skip(range.start) {
-                *fate = None;
+                *fate = EventFate::Retried;
             }
         }
         let kept = self.keep_dirty(batch, rejected).await;
         for one in rejected {
-            fates[one.index] = kept.is_ok().then_some(Fate::Dirty);
+            fates[one.index] = if kept.is_ok() { EventFate::Dirty } else { EventFate::Retried };
             lease.note_rejection(one.index, one.reason.as_str());
+        }
+        if let Some(screened) = screened {
+            for index in screened.left_out() {
+                fates[index] = EventFate::LeftOut;
+            }
+            screened.give_back(|index| fates[index] == EventFate::Retried);
         }
 
         // Given back together at the end, so that another sink cannot be served a later part first.
@@ -389,12 +461,17 @@ impl SinkRunner {
         for run in fates.chunk_by(PartialEq::eq) {
             let part = lease.split_front(run.len());
             match run[0] {
-                Some(Fate::Delivered) => delivered.append(part),
-                Some(Fate::Dirty) => {
+                EventFate::Delivered => delivered.append(part),
+                EventFate::Dirty => {
                     self.probe.succeeded(|_| {});
                     part.settle(Fate::Dirty);
                 }
-                None => unsettled.append(part),
+                // The channel has done its part, so its accounts call that delivered.
+                EventFate::LeftOut => {
+                    self.probe.succeeded(|counters| counters.filtered += part.events());
+                    part.settle(Fate::Delivered);
+                }
+                EventFate::Retried => unsettled.append(part),
             }
         }
         self.probe.count(|counters| counters.retried += unsettled.events());

@@ -117,13 +117,17 @@ pub fn cards(scene: &Scene, row: &Row) -> Vec<Card> {
             vec![Card::new("Events", events), Card::new("Batches", batches)]
         }
         Kind::Sink => {
-            let events = [
+            let mut events = vec![
                 count("attempted", |c| c.attempted),
                 count("delivered", |c| c.delivered),
                 count("retried", |c| c.retried),
                 count("dirty", |c| c.dirty),
                 count("replayed", |c| c.replayed),
             ];
+            // Few sinks leave anything out.
+            if now.filtered > 0 {
+                events.push(count("filtered", |c| c.filtered));
+            }
             let batches = [
                 count("complete", |c| c.batches_complete),
                 count("underflow", |c| c.batches_underflow),

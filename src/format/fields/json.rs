@@ -4,40 +4,68 @@ use std::borrow::Cow;
 
 use serde::de::IgnoredAny;
 
-use super::Field;
+use super::field::{Field, is_named};
 
-/// The names of the wanted members. A place without a name is always null.
 #[derive(Clone, Debug)]
-pub struct JsonFields(pub Vec<String>);
+pub struct JsonFields {
+    /// Of the wanted members. A place without a name is always absent.
+    pub names: Vec<String>,
+    /// Whether a name in another letter case counts, if none is exact.
+    pub ignores_case: bool,
+}
 
 impl JsonFields {
-    /// A missing member is null, and a nested value is its compact JSON. Of two with one name the later wins.
+    /// A nested value is its compact JSON. Of two members with one name the later wins.
     pub(super) fn parse<'a>(&self, row: &'a str) -> Result<Vec<Field<'a>>, String> {
         let not_json = |error: serde_json::Error| format!("the row is not JSON: {error}");
         serde_json::from_str::<IgnoredAny>(row).map_err(not_json)?;
         let mut rest =
             row.trim_ascii_start().strip_prefix('{').ok_or("the row is JSON, but not an object")?;
-        let mut fields = vec![Field::Null; self.0.len()];
-        let mut has_any = false;
+        let mut fields = vec![Field::Absent; self.names.len()];
+        let mut inexact = Vec::new();
         while let Some((name, value)) = take_value(&mut rest).zip(take_value(&mut rest)) {
             let name = unescape(name).map_err(not_json)?;
-            let Some(place) = self.0.iter().position(|wanted| *wanted == name && !name.is_empty()) else {
-                continue;
-            };
-            has_any = true;
-            fields[place] = match value.as_bytes() {
-                b"null" => Field::Null,
-                [b'"', ..] => Field::Quoted(unescape(value).map_err(not_json)?),
-                [b'{' | b'[', ..] => Field::Quoted(compact_json(value).into()),
-                _ => Field::Bare(value.into()),
-            };
+            if let Some(place) = self.names.iter().position(|wanted| *wanted == name && !name.is_empty()) {
+                fields[place] = field_of(value).map_err(not_json)?;
+            } else if self.ignores_case
+                && let Some(place) = self.names.iter().position(|wanted| is_named(&name, wanted))
+            {
+                inexact.push(Member { place, name, value });
+            }
         }
-        if has_any {
-            Ok(fields)
-        } else {
-            Err(format!("the object has none of the members {}", self.0.join(", ")))
+        inexact.retain(|member| fields[member.place] == Field::Absent);
+        inexact.sort_by_key(|member| member.place);
+        for rivals in inexact.chunk_by(|one, other| one.place == other.place) {
+            let Member { place, name, value } = &rivals[rivals.len() - 1];
+            if rivals.iter().any(|rival| rival.name != *name) {
+                let wanted = &self.names[*place];
+                return Err(format!(
+                    "several members differ from `{wanted}` only in letter case, and none is exact"
+                ));
+            }
+            fields[*place] = field_of(value).map_err(not_json)?;
         }
+        if fields.iter().all(|field| *field == Field::Absent) {
+            return Err(format!("the object has none of the members {}", self.names.join(", ")));
+        }
+        Ok(fields)
     }
+}
+
+/// A member whose name is that of the field at `place`, in another letter case.
+struct Member<'a> {
+    place: usize,
+    name: Cow<'a, str>,
+    value: &'a str,
+}
+
+fn field_of(value: &str) -> serde_json::Result<Field<'_>> {
+    Ok(match value.as_bytes() {
+        b"null" => Field::Null,
+        [b'"', ..] => Field::Quoted(unescape(value)?),
+        [b'{' | b'[', ..] => Field::Quoted(compact_json(value).into()),
+        _ => Field::Bare(value.into()),
+    })
 }
 
 /// Takes the next name or value, as it is written, off the inside of a well-formed object.
@@ -75,7 +103,7 @@ mod tests {
     use super::*;
 
     fn parse(row: &str) -> Result<Vec<Field<'_>>, String> {
-        JsonFields(["a", "b", "c"].map(String::from).into()).parse(row)
+        JsonFields { names: ["a", "b", "c"].map(String::from).into(), ignores_case: true }.parse(row)
     }
 
     #[test]
@@ -85,8 +113,18 @@ mod tests {
         let quoted = |text: &'static str| Field::Quoted(text.into());
         assert_eq!(
             fields.unwrap(),
-            [Field::Bare("12345678.90".into()), quoted(r#"{"z":"x \" y","a":[1,2]}"#), Field::Null]
+            [Field::Bare("12345678.90".into()), quoted(r#"{"z":"x \" y","a":[1,2]}"#), Field::Absent]
         );
+    }
+
+    #[test]
+    fn another_letter_case_counts_only_where_nothing_is_exact_and_null_is_not_absent() {
+        let fields = parse(r#"{"A":1,"a":null,"B":2,"B":3}"#).unwrap();
+        assert_eq!(fields, [Field::Null, Field::Bare("3".into()), Field::Absent]);
+        let parser = JsonFields { names: vec!["été".into()], ignores_case: true };
+        assert_eq!(parser.parse(r#"{"ÉTÉ":1}"#).unwrap(), [Field::Bare("1".into())]);
+        assert!(parser.parse(r#"{"ÉTÉ":1,"Été":2}"#).unwrap_err().contains("only in letter case"));
+        assert_eq!(parser.parse(r#"{"ÉTÉ":1,"Été":2,"été":3}"#).unwrap(), [Field::Bare("3".into())]);
     }
 
     #[test]

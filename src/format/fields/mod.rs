@@ -1,21 +1,32 @@
 //! Parsers that cut the body of an event into fields, for sinks that write to columns.
+//!
+//! A parser sees one event at a time. What only the order of lines can tell, such as a header or a quote that is still open,
+//! is for `lines`, which the sink's runner asks first.
 
+mod body;
+mod columns;
 mod delimited;
+mod delimiter;
+mod doubt;
 mod field;
+mod header_line;
 mod json;
+mod lines;
 mod pattern;
 mod settings;
+mod split;
 
-use std::borrow::Cow;
-
-pub use delimited::{Delimited, Delimiter, unquote_setting};
+pub use body::row_text;
+pub use delimited::Delimited;
+pub use delimiter::{Delimiter, unquote_setting};
 pub use field::Field;
 pub use json::{JsonFields, compact_json};
+pub use lines::{Judgement, LineJudge, LineState, Mark};
 pub use pattern::PatternFields;
 pub use settings::{FieldSettings, RowFormat};
 
+use crate::event::Headers;
 use crate::fault::Reason;
-use crate::java::{Charset, OnBadBytes};
 
 #[derive(Clone, Debug)]
 pub enum FieldParser {
@@ -25,10 +36,10 @@ pub enum FieldParser {
 }
 
 impl FieldParser {
-    /// Gives as many fields as the parser was made for, or why the row does not have them.
-    pub fn parse<'a>(&self, row: &'a str) -> Result<Vec<Field<'a>>, Reason> {
+    /// Gives a field for each of `serializer.fieldnames`, or why the row does not have them. `headers` are those of its event.
+    pub fn parse<'a>(&self, row: &'a str, headers: &Headers) -> Result<Vec<Field<'a>>, Reason> {
         match self {
-            Self::Delimited(parser) => Ok(parser.parse(row)?),
+            Self::Delimited(parser) => parser.parse(row, headers),
             Self::Pattern(parser) => parser.parse(row),
             Self::Json(parser) => Ok(parser.parse(row)?),
         }
@@ -43,18 +54,4 @@ impl FieldParser {
 /// For a row of which [`FieldParser::misses_quotes`] holds.
 pub fn with_hint_of_quotes(reason: Reason) -> Reason {
     reason.map(|reason| format!("{reason}; the row has quoted fields, which need serializer.quoted = true"))
-}
-
-/// The text of a body, without a byte order mark, and without the line end that a FlowFile or Windows leaves.
-pub fn row_text(body: &[u8], charset: Charset) -> Result<Cow<'_, str>, String> {
-    fn trim(text: &str) -> &str {
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        let text = text.strip_suffix('\n').unwrap_or(text);
-        text.strip_suffix('\r').unwrap_or(text)
-    }
-    match charset.decode(body, OnBadBytes::Fail) {
-        Ok(Cow::Borrowed(text)) => Ok(trim(text).into()),
-        Ok(Cow::Owned(text)) => Ok(trim(&text).to_owned().into()),
-        Err(offset) => Err(format!("byte {} of the row is not {}", offset + 1, charset.name())),
-    }
 }

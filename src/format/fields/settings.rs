@@ -26,12 +26,16 @@ settings! {
         pub charset: Charset = key("serializer.charset").default("UTF-8"),
         /// For `DELIMITED`: one character, or a regex. Blanks go within double quotes, as in `"\t"`.
         delimiter: Delimiter = key("serializer.delimiter").default(","),
-        /// For `DELIMITED`: whether a field may stand in double quotes, as in CSV.
-        quoted: bool = key("serializer.quoted").default("false"),
+        /// For `DELIMITED`: whether a field may stand in double quotes, as in CSV. `false` keeps quotes as text.
+        quoted: bool = key("serializer.quoted").default("true"),
+        /// For `DELIMITED`: whether headers, the titles above them and empty rows are told from rows. Otherwise every line is a row.
+        detects_headers: bool = key("serializer.detectHeaders").default("true"),
         /// For `REGEX`: it must match the whole row, and has a group for each field.
         pattern: Pattern = key("serializer.regex").default("(.*)"),
         /// For `REGEX`: whether letter case is ignored.
         ignores_case: bool = key("serializer.regexIgnoreCase").default("false"),
+        /// For `JSON`: whether a member that differs from a field only in letter case fills it, if none has the exact name.
+        json_ignores_case: bool = key("serializer.jsonIgnoreCase").default("true"),
     }
 }
 
@@ -57,8 +61,12 @@ impl FieldSettings {
         for_fields: &[&str],
     ) -> Checked<(Option<FieldParser>, Vec<String>)> {
         let uses = [
-            (&["serializer.delimiter", "serializer.quoted"][..], format == Some(RowFormat::Delimited)),
+            (
+                &["serializer.delimiter", "serializer.quoted", "serializer.detectHeaders"][..],
+                format == Some(RowFormat::Delimited),
+            ),
             (&["serializer.regex", "serializer.regexIgnoreCase"], format == Some(RowFormat::Regex)),
+            (&["serializer.jsonIgnoreCase"], format == Some(RowFormat::Json)),
             (&[NAMES], format.is_some()),
             (for_fields, format.is_some()),
         ];
@@ -73,22 +81,24 @@ impl FieldSettings {
         };
         let names: Vec<_> = written.split(',').map(|name| name.trim().to_owned()).collect();
         let mut seen = HashSet::new();
-        if let Some(twice) =
-            names.iter().find(|name| !name.is_empty() && !seen.insert(name.to_ascii_lowercase()))
-        {
+        if let Some(twice) = names.iter().find(|name| !name.is_empty() && !seen.insert(name.to_lowercase())) {
             return Err(section.error(NAMES, format!("names the column `{twice}` twice")));
         }
         if seen.is_empty() {
             return Err(section.error(NAMES, "names no column"));
         }
         let parser = match format {
-            RowFormat::Json => FieldParser::Json(JsonFields(names.clone())),
+            RowFormat::Json => {
+                FieldParser::Json(JsonFields { names: names.clone(), ignores_case: self.json_ignores_case })
+            }
             RowFormat::Regex => FieldParser::Pattern(PatternFields(self.compile(section, names.len())?)),
-            RowFormat::Delimited => FieldParser::Delimited(Delimited {
-                delimiter: self.delimiter.clone(),
-                quoted: self.quoted,
-                count: names.len(),
-            }),
+            RowFormat::Delimited => {
+                let mut parser = Delimited::new(self.delimiter.clone(), names.clone());
+                parser.quoted = self.quoted;
+                parser.charset = self.charset;
+                parser.detects_headers = self.detects_headers;
+                FieldParser::Delimited(parser)
+            }
         };
         Ok((Some(parser), names))
     }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::InjectedFault;
 use super::routes::LAB_PATH;
+use crate::event::Headers;
 use crate::format::fields::{Delimited, Delimiter, Field, FieldParser, row_text};
 use crate::java::Charset;
 use crate::text::printable;
@@ -105,15 +106,16 @@ fn record_of(line: &[u8], schema: &Schema) -> anyhow::Result<Record> {
             serde_json::from_str(text).context("it is not an array of strings and nulls")?;
         return Ok(Record::of_values(values));
     }
-    let csv = FieldParser::Delimited(Delimited {
-        delimiter: Delimiter::Text(",".into()),
-        quoted: true,
-        count: schema.width(),
-    });
+    let csv = FieldParser::Delimited(Delimited::new(
+        Delimiter::Text(",".into()),
+        vec![String::new(); schema.width()],
+    ));
     let value = |field| match field {
         Field::Bare(text) if !text.eq_ignore_ascii_case("null") => Some(String::from(text)),
         Field::Quoted(text) => Some(text.into()),
         _ => None,
     };
-    Ok(Record::of_values(csv.parse(text).map_err(|cause| anyhow!(cause))?.into_iter().map(value)))
+    Ok(Record::of_values(
+        csv.parse(text, &Headers::default()).map_err(|cause| anyhow!(cause))?.into_iter().map(value),
+    ))
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::mapping::RecordMapping;
 use super::metrics::PluginMetrics;
 use super::topic::{FailedAttempt, Topic};
-use crate::event::Batch;
+use crate::event::{Batch, Event};
 use crate::fault::{Fault, Reason};
 use crate::sink::{Outcome, Rejection};
 use crate::text;
@@ -22,7 +22,7 @@ const FREE_REROUTES: u32 = 3;
 
 pub struct Delivery<'a> {
     topic: &'a mut Topic,
-    bodies: Vec<&'a [u8]>,
+    events: Vec<Event<'a>>,
     /// The events that are neither stored nor dirty, in order.
     pending: VecDeque<usize>,
     rejected: Vec<Rejection>,
@@ -42,7 +42,7 @@ impl<'a> Delivery<'a> {
         let mut delivery = Self {
             max_records: if std::mem::take(&mut topic.is_stalled) { 1 } else { MAX_PUT_RECORDS },
             topic,
-            bodies: batch.iter().map(|event| event.body).collect(),
+            events: batch.iter().collect(),
             pending: (0..batch.len()).collect(),
             rejected: Vec::new(),
             converted: 0,
@@ -105,7 +105,8 @@ impl<'a> Delivery<'a> {
     ) -> Result<(Vec<usize>, Vec<Record>), FailedAttempt> {
         let upcoming = self.pending.iter().take(self.max_records);
         let count = upcoming.len();
-        let bytes: usize = upcoming.map(|&index| self.bodies[index].len() + 4 * mapping.schema.width()).sum();
+        let bytes: usize =
+            upcoming.map(|&index| self.events[index].body.len() + 4 * mapping.schema.width()).sum();
         let mut row = RowBuilder::with_capacity(bytes.min(MAX_RECORDS_BYTES));
         let mut indexes = Vec::with_capacity(count);
         let mut records = Vec::with_capacity(count);
@@ -136,7 +137,7 @@ impl<'a> Delivery<'a> {
         index: usize,
         row: &mut RowBuilder,
     ) -> Result<(Record, usize), Rejection> {
-        let record = mapping.record(&self.topic.plan, self.bodies[index], row)?;
+        let record = mapping.record(&self.topic.plan, self.events[index], row)?;
         let size = self.topic.client.size_in_put(&record, &mapping.schema);
         if size > MAX_RECORDS_BYTES {
             let reason = format!(
@@ -196,7 +197,7 @@ impl<'a> Delivery<'a> {
             self.rejected.push(rejection);
             return Ok(());
         }
-        let row = text::excerpt(&String::from_utf8_lossy(self.bodies[rejection.index]));
+        let row = text::excerpt(&String::from_utf8_lossy(self.events[rejection.index].body));
         let detail = format!("{}, in the row `{row}`", rejection.reason.in_detail());
         let cause = Reason::with_detail(rejection.reason.to_string(), detail)
             .map(|cause| format!("{cause}; datahub.dirtyDataContinue = true would set it aside"));

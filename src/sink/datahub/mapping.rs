@@ -4,11 +4,12 @@ use std::borrow::Cow;
 
 use super::plan::Plan;
 use crate::config::nearest;
+use crate::event::Event;
 use crate::fault::Reason;
 use crate::format::fields::{Field, row_text, unquote_setting, with_hint_of_quotes};
 use crate::sink::Rejection;
 use crate::text::excerpt;
-use crate::wire::datahub::{Column, ColumnType, Record, RowBuilder, Schema};
+use crate::wire::datahub::{Column, ColumnType, Record, RowBuilder, Schema, microseconds_of_date};
 
 /// The dirty log has the whole event, so it need not have all of a huge value again.
 const SHOWN_VALUE_CHARS: usize = 1024;
@@ -62,18 +63,18 @@ impl RecordMapping {
     }
 
     /// The rejection's index is the caller's to set.
-    pub fn record(&self, plan: &Plan, body: &[u8], row: &mut RowBuilder) -> Result<Record, Rejection> {
+    pub fn record(&self, plan: &Plan, event: Event, row: &mut RowBuilder) -> Result<Record, Rejection> {
         let (Schema::Tuple(columns), Some(parser)) = (&self.schema, &plan.parser) else {
-            row.push(Some(body));
+            row.push(Some(event.body));
             return Ok(row.finish());
         };
         let of_row = |reason: Reason| Rejection::new(0, reason);
-        let text = row_text(body, plan.settings.fields.charset).map_err(|reason| of_row(reason.into()))?;
-        let null_word = unquote_setting(&plan.settings.null_value);
-        let written = parser.parse(&text).map_err(of_row).and_then(|fields| {
+        let text =
+            row_text(event.body, plan.settings.fields.charset).map_err(|reason| of_row(reason.into()))?;
+        let written = parser.parse(&text, event.headers).map_err(of_row).and_then(|fields| {
             columns.iter().zip(&self.fields).try_for_each(|(column, place)| {
                 let field = place.and_then(|place| fields.get(place)).unwrap_or(&Field::Null);
-                value(column, field, null_word).map(|value| row.push(value.as_deref().map(str::as_bytes)))
+                value(plan, column, field).map(|value| row.push(value.as_deref().map(str::as_bytes)))
             })
         });
         let record = row.finish();
@@ -86,13 +87,16 @@ impl RecordMapping {
     }
 }
 
-fn value<'a>(column: &Column, field: &'a Field, null_word: &str) -> Result<Option<Cow<'a, str>>, Rejection> {
+fn value<'a>(plan: &Plan, column: &Column, field: &'a Field) -> Result<Option<Cow<'a, str>>, Rejection> {
+    let is_string = column.kind == ColumnType::String;
+    let is_null = |text: &str| {
+        text.eq_ignore_ascii_case(unquote_setting(&plan.settings.null_value))
+            || (text.is_empty() && !is_string && !column.required && plan.settings.empty_is_null)
+    };
     let text = match field {
-        Field::Null => None,
-        Field::Quoted(text) if column.kind == ColumnType::String => Some(text),
-        Field::Bare(text) | Field::Quoted(text) => {
-            Some(text).filter(|text| !text.trim_ascii().eq_ignore_ascii_case(null_word))
-        }
+        Field::Absent | Field::Null => None,
+        Field::Quoted(text) if is_string => Some(text),
+        Field::Bare(text) | Field::Quoted(text) => Some(text).filter(|text| !is_null(text.trim_ascii())),
     };
     let reject = |reason: Reason| Rejection {
         index: 0,
@@ -101,8 +105,11 @@ fn value<'a>(column: &Column, field: &'a Field, null_word: &str) -> Result<Optio
         value: text.map(|text| text.chars().take(SHOWN_VALUE_CHARS).collect()),
     };
     match text {
-        Some(text) => column.kind.accept(text).map(Some).map_err(|cause| match text.trim_ascii() {
-            "" => reject(format!("the value {cause}; datahub.nullValue = \"\" would make it null").into()),
+        Some(text) => convert(plan, column.kind, text).map(Some).map_err(|cause| match text.trim_ascii() {
+            "" if column.required => {
+                reject(format!("the value {cause}, and the column cannot be null").into())
+            }
+            "" => reject(format!("the value {cause}; datahub.emptyIsNull = true would make it null").into()),
             _ => reject(Reason::with_detail(
                 format!("the value {cause}"),
                 format!("`{}` {cause}", excerpt(text)),
@@ -111,4 +118,20 @@ fn value<'a>(column: &Column, field: &'a Field, null_word: &str) -> Result<Optio
         None if column.required => Err(reject("it cannot be null".into())),
         None => Ok(None),
     }
+}
+
+/// The error completes the sentence "the value ...".
+fn convert<'a>(plan: &Plan, kind: ColumnType, text: &'a str) -> Result<Cow<'a, str>, String> {
+    if kind == ColumnType::Timestamp && plan.settings.parses_dates {
+        let trimmed = text.trim_ascii();
+        if !trimmed.trim_start_matches(['-', '+']).bytes().all(|byte| byte.is_ascii_digit()) {
+            let microseconds = microseconds_of_date(trimmed, &plan.zone)?.to_string();
+            return Ok(kind.accept(&microseconds)?.into_owned().into());
+        }
+    }
+    let accepted = kind.accept(text)?;
+    if !plan.settings.rounds_floats && kind.rounds(&accepted) {
+        return Err("has more digits than the type holds; datahub.roundFloats = true would round it".into());
+    }
+    Ok(accepted)
 }

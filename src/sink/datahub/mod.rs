@@ -30,6 +30,7 @@ use super::{Deadlines, Outcome, Sink, SinkContext, SinkPlan};
 use crate::channel::BatchLimits;
 use crate::event::Batch;
 use crate::fault::Fault;
+use crate::format::fields::FieldParser;
 use crate::wire::datahub::CALL_TIMEOUT;
 
 impl SinkPlan for Plan {
@@ -46,6 +47,10 @@ impl SinkPlan for Plan {
     fn deadlines(&self) -> Deadlines {
         let one_try = CALL_TIMEOUT * 3 + self.settings.retry_interval.0;
         Deadlines { prepare: CALL_TIMEOUT * 3, deliver: one_try * (u32::from(self.settings.retries) + 2) }
+    }
+
+    fn field_parser(&self) -> Option<&FieldParser> {
+        self.parser.as_ref()
     }
 
     fn build(&self, SinkContext { probe, .. }: SinkContext) -> Box<dyn Sink> {

@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use jiff::tz::TimeZone;
+
 use crate::config::{
     BatchSize, Checked, Count, Seconds, Section, Settings, Type, choice, key, nested, settings,
 };
@@ -37,8 +39,14 @@ settings! {
         pub skips_dirty: bool = key("datahub.dirtyDataContinue").default("true"),
         /// Gets the body of each row that goes to the dirty log, one on each line.
         pub dirty_file: PathBuf = key("datahub.dirtyDataFile").default("DataHub-Flume-dirty-file"),
-        /// The word for null, in any letter case. `""` makes an empty field null.
+        /// The word for null, in any letter case. `""` makes an empty field null in a STRING column too.
         pub null_value: String = key("datahub.nullValue").default("null"),
+        /// Whether an empty field is null in a column other than a STRING. Otherwise its row is dirty.
+        pub empty_is_null: bool = key("datahub.emptyIsNull").default("true"),
+        /// Whether a TIMESTAMP takes dates as well as microseconds. One without an offset is in the agent's zone.
+        pub parses_dates: bool = key("datahub.parseDates").default("true"),
+        /// Whether a FLOAT or DOUBLE takes a number with more digits than it can hold. Otherwise its row is dirty.
+        pub rounds_floats: bool = key("datahub.roundFloats").default("false"),
         /// `DELIMITED`, `REGEX` or `JSON`, or `BLOB` for a blob topic.
         pub serializer: Serializer = key("serializer"),
         pub fields: FieldSettings = nested(),
@@ -63,6 +71,7 @@ pub struct Plan {
     pub parser: Option<FieldParser>,
     /// One for each of the parser's fields. Empty for a field that is skipped.
     pub names: Vec<String>,
+    pub zone: TimeZone,
 }
 
 fn check(section: &mut Section) -> Checked<Arc<dyn SinkPlan>> {
@@ -70,7 +79,13 @@ fn check(section: &mut Section) -> Checked<Arc<dyn SinkPlan>> {
     let (parser, names) = settings.fields.check(
         section,
         settings.serializer.0,
-        &["serializer.charset", "datahub.nullValue"],
+        &[
+            "serializer.charset",
+            "datahub.nullValue",
+            "datahub.emptyIsNull",
+            "datahub.parseDates",
+            "datahub.roundFloats",
+        ],
     )?;
-    Ok(Arc::new(Plan { settings, parser, names }))
+    Ok(Arc::new(Plan { settings, parser, names, zone: section.system().time_zone() }))
 }

@@ -72,7 +72,7 @@ async fn rows_are_read_as_the_guide_says() {
         ("serializer.delimiter=\"\\t\"", b"\xef\xbb\xbf x \t7\r", " x |7"),
         ("serializer.charset=GBK", b"\xd6\xd0,7", "中|7"),
         ("serializer.charset=UTF-16", b"\xff\xfex\0,\x007\0", "x|7"),
-        ("serializer.quoted=true", b"\"null\",\"7\"", "null|7"),
+        ("", b"\"null\",\"7\"", "null|7"),
         ("datahub.nullValue=\"\"", b"null,", "null|-"),
         (
             "serializer=REGEX;serializer.regex=(.*)N=(.*);serializer.regexIgnoreCase=true",
@@ -98,7 +98,9 @@ async fn rows_are_read_as_the_guide_says() {
 async fn a_dirty_row_names_column_value_and_reason_and_the_others_go_on() {
     let emulator = Emulator::for_tests("a:STRING!,b:TINYINT", 1);
     let bodies: [&[u8]; 6] = [b"x,1", b"x,200", b"\"x,y\",2", b"x\xff,3", b"null,4", b"y,5"];
-    let outcome = deliver(&emulator, "serializer=DELIMITED;serializer.fieldnames=a,b", &bodies).await;
+    let outcome =
+        deliver(&emulator, "serializer=DELIMITED;serializer.fieldnames=a,b;serializer.quoted=false", &bodies)
+            .await;
     let said: Vec<_> = outcome
         .rejected
         .iter()

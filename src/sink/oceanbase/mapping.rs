@@ -37,7 +37,7 @@ impl ColumnMapping {
         let text = self.parser.as_ref().map(|_| row_text(event.body, self.charset)).transpose()?;
         let fields = match self.parser.as_ref().zip(text.as_ref()) {
             Some((parser, text)) => {
-                parser.parse(text).map_err(|reason| match parser.misses_quotes(text) {
+                parser.parse(text, event.headers).map_err(|reason| match parser.misses_quotes(text) {
                     true => with_hint_of_quotes(reason),
                     false => reason,
                 })?
@@ -73,7 +73,7 @@ impl ColumnMapping {
     fn value_of<'a>(&self, field: &'a Field) -> Option<&'a str> {
         let is_json = matches!(self.parser, Some(FieldParser::Json(_)));
         match field {
-            Field::Null => None,
+            Field::Absent | Field::Null => None,
             // As SQL's own TRUE and FALSE, which a BOOLEAN column needs.
             Field::Bare(text) if is_json && text == "true" => Some("1"),
             Field::Bare(text) if is_json && text == "false" => Some("0"),

@@ -24,6 +24,7 @@ use super::{Outcome, Sink, SinkContext, SinkPlan};
 use crate::channel::BatchLimits;
 use crate::event::Batch;
 use crate::fault::Fault;
+use crate::format::fields::FieldParser;
 use crate::status::Probe;
 
 impl SinkPlan for Plan {
@@ -34,6 +35,10 @@ impl SinkPlan for Plan {
 
     fn batch_limits(&self) -> BatchLimits {
         BatchLimits::up_to(self.batch_size)
+    }
+
+    fn field_parser(&self) -> Option<&FieldParser> {
+        self.mapping.parser.as_ref()
     }
 
     fn build(&self, SinkContext { probe, .. }: SinkContext) -> Box<dyn Sink> {

@@ -16,7 +16,7 @@ settings! {
         serializer: Serializer = key("serializer").default("DELIMITED"),
         /// For `DELIMITED`: what stands between the columns. Blanks go within double quotes, as in `"\t"`.
         delimiter: String = key("serializer.delimiter").default(","),
-        /// For `DELIMITED`: by default a string is put in double quotes, as in CSV, if it holds the delimiter or a line end, begins with a quote, or reads `null`. `true` also quotes one with a quote inside, and `false` none.
+        /// For `DELIMITED`: by default a string is put in double quotes, as in CSV, if it holds the delimiter or a line end, begins with a quote, ends in an unpaired one, or reads `null`. `true` also quotes one with a quote inside, and `false` none.
         quoted: Option<bool> = key("serializer.quoted"),
         /// The charset of the bodies. A row with a character that it lacks goes to the dirty log.
         charset: Charset = key("serializer.charset").default("UTF-8"),
@@ -90,7 +90,8 @@ impl Output {
         let could_mislead = |text: &str| {
             text.contains(delimiter)
                 || text.contains(['\n', '\r'])
-                || text.starts_with('"')
+                || text.trim_ascii_start().starts_with('"')
+                || (text.trim_ascii_end().ends_with('"') && text.matches('"').count() % 2 == 1)
                 || (self.quoted == Some(true) && text.contains('"'))
                 || text.trim_ascii().eq_ignore_ascii_case("null")
         };
@@ -180,6 +181,8 @@ mod tests {
         }
         assert_eq!(first("", r#""hi" there"#), r#""""hi"" there""#);
         assert_eq!(first("", r#"5" disk"#), r#"5" disk"#);
+        assert_eq!(first("", r#"disk 5""#), r#""disk 5""""#);
+        assert_eq!(first("", r#" "hi""#), r#"" ""hi""""#);
         assert_eq!(first("serializer.quoted=true", r#"5" disk"#), r#""5"" disk""#);
     }
 

@@ -5,6 +5,7 @@
 
 mod client;
 mod compression;
+mod dates;
 mod error;
 mod model;
 pub mod records;
@@ -19,6 +20,7 @@ mod captures;
 
 pub use client::Client;
 pub use compression::Compression;
+pub use dates::microseconds_of_date;
 pub use error::{Error, Refusal, code};
 pub use model::{Assignment, Cursor, Member, Offset, Offsets, Seek, Shard, ShardId, ShardIds};
 pub use records::{Record, RowBuilder};

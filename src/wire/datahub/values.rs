@@ -2,13 +2,17 @@
 //! number passes through a double.
 
 use std::borrow::Cow;
+use std::fmt::LowerExp;
 use std::ops::RangeInclusive;
+use std::str::FromStr;
 
 use super::ColumnType;
 
 const MAX_STRING_BYTES: usize = 2 << 20;
 const TIMESTAMPS: RangeInclusive<i64> = -62_135_798_400_000_000..=253_402_271_999_000_000;
 const MAX_DECIMAL_DIGITS: usize = 38;
+/// No double has more, when it is written out in full.
+const MAX_DOUBLE_DIGITS: usize = 767;
 /// Keeps `1e-999999999` from being written out.
 const MAX_DECIMAL_EXPONENT: u32 = 400;
 
@@ -39,6 +43,15 @@ impl ColumnType {
             Self::Float => float(trimmed, |text| text.parse::<f32>().ok().map(f64::from)),
             Self::Double => float(trimmed, |text| text.parse().ok()),
             Self::Decimal => decimal(trimmed).map(Cow::from),
+        }
+    }
+
+    /// Whether a reader gets other digits than those of `accepted`, because a FLOAT or DOUBLE has too few.
+    pub fn rounds(self, accepted: &str) -> bool {
+        match self {
+            Self::Float => is_rounded::<f32>(accepted, f32::DIGITS),
+            Self::Double => is_rounded::<f64>(accepted, f64::DIGITS),
+            _ => false,
         }
     }
 }
@@ -85,6 +98,21 @@ fn float(text: &str, parse: fn(&str) -> Option<f64>) -> Result<Cow<'_, str>, Str
     }
     let exponent = if number.exponent == 0 { String::new() } else { format!("E{}", number.exponent) };
     Ok((Number { exponent: 0, ..number }.plain() + &exponent).into())
+}
+
+/// `0.1` is not, although no float is a tenth: printed at its shortest, or to as many digits, it is what was written.
+fn is_rounded<F: FromStr + LowerExp>(text: &str, safe_digits: u32) -> bool {
+    if text.len() <= safe_digits as usize && !text.contains('E') {
+        return false;
+    }
+    let significant = |text: &str| {
+        let digits: String = Number::read(text)?.digits().collect();
+        Some(digits.trim_matches('0').to_owned())
+    };
+    let (Some(written), Ok(value)) = (significant(text), text.parse::<F>()) else { return false };
+    let precision = written.len().saturating_sub(1).min(MAX_DOUBLE_DIGITS);
+    let is_written = |printed: String| significant(&printed).as_ref() == Some(&written);
+    !is_written(format!("{value:e}")) && !is_written(format!("{value:.precision$e}"))
 }
 
 fn decimal(text: &str) -> Result<String, String> {
@@ -196,8 +224,37 @@ mod tests {
         }
     }
 
+    #[test]
+    fn digits_that_a_float_lacks_are_noticed() {
+        for (kind, text) in
+            [(Float, "16777217"), (Float, "3.14159265"), (Double, "9007199254740993"), (Double, "3E-324")]
+        {
+            assert!(kind.rounds(text), "{kind} {text}");
+        }
+        let kept = [
+            "0.1",
+            "0.10000000000000001",
+            "9007199254740992",
+            "1.50000000000000000000",
+            "-0.000000000000000000",
+            "1E23",
+            "-Infinity",
+        ];
+        for text in kept {
+            assert!(!Double.rounds(text), "{text}");
+        }
+        assert!(!Decimal.rounds("9007199254740993"));
+    }
+
     proptest! {
         #![proptest_config(crate::testing::seeded(2048))]
+
+        #[test]
+        fn no_printed_float_counts_as_rounded(single in proptest::num::f32::NORMAL, double in proptest::num::f64::NORMAL) {
+            prop_assert!(!Float.rounds(&single.to_string()) && !Double.rounds(&double.to_string()));
+            let long = format!("{double:.16E}");
+            prop_assert!(!Double.rounds(&long));
+        }
 
         #[test]
         fn a_number_keeps_its_value_and_is_accepted_again(text in "[-+]?[0-9]{0,4}[.é]?[0-9]{0,4}([eE][-+]?[0-9]{1,2})?") {

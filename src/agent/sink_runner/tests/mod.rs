@@ -152,6 +152,7 @@ impl Fixture {
                 group_member,
                 dirty: DirtyLog::new(directory.path().join("dirty"), 1),
                 state_dir: PathBuf::new(),
+                line_context: Arc::default(),
                 commands: commands.subscribe(),
                 handle: handle.clone(),
                 replays,
@@ -267,7 +268,7 @@ impl Fixture {
     fn replay(&self, events: Range<u64>) -> JoinHandle<Result<u64, String>> {
         let handle = self.handle.clone();
         let probe = self.probe.clone();
-        tokio::spawn(async move { handle.replay(&probe, numbered(events)).await })
+        tokio::spawn(async move { handle.replay(&probe, numbered(events), true).await })
     }
 }
 
