@@ -27,6 +27,10 @@ impl Resolved {
         self.settings.insert(key.to_owned(), EffectiveValue { text, is_secret });
     }
 
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.settings.get(key).map(|value| value.text.as_str())
+    }
+
     /// A line for each setting that differs, with secrets masked.
     pub fn differences(&self, new: &Self) -> Vec<String> {
         let show = |value: Option<&EffectiveValue>| match value {

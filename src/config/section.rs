@@ -44,6 +44,7 @@ impl<'a> Checker<'a> {
             declared: Vec::new(),
             shown_parts: BTreeMap::new(),
             batch_limit: None,
+            implied: HashMap::new(),
             resources: Vec::new(),
             resolved: Resolved { system: self.system.clone(), ..Resolved::default() },
         }
@@ -63,6 +64,8 @@ pub struct Section<'a> {
     /// The masked entries of the parts that have been checked.
     shown_parts: BTreeMap<String, String>,
     batch_limit: Option<(usize, String)>,
+    /// Defaults that follow from other components.
+    implied: HashMap<String, String>,
     resources: Vec<Resource>,
     resolved: Resolved,
 }
@@ -94,6 +97,7 @@ impl<'a> Section<'a> {
             declared: Vec::new(),
             shown_parts: BTreeMap::new(),
             batch_limit: None,
+            implied: HashMap::new(),
             resources: Vec::new(),
             resolved: Resolved { files_checksum: self.resolved.files_checksum, ..Resolved::default() },
         };
@@ -231,6 +235,11 @@ impl<'a> Section<'a> {
         }
     }
 
+    /// Replaces the default of a setting that has not been read yet.
+    pub fn imply(&mut self, key: &str, value: String) {
+        self.implied.insert(key.to_owned(), value);
+    }
+
     /// Warns of each key that no declaration read so far covers.
     pub fn warn_of_unknown_keys(&mut self) {
         for key in self.keys_under("") {
@@ -283,7 +292,8 @@ impl<'a> Section<'a> {
 
     /// The setting's value under any of its names, else its default.
     pub(super) fn value<T: Value>(&mut self, spec: &Spec) -> Checked<Option<T>> {
-        match (self.written_name(spec), spec.default) {
+        let implied = self.implied.get(spec.name).cloned();
+        match (self.written_name(spec), implied.as_deref().or(spec.default)) {
             (Some(key), _) => self.parse(key, spec).map(Some),
             (None, Some(default)) => {
                 self.record(spec, spec.name, T::CANONICAL(default));

@@ -6,6 +6,7 @@ pub mod fields;
 mod json_event;
 mod lines;
 mod multiline;
+pub mod records;
 mod sequence_file;
 mod serializer;
 mod template;

@@ -120,6 +120,24 @@ impl Charset {
         self.decode(bytes, OnBadBytes::Replace).unwrap_or_default()
     }
 
+    pub fn can_encode(self, character: char) -> bool {
+        self.encode_exactly(character.encode_utf8(&mut [0; 4])).is_ok()
+    }
+
+    /// The error is the first character that the charset lacks.
+    pub fn encode_exactly(self, text: &str) -> Result<Cow<'_, [u8]>, char> {
+        let lacking = match self {
+            Self::Ascii => text.chars().find(|c| !c.is_ascii()),
+            Self::Latin1 => text.chars().find(|c| u32::from(*c) > 0xff),
+            Self::Other(encoding) if self.newline().len() == 1 => match encoding.encode(text) {
+                (bytes, _, false) => return Ok(bytes),
+                _ => text.chars().find(|c| encoding.encode(c.encode_utf8(&mut [0; 4])).2),
+            },
+            _ => None,
+        };
+        lacking.map_or_else(|| Ok(self.encode(text)), Err)
+    }
+
     /// A character that the charset lacks becomes `?`, as in Java.
     pub fn encode(self, text: &str) -> Cow<'_, [u8]> {
         let below = |limit: u32| text.chars().map(move |c| if u32::from(c) < limit { c as u8 } else { b'?' });

@@ -30,6 +30,7 @@ mod watch;
 mod contract;
 
 use std::any::Any;
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -49,6 +50,7 @@ use crate::config::{Checked, Section};
 use crate::dirty::{DirtyEvent, DirtyLog};
 use crate::event::{Batch, Event, Headers};
 use crate::fault::Fault;
+use crate::format::records::Cut;
 use crate::java::Charset;
 use crate::retry::Backoff;
 use crate::status::{Phase, Probe};
@@ -123,18 +125,43 @@ impl Context {
     }
 
     async fn set_aside_all(&self, events: Vec<DirtyEvent>) {
+        let in_hand = InHand::new(&self.probe, events.len());
+        if self.keep_dirty(events).await {
+            in_hand.pass_on();
+        }
+    }
+
+    /// Sets aside the bad records of a cut of `file`, and counts what it left out. Blocks. False if a stop came
+    /// first, and then the position must not pass the cut.
+    fn account_for(&self, file: &Path, cut: &Cut) -> bool {
+        let mut events = Vec::new();
+        for record in &cut.bad {
+            let event = Event { headers: &Headers::default(), body: &record.body };
+            let reason = record.reason.clone().map(|reason| format!("in {}, {reason}", file.display()));
+            events.push(DirtyEvent::new(&self.probe, event, reason));
+        }
+        if !events.is_empty() && !Handle::current().block_on(self.keep_dirty(events)) {
+            return false;
+        }
+        if cut.left_out > 0 {
+            self.probe.count(|counters| counters.filtered += cut.left_out);
+        }
+        true
+    }
+
+    /// Tries until the dirty log has taken the events, or until a stop.
+    async fn keep_dirty(&self, events: Vec<DirtyEvent>) -> bool {
         let Self { probe, dirty, stop, .. } = self;
-        let in_hand = InHand::new(probe, events.len());
         let mut backoff = Backoff::default();
         let fault = probe.fault_handle();
         // A stop ends only the waiting, since a write that it cut short might be made twice.
         while fault.set(dirty.keep(probe, events.clone()).await).is_none() {
             if stop.is_cancelled() {
-                return;
+                return false;
             }
             stop.run_until_cancelled(tokio::time::sleep(backoff.next_delay())).await;
         }
-        in_hand.pass_on();
+        true
     }
 
     /// For a source on a thread of its own: waits for `future`, or returns `None` if told to stop.

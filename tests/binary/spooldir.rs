@@ -69,7 +69,7 @@ fn a_bad_byte_or_a_name_used_twice_is_reported_and_stops_no_other_file() {
     scratch.write("in/bad", b"good\nab\xff\nrest\n");
     scratch.write("in/twice", "again\n");
     scratch.write("in/twice.COMPLETED", "");
-    let agent = spool(&scratch, "");
+    let agent = spool(&scratch, "inputCharset=UTF-8");
     agent.expect_log("in/bad: the byte at offset 7 is not valid UTF-8");
     agent.expect_log("in/twice: its name was used before, so it waits at offset 0");
     scratch.write("in/other", "other\n");

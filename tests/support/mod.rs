@@ -6,6 +6,7 @@ mod certificates;
 mod database;
 mod datahub;
 mod hadoop;
+mod inputs;
 mod kafka;
 mod nifi;
 mod peers;
@@ -25,8 +26,8 @@ use std::time::{Duration, Instant};
 
 #[allow(unused_imports, reason = "each test binary uses its own part")]
 pub use self::{
-    avro::*, database::*, datahub::*, hadoop::*, kafka::*, nifi::*, peers::*, process::*, replicat::*,
-    scratch::*, terminal::*, trail::*, web::*, window::*,
+    avro::*, database::*, datahub::*, hadoop::*, inputs::*, kafka::*, nifi::*, peers::*, process::*,
+    replicat::*, scratch::*, terminal::*, trail::*, web::*, window::*,
 };
 
 pub const FLUMEN: &str = env!("CARGO_BIN_EXE_flumen");

@@ -9,6 +9,7 @@ mod location;
 mod lone_sink;
 mod planner;
 mod replicat;
+mod rows;
 mod stray;
 mod wiring;
 

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::collections::{HashMap, HashSet};
 
 use super::planner::{Planner, agent_names};
+use super::rows::Destinations;
 use super::stray::warn_of_stray_keys;
 use super::{Component, GroupPlan, Plan, SourcePlan};
 use crate::agent::selector::SelectorSettings;
@@ -129,7 +130,7 @@ impl Planner<'_> {
         };
         for name in self.listed("sources") {
             let checked = self.component("sources", &name, |section| {
-                let source = check_source(&channels, &meant_to_be_drained, section)?;
+                let source = check_source(&channels, &sinks_by_channel, &meant_to_be_drained, section)?;
                 if source.channels.iter().all(is_dead_end) {
                     section.warn(
                         "channels",
@@ -190,7 +191,7 @@ struct Channels<'a> {
     /// As they are listed.
     declared: &'a [String],
     /// Every listed channel, with its plan unless it has an error.
-    by_name: HashMap<&'a str, Option<&'a dyn ChannelPlan>>,
+    by_name: HashMap<&'a str, Option<&'a Component<dyn ChannelPlan>>>,
 }
 
 impl<'a> Channels<'a> {
@@ -201,12 +202,26 @@ impl<'a> Channels<'a> {
         working: &'a [Component<dyn ChannelPlan>],
     ) -> Self {
         let mut by_name: HashMap<_, _> = declared.iter().map(|name| (name.as_str(), None)).collect();
-        by_name.extend(working.iter().map(|channel| (channel.name.as_str(), Some(&*channel.plan))));
+        by_name.extend(working.iter().map(|channel| (channel.name.as_str(), Some(channel))));
         Self { agent, properties, declared, by_name }
     }
 
     fn working(&self, name: &str) -> Option<&'a dyn ChannelPlan> {
-        self.by_name.get(name).copied().flatten()
+        Some(&*self.by_name.get(name).copied().flatten()?.plan)
+    }
+
+    fn destinations(&self, names: &[String], sinks: &SinksByChannel<'a>) -> Destinations<'a> {
+        let mut destinations = Destinations::default();
+        for name in names.iter().map(String::as_str) {
+            destinations
+                .channels
+                .extend(self.by_name.get(name).copied().flatten().map(|channel| &*channel.resolved));
+            match sinks.get(name) {
+                Some(sinks) => destinations.sinks.extend(sinks.iter().map(|sink| &*sink.resolved)),
+                None => destinations.has_channel_without_sink = true,
+            }
+        }
+        destinations
     }
 
     /// Ties a component to a channel, whose `transactionCapacity` then limits its batches.
@@ -243,8 +258,9 @@ fn check_sink(known: &Channels, section: &mut Section) -> Checked<GroupPlan> {
     Ok(GroupPlan::of(&component?, &channel?))
 }
 
-fn check_source(
-    known: &Channels,
+fn check_source<'a>(
+    known: &Channels<'a>,
+    sinks: &SinksByChannel<'a>,
     meant_to_be_drained: &HashSet<&str>,
     section: &mut Section,
 ) -> Checked<SourcePlan> {
@@ -275,6 +291,9 @@ fn check_source(
         Ok((wiring.selector.check(section, &channels)?, channels))
     });
     let interceptors = Chain::check(section);
+    if let Ok((_, channels)) = &wiring {
+        known.destinations(channels, sinks).imply_deserializer(section);
+    }
     let component = Component::check(source::TYPES, "source", section);
     let (selector, channels) = wiring?;
     Ok(SourcePlan { component: component?, interceptors: interceptors?, channels, selector })

@@ -14,6 +14,7 @@ use super::content::{Content, Deserializer};
 use super::settings::{SchemaHeader, Spooldir};
 use crate::event::{Batch, BatchView, Headers};
 use crate::fault::Reason;
+use crate::format::records::Cut;
 use crate::source::mark::Mark;
 
 const MAX_HEADER_BYTES: usize = 4 << 20;
@@ -92,12 +93,12 @@ impl<'a> AvroReader<'a> {
 }
 
 impl Deserializer for AvroReader<'_> {
-    fn next_batch(&mut self) -> io::Result<Option<(Batch, Mark)>> {
+    fn next_cut(&mut self) -> io::Result<Option<(Cut, Mark)>> {
         if self.content.peek(1)?.is_empty() {
             return Ok(None);
         }
         let offset = self.content.offset();
-        self.block().map(Some).map_err(|error| {
+        self.block().map(|(batch, mark)| Some((batch.into(), mark))).map_err(|error| {
             let cause = Reason::from(&error);
             io::Error::other(cause.map(|cause| format!("the block at offset {offset} is damaged: {cause}")))
         })

@@ -5,8 +5,8 @@ use std::io::{self, Read, Seek, SeekFrom};
 
 use flate2::read::MultiGzDecoder;
 
-use crate::event::Batch;
 use crate::files::read_at;
+use crate::format::records::Cut;
 use crate::source::mark::Mark;
 
 const READ_SIZE: usize = 256 << 10;
@@ -90,11 +90,22 @@ impl<'a> Content<'a> {
     }
 }
 
+impl Read for Content<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.unread().is_empty() {
+            self.read_more()?;
+        }
+        let length = self.unread().read(buffer)?;
+        self.consume(length);
+        Ok(length)
+    }
+}
+
 /// Cuts a content into events.
 pub trait Deserializer {
     /// The next events and the mark after them, or `None` at the end. Events before a bad place
     /// are given first, and the error, which names the offset, on the next call.
-    fn next_batch(&mut self) -> io::Result<Option<(Batch, Mark)>>;
+    fn next_cut(&mut self) -> io::Result<Option<(Cut, Mark)>>;
 
     /// What the operator should know of how the file was read.
     fn remark(&self) -> Option<String> {

@@ -6,15 +6,21 @@ use std::io;
 use super::avro::AvroReader;
 use super::content::{self, Content, Deserializer};
 use super::lines::LineReader;
-use super::settings::{Format, Spooldir};
+use super::records::RecordFile;
+use super::settings::{Format, Plan, Spooldir};
 use crate::event::{Batch, Event, Headers};
+use crate::format::records::Cut;
 use crate::source::mark::Mark;
+
+const MAX_UNSPLIT_BLOB_BYTES: usize = 100_000_000;
 
 impl Spooldir {
     pub fn unpacks(&self, file: &File) -> io::Result<bool> {
         Ok(self.gzip && content::is_gzip(file)?)
     }
+}
 
+impl Plan {
     pub fn deserializer<'a>(
         &'a self,
         file: &'a File,
@@ -22,14 +28,19 @@ impl Spooldir {
         mark: Mark,
         size: u64,
     ) -> io::Result<Box<dyn Deserializer + 'a>> {
-        let unpacks = self.unpacks(file)?;
+        let settings = &*self.settings;
+        let unpacks = settings.unpacks(file)?;
         let open = |mark| Content::open(file, mark, size, unpacks);
-        Ok(match self.format {
-            Format::Lines => Box::new(LineReader::new(self, headers, mark, open)?),
-            Format::Avro => Box::new(AvroReader::new(self, headers, mark, open)?),
-            Format::Blob => {
-                Box::new(BlobReader { content: open(mark)?, headers, max_bytes: self.max_blob_bytes.0 })
+        Ok(match (&self.records, settings.format) {
+            (Some(records), _) => {
+                Box::new(RecordFile::new(records, settings.batch_size.0, headers, mark, open)?)
             }
+            (None, Format::Avro) => Box::new(AvroReader::new(settings, headers, mark, open)?),
+            (None, Format::Blob) => {
+                let split_at = settings.max_blob_bytes.map(|bytes| bytes.0);
+                Box::new(BlobReader { content: open(mark)?, headers, split_at, file_size: size })
+            }
+            (None, _) => Box::new(LineReader::new(settings, headers, mark, open)?),
         })
     }
 }
@@ -37,14 +48,25 @@ impl Spooldir {
 struct BlobReader<'a> {
     content: Content<'a>,
     headers: Headers,
-    max_bytes: usize,
+    split_at: Option<usize>,
+    file_size: u64,
 }
 
 impl Deserializer for BlobReader<'_> {
-    fn next_batch(&mut self) -> io::Result<Option<(Batch, Mark)>> {
-        let body = self.content.peek(self.max_bytes)?;
+    fn next_cut(&mut self) -> io::Result<Option<(Cut, Mark)>> {
+        // Only a packed file has to be read to tell.
+        if self.split_at.is_none()
+            && (self.file_size > MAX_UNSPLIT_BLOB_BYTES as u64
+                || self.content.peek(MAX_UNSPLIT_BLOB_BYTES + 1)?.len() > MAX_UNSPLIT_BLOB_BYTES)
+        {
+            return Err(io::Error::other(
+                "it is past the limit of 100,000,000 bytes for one event; deserializer.maxBlobLength raises that, \
+                 and splits what is longer still",
+            ));
+        }
+        let body = self.content.peek(self.split_at.unwrap_or(MAX_UNSPLIT_BLOB_BYTES))?;
         let length = body.len();
         let batch = Batch::of_events([Event { headers: &self.headers, body }].into_iter());
-        Ok((length > 0).then(|| (batch, self.content.consume(length))))
+        Ok((length > 0).then(|| (batch.into(), self.content.consume(length))))
     }
 }

@@ -5,7 +5,8 @@ use std::io;
 
 use super::content::{Content, Deserializer};
 use super::settings::Spooldir;
-use crate::event::{Batch, BatchBuilder, Headers};
+use crate::event::{BatchBuilder, Headers};
+use crate::format::records::{Coding, Cut};
 use crate::format::{Joined, Multiline};
 use crate::java::Charset;
 use crate::source::mark::Mark;
@@ -18,7 +19,7 @@ pub struct LineReader<'a> {
     multiline: Option<Multiline>,
     content: Content<'a>,
     headers: Headers,
-    charset: Charset,
+    coding: Coding,
     has_split_a_line: bool,
 }
 
@@ -30,7 +31,9 @@ impl<'a> LineReader<'a> {
         open: impl Fn(Mark) -> io::Result<Content<'a>>,
     ) -> io::Result<Self> {
         let mut content = open(Mark::default())?;
-        let (charset, skipped) = settings.input_charset.at_start_of(content.peek(2)?);
+        // An error comes again, after the lines that are before it.
+        _ = content.peek(Coding::HEAD_BYTES);
+        let (coding, skipped) = settings.coding().at_start_of(content.unread())?;
         if mark.offset == 0 {
             content.consume(skipped);
         } else {
@@ -41,7 +44,7 @@ impl<'a> LineReader<'a> {
             multiline: settings.multiline.rule(),
             content,
             headers,
-            charset,
+            coding,
             has_split_a_line: false,
         })
     }
@@ -50,18 +53,20 @@ impl<'a> LineReader<'a> {
     fn push_line(&mut self, start: usize, batch: &mut BatchBuilder) -> io::Result<Option<usize>> {
         let Some((end, next)) = self.find_line(start)? else { return Ok(None) };
         let line = self.decode(start, end)?;
-        let limit = self.settings.max_line_length.0;
-        let (mut rest, mut is_split) = (&*line, false);
-        loop {
-            let (piece, after) = rest.split_at(index_after_units(rest, limit));
-            batch.push(&self.headers, &self.settings.output_charset.encode(piece));
-            if after.is_empty() {
-                break;
-            }
-            rest = after;
-            is_split = true;
+        // Fails before any piece is added.
+        let body = self.encode(&line, start)?;
+        let limit = self.settings.max_line_length.map_or(usize::MAX, |limit| limit.0);
+        if index_after_units(&line, limit) == line.len() {
+            batch.push(&self.headers, &body);
+            return Ok(Some(next));
         }
-        self.has_split_a_line |= is_split;
+        let mut rest = &*line;
+        while !rest.is_empty() {
+            let (piece, after) = rest.split_at(index_after_units(rest, limit));
+            batch.push(&self.headers, &self.encode(piece, start)?);
+            rest = after;
+        }
+        self.has_split_a_line = true;
         Ok(Some(next))
     }
 
@@ -72,36 +77,36 @@ impl<'a> LineReader<'a> {
         rule: &Multiline,
         batch: &mut BatchBuilder,
     ) -> io::Result<Option<usize>> {
+        let first = start;
         let mut event = Joined::default();
         while let Some((end, next)) = self.find_line(start)?
-            && event.add(self.decode(start, end)?.as_bytes(), rule)
+            && event.add(&self.decode(start, end)?, rule)
         {
             start = next;
         }
         if event.is_empty() {
             return Ok(None);
         }
-        batch.push(
-            &self.headers,
-            &self.settings.output_charset.encode(&Charset::UTF_8.decode_lossy(&event.body)),
-        );
+        batch.push(&self.headers, &self.encode(&event.body, first)?);
         Ok(Some(start))
     }
 
-    fn decode(&self, start: usize, end: usize) -> io::Result<Cow<'_, str>> {
-        let line = &self.content.unread()[start..end];
-        self.charset.decode(line, self.settings.on_bad_bytes).map_err(|bad| {
-            let offset = self.content.offset() + (start + bad) as u64;
-            let charset = self.charset.name();
-            let keys =
-                if line.starts_with(b"\x1f\x8b") { "gzip" } else { "inputCharset and decodeErrorPolicy" };
-            io::Error::other(format!("the byte at offset {offset} is not valid {charset}; see {keys}"))
-        })
+    /// The line as UTF-8, or as it is if no charset is set.
+    fn decode(&self, start: usize, end: usize) -> io::Result<Cow<'_, [u8]>> {
+        let coding = Coding { output: self.coding.output.map(|_| Charset::UTF_8), ..self.coding };
+        let offset = self.content.offset() + start as u64;
+        coding.convert(&self.content.unread()[start..end], offset).map_err(with_hint_of_policy)
+    }
+
+    /// The body for what [`Self::decode`] made of the text at `start`.
+    fn encode<'t>(&self, text: &'t [u8], start: usize) -> io::Result<Cow<'t, [u8]>> {
+        let coding = Coding { input: None, ..self.coding };
+        coding.convert(text, self.content.offset() + start as u64).map_err(with_hint_of_policy)
     }
 
     /// Where the line at `start` ends and the next begins, or nothing at the file's end.
     fn find_line(&mut self, start: usize) -> io::Result<Option<(usize, usize)>> {
-        let newline = self.charset.newline();
+        let newline = self.coding.newline();
         let limit = self.settings.max_line_bytes.0;
         let mut from = start;
         loop {
@@ -130,7 +135,7 @@ impl<'a> LineReader<'a> {
 }
 
 impl Deserializer for LineReader<'_> {
-    fn next_batch(&mut self) -> io::Result<Option<(Batch, Mark)>> {
+    fn next_cut(&mut self) -> io::Result<Option<(Cut, Mark)>> {
         let mut batch = BatchBuilder::default();
         let mut at = 0;
         let multiline = self.multiline.clone();
@@ -145,26 +150,32 @@ impl Deserializer for LineReader<'_> {
                 Ok(None) | Err(_) => break,
             }
         }
-        Ok((at > 0).then(|| (batch.finish(), self.content.consume(at))))
+        Ok((at > 0).then(|| (batch.finish().into(), self.content.consume(at))))
     }
 
     fn remark(&self) -> Option<String> {
-        let limit = self.settings.max_line_length.0;
+        let limit = self.settings.max_line_length?.0;
         self.has_split_a_line
             .then(|| format!("split lines of more than {limit} characters (deserializer.maxLineLength)"))
     }
 }
 
-/// The index after so many of Java's characters, which are UTF-16 units. A pair is kept whole.
-fn index_after_units(text: &str, units: usize) -> usize {
+fn with_hint_of_policy(cause: String) -> io::Error {
+    io::Error::other(format!("{cause} and decodeErrorPolicy"))
+}
+
+/// The index after so many of Java's characters, which are UTF-16 units. A pair is kept whole, and a byte that is
+/// not UTF-8 counts as one.
+fn index_after_units(text: &[u8], units: usize) -> usize {
     if text.len() <= units {
         return text.len();
     }
-    let mut counted = 0;
-    let mut past_the_limit = text.char_indices().skip_while(|(_, c)| {
-        let is_within = counted < units;
-        counted += c.len_utf16();
-        is_within
-    });
-    past_the_limit.next().map_or(text.len(), |(index, _)| index)
+    let (mut index, mut counted) = (0, 0);
+    while counted < units && index < text.len() {
+        let first = text[index..text.len().min(index + 4)].utf8_chunks().next();
+        let character = first.and_then(|chunk| chunk.valid().chars().next());
+        index += character.map_or(1, char::len_utf8);
+        counted += character.map_or(1, char::len_utf16);
+    }
+    index
 }

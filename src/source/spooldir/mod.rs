@@ -7,6 +7,7 @@ mod lines;
 mod listing;
 mod reader;
 mod record;
+mod records;
 mod seek;
 mod settings;
 mod store;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use self::settings::Spooldir;
+use self::settings::{Plan, Spooldir};
 use super::{Context, Source};
 use crate::config::{Settings, Type};
 use crate::fault::Fault;
@@ -32,9 +33,9 @@ pub const TYPE: Type<dyn Source> = Type {
 };
 
 #[async_trait]
-impl Source for Spooldir {
+impl Source for Plan {
     fn target(&self) -> String {
-        self.directories.to_string()
+        self.settings.directories.to_string()
     }
 
     async fn run(self: Arc<Self>, context: Context) -> Result<(), Fault> {

@@ -5,16 +5,16 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::content::Deserializer;
 use super::listing::Stamp;
-use super::settings::Spooldir;
+use super::settings::{Plan, Spooldir};
 use super::store::{Name, SpoolFile, SpoolStore};
 use crate::checkpoint::{CheckpointStore, ClaimRequest, StartFrom, StateKind};
 use crate::event::{Batch, Headers};
 use crate::fault::{Fault, FaultContext};
+use crate::format::records::Cut;
 use crate::retry::Backoff;
 use crate::source::Context;
 use crate::source::directories::PathFaults;
@@ -28,7 +28,8 @@ const MIN_POLL_DELAY: Duration = Duration::from_millis(10);
 /// Between looks for deleted files while a put waits.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-pub fn run(settings: &Arc<Spooldir>, context: &Context) -> Result<(), Fault> {
+pub fn run(plan: &Plan, context: &Context) -> Result<(), Fault> {
+    let settings = &plan.settings;
     let Context { probe, checkpoints, .. } = context;
     // Before the tracker directory, which would otherwise bring a missing spool directory into being.
     settings.list(false)?;
@@ -48,6 +49,7 @@ pub fn run(settings: &Arc<Spooldir>, context: &Context) -> Result<(), Fault> {
     *store.settings.lock() = settings.clone();
     context.started(format_args!("reading {}", settings.directories));
     let mut reader = Reader {
+        plan,
         settings,
         context,
         store: &store,
@@ -63,6 +65,7 @@ pub fn run(settings: &Arc<Spooldir>, context: &Context) -> Result<(), Fault> {
 }
 
 struct Reader<'a> {
+    plan: &'a Plan,
     settings: &'a Spooldir,
     context: &'a Context,
     store: &'a SpoolStore,
@@ -176,15 +179,18 @@ impl Reader<'_> {
             inputs.restart(&input, Mark::default());
         };
 
-        let mut events = self.settings.deserializer(&file, self.headers_of(path)?, mark, stamp.size)?;
-        while let Some((batch, end)) = events.next_batch()? {
-            let Some(admitted) = self.admit(batch.clone()) else {
+        let mut events = self.plan.deserializer(&file, self.headers_of(path)?, mark, stamp.size)?;
+        while let Some((cut, end)) = events.next_cut()? {
+            let Some(admitted) = self.admit(cut.batch.clone()) else {
                 if file.metadata()?.nlink() == 0 {
-                    self.keep_rest(path, batch, end, &mut *events)?;
+                    self.keep_rest(path, cut, end, &mut *events)?;
                 }
                 return Ok(true);
             };
             let Some(receipt) = input.receipt(end) else { return Ok(true) };
+            if !self.context.account_for(path, &cut) {
+                return Ok(true);
+            }
             admitted.commit(Some(receipt));
         }
         if let Some(remark) = events.remark() {
@@ -211,18 +217,20 @@ impl Reader<'_> {
         }
     }
 
-    /// Puts `batch`, which ends at `mark`, and all that follows it in a deleted file.
+    /// Puts `cut`, which ends at `mark`, and all that follows it in a deleted file.
     fn keep_rest(
         &self,
         path: &Path,
-        batch: Batch,
+        cut: Cut,
         mut mark: Mark,
         events: &mut dyn Deserializer,
     ) -> io::Result<()> {
         let mut overdraft = Overdraft::new(self.context);
-        overdraft.put(batch, path, 0);
-        while let Some((batch, end)) = events.next_batch()? {
-            overdraft.put(batch, path, end.offset - mark.offset);
+        self.context.account_for(path, &cut);
+        overdraft.put(cut.batch, path, 0);
+        while let Some((cut, end)) = events.next_cut()? {
+            self.context.account_for(path, &cut);
+            overdraft.put(cut.batch, path, end.offset - mark.offset);
             mark = end;
         }
         Ok(())

@@ -1,11 +1,13 @@
 //! The settings, checked.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::config::{
     BatchSize, Checked, Count, Millis, NoEffect, Resource, Section, choice, key, nested, settings,
 };
 use crate::format::MultilineSettings;
+use crate::format::records::{Coding, RecordFormat, RecordSettings, Records};
 use crate::java::{Charset, OnBadBytes, Regex};
 use crate::source::directories::DirectoryPattern;
 
@@ -45,26 +47,27 @@ settings! {
         pub batch_size: BatchSize = key("batchSize").default("100"),
         /// The source is woken when there is room.
         _max_backoff: NoEffect = key("maxBackoff"),
-        /// The charset of the files.
-        pub input_charset: Charset = key("inputCharset").default("UTF-8"),
-        /// `FAIL` stops a file at a bad byte, `REPLACE` puts U+FFFD for it, and `IGNORE` leaves it out.
-        pub on_bad_bytes: OnBadBytes = key("decodeErrorPolicy").default("FAIL"),
+        /// The charset of the files. Without it, or one of the other two keys about charsets, bytes pass unchanged.
+        input_charset: Option<Charset> = key("inputCharset"),
+        /// For a bad byte, or a character that `deserializer.outputCharset` lacks. `FAIL`, the default, stops a file of lines there and sets a record aside. `REPLACE` puts U+FFFD or `?` for it, and `IGNORE` leaves it out.
+        on_bad_bytes: Option<OnBadBytes> = key("decodeErrorPolicy"),
         /// Unpacks the files that are gzip, whatever their names.
         pub gzip: bool = key("gzip").default("false"),
-        /// `LINE`, `AVRO` for each datum of a container file, or `BLOB` for a whole file. Flume's class names work too.
+        /// `LINE`, `CSV` or `JSON` for [records](records.md), `AVRO` for each datum of a container file, or `BLOB` for a whole file. Where all sinks cut rows, the default is `CSV` or `JSON`. Flume's class names work too.
         pub format: Format = key("deserializer").default("LINE"),
+        record_settings: RecordSettings = nested(),
         /// For `AVRO`: `HASH` sets the header `flume.avro.schema.hash`, and `LITERAL` sets `flume.avro.schema.literal`.
         pub schema_header: SchemaHeader = key("deserializer.schemaType").default("HASH"),
-        /// For `BLOB`: most bytes in an event. A longer file is split into several.
-        pub max_blob_bytes: Count<{ 1 << 30 }> = key("deserializer.maxBlobLength").default("100000000"),
+        /// For `BLOB`: most bytes in an event. A longer file is split into several. Without it, a file of more than 100,000,000 bytes is a fault.
+        pub max_blob_bytes: Option<Count<{ 1 << 30 }>> = key("deserializer.maxBlobLength"),
         pub multiline: MultilineSettings = nested(),
-        /// Most characters in an event, unless lines are joined. A longer line is split into several, as in Flume.
-        pub max_line_length: Count = key("deserializer.maxLineLength").default("2048"),
+        /// Most characters in an event, unless lines are joined. A longer line is split into several. Without it, lines stay whole.
+        pub max_line_length: Option<Count> = key("deserializer.maxLineLength"),
         /// If set, it overrides `deserializer.maxLineLength`.
         pub old_max_line_length: Option<Count> = key("bufferMaxLineLength"),
-        /// The charset of the bodies.
-        pub output_charset: Charset = key("deserializer.outputCharset").default("UTF-8"),
-        /// A longer line stops its file, with a fault that gives the offset.
+        /// The charset of the bodies. With `inputCharset`, the default is UTF-8, or for records `deserializer.charset`.
+        output_charset: Option<Charset> = key("deserializer.outputCharset"),
+        /// A longer line stops its file, with a fault that gives the offset. A longer record goes to the dirty log.
         pub max_line_bytes: Count<{ 1 << 30 }> = key("maxLineBytes").default("33554432"),
         /// Flume ignores it too.
         _buffer_max_lines: NoEffect = key("bufferMaxLines"),
@@ -96,11 +99,15 @@ choice!(ConsumeOrder { "oldest" => Self::Oldest, "youngest" => Self::Youngest, "
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Lines,
+    Csv,
+    Json,
     Avro,
     Blob,
 }
 choice!(Format {
     "LINE" | "org.apache.flume.serialization.LineDeserializer$Builder" => Self::Lines,
+    "CSV" => Self::Csv,
+    "JSON" => Self::Json,
     "AVRO" | "org.apache.flume.serialization.AvroEventDeserializer$Builder" => Self::Avro,
     "BLOB" | "org.apache.flume.sink.solr.morphline.BlobDeserializer$Builder" => Self::Blob,
 });
@@ -112,33 +119,58 @@ pub enum SchemaHeader {
 }
 choice!(SchemaHeader { "HASH" => Self::Hash, "LITERAL" => Self::Literal });
 
-/// The keys that only one deserializer reads.
-const OWN_KEYS: [(Format, &str); 3] = [
+/// The keys that only some deserializers read.
+const OWN_KEYS: [(&[Format], &str); 4] = [
+    (&[Format::Lines], "deserializer.maxLineLength bufferMaxLineLength"),
     (
-        Format::Lines,
-        "deserializer.maxLineLength deserializer.outputCharset inputCharset decodeErrorPolicy \
-         multiline.start multiline.continuation",
+        &[Format::Lines, Format::Csv, Format::Json],
+        "deserializer.outputCharset inputCharset decodeErrorPolicy multiline.start multiline.continuation",
     ),
-    (Format::Avro, "deserializer.schemaType"),
-    (Format::Blob, "deserializer.maxBlobLength"),
+    (&[Format::Avro], "deserializer.schemaType"),
+    (&[Format::Blob], "deserializer.maxBlobLength"),
 ];
+
+pub struct Plan {
+    pub settings: Arc<Spooldir>,
+    /// Present for `CSV` and `JSON`.
+    pub records: Option<Records>,
+}
 
 impl Spooldir {
     /// What names are relative to.
     pub fn directory(&self) -> &Path {
         &self.directories.base
     }
+
+    pub fn coding(&self) -> Coding {
+        // A policy for bad bytes asks for decoding too.
+        let input = self.input_charset.or(self.on_bad_bytes.map(|_| Charset::UTF_8));
+        Coding {
+            input,
+            output: self.output_charset,
+            on_bad_bytes: self.on_bad_bytes.unwrap_or(OnBadBytes::Fail),
+        }
+    }
 }
 
-pub fn check(section: &mut Section) -> Checked<Spooldir> {
+pub fn check(section: &mut Section) -> Checked<Plan> {
     let mut spooldir: Spooldir = section.read()?;
     spooldir.multiline.check(section)?;
-    for key in
-        OWN_KEYS.iter().filter(|(format, _)| *format != spooldir.format).flat_map(|(_, keys)| keys.split(' '))
+    for key in OWN_KEYS
+        .iter()
+        .filter(|(formats, _)| !formats.contains(&spooldir.format))
+        .flat_map(|(_, keys)| keys.split(' '))
     {
         section.warn_if_set(key, "has no effect with this deserializer");
     }
-    spooldir.max_line_length = spooldir.old_max_line_length.unwrap_or(spooldir.max_line_length);
+    spooldir.max_line_length = spooldir.old_max_line_length.or(spooldir.max_line_length);
+    let format = match spooldir.format {
+        Format::Csv => RecordFormat::Csv,
+        Format::Json => RecordFormat::Json,
+        Format::Lines | Format::Avro | Format::Blob => RecordFormat::Line,
+    };
+    let records =
+        spooldir.record_settings.check(section, format, spooldir.coding(), spooldir.max_line_bytes.0)?;
     spooldir.tracker_directory = spooldir.directory().join(&spooldir.tracker_directory);
     if let Some(other) = section.claim(Resource::positions(&spooldir.tracker_directory)) {
         section.warn(
@@ -146,5 +178,5 @@ pub fn check(section: &mut Section) -> Checked<Spooldir> {
             format!("is that of `{other}` too; one of them uses a directory of its own in it"),
         );
     }
-    Ok(spooldir)
+    Ok(Plan { settings: Arc::new(spooldir), records })
 }

@@ -4,25 +4,24 @@ use apache_avro::{Codec, Schema, Writer};
 use flate2::write::GzEncoder;
 use proptest::prelude::*;
 
-use super::Spooldir;
+use super::settings::check;
 use crate::event::Headers;
 use crate::source::mark::Mark;
 use crate::testing::{damaged, seeded, with_section};
 
 /// The bodies, and the error that ended the file if one did.
 fn read(settings: &str, content: &[u8]) -> (Vec<String>, Option<String>) {
-    let settings: Spooldir =
-        with_section(&format!("spoolDir=/\nbatchSize=2\n{settings}"), |s| s.read()).0.unwrap();
+    let plan = with_section(&format!("spoolDir=/\nbatchSize=2\n{settings}"), check).0.unwrap();
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(content).unwrap();
     let mut bodies = Vec::new();
     let mut mark = Mark::default();
     loop {
         // A new reader for each batch, as after a restart.
-        let reader = settings.deserializer(&file, Headers::default(), mark, content.len() as u64);
-        match reader.and_then(|mut reader| reader.next_batch()) {
-            Ok(Some((batch, end))) => {
-                bodies.extend(batch.iter().map(|event| String::from_utf8_lossy(event.body).into_owned()));
+        let reader = plan.deserializer(&file, Headers::default(), mark, content.len() as u64);
+        match reader.and_then(|mut reader| reader.next_cut()) {
+            Ok(Some((cut, end))) => {
+                bodies.extend(cut.batch.iter().map(|event| String::from_utf8_lossy(event.body).into_owned()));
                 mark = end;
             }
             end => return (bodies, end.err().map(|error| error.to_string())),
@@ -55,8 +54,36 @@ fn other_charsets_become_utf8() {
 }
 
 #[test]
+fn no_character_is_replaced_unless_that_is_asked_for() {
+    let latin =
+        |policy| read(&format!("deserializer.outputCharset=US-ASCII\n{policy}"), "ok\na中b\n".as_bytes());
+    let (bodies, error) = latin("");
+    assert!(bodies == ["ok"] && error.unwrap().contains("offset 3 has a character that US-ASCII lacks"));
+    assert_eq!(latin("decodeErrorPolicy=REPLACE").0, ["ok", "a?b"]);
+    assert_eq!(latin("decodeErrorPolicy=IGNORE").0, ["ok", "ab"]);
+}
+
+#[test]
+fn a_byte_order_mark_is_no_part_of_a_line_and_that_of_utf_16_needs_its_setting() {
+    assert_eq!(read("", "\u{feff}a\nb".as_bytes()).0, ["a", "b"]);
+    for settings in ["", "inputCharset=GBK", "inputCharset=UTF-16BE", "deserializer=JSON"] {
+        let error = "it is UTF-16 text; set inputCharset = UTF-16".to_owned();
+        assert_eq!(read(settings, b"\xff\xfea\0\n\0"), (vec![], Some(error)), "{settings}");
+    }
+    assert_eq!(read("inputCharset=UTF-16LE", b"\xff\xfea\0\n\0").0, ["a"]);
+    assert!(read("inputCharset=UTF-16", b"a\0b\0\n\0").1.unwrap().ends_with("inputCharset = UTF-16LE"));
+}
+
+#[test]
+fn records_go_on_after_a_restart_even_in_a_packed_file() {
+    let file = gzip(b"b,a\n1,\"x\ny\"\n2,z\n3,z\n4,z");
+    let bodies = read("gzip=true\ndeserializer=CSV\ndeserializer.fieldnames=a,b", &file).0;
+    assert_eq!(bodies, ["1,\"x\ny\"", "2,z", "3,z", "4,z"]);
+}
+
+#[test]
 fn lines_before_a_bad_one_are_given_and_the_error_has_the_offset() {
-    let (bodies, error) = read("", b"ok\nab\xff\nlater\n");
+    let (bodies, error) = read("inputCharset=UTF-8", b"ok\nab\xff\nlater\n");
     assert_eq!(bodies, ["ok"]);
     assert!(error.unwrap().contains("offset 5 is not valid UTF-8"));
     assert_eq!(read("decodeErrorPolicy=replace", b"ab\xff").0, ["ab\u{fffd}"]);
@@ -77,7 +104,7 @@ fn gzip_is_unpacked_member_by_member_and_half_a_line_is_never_given() {
     let (bodies, error) = read("gzip=true", &members[..members.len() - 10]);
     assert_eq!(bodies, ["a", "b", "cd"]);
     assert!(error.unwrap().contains("gzip is damaged or cut off"));
-    assert!(read("", &members).1.unwrap().ends_with("see gzip"));
+    assert!(read("", &members).1.unwrap().ends_with("set gzip = true"));
 }
 
 #[test]
