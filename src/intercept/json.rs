@@ -9,8 +9,9 @@ use jiff::tz::TimeZone;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
+use super::time::{IfUnreadable, Unit, floor_millis, read_millis};
 use super::transform::{Draft, HeaderCache, Problems, Transform};
-use crate::config::{Checked, Family, Section, Settings, Type, choice, key, settings};
+use crate::config::{Checked, Family, Section, Settings, Type, key, settings};
 use crate::java::DateParser;
 
 pub const FILTER: Type<dyn Transform> = Type {
@@ -58,19 +59,16 @@ settings! {
         headers: Family<String> = key("headers.*"),
         /// The field that holds the event's time. It goes to the header `timestamp`, in milliseconds.
         time_field: Option<String> = key("timestamp.field"),
-        /// What a number there counts since 1970: `seconds`, `milliseconds` or `microseconds`.
-        unit: Unit = key("timestamp.unit").default("milliseconds"),
-        /// Reads the field as a date instead, by a pattern such as `yyyy-MM-dd HH:mm:ss`.
+        /// What a number there counts since 1970: `seconds`, `milliseconds`, `microseconds` or `nanoseconds`. `auto` takes the one that gives a time from 1995 to 2199. Other text is read as ISO 8601.
+        unit: Unit = key("timestamp.unit").default("auto"),
+        /// Reads the field by a pattern instead, such as `dd.MM.yyyy HH:mm[:ss]`. What is in brackets may be absent.
         date: Option<DateParser> = key("timestamp.pattern"),
         /// The zone of a date that names none. The default is the agent's.
         zone: Option<TimeZone> = key("timestamp.timeZone"),
+        /// An event whose time is there but cannot be read is `dirty`. With `pass` it goes on without the header.
+        if_unreadable: IfUnreadable = key("timestamp.ifUnreadable").default("dirty"),
     }
 }
-
-/// As a power of ten of a millisecond.
-#[derive(Clone, Copy, Debug)]
-struct Unit(i32);
-choice!(Unit { "seconds" => Self(3), "milliseconds" => Self(0), "microseconds" => Self(-3) });
 
 struct Extractor {
     settings: ExtractorSettings,
@@ -81,18 +79,14 @@ fn check_extractor(section: &mut Section) -> Checked<Arc<dyn Transform>> {
     let settings: ExtractorSettings = section.read()?;
     let written = |key| section.text(key).is_some();
     let describes_a_time =
-        ["timestamp.unit", "timestamp.pattern", "timestamp.timeZone"].into_iter().any(written);
+        ["timestamp.unit", "timestamp.pattern", "timestamp.timeZone", "timestamp.ifUnreadable"]
+            .into_iter()
+            .any(written);
     if settings.time_field.is_none() && (describes_a_time || settings.headers.0.is_empty()) {
         return Err(section.missing("timestamp.field"));
     }
-    match &settings.date {
-        Some(_) if written("timestamp.unit") => {
-            section.warn("timestamp.unit", "has no effect beside a pattern")
-        }
-        None if settings.zone.is_some() => {
-            section.warn("timestamp.timeZone", "has no effect without a pattern")
-        }
-        _ => {}
+    if settings.date.is_some() && written("timestamp.unit") {
+        section.warn("timestamp.unit", "has no effect beside a pattern");
     }
     let zone = settings.zone.clone().unwrap_or_else(|| section.system().time_zone());
     Ok(Arc::new(Extractor { settings, zone }))
@@ -100,47 +94,77 @@ fn check_extractor(section: &mut Section) -> Checked<Arc<dyn Transform>> {
 
 impl Transform for Extractor {
     fn apply(&self, events: &mut Vec<Draft>, problems: &mut Problems) {
-        let ExtractorSettings { headers: fields, time_field, .. } = &self.settings;
         let mut cache = HeaderCache::default();
-        for Draft { headers, body } in events {
-            let Some(members) = text_of(body).and_then(members_of) else {
-                problems.warn(|| "sets no header: the body is not a JSON object".into());
-                continue;
-            };
-            let mut values: Vec<_> =
-                fields.0.iter().map(|(name, path)| (name.as_str(), field(&members, path))).collect();
-            if let Some(path) = time_field {
-                let millis = field(&members, path).and_then(|text| self.millis(&text));
-                if millis.is_none() {
-                    problems.warn(|| {
-                        format!("sets no timestamp: `{path}` is missing, or is no time as configured")
-                    });
-                }
-                values.push(("timestamp", millis.map(|millis| millis.to_string().into())));
-            }
-            cache.set(headers, values.iter().map(|(name, value)| (*name, value.as_deref())));
-        }
+        events.retain_mut(|event| {
+            let Err(cause) = self.extract(event, &mut cache, problems) else { return true };
+            problems.reject(event, cause);
+            false
+        });
     }
 }
 
 impl Extractor {
-    fn millis(&self, text: &str) -> Option<i64> {
-        let time = match &self.settings.date {
-            Some(date) => date.parse(text, &self.zone, Timestamp::now())?,
-            None => Timestamp::from_millisecond(scaled(text, self.settings.unit.0)?).ok()?,
+    /// Fails if the event is dirty.
+    fn extract(
+        &self,
+        event: &mut Draft,
+        cache: &mut HeaderCache,
+        problems: &mut Problems,
+    ) -> Result<(), String> {
+        let ExtractorSettings { headers: fields, time_field, .. } = &self.settings;
+        // Text in another charset, elsewhere in the body, must not hide the time.
+        let text = match str::from_utf8(&event.body) {
+            Ok(text) => Cow::Borrowed(text),
+            Err(_) => String::from_utf8_lossy(&event.body),
         };
-        Some(time.as_millisecond())
+        let is_utf_8 = matches!(text, Cow::Borrowed(_));
+        let text = text.trim_start_matches('\u{feff}');
+        let Some(members) = members_of(text) else {
+            if time_field.is_some() && text.trim_ascii_start().starts_with('{') {
+                return self.unreadable("cannot read the time: the body is not valid JSON".into(), problems);
+            }
+            problems.warn(|| "sets no header: the body is not a JSON object".into());
+            return Ok(());
+        };
+        let mut values = Vec::with_capacity(fields.0.len() + 1);
+        for (name, path) in &fields.0 {
+            let mut value = field(&members, path);
+            if !is_utf_8 && value.take_if(|value| !value.is_ascii()).is_some() {
+                problems.warn(|| format!("cannot set `{name}`: the body is not UTF-8"));
+            }
+            values.push((name.as_str(), value));
+        }
+        if let Some(path) = time_field {
+            let mut stamp = None;
+            match field(&members, path).map(|text| self.millis(&text)) {
+                Some(Ok(millis)) => stamp = Some(millis.to_string().into()),
+                Some(Err(cause)) => {
+                    self.unreadable(format!("cannot read the time: `{path}` {cause}"), problems)?
+                }
+                None => problems.warn(|| format!("sets no timestamp: `{path}` is missing")),
+            }
+            values.push(("timestamp", stamp));
+        }
+        cache.set(&mut event.headers, values.iter().map(|(name, value)| (*name, value.as_deref())));
+        Ok(())
     }
-}
 
-/// A decimal number times a power of ten, rounded down: 23:59:59.9999 must stay in its own day.
-fn scaled(number: &str, power: i32) -> Option<i64> {
-    let (mantissa, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let digits: i128 = [whole, fraction].concat().parse().ok()?;
-    let shift = i64::from(exponent.parse::<i32>().ok()?) + i64::from(power) - fraction.len() as i64;
-    let factor = 10_i128.checked_pow(shift.unsigned_abs().try_into().ok()?)?;
-    if shift < 0 { digits.div_euclid(factor) } else { digits.checked_mul(factor)? }.try_into().ok()
+    fn unreadable(&self, cause: String, problems: &mut Problems) -> Result<(), String> {
+        if self.settings.if_unreadable == IfUnreadable::Dirty {
+            return Err(cause);
+        }
+        problems.warn(|| cause);
+        Ok(())
+    }
+
+    fn millis(&self, text: &str) -> Result<i64, &'static str> {
+        let Some(date) = &self.settings.date else {
+            return read_millis(text, self.settings.unit, &self.zone);
+        };
+        date.parse(text, &self.zone, Timestamp::now())
+            .map(floor_millis)
+            .ok_or("does not fit `timestamp.pattern`")
+    }
 }
 
 type Members<'a> = BTreeMap<String, &'a RawValue>;

@@ -5,6 +5,7 @@ mod json;
 mod pattern;
 mod remove_header;
 mod stamp;
+mod time;
 mod transform;
 
 #[cfg(test)]

@@ -9,12 +9,12 @@ fn intercept(settings: &str, bodies: &[&str]) -> Vec<String> {
     run(settings, bodies).passed.iter().map(shown).collect()
 }
 
-fn run(settings: &str, bodies: &[&str]) -> Intercepted {
+fn run(settings: &str, bodies: &[impl AsRef<[u8]>]) -> Intercepted {
     let keys: String = settings.split(';').map(|setting| format!("interceptors.i.{setting}\n")).collect();
     let (chain, findings) = with_section(&format!("interceptors=i\n{keys}"), Chain::check);
     let chain = chain.unwrap_or_else(|_| panic!("{findings:?}"));
     let headers = Headers::from_iter([("a", "1"), ("ab", "2")]);
-    let batch: Batch = bodies.iter().map(|body| Event { headers: &headers, body: body.as_bytes() }).collect();
+    let batch: Batch = bodies.iter().map(|body| Event { headers: &headers, body: body.as_ref() }).collect();
     let chain = RunningChain::new(chain, probe(Kind::Source));
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     runtime.block_on(chain.apply(batch, std::future::pending()))
@@ -95,11 +95,21 @@ fn json_fields_become_headers_and_a_missing_one_blocks_nothing() {
     for body in [r#"{"ts":1709683199.9999}"#, r#"{"ts":"1709683199.999"}"#, r#"{"ts":1.709683199999E9}"#] {
         assert_eq!(headers(seconds, body), "{, timestamp=1709683199999} ");
     }
-    for body in [r#"{"ts":1709683199999}"#, r#"{"ts":1e999999999}"#, "{}", "[]", "not JSON"] {
+    for body in [r#"{"ts":null}"#, "{}", "[]", "not JSON"] {
         assert_eq!(headers(seconds, body), "{} ");
     }
     let dated = "timestamp.field=t;timestamp.pattern=yyyy-MM-dd HH:mm:ss;timestamp.timeZone=GMT+8";
     assert_eq!(headers(dated, r#"{"t":"2024-03-05 23:59:59"}"#), "{, timestamp=1709654399000} ");
+}
+
+#[test]
+fn text_in_another_charset_hides_no_time_and_becomes_no_header() {
+    let settings = "type=json_extractor;timestamp.field=ts;headers.id=id;headers.city=city";
+    let Intercepted { passed, .. } = run(settings, &[b"{\"city\":\"\xd6\xd0\",\"id\":7,\"ts\":1741190399}"]);
+    assert_eq!(
+        passed.iter().next().unwrap().headers.to_string(),
+        "{a=1, ab=2, id=7, timestamp=1741190399000}"
+    );
 }
 
 #[test]

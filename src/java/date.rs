@@ -30,6 +30,9 @@ pub(super) enum Token {
     Literal(char),
     /// A letter, and how often it stands there.
     Field(char, usize),
+    /// `[` and `]` outside quotes. They are text to `SimpleDateFormat`, and enclose an optional section in `java.time`.
+    Open,
+    Close,
 }
 
 pub(super) fn tokens(pattern: &str) -> impl Iterator<Item = Token> {
@@ -39,6 +42,8 @@ pub(super) fn tokens(pattern: &str) -> impl Iterator<Item = Token> {
         loop {
             match chars.next()? {
                 '\'' if chars.next_if_eq(&'\'').is_none() => is_quoted = !is_quoted,
+                '[' if !is_quoted => return Some(Token::Open),
+                ']' if !is_quoted => return Some(Token::Close),
                 c if is_quoted || !c.is_ascii_alphabetic() => return Some(Token::Literal(c)),
                 c => return Some(Token::Field(c, 1 + std::iter::from_fn(|| chars.next_if_eq(&c)).count())),
             }
@@ -52,6 +57,8 @@ pub fn format_date(pattern: &str, time: &ZonedDateTime) -> Result<String, char> 
     for token in tokens(pattern) {
         match token {
             Token::Literal(c) => text.push(c),
+            Token::Open => text.push('['),
+            Token::Close => text.push(']'),
             Token::Field(letter, width) => write_field(&mut text, letter, width, time).ok_or(letter)?,
         }
     }

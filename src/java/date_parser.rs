@@ -1,4 +1,5 @@
-//! Reads dates by a Joda-Time or `SimpleDateFormat` pattern, with English names.
+//! Reads dates by a Joda-Time or `SimpleDateFormat` pattern, with English names, and with the optional sections of
+//! `java.time`.
 
 use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
@@ -26,11 +27,17 @@ const ZONE_HOURS: [(&str, i32); 11] = [
 ];
 
 #[derive(Clone, Debug)]
-pub struct DateParser(Vec<Token>);
+pub struct DateParser {
+    /// With brackets as text, which is what they are in Flume's patterns.
+    literal: Vec<Token>,
+    /// With brackets around optional sections, if it has any. It is tried second.
+    sectioned: Option<Vec<Token>>,
+}
 
 /// What a text has said so far.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Fields {
+    is_any_read: bool,
     year: Option<i16>,
     month: Option<i8>,
     day: Option<i8>,
@@ -52,29 +59,22 @@ impl DateParser {
             Token::Field(letter, _) if !"yYxMdDEaHkKhmsSzZX".contains(*letter) => Some(*letter),
             _ => None,
         });
-        unknown.map_or(Ok(Self(tokens)), Err)
+        if let Some(letter) = unknown {
+            return Err(letter);
+        }
+        let literal = tokens.iter().map(|token| match token {
+            Token::Open => Token::Literal('['),
+            Token::Close => Token::Literal(']'),
+            other => *other,
+        });
+        let has_sections = tokens.iter().any(|token| matches!(token, Token::Open));
+        Ok(Self { literal: literal.collect(), sectioned: has_sections.then_some(tokens) })
     }
 
     /// The whole text must fit. One that names no zone is in `zone`, and one that names no year is in the
     /// latest that is at most a month ahead of `now`.
-    pub fn parse(&self, mut text: &str, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
-        let mut fields = Fields::default();
-        for (index, token) in self.0.iter().enumerate() {
-            match *token {
-                // Days and hours are often padded with a blank.
-                Token::Literal(' ') => text = text.strip_prefix(' ')?.trim_start_matches(' '),
-                Token::Literal(c) => {
-                    text = text.strip_prefix(|other: char| other.eq_ignore_ascii_case(&c))?
-                }
-                Token::Field(letter, width) => {
-                    let abuts = self.0.get(index + 1).is_some_and(Token::is_number);
-                    fields.read(letter, width, if abuts { width.max(2) } else { 9 }, &mut text)?;
-                }
-            }
-        }
-        if !text.is_empty() {
-            return None;
-        }
+    pub fn parse(&self, text: &str, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
+        let fields = read_all(&self.literal, text).or_else(|| read_all(self.sectioned.as_ref()?, text))?;
         if let Some(year) = fields.year {
             return fields.resolve(zone, year);
         }
@@ -84,6 +84,48 @@ impl DateParser {
             .into_iter()
             .filter_map(|year| fields.resolve(zone, year))
             .find(|time| *time <= latest)
+    }
+}
+
+/// As in Java, a section that fits is kept even if what follows then does not.
+fn read_all(tokens: &[Token], mut text: &str) -> Option<Fields> {
+    let mut fields = Fields::default();
+    // For each section that is open, what was read before it.
+    let mut before_sections = Vec::new();
+    let mut rest = tokens.iter();
+    while let Some(token) = rest.next() {
+        let fitted = match *token {
+            Token::Open => {
+                before_sections.push((fields.clone(), text));
+                Some(())
+            }
+            Token::Close => before_sections.pop().map(drop),
+            // Days and hours are often padded with a blank.
+            Token::Literal(' ') => text.strip_prefix(' ').map(|after| text = after.trim_start_matches(' ')),
+            Token::Literal(c) => {
+                text.strip_prefix(|other: char| other.eq_ignore_ascii_case(&c)).map(|after| text = after)
+            }
+            Token::Field(letter, width) => {
+                let next = rest.clone().find(|token| !matches!(token, Token::Open | Token::Close));
+                let most_digits = if next.is_some_and(Token::is_number) { width.max(2) } else { 9 };
+                fields.read(letter, width, most_digits, &mut text)
+            }
+        };
+        if fitted.is_none() {
+            (fields, text) = before_sections.pop()?;
+            skip_section(&mut rest);
+        }
+    }
+    (text.is_empty() && fields.is_any_read).then_some(fields)
+}
+
+/// Goes past the end of the section that is open.
+fn skip_section(rest: &mut std::slice::Iter<Token>) {
+    let mut depth = 1;
+    while depth > 0
+        && let Some(token) = rest.next()
+    {
+        depth += i32::from(matches!(token, Token::Open)) - i32::from(matches!(token, Token::Close));
     }
 }
 
@@ -99,6 +141,7 @@ impl Token {
 
 impl Fields {
     fn read(&mut self, letter: char, width: usize, most_digits: usize, text: &mut &str) -> Option<()> {
+        self.is_any_read = true;
         match (letter, width) {
             ('M', 3..) => self.month = Some(name(text, MONTHS)? + 1),
             ('E', _) => drop(name(text, WEEKDAYS)?),
@@ -143,6 +186,10 @@ impl Fields {
         let mut date = Date::new(year, self.month.unwrap_or(1), self.day.unwrap_or(1)).ok()?;
         if let Some(day) = self.day_of_year {
             date = date.with().day_of_year(day).build().ok()?;
+            // `DD` written for `dd` would move every date to January.
+            if self.month.is_some_and(|month| month != date.month()) {
+                return None;
+            }
         }
         let hour = if self.is_afternoon { self.hour % 12 + 12 } else { self.hour };
         let time = date.to_datetime(Time::new(hour, self.minute, self.second, self.nanosecond).ok()?);
@@ -183,7 +230,7 @@ fn offset_seconds(text: &mut &str) -> Option<i32> {
     let hours: i32 = take(text, 2, |c| c.is_ascii_digit()).parse().ok()?;
     take(text, 1, |c| c == b':');
     let minutes: i32 = take(text, 2, |c| c.is_ascii_digit()).parse().unwrap_or(0);
-    (word.is_empty() || named == Some(0)).then_some(sign * (hours * 3600 + minutes * 60))
+    ((word.is_empty() || named == Some(0)) && minutes < 60).then_some(sign * (hours * 3600 + minutes * 60))
 }
 
 #[cfg(test)]
@@ -221,22 +268,58 @@ mod tests {
     }
 
     #[test]
+    fn a_section_in_brackets_may_be_absent() {
+        let iso = "yyyy-MM-dd['T'HH:mm[:ss[.SSS]]][XXX]";
+        let cases = [
+            (iso, "2024-03-05T05:07:09.123456Z", Some("2024-03-05T05:07:09.123456Z")),
+            (iso, "2024-03-05T05:07:09+01:00", Some("2024-03-05T04:07:09Z")),
+            (iso, "2024-03-05T08:07", Some("2024-03-05T00:07:00Z")),
+            (iso, "2024-03-05", Some("2024-03-04T16:00:00Z")),
+            (iso, "2024-03-05T08", None),
+            (iso, "2024-03-05T08:07:09.", None),
+            (iso, "2024-03-05T08:07+01:75", None),
+            ("yyyyMMdd[HHmm[ss]]", "202403050807", Some("2024-03-05T00:07:00Z")),
+            ("yyyyMMdd[HHmm[ss", "20240305080709", Some("2024-03-05T00:07:09Z")),
+            // What a section has read before it fails is forgotten.
+            ("[HH.mm ]d.M.yyyy", "5.3.2024", Some("2024-03-04T16:00:00Z")),
+            ("[yyyy-MM-dd][dd/MM/yyyy]", "05/03/2024", Some("2024-03-04T16:00:00Z")),
+            ("[yyyy-MM-dd][dd/MM/yyyy]", "", None),
+            ("[dd/MMM/yyyy:HH:mm Z]", "[05/Mar/2024:05:07 +0000]", Some("2024-03-05T05:07:00Z")),
+            ("'['yyyy[ Z]']'", "[2024 +0000]", Some("2024-01-01T00:00:00Z")),
+            ("'['yyyy']'", "2024", None),
+            ("yyyy Z]", "2024 +0000]", Some("2024-01-01T00:00:00Z")),
+        ];
+        for (pattern, text, expected) in cases {
+            assert_eq!(parse(pattern, text).as_deref(), expected, "{pattern} {text}");
+        }
+    }
+
+    #[test]
     fn a_text_that_does_not_fit_is_no_date() {
         for text in ["2024-02-30", "2024-13-01", "2024-03-05 ", "2024-03", "中"] {
             assert_eq!(parse("yyyy-MM-dd", text), None, "{text}");
         }
+        assert_eq!(parse("YYYY-MM-DD", "2024-03-05"), None);
         assert_eq!(DateParser::new("yyyy-ww").err(), Some('w'));
     }
 
     proptest! {
-            #![proptest_config(crate::testing::seeded(256))]
+        #![proptest_config(crate::testing::seeded(256))]
 
-            #[test]
-            fn what_a_pattern_prints_it_reads(millis in 0..4_000_000_000_000_i64, damage: u64) {
-    let pattern = "EEEE, d MMMM yyyy h:mm:ss.SSS a Z";let time = Timestamp::from_millisecond(millis).unwrap();
-                let text = crate::java::format_date(pattern, &time.in_tz("America/New_York").unwrap()).unwrap();
+        #[test]
+        fn what_a_pattern_prints_it_reads(millis in 0..4_000_000_000_000_i64, damage: u64) {
+            let pattern = "EEEE, d MMMM yyyy h:mm:ss.SSS a Z";
+            let time = Timestamp::from_millisecond(millis).unwrap();
+            let text = crate::java::format_date(pattern, &time.in_tz("America/New_York").unwrap()).unwrap();
+            for pattern in [pattern, "[EEEE, ]d MMMM yyyy[ HH.mm][ h:mm[:ss[.SSS]] a][ Z]"] {
                 prop_assert_eq!(parse(pattern, &text), Some(time.to_string()));
                 parse(pattern, &String::from_utf8_lossy(&crate::testing::damaged(text.as_bytes(), damage)));
             }
         }
+
+        #[test]
+        fn no_arrangement_of_brackets_is_a_panic(pattern in r"[\[\]'yMd -]{0,12}", text in r"[\[\]12 -]{0,8}") {
+            parse(&pattern, &text);
+        }
+    }
 }

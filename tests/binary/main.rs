@@ -13,6 +13,7 @@ mod crowds;
 mod datahub_sink;
 mod datahub_source;
 mod dirty_log;
+mod event_times;
 mod examples;
 mod exec_sink;
 mod file_channel;
