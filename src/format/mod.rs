@@ -16,5 +16,7 @@ pub use json_event::JsonEvent;
 pub use lines::{Line, LineSplitter};
 pub use multiline::{Joined, Multiline, MultilineSettings};
 pub use sequence_file::{SequenceFile, ValueClass};
-pub use serializer::{FileFormat, PrefixedSerializerSettings, SchemaSource, Serializer, SerializerSettings};
+pub use serializer::{
+    BodySchema, FileFormat, PrefixedSerializerSettings, SchemaSource, Serializer, SerializerSettings,
+};
 pub use template::{Calendar, Rounding, TIMESTAMP_HEADER, Template, time_of};

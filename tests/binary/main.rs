@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod avro_bodies;
 mod avro_client;
 mod channel_files;
 mod command_line;

@@ -22,7 +22,10 @@ pub enum FileFormat {
 pub enum Datum {
     Event,
     /// The body, which is encoded already, by a schema that the event or else the settings name.
-    Body(SchemaUrls),
+    Body {
+        urls: SchemaUrls,
+        is_checked: bool,
+    },
 }
 
 /// Where the schema of an event's body is.
@@ -55,7 +58,7 @@ impl FileFormat {
         headers: &'a Headers,
     ) -> Result<Option<SchemaSource<&'a str>>, &'static str> {
         let urls = match self {
-            Self::Avro { datum: Datum::Body(urls), .. } => urls,
+            Self::Avro { datum: Datum::Body { urls, .. }, .. } => urls,
             Self::Compressed(inner, _) => return inner.schema_source(headers),
             _ => return Ok(None),
         };
@@ -73,6 +76,14 @@ impl FileFormat {
 
     pub fn needs_schema(&self) -> bool {
         self.schema_source(&Headers::default()) != Ok(None)
+    }
+
+    /// Whether a body that does not fit its schema is to be kept out of the file.
+    pub fn checks_bodies(&self) -> bool {
+        match self {
+            Self::Compressed(inner, _) => inner.checks_bodies(),
+            _ => matches!(self, Self::Avro { datum: Datum::Body { is_checked: true, .. }, .. }),
+        }
     }
 
     /// Whether it writes the time of each event, so that a `timestamp` header must be readable.

@@ -1,5 +1,6 @@
 //! Events to the bytes of a file.
 
+mod body_schema;
 mod file_format;
 mod schema_urls;
 mod settings;
@@ -8,6 +9,7 @@ use std::io::{self, Write};
 
 use jiff::Timestamp;
 
+pub use self::body_schema::BodySchema;
 pub use self::file_format::{FileFormat, SchemaSource};
 pub use self::settings::{PrefixedSerializerSettings, SerializerSettings};
 use super::avro::{Container, EVENT_SCHEMA, put_event};

@@ -5,7 +5,7 @@ use apache_avro::Codec;
 use super::Text;
 use super::file_format::{Datum, FileFormat};
 use super::schema_urls::{SchemaUrls, UrlPrefixes};
-use crate::config::{Checked, Count, Hidden, Section, Value, choice, key, settings};
+use crate::config::{Checked, Count, Hidden, Section, StrictBool, Value, choice, key, settings};
 use crate::text::excerpt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +39,8 @@ macro_rules! serializer_settings {
                 schema_url: Option<Hidden> = key(concat!($key, ".schemaURL")),
                 /// Prefixes of the further URLs that the header `flume.avro.schema.url` may name, separated by blanks.
                 schema_prefixes: Option<UrlPrefixes> = key(concat!($key, ".allowedSchemaURLs")),
+                /// An Avro body that is not one datum of its schema is dirty. With `false` it is written, and spoils its file.
+                checks_bodies: StrictBool = key(concat!($key, ".checkBodies")).default("true"),
             }
         }
 
@@ -51,21 +53,30 @@ macro_rules! serializer_settings {
                     block_bytes: Count(block_bytes),
                     schema_url,
                     schema_prefixes,
+                    checks_bodies: StrictBool(is_checked),
                 } = self;
                 let (datum, unused): (_, &[_]) = match check_name(section, $key, &name)? {
                     name @ (Name::Text | Name::HeaderAndText) => {
                         warn_of_unused(
                             section,
                             $key,
-                            &["compressionCodec", "syncIntervalBytes", "schemaURL", "allowedSchemaURLs"],
+                            &[
+                                "compressionCodec",
+                                "syncIntervalBytes",
+                                "schemaURL",
+                                "allowedSchemaURLs",
+                                "checkBodies",
+                            ],
                         );
                         let with_headers = name == Name::HeaderAndText;
                         return Ok(FileFormat::Text(Text { with_headers, append_newline }));
                     }
-                    Name::AvroEvent => (Datum::Event, &["appendNewline", "schemaURL", "allowedSchemaURLs"]),
+                    Name::AvroEvent => {
+                        (Datum::Event, &["appendNewline", "schemaURL", "allowedSchemaURLs", "checkBodies"])
+                    }
                     Name::AvroBody => {
                         let urls = SchemaUrls::check(section, schema_url, schema_prefixes);
-                        (Datum::Body(urls), &["appendNewline"])
+                        (Datum::Body { urls, is_checked }, &["appendNewline"])
                     }
                 };
                 warn_of_unused(section, $key, unused);

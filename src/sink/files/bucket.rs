@@ -1,5 +1,6 @@
 //! The files of one path, one after another: opening, writing, rolling and closing them.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::io::{self, ErrorKind};
 use std::time::Instant;
@@ -18,8 +19,8 @@ use super::series::{Series, SeriesCursor};
 use super::syncer::Syncer;
 use crate::event::Event;
 use crate::files::if_present;
-use crate::format::{SchemaSource, Serializer};
-use crate::sink::count_connection;
+use crate::format::{BodySchema, SchemaSource, Serializer};
+use crate::sink::{Rejection, count_connection};
 use crate::text::{self, counted};
 
 thread_local! {
@@ -41,6 +42,8 @@ pub struct BucketContext<'a> {
 pub struct Bucket {
     file: OpenFile,
     schema: Option<SchemaSource>,
+    /// What each body must fit.
+    required: Option<BodySchema>,
     serializer: Box<dyn Serializer>,
     events: u64,
     has_commit: bool,
@@ -57,10 +60,15 @@ struct OpenFile {
     entry: Option<Entry>,
 }
 
-/// Not every event was written. Those before `delivered` were.
-pub struct PartialWrite {
-    pub delivered: usize,
-    pub failure: Failure,
+/// How far the events of a partition have come.
+#[derive(Default)]
+pub struct Progress {
+    /// So many from the start are committed, or among the misfits.
+    pub settled: usize,
+    /// Those whose bodies do not fit the schema, by their places in the partition.
+    pub misfits: Vec<Rejection>,
+    /// Why the rest are not settled.
+    pub failure: Option<Failure>,
 }
 
 /// Writes and commits the events, rolling on the way. After a fault no bucket is open.
@@ -69,37 +77,44 @@ pub fn write(
     open: &mut Option<Bucket>,
     partition: &Partition,
     is_cancelled: &dyn Fn() -> bool,
-) -> Result<(), PartialWrite> {
-    let mut delivered = 0;
-    let mut result = write_from(context, open, partition, &mut delivered, is_cancelled);
-    if matches!(&result, Err(Failure::Fault(error)) if error.kind() == DELETED) {
+) -> Progress {
+    let mut progress = Progress::default();
+    let mut attempt = |open: &mut Option<Bucket>| {
+        let failure = write_from(context, open, partition, &mut progress, is_cancelled).err();
+        // The others come again.
+        progress.misfits.retain(|misfit| misfit.index < progress.settled);
+        failure
+    };
+    let mut failure = attempt(open);
+    if matches!(&failure, Some(Failure::Fault(error)) if error.kind() == DELETED) {
         context.shared.probe.announce("found its file deleted, and begins a new one");
         if let Some(bucket) = open.take() {
             // Nothing is left to recover, and the next file may get the same name.
             let _ = bucket.file.entry.as_ref().map(Entry::remove);
             bucket.abandon(context, "deletion");
         }
-        result = write_from(context, open, partition, &mut delivered, is_cancelled);
+        failure = attempt(open);
     }
-    if matches!(result, Err(Failure::Fault(_)))
+    if matches!(failure, Some(Failure::Fault(_)))
         && let Some(bucket) = open.take()
     {
         bucket.abandon(context, "fault");
     }
-    result.map_err(|failure| PartialWrite { delivered, failure })
+    Progress { failure, ..progress }
 }
 
-/// Begins at the event `delivered`, and moves that past each file that it closes.
+/// Begins at the first event that is not settled, and moves that mark past each file that it closes.
 fn write_from(
     context: BucketContext,
     open: &mut Option<Bucket>,
     partition: &Partition,
-    delivered: &mut usize,
+    Progress { settled, misfits, .. }: &mut Progress,
     is_cancelled: &dyn Fn() -> bool,
 ) -> Result<(), Failure> {
     let plan = &context.shared.plan;
-    let mut written = *delivered;
-    while written < partition.events.len() && !is_cancelled() {
+    let events = &partition.events;
+    let mut next = *settled;
+    while next < events.len() && !is_cancelled() {
         let mut number = None;
         // As in Flume, a full file stays open until there is an event for the next.
         if let Some(reason) = open.as_ref().and_then(|bucket| bucket.fullness(&plan.limits))
@@ -107,29 +122,48 @@ fn write_from(
         {
             number = full.file.entry.as_ref().map(|entry| entry.record.number + 1);
             full.close(context, reason)?;
-            *delivered = written;
+            *settled = next;
         }
         let bucket = match open {
             Some(bucket) if bucket.schema == partition.schema => bucket,
             _ => {
-                // Loaded first, so that events with a bad schema cost no roll.
-                let schema = partition
-                    .schema
-                    .as_ref()
-                    .map(|source| schema::load(source, context.shared, context.file_system));
-                let serializer = plan.format.serializer(schema.transpose()?);
+                // These come first, so that events with a bad schema or body cost no roll and leave no empty file.
+                let source = partition.schema.as_ref();
+                let schema = source.map(|source| schema::load(source, context.shared, context.file_system));
+                let schema = schema.transpose()?;
+                let serializer = plan.format.serializer(schema.as_ref().map(|schema| schema.text.clone()));
+                let required = schema.filter(|_| plan.format.checks_bodies());
+                while next < events.len() && !admit(required.as_ref(), events, next, misfits) {
+                    next += 1;
+                }
+                if next == events.len() {
+                    break;
+                }
                 if let Some(other) = open.take() {
                     other.close(context, "schema")?;
                 }
-                open.insert(Bucket::open(context, partition, serializer, number)?)
+                open.insert(Bucket::open(context, partition, serializer, required, number)?)
             }
         };
-        written += bucket.append(&plan.limits, &partition.events[written..])?;
+        next = bucket.append(&plan.limits, events, next, misfits)?;
     }
     if let Some(bucket) = open {
         bucket.commit(context)?;
     }
+    *settled = next;
     Ok(())
+}
+
+/// Whether the event at this index may be written. If not, it joins the misfits.
+fn admit(
+    required: Option<&BodySchema>,
+    events: &[Event],
+    index: usize,
+    misfits: &mut Vec<Rejection>,
+) -> bool {
+    let Some(Err(reason)) = required.map(|schema| schema.check(events[index].body)) else { return true };
+    misfits.push(Rejection::new(index, reason));
+    false
 }
 
 impl OpenFile {
@@ -183,6 +217,7 @@ impl Bucket {
         context: BucketContext,
         partition: &Partition,
         serializer: Box<dyn Serializer>,
+        required: Option<BodySchema>,
         number: Option<u64>,
     ) -> io::Result<Self> {
         let created = match &context.shared.plan.naming {
@@ -200,6 +235,7 @@ impl Bucket {
         Ok(Self {
             file,
             schema: partition.schema.clone(),
+            required,
             serializer,
             events: 0,
             has_commit: false,
@@ -225,23 +261,40 @@ impl Bucket {
         by_age.into_iter().chain(by_rest).min()
     }
 
-    /// Writes one piece from the first of the events, and tells how many it took. The file must not be full.
-    fn append(&mut self, limits: &Limits, events: &[Event]) -> io::Result<usize> {
-        let most_events = (events.len() as u64).min(limits.roll_count - self.events) as usize;
+    /// Writes one piece from the event at `start` on, and tells where the next begins. The file must not be full.
+    fn append(
+        &mut self,
+        limits: &Limits,
+        events: &[Event],
+        start: usize,
+        misfits: &mut Vec<Rejection>,
+    ) -> io::Result<usize> {
         let most_bytes = limits.roll_size.min(self.body_bytes + limits.piece_bytes);
-        let mut count = 0;
-        while count < most_events && self.body_bytes < most_bytes {
-            self.body_bytes += events[count].body.len() as u64;
-            count += 1;
+        let earlier_misfits = misfits.len();
+        let mut end = start;
+        while end < events.len() && self.events < limits.roll_count && self.body_bytes < most_bytes {
+            if admit(self.required.as_ref(), events, end, misfits) {
+                self.body_bytes += events[end].body.len() as u64;
+                self.events += 1;
+            }
+            end += 1;
         }
-        self.events += count as u64;
+        let mut admitted = Cow::Borrowed(&events[start..end]);
+        if misfits.len() > earlier_misfits {
+            let mut left_out = misfits[earlier_misfits..].iter().map(|misfit| misfit.index).peekable();
+            let indexes = (start..end).filter(|index| left_out.next_if_eq(index).is_none());
+            admitted = indexes.map(|index| events[index]).collect();
+        }
+        if admitted.is_empty() {
+            return Ok(end);
+        }
 
         let mut piece = BUFFER.take();
         // It is asked each time, since someone may have emptied the file.
         if self.file.output.is_empty()? {
             self.serializer.begin(&mut piece)?;
         }
-        self.serializer.write(&events[..count], &mut piece)?;
+        self.serializer.write(&admitted, &mut piece)?;
         self.length += piece.len() as u64;
         if let Some(entry) = &mut self.file.entry {
             entry.record.written = self.length;
@@ -251,7 +304,7 @@ impl Bucket {
         piece.clear();
         piece.shrink_to(2 * limits.piece_bytes as usize);
         BUFFER.set(piece);
-        Ok(count)
+        Ok(end)
     }
 
     fn commit(&mut self, context: BucketContext) -> io::Result<()> {

@@ -9,7 +9,7 @@ use super::file_system::{FileSystem, FileSystems, Scheme};
 use super::plan::Shared;
 use crate::config::{SystemProperties, Value};
 use crate::fault::Reason;
-use crate::format::SchemaSource;
+use crate::format::{BodySchema, SchemaSource};
 use crate::text::excerpt;
 use crate::wire::http::{Client, Url};
 use crate::wire::tls::Tls;
@@ -30,8 +30,8 @@ impl From<io::Error> for Failure {
     }
 }
 
-/// Blocks. Gives the schema's text once it is known to be one. `own` is where the sink writes.
-pub fn load(source: &SchemaSource, shared: &Shared, own: &dyn FileSystem) -> Result<String, Failure> {
+/// Blocks. `own` is where the sink writes.
+pub fn load(source: &SchemaSource, shared: &Shared, own: &dyn FileSystem) -> Result<BodySchema, Failure> {
     let file_systems = &shared.file_systems;
     let (url, read) = match source {
         SchemaSource::Literal(text) => {
@@ -117,15 +117,13 @@ async fn download(url: Url, system: &SystemProperties) -> io::Result<Vec<u8>> {
     Err(io::Error::new(kind, format!("the server answered {}", reply.status())))
 }
 
-fn checked(bytes: &[u8]) -> io::Result<String> {
+fn checked(bytes: &[u8]) -> io::Result<BodySchema> {
     if bytes.len() > MAX_SCHEMA_BYTES {
         return Err(invalid("it is larger than 4 MiB"));
     }
     let text = str::from_utf8(bytes).map_err(|_| invalid("it is not UTF-8"))?;
     let text = text.trim_start_matches('\u{feff}').trim();
-    let parsed = apache_avro::Schema::parse_str(text);
-    parsed.map_err(|error| invalid(Reason::quoting("it is not an Avro schema", &error.to_string())))?;
-    Ok(text.to_owned())
+    BodySchema::parse(text).map_err(|cause| invalid(Reason::quoting("it is not an Avro schema", &cause)))
 }
 
 fn invalid(cause: impl Into<Reason>) -> io::Error {

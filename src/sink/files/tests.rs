@@ -316,6 +316,30 @@ async fn a_series_rolls_at_each_change_of_schema_but_not_for_a_bad_one() {
     assert_eq!(fixture.closed(), [("schema".to_owned(), 2)]);
 }
 
+#[tokio::test]
+async fn a_body_that_does_not_fit_is_dirty_and_counts_towards_no_roll() {
+    let mut fixture = Fixture::open("", &format!("{AVRO_BODIES};hdfs.rollCount=2")).await;
+    let [long, text] = ["long", "string"].map(|name| format!("flume.avro.schema.literal=\"{name}\""));
+    let bodies = ["", "\x02", "\x02\n", "\x04", "", "\x06", "", "\x08", ""];
+    let mut events = Vec::from_iter(bodies.map(|body| (&*long, body)));
+    events.insert(1, (&text, "\x04a"));
+    let outcome = fixture.deliver(&events).await;
+    assert_eq!(Vec::from_iter(outcome.rejected.iter().map(|one| one.index)), [0, 1, 3, 5, 7, 9]);
+    let files = Vec::from_iter(fixture.paths().into_values().map(avro_values));
+    assert_eq!(files, ["[Long(1), Long(2)]", "[Long(3), Long(4)]"]);
+}
+
+#[tokio::test]
+async fn a_misfit_is_rejected_once_when_its_piece_is_written_again() {
+    let mut fixture = Fixture::file_roll(&format!("sink.{AVRO_BODIES}")).await;
+    let long = "flume.avro.schema.literal=\"long\"";
+    fixture.deliver(&[(long, "\x02")]).await;
+    fs::remove_dir_all(fixture.directory.path().join("out")).unwrap();
+    let outcome = fixture.deliver(&[(long, "\x04"), (long, ""), (long, "\x06")]).await;
+    assert_eq!(Vec::from_iter(outcome.rejected.iter().map(|one| one.index)), [1]);
+    assert_eq!(Vec::from_iter(fixture.paths().into_values().map(avro_values)), ["[Long(2), Long(3)]"]);
+}
+
 fn avro_values(file: Vec<u8>) -> String {
     format!("{:?}", Vec::from_iter(apache_avro::Reader::new(&file[..]).unwrap().map(Result::unwrap)))
 }

@@ -13,7 +13,7 @@ use std::{io, thread};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::bucket::{self, Bucket, BucketContext, PartialWrite};
+use super::bucket::{self, Bucket, BucketContext, Progress};
 use super::file_system::{FileSystem, NO_DEFAULT, Scheme, directory_of};
 use super::partition::{self, Partition};
 use super::path_pattern::{BucketPath, Root};
@@ -255,15 +255,21 @@ impl Writer {
             self.make_room(chunk.len());
             let context = self.context().expect("the writer is open");
             let results = in_parallel(open, |(mut open, partition)| {
-                let result = bucket::write(context, &mut open, partition, &is_cancelled);
-                (open, result)
+                let progress = bucket::write(context, &mut open, partition, &is_cancelled);
+                (open, progress)
             });
-            for (partition, (open, result)) in chunk.iter().zip(results) {
+            for (partition, (open, Progress { settled, misfits, failure })) in chunk.iter().zip(results) {
                 if let Some(bucket) = open {
                     self.buckets.insert(partition.path.clone(), bucket);
                 }
-                let Err(PartialWrite { delivered, failure }) = result else { continue };
-                let rest = partition.indexes().skip(delivered);
+                if !misfits.is_empty() {
+                    let indexes = Vec::from_iter(partition.indexes());
+                    rejected.extend(
+                        misfits.into_iter().map(|one| Rejection { index: indexes[one.index], ..one }),
+                    );
+                }
+                let Some(failure) = failure else { continue };
+                let rest = partition.indexes().skip(settled);
                 match failure {
                     Failure::Rejected(reason) => {
                         rejected.extend(rest.map(|index| Rejection::new(index, reason.clone())));
