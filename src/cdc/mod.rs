@@ -12,5 +12,5 @@ mod template;
 pub mod trail;
 
 pub use change::{Cell, Kind, Position, TrailOffset};
-pub use table::{Column, ColumnType, Table, TableName};
+pub use table::{Column, ColumnType, NumberType, Table, TableName};
 pub use trail::Change;

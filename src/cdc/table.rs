@@ -114,7 +114,7 @@ pub enum ColumnType {
         varying: bool,
     },
     /// A decimal number held as text.
-    Number,
+    Number(NumberType),
     /// Stands for its value divided by ten to the power of `scale`.
     Integer {
         bytes: u8,
@@ -129,6 +129,21 @@ pub enum ColumnType {
     },
 }
 
+/// What a column of numbers is declared as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NumberType {
+    /// Oracle's unconstrained `NUMBER`. Only flumen's own loads tell more than this.
+    Any,
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
+    /// A whole number that 64 bits with a sign hold.
+    Long,
+    /// Binary floating point, with the fewest digits that tell it from its neighbours.
+    Float,
+}
+
 const MAX_SCALE: u16 = 127;
 
 impl ColumnType {
@@ -138,7 +153,7 @@ impl ColumnType {
         match (code, sub_type, scale) {
             (0 | 1 | 64 | 65, 0 | 4 | 5, _) => Self::Text { varying: code >= 64 },
             (0 | 64, 1, _) => Self::Binary { varying: code == 64 },
-            (64, 2, _) => Self::Number,
+            (64, 2, _) => Self::Number(NumberType::Any),
             (130 | 131, _, ..=MAX_SCALE) => integer(2, code == 130),
             (132 | 133, _, ..=MAX_SCALE) => integer(4, code == 132),
             (134, _, ..=MAX_SCALE) => integer(8, true),
@@ -152,7 +167,7 @@ impl ColumnType {
         match self {
             Self::Text { varying } => (64 * u16::from(varying), 0, 0),
             Self::Binary { varying } => (64 * u16::from(varying), 1, 0),
-            Self::Number => (64, 2, 0),
+            Self::Number(_) => (64, 2, 0),
             Self::Integer { bytes, signed, scale } => {
                 (128 + 2 * bytes.ilog2() as u16 + u16::from(!signed), 3, scale.into())
             }
@@ -167,8 +182,12 @@ impl fmt::Display for ColumnType {
         match self {
             Self::Text { .. } => f.write_str("text"),
             Self::Binary { .. } => f.write_str("binary"),
-            Self::Number => f.write_str("number"),
-            Self::Integer { scale: 0, .. } => f.write_str("integer"),
+            Self::Number(NumberType::Any) => f.write_str("number"),
+            Self::Number(NumberType::Decimal { precision, scale }) => {
+                write!(f, "decimal({precision},{scale})")
+            }
+            Self::Number(NumberType::Float) => f.write_str("floating point"),
+            Self::Number(NumberType::Long) | Self::Integer { scale: 0, .. } => f.write_str("integer"),
             Self::Integer { scale, .. } => write!(f, "number of scale {scale}"),
             Self::DateTime => f.write_str("date and time"),
             Self::Unknown { code, sub_type } => write!(f, "unknown type {code}, sub-type {sub_type}"),

@@ -31,6 +31,7 @@ mod leaks;
 mod position_files;
 mod reload;
 mod replicat;
+mod replicat_values;
 mod rereading;
 mod rotation;
 mod rows;

@@ -11,6 +11,7 @@ mod differential;
 mod full_disk;
 mod goldengate_guides;
 mod goldengate_samples;
+mod goldengate_values;
 mod hdfs;
 mod kafka;
 mod kerberos;

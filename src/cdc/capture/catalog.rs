@@ -6,7 +6,7 @@ use mysql_async::{Conn, Error};
 
 use crate::cdc::params::{Extract, Selection};
 use crate::cdc::trail::{Row, Writer};
-use crate::cdc::{Column, ColumnType, Table, TableName};
+use crate::cdc::{Column, ColumnType, NumberType, Table, TableName};
 use crate::config::Findings;
 use crate::wire::mysql::{self, quote};
 
@@ -80,16 +80,23 @@ async fn describe(
     selection: &Selection,
 ) -> mysql_async::Result<Result<(Table, String), String>> {
     let listing = "SELECT COLUMN_NAME, LOWER(DATA_TYPE), LOWER(COLUMN_TYPE), COLUMN_KEY, \
-                   CAST(COALESCE(CHARACTER_MAXIMUM_LENGTH, NUMERIC_PRECISION, 0) AS CHAR) \
+                   CAST(COALESCE(CHARACTER_MAXIMUM_LENGTH, NUMERIC_PRECISION, 0) AS CHAR), \
+                   CAST(COALESCE(NUMERIC_SCALE, 0) AS CHAR) \
                    FROM information_schema.COLUMNS \
                    WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? ORDER BY ORDINAL_POSITION";
-    let rows: Vec<(String, String, String, String, String)> =
+    let rows: Vec<(String, String, String, String, String, String)> =
         connection.exec(listing, (name.schema(), name.table())).await?;
     // As in GoldenGate, all columns are the key of a table that has none.
     let has_key = rows.iter().any(|row| row.3 == "PRI");
-    let mut queries = Vec::from_iter(rows.iter().map(|(name, type_name, whole_type, key, length)| {
+    let mut queries = Vec::from_iter(rows.iter().map(|(name, type_name, whole_type, key, length, scale)| {
         let is_key = key == "PRI" || !has_key;
-        column_query(name, type_name, whole_type.contains("unsigned"), length.parse().unwrap_or(0), is_key)
+        let declared = Declared {
+            type_name,
+            is_unsigned: whole_type.contains("unsigned"),
+            length: length.parse().unwrap_or(0),
+            scale: scale.parse().unwrap_or(0),
+        };
+        column_query(name, declared, is_key)
     }));
     let columns = queries.iter().map(|query| query.column.clone()).collect();
     let table = match selection.apply(Table { name: name.clone(), columns, charset: None }) {
@@ -149,21 +156,42 @@ async fn oversized_row(
     Ok(largest.filter(|&bytes| bytes > Row::MAX_BYTES as u64))
 }
 
-fn column_query(name: &str, type_name: &str, is_unsigned: bool, length: u64, is_key: bool) -> ColumnQuery {
+/// A column's type, as the server lists it.
+struct Declared<'a> {
+    type_name: &'a str,
+    is_unsigned: bool,
+    /// In characters, bytes, digits or bits.
+    length: u64,
+    scale: u8,
+}
+
+fn column_query(name: &str, declared: Declared, is_key: bool) -> ColumnQuery {
+    const UNSIGNED_64: ColumnType = ColumnType::Number(NumberType::Decimal { precision: 20, scale: 0 });
     const TEXT: ColumnType = ColumnType::Text { varying: true };
     const BINARY: ColumnType = ColumnType::Binary { varying: true };
     const UNBOUNDED: u64 = u32::MAX as u64;
+    let Declared { type_name, is_unsigned, length, scale } = declared;
     let plain = quote(name);
     let integer = ColumnType::Integer { bytes: 8, signed: true, scale: 0 };
     let as_text = format!("CAST({plain} AS CHAR)");
     let (kind, expression, most_bytes, length) = match type_name {
-        "bigint" if is_unsigned => (ColumnType::Number, as_text, SMALL_VALUE_BYTES, length),
+        "bigint" if is_unsigned => (UNSIGNED_64, as_text, SMALL_VALUE_BYTES, length),
         "tinyint" | "smallint" | "mediumint" | "int" | "bigint" | "year" => {
             (integer, format!("CAST({plain} AS SIGNED)"), 8, length)
         }
-        "bit" => (ColumnType::Number, format!("CAST(CAST({plain} AS UNSIGNED) AS CHAR)"), 20, length / 3 + 1),
-        "decimal" => (ColumnType::Number, as_text, length + 3, length + 2),
-        "float" | "double" => (ColumnType::Number, plain, 24, 17),
+        "bit" => {
+            let kind =
+                if (1..64).contains(&length) { ColumnType::Number(NumberType::Long) } else { UNSIGNED_64 };
+            (kind, format!("CAST(CAST({plain} AS UNSIGNED) AS CHAR)"), 20, length / 3 + 1)
+        }
+        "decimal" => {
+            let declared = match u8::try_from(length) {
+                Ok(precision @ 1..) if scale <= precision => NumberType::Decimal { precision, scale },
+                _ => NumberType::Any,
+            };
+            (ColumnType::Number(declared), as_text, length + 3, length + 2)
+        }
+        "float" | "double" => (ColumnType::Number(NumberType::Float), plain, 24, 17),
         "date" | "datetime" | "timestamp" => (ColumnType::DateTime, as_text, 26, 26),
         "time" | "uuid" | "inet4" | "inet6" => (TEXT, as_text, 45, 45),
         "char" | "varchar" | "tinytext" | "text" | "mediumtext" | "longtext" | "enum" | "set" => {

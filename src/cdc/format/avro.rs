@@ -3,23 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use apache_avro::BigDecimal;
 use apache_avro::rabin::Rabin;
 
+use super::avro_field::{Field, FieldType, Mapping, is_large};
+use super::exact::DOUBLE_DIGITS;
 use super::formatter::{Formatter, Operation, Schema, TableFormat};
 use super::meta::{Keyword, MetaColumn, MetaType, MetaValue};
 use super::pretty::{self, quote};
-use super::settings::Common;
-use super::style::{Style, as_utc};
-use crate::cdc::{Cell, Column, ColumnType, Table};
+use super::settings::{Common, InexactValues};
+use crate::cdc::{Cell, Column, Table};
 use crate::config::{key, settings};
 use crate::format::avro::{put_blocks, put_bytes, put_long};
-
-/// The digits that a double always keeps.
-const DOUBLE_DIGITS: u32 = 15;
-/// The digits before the point that Oracle's `NUMBER` can have.
-const NUMBER_DIGITS: u16 = 126;
-const LONG_DIGITS: u16 = 19;
 
 settings! {
     pub struct Settings {
@@ -29,42 +23,25 @@ settings! {
         fingerprint: bool = key("format.genericWrapperUseFingerprint").default("true"),
         /// Gives `avro_row` the `_isMissing` fields that `avro_op` has.
         is_missing: bool = key("format.includeIsMissingFields").default("false"),
-        /// A number that a double could round is a string.
-        large_as_strings: bool = key("format.mapLargeNumbersAsStrings").default("false"),
-        /// A number that is not a `long` is a `decimal`.
-        decimals: bool = key("format.enableDecimalLogicalType").default("false"),
-        /// The scale of such a decimal, if its column has none.
-        number_scale: u16 = key("format.oracleNumberScale").default("38"),
-        /// With decimals, a column that has no scale is a string.
-        numbers_as_strings: bool = key("format.mapOracleNumbersAsStrings").default("false"),
-        /// Dates and times are `timestamp-micros`, read as UTC.
-        timestamps: bool = key("format.enableTimestampLogicalType").default("false"),
     }
 }
 
 pub struct Avro {
     settings: Settings,
     is_row: bool,
+    mapping: Mapping,
     all_strings: bool,
+    inexact_values: InexactValues,
     line_end: String,
     meta: Vec<MetaColumn>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum FieldType {
-    String,
-    Long,
-    Double,
-    Bytes,
-    Decimal { precision: u32, scale: u16 },
-    Timestamp,
-}
-
 impl Avro {
-    pub fn new(settings: Settings, common: &Common) -> Self {
+    pub fn new(settings: Settings, mapping: Mapping, common: &Common) -> Self {
         let meta = common.meta_columns(|all| all.push(MetaColumn::new("primary_keys", Keyword::PrimaryKeys)));
         let line_end = common.line_end("");
-        Self { settings, is_row: common.is_row(), all_strings: common.all_strings, line_end, meta }
+        let Common { all_strings, inexact_values, .. } = *common;
+        Self { settings, is_row: common.is_row(), mapping, all_strings, inexact_values, line_end, meta }
     }
 
     pub fn wrapper_schema(&self) -> Option<Schema> {
@@ -81,28 +58,7 @@ impl Avro {
         !self.is_row || self.settings.is_missing
     }
 
-    fn field_type(&self, column: &Column) -> FieldType {
-        let Settings { decimals, number_scale, numbers_as_strings, .. } = self.settings;
-        match column.kind {
-            _ if self.all_strings => FieldType::String,
-            ColumnType::Integer { scale: 0, .. } => FieldType::Long,
-            ColumnType::Integer { scale, .. } if decimals => {
-                FieldType::Decimal { precision: LONG_DIGITS.max(scale.into()).into(), scale: scale.into() }
-            }
-            ColumnType::Number if decimals && numbers_as_strings => FieldType::String,
-            ColumnType::Number if decimals => FieldType::Decimal {
-                precision: u32::from(NUMBER_DIGITS) + u32::from(number_scale),
-                scale: number_scale,
-            },
-            _ if self.settings.large_as_strings && is_large(column) => FieldType::String,
-            ColumnType::Integer { .. } | ColumnType::Number => FieldType::Double,
-            ColumnType::Binary { .. } => FieldType::Bytes,
-            ColumnType::DateTime if self.settings.timestamps => FieldType::Timestamp,
-            _ => FieldType::String,
-        }
-    }
-
-    fn schema(&self, table: &Table, types: &[FieldType]) -> Schema {
+    fn schema(&self, table: &Table, types: &[Field]) -> Schema {
         let mut fields = Vec::from_iter(self.meta.iter().map(|column| {
             let rest = match column.keyword.value_type() {
                 MetaType::Text => r#""string""#,
@@ -116,7 +72,7 @@ impl Avro {
         let optional =
             |name: &str, schema: &str| field(name, &format!(r#"["null",{schema}],"default":null"#));
         let mut columns = Vec::new();
-        for (Column { name, .. }, kind) in table.columns.iter().zip(types) {
+        for (Column { name, .. }, Field { kind, .. }) in table.columns.iter().zip(types) {
             columns.push(optional(name, &kind.schema()));
             if self.has_missing_fields() {
                 columns.push(field(&format!("{name}_isMissing"), r#""boolean""#));
@@ -133,7 +89,7 @@ impl Avro {
     }
 
     /// The fields go in the order in which [`Self::schema`] lists them.
-    fn write(&self, types: &[FieldType], operation: &Operation, out: &mut Vec<u8>) -> Result<(), String> {
+    fn write(&self, types: &[Field], operation: &Operation, out: &mut Vec<u8>) -> Result<(), String> {
         for column in &self.meta {
             put_meta(out, column.keyword.value(operation));
         }
@@ -151,21 +107,21 @@ impl Avro {
 
     fn write_image(
         &self,
-        types: &[FieldType],
+        types: &[Field],
         operation: &Operation,
         image: Option<&[Cell]>,
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
-        for (index, kind) in types.iter().enumerate() {
+        for (index, field) in types.iter().enumerate() {
             let cell = image.map_or(&Cell::Missing, |cells| &cells[index]);
             let has_value = !matches!(cell, Cell::Missing | Cell::Null);
             put_long(out, has_value.into());
-            if has_value && kind.put(out, cell, operation.style).is_none() {
-                let name = &operation.table.columns[index].name;
-                let schema = kind.schema();
-                let table = operation.name;
+            if has_value && let Err(refusal) = field.put(out, cell, operation.style) {
+                let column = &operation.table.columns[index];
+                let cause = field.explain(refusal, column);
                 return Err(format!(
-                    "the column {name} of {table} has a value that Avro's {schema} cannot hold"
+                    "the column {} of {} has a value that {cause}",
+                    column.name, operation.name
                 ));
             }
             if self.has_missing_fields() {
@@ -179,7 +135,10 @@ impl Avro {
 impl Formatter for Avro {
     fn layout(self: Arc<Self>, table: &Table) -> Result<TableFormat, String> {
         let name = &table.name;
-        let types: Vec<_> = table.columns.iter().map(|column| self.field_type(column)).collect();
+        let types = Vec::from_iter(table.columns.iter().map(|column| {
+            let kind = if self.all_strings { FieldType::String } else { self.mapping.field_type(column) };
+            Field::new(kind, column, self.inexact_values)
+        }));
         let schema = self.schema(table, &types);
         let parsed = apache_avro::Schema::parse_str(&schema.text).map_err(|error| {
             format!("{name} has no Avro schema: {error}; `gg.schemareplaceregex` can change a name")
@@ -188,8 +147,11 @@ impl Formatter for Avro {
         let identity =
             if self.settings.fingerprint { fingerprint(&parsed) } else { hash_code(&schema.text).into() };
         let mut warnings = Vec::new();
-        for (column, kind) in table.columns.iter().zip(&types) {
-            if *kind == FieldType::Double && is_large(column) {
+        for (column, field) in table.columns.iter().zip(&types) {
+            if field.kind == FieldType::Double
+                && self.inexact_values == InexactValues::Write
+                && is_large(column)
+            {
                 warnings.push(format!(
                     "writes {} of {name} as a double, which keeps {DOUBLE_DIGITS} digits; `format.mapLargeNumbersAsStrings` keeps all",
                     column.name
@@ -210,40 +172,10 @@ impl Formatter for Avro {
         };
         Ok(TableFormat { schema: Some(schema), warnings, ..TableFormat::new(write) })
     }
-}
 
-impl FieldType {
-    fn schema(self) -> String {
-        match self {
-            Self::String => quote("string"),
-            Self::Long => quote("long"),
-            Self::Double => quote("double"),
-            Self::Bytes => quote("bytes"),
-            Self::Decimal { precision, scale } => {
-                format!(
-                    r#"{{"type":"bytes","logicalType":"decimal","precision":{precision},"scale":{scale}}}"#
-                )
-            }
-            Self::Timestamp => r#"{"type":"long","logicalType":"timestamp-micros"}"#.into(),
-        }
-    }
-
-    /// Returns `None` if the type cannot hold the value.
-    fn put(self, out: &mut Vec<u8>, cell: &Cell, style: &Style) -> Option<()> {
-        match (self, cell) {
-            (Self::String, _) => put_bytes(out, style.text(cell)?.as_bytes()),
-            (Self::Long, Cell::Number(digits)) => put_long(out, digits.parse().ok()?),
-            (Self::Double, Cell::Number(digits)) => out.extend(digits.parse::<f64>().ok()?.to_le_bytes()),
-            (Self::Decimal { scale, .. }, Cell::Number(digits)) => {
-                let number: BigDecimal = digits.parse().ok()?;
-                let scaled = Some(number.with_scale(scale.into())).filter(|scaled| *scaled == number)?;
-                put_bytes(out, &scaled.into_bigint_and_exponent().0.to_signed_bytes_be());
-            }
-            (Self::Bytes, Cell::Bytes(bytes)) => put_bytes(out, bytes),
-            (Self::Timestamp, Cell::DateTime(text)) => put_long(out, as_utc(text)?.as_microsecond()),
-            _ => return None,
-        }
-        Some(())
+    /// None, since no schema can have a name twice.
+    fn field_names(&self, _: &Table) -> Vec<String> {
+        Vec::new()
     }
 }
 
@@ -268,12 +200,6 @@ fn put_meta(out: &mut Vec<u8>, value: MetaValue) {
             });
         }
     }
-}
-
-/// Whether a double could round its values. The length counts a sign and a point.
-fn is_large(column: &Column) -> bool {
-    matches!(column.kind, ColumnType::Number | ColumnType::Integer { .. })
-        && column.length > DOUBLE_DIGITS + 2
 }
 
 /// `rest` is the type, and whatever follows it.

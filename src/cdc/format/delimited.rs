@@ -134,4 +134,10 @@ impl Formatter for Delimited {
             Ok(())
         }))
     }
+
+    fn field_names(&self, table: &Table) -> Vec<String> {
+        let meta = self.meta.iter().filter(|_| self.settings.meta_names).map(|column| &column.name);
+        let columns = table.columns.iter().filter(|_| self.settings.column_names).map(|column| &column.name);
+        meta.chain(columns).cloned().collect()
+    }
 }

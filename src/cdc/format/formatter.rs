@@ -59,6 +59,9 @@ impl<'a> Operation<'a> {
 /// A format with its settings.
 pub trait Formatter: Send + Sync {
     fn layout(self: Arc<Self>, table: &Table) -> Result<TableFormat, String>;
+
+    /// Names that a message gives to fields side by side, so that a reader needs them to differ.
+    fn field_names(&self, table: &Table) -> Vec<String>;
 }
 
 type Write = Box<dyn Fn(&Operation, &mut Vec<u8>) -> Result<(), String> + Send>;

@@ -1,5 +1,7 @@
 //! `json`, with both images, and `json_row`, with one.
 
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::formatter::{Formatter, Operation, Schema, TableFormat};
@@ -88,7 +90,8 @@ impl Json {
                 MetaValue::Number(number) => serde_json::to_writer(&mut *out, &number)?,
                 MetaValue::Flag(flag) => serde_json::to_writer(&mut *out, &flag)?,
                 MetaValue::Names(names) => serde_json::to_writer(&mut *out, &names)?,
-                MetaValue::Tokens(tokens) => {
+                MetaValue::Tokens(mut tokens) => {
+                    keep_last_of_each_name(&mut tokens);
                     serde::Serializer::collect_map(&mut serde_json::Serializer::new(&mut *out), tokens)?
                 }
             }
@@ -127,7 +130,7 @@ impl Json {
         let columns = |keys: &Keys| {
             let types = table.columns.iter().map(|column| match column.kind {
                 ColumnType::Integer { scale: 0, .. } if !self.all_strings => "integer",
-                ColumnType::Integer { .. } | ColumnType::Number if !self.all_strings => "number",
+                ColumnType::Integer { .. } | ColumnType::Number(_) if !self.all_strings => "number",
                 _ => "string",
             });
             let properties = keys.columns.iter().zip(types);
@@ -176,6 +179,30 @@ impl Formatter for Json {
         };
         Ok(TableFormat { schema, ..TableFormat::new(write) })
     }
+
+    fn field_names(&self, table: &Table) -> Vec<String> {
+        let name =
+            |key: &String| serde_json::from_str::<String>(key.trim_end_matches(':')).unwrap_or_default();
+        let mut names = Vec::from_iter(self.meta.iter().map(|(_, column)| column.name.clone()));
+        for Keys { object, columns } in self.keys(table) {
+            match object.as_ref().map(name) {
+                Some(object) => {
+                    names.push(object.clone());
+                    names.extend(columns.iter().map(|column| format!("{} in {object}", name(column))));
+                }
+                None => names.extend(columns.iter().map(name)),
+            }
+        }
+        names
+    }
+}
+
+/// A trail can repeat a token's name, and an object should not. Most readers would take the last, as Avro's map does.
+fn keep_last_of_each_name(tokens: &mut Vec<(Cow<str>, Cow<str>)>) {
+    let mut seen = HashSet::new();
+    tokens.reverse();
+    tokens.retain(|(name, _)| seen.insert(name.clone()));
+    tokens.reverse();
 }
 
 fn begin_member(key: &str, out: &mut Vec<u8>) {
@@ -204,6 +231,14 @@ fn write_number(text: &str, out: &mut Vec<u8>) {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_token_that_is_repeated_is_one_member() {
+        let mut tokens =
+            [("R", "1"), ("L", "2"), ("R", "3")].map(|(name, value)| (name.into(), value.into())).into();
+        super::keep_last_of_each_name(&mut tokens);
+        assert_eq!(tokens, [("L".into(), "2".into()), ("R".into(), "3".into())]);
+    }
+
     #[test]
     fn numbers_are_made_json_without_losing_a_digit() {
         let mut out = Vec::new();

@@ -1,7 +1,9 @@
 //! The formatters, which turn an operation into the bytes of a message.
 
 mod avro;
+mod avro_field;
 mod delimited;
+mod exact;
 mod formatter;
 mod json;
 mod meta;
@@ -11,6 +13,7 @@ mod settings;
 mod style;
 mod xml;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use self::formatter::Formatter;
@@ -18,12 +21,12 @@ pub use self::formatter::{Operation, Schema, TableFormat};
 pub use self::meta::{Keyword, MetaColumn, MetaColumns, arguments, outside_brackets};
 pub use self::schema_file::SchemaFile;
 pub use self::settings::KeyUpdates;
-use self::settings::{Common, Name};
+use self::settings::{AmbiguousText, Common, InexactValues, Name};
 use self::style::Release;
 pub use self::style::{Style, StyleSettings, is_date_pattern, replace_all};
-use super::Table;
+use super::{Cell, Table};
 use crate::config::{Checked, Section, Spec, nested};
-use crate::java::Charset;
+use crate::java::{Charset, OnBadBytes};
 
 pub const SPECS: &[Spec] = &[
     nested().of::<Common>(""),
@@ -31,6 +34,7 @@ pub const SPECS: &[Spec] = &[
     nested().of::<json::Settings>(""),
     nested().of::<xml::Settings>(""),
     nested().of::<avro::Settings>(""),
+    nested().of::<avro_field::Mapping>(""),
 ];
 
 pub struct Format {
@@ -54,7 +58,7 @@ impl Format {
             Name::Json | Name::JsonRow => Arc::new(json::Json::new(section.read()?, &common)),
             Name::Xml => Arc::new(xml::Xml::new(section.read()?, &common)),
             Name::AvroRow | Name::AvroOp => {
-                let avro = avro::Avro::new(section.read()?, &common);
+                let avro = avro::Avro::new(section.read()?, section.read()?, &common);
                 wrapper = avro.wrapper_schema();
                 Arc::new(avro)
             }
@@ -78,6 +82,17 @@ impl Format {
     }
 
     pub fn layout(&self, table: &Table) -> Result<TableFormat, String> {
+        let mut seen = HashSet::new();
+        if self.common.ambiguous_text != Some(AmbiguousText::Write)
+            && let Some(name) =
+                self.formatter.field_names(table).iter().find(|name| !seen.insert(name.as_str()))
+        {
+            return Err(format!(
+                "a message of {} would have two fields named {name}; rename the metadata with \
+                 `format.metaColumnsTemplate`, or the column with `gg.schemareplaceregex`",
+                table.name
+            ));
+        }
         self.formatter.clone().layout(table)
     }
 
@@ -87,9 +102,37 @@ impl Format {
         (table.write)(operation, out)?;
         if !self.is_avro() && self.common.encoding != Charset::UTF_8 {
             let text = out.split_off(start);
-            out.extend_from_slice(&self.common.encoding.encode(&String::from_utf8_lossy(&text)));
+            let text = String::from_utf8_lossy(&text);
+            let encoded = self.common.encoding.encode(&text);
+            if self.common.inexact_values == InexactValues::Stop && !self.reads_back(&encoded, &text) {
+                return Err(self.lacking_character(operation));
+            }
+            out.extend_from_slice(&encoded);
         }
         Ok(())
+    }
+
+    fn reads_back(&self, encoded: &[u8], text: &str) -> bool {
+        self.common.encoding.decode(encoded, OnBadBytes::Fail).is_ok_and(|decoded| decoded == text)
+    }
+
+    /// Says where the character is that the encoding lacks.
+    fn lacking_character(&self, operation: &Operation) -> String {
+        let encoding = self.common.encoding;
+        let mut place = "a name or the metadata".to_owned();
+        for image in [operation.before, operation.after].into_iter().flatten() {
+            for (cell, column) in image.iter().zip(&operation.table.columns) {
+                if matches!(cell, Cell::Text(text) if !self.reads_back(&encoding.encode(text), text)) {
+                    place = format!("the column {}", column.name);
+                }
+            }
+        }
+        format!(
+            "{place} of {} holds a character that {} lacks; choose another `format.encoding`, \
+             or set `format.inexactValueHandling` to `write`",
+            operation.name,
+            encoding.name()
+        )
     }
 
     pub fn schema_bytes(&self, schema: &Schema) -> Vec<u8> {

@@ -29,8 +29,10 @@ settings! {
         pub encoding: Charset = key("format.encoding").default("UTF-8"),
         /// For `delimitedtext`, `json_row` and `avro_row`: `abend` stops at an update of a key; or `update`, or `delete-insert`.
         pub key_updates: KeyUpdates = key("format.pkUpdateHandling").default("abend"),
-        /// For `delimitedtext` and `xml`: `abend` stops at text that would be read as something else; `write` writes it all the same. The default is `abend`, but for text with a `format.fieldDelimiter` that is set.
+        /// For all but Avro: `abend` stops at text that would be read as something else, and at two fields of one name; `write` writes them all the same. The default is `abend`, but for text with a `format.fieldDelimiter` that is set.
         pub ambiguous_text: Option<AmbiguousText> = key("format.ambiguousTextHandling"),
+        /// `abend` stops at a value that the format would change: a number in an Avro double, a time in microseconds, or a character that `format.encoding` lacks. `write` writes the nearest, or `?`.
+        pub inexact_values: InexactValues = key("format.inexactValueHandling").default("abend"),
         /// Follows each operation. The default is a newline for `delimitedtext` and nothing for Avro.
         pub line_delimiter: Option<Verbatim> = key("format.lineDelimiter"),
         /// For JSON and Avro: every column is a string.
@@ -78,6 +80,14 @@ pub enum AmbiguousText {
 
 choice!(AmbiguousText { "abend" => Self::Stop, "write" => Self::Write });
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InexactValues {
+    Stop,
+    Write,
+}
+
+choice!(InexactValues { "abend" => Self::Stop, "write" => Self::Write });
+
 impl Common {
     /// Whether a message has one image, and not both.
     pub fn is_row(&self) -> bool {
@@ -123,7 +133,7 @@ impl Common {
         for key in of_others.split_whitespace() {
             section.warn_if_set(&format!("format.{key}"), "has no effect with this `format`");
         }
-        if !matches!(self.name, Delimited | Xml) {
+        if matches!(self.name, AvroRow | AvroOp) {
             section.warn_if_set("format.ambiguousTextHandling", "has no effect with this `format`");
         }
         if self.meta.is_none() {

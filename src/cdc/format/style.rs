@@ -157,7 +157,10 @@ impl Style {
             Cell::Missing | Cell::Null => return None,
             Cell::Text(text) | Cell::Number(text) => Cow::Borrowed(text),
             Cell::DateTime(text) => {
-                match date_pattern.as_ref().and_then(|pattern| pattern.format(as_utc(text)?)) {
+                match date_pattern
+                    .as_ref()
+                    .and_then(|pattern| pattern.format(TimeZone::UTC.to_timestamp(civil_time(text)?).ok()?))
+                {
                     Some(formatted) => formatted.into(),
                     None if *release == Release::V12 => Cow::Borrowed(text),
                     None => with_blank(text),
@@ -220,9 +223,11 @@ fn with_blank(date_time: &str) -> Cow<'_, str> {
     }
 }
 
-/// A column's date and time, which have no zone.
-pub fn as_utc(date_time: &str) -> Option<Timestamp> {
-    TimeZone::UTC.to_timestamp(with_blank(date_time).parse::<DateTime>().ok()?).ok()
+/// A column's date and time. Returns `None` if it has an offset, which would be lost.
+pub fn civil_time(date_time: &str) -> Option<DateTime> {
+    let text = with_blank(date_time);
+    let has_offset = text.split_once(' ').is_some_and(|(_, time)| time.contains(['+', '-']));
+    text.parse().ok().filter(|_| !has_offset)
 }
 
 pub fn replace_all<'a>(replacement: &Replacement, text: Cow<'a, str>) -> Result<Cow<'a, str>, String> {

@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 use std::sync::Arc;
 
 use super::formatter::{Formatter, Operation, TableFormat};
-use super::meta::{MetaColumn, MetaValue};
+use super::meta::{MetaColumn, MetaType, MetaValue};
 use super::settings::{AmbiguousText, Common};
 use crate::cdc::{Cell, Table};
 use crate::config::{key, settings};
@@ -64,7 +64,7 @@ impl Xml {
                 [("before", before, settings.missing_before), ("after", after, settings.missing_after)];
             for (name, cell, marks_missing) in images.into_iter().filter(|_| !is_missing) {
                 match operation.style.text(cell) {
-                    Some(value) => writeln!(text, "   <{name}>{}</{name}>", cdata(&value))?,
+                    Some(value) => writeln!(text, "   <{name}>{}</{name}>", self.cdata(&value))?,
                     None if *cell == Cell::Null => writeln!(text, "   <{name} isNull='true'/>")?,
                     None if marks_missing => writeln!(text, "   <{name} missing='true'/>")?,
                     None => {}
@@ -75,8 +75,8 @@ impl Xml {
         if let Some(tokens) = tokens {
             text.push_str(" <tokens>\n");
             for (name, value) in tokens {
-                let name = cdata(&name);
-                let value = cdata(&value);
+                let name = self.cdata(&name);
+                let value = self.cdata(&value);
                 writeln!(
                     text,
                     "   <token>\n     <Name>{name}</Name>\n     <Value>{value}</Value>\n   </token>"
@@ -85,6 +85,15 @@ impl Xml {
             text.push_str(" </tokens>\n");
         }
         text.write_str("</operation>\n")
+    }
+
+    fn cdata(&self, text: &str) -> String {
+        let mut text = text.replace("]]>", "]]]]><![CDATA[>");
+        // A parser reads CR and CRLF as LF, also in CDATA. Only a reference keeps the CR.
+        if self.ambiguous_text != Some(AmbiguousText::Write) && text.contains('\r') {
+            text = text.replace('\r', "]]>&#13;<![CDATA[");
+        }
+        format!("<![CDATA[{text}]]>")
     }
 }
 
@@ -103,6 +112,12 @@ impl Formatter for Xml {
             Ok(())
         }))
     }
+
+    /// The attributes of `operation`. A column is an element, with its index.
+    fn field_names(&self, _: &Table) -> Vec<String> {
+        let attributes = self.meta.iter().filter(|column| column.keyword.value_type() != MetaType::Tokens);
+        attributes.map(|column| column.name.clone()).chain(["numCols".into()]).collect()
+    }
 }
 
 /// XML 1.0 has no way to hold these.
@@ -112,8 +127,4 @@ fn is_forbidden(c: char) -> bool {
 
 fn attribute(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('\'', "&apos;")
-}
-
-fn cdata(text: &str) -> String {
-    format!("<![CDATA[{}]]>", text.replace("]]>", "]]]]><![CDATA[>"))
 }

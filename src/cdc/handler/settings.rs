@@ -1,5 +1,6 @@
 //! The settings of the Flume and Kafka handlers.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::cdc::format::{self, Format, MetaColumn, MetaColumns, Style};
@@ -193,6 +194,13 @@ impl HandlerPlan {
         }
         self.schemas = kafka.schema_topic.map_or(Schemas::Nowhere, Schemas::Topic);
         self.meta_headers = kafka.meta_headers.unwrap_or_default().0;
+        let mut names = HashSet::<&str>::from_iter(["topic", "key"]);
+        names.extend(self.templates.iter().map(|(name, _)| name.as_str()));
+        if let Some(column) = self.meta_headers.iter().find(|column| !names.insert(&column.name)) {
+            let cause =
+                format!("has the name `{}`, which is taken, so one of the two is not sent", column.name);
+            section.warn("metaHeadersTemplate", cause);
+        }
         Ok(())
     }
 }

@@ -1,3 +1,5 @@
+mod values;
+
 use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::types::Value;
 
@@ -379,7 +381,7 @@ fn avro_has_a_way_to_keep_every_digit() {
         let Value::Union(_, value) = fields.remove(0).1 else { panic!() };
         *value
     };
-    assert_eq!(value(""), Value::Double(1.2345678901234567e19));
+    assert_eq!(value("format.inexactValueHandling=write"), Value::Double(1.2345678901234567e19));
     assert_eq!(value("format.mapLargeNumbersAsStrings=true"), "12345678901234567890.5".into());
     let decimal = apache_avro::Decimal::new(1_234_567_890_123_456_789_050_i128.to_be_bytes()).unwrap();
     assert_eq!(

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Record;
 use super::bytes::Cursor;
-use crate::cdc::{Column, ColumnType, Table, TableName};
+use super::{Record, number_types};
+use crate::cdc::{Column, ColumnType, NumberType, Table, TableName};
 
 /// The kinds of definition.
 pub const DATABASE: u8 = 1;
@@ -48,9 +48,7 @@ impl Definitions {
         let highest = if self.highest.0 == file { self.highest.1 } else { 0 };
         let columns = match record.header.rest[7] {
             DATABASE => return Ok(None),
-            TABLE => columns(record.data).ok_or_else(|| {
-                format!("the definition of {name} cannot be read; the trail is encrypted or damaged")
-            })?,
+            TABLE => columns(record.data).map_err(|cause| format!("the definition of {name} {cause}"))?,
             REFERENCE => {
                 let model = self
                     .by_index
@@ -62,7 +60,7 @@ impl Definitions {
             kind => return Err(format!("the record is a definition of kind {kind}, which is not known")),
         };
         let table = match self.given.get(&name) {
-            Some((given, true)) => given.clone(),
+            Some((given, true)) => Arc::new(with_number_types(given, &columns)),
             given => Arc::new(Table { name, columns, charset: given.and_then(|(given, _)| given.charset) }),
         };
         self.highest = (file, highest.max(index));
@@ -87,8 +85,26 @@ impl Definitions {
     }
 }
 
-fn columns(data: Cursor) -> Option<Vec<Column>> {
-    let mut list = data.find(0x30)?.find(0x03)?;
+/// A DEFGEN file cannot state what a load's numbers are declared as, so overriding does not take that away.
+fn with_number_types(given: &Table, own: &[Column]) -> Table {
+    let mut table = given.clone();
+    for (column, own) in table.columns.iter_mut().zip(own) {
+        if column.kind == ColumnType::Number(NumberType::Any) && matches!(own.kind, ColumnType::Number(_)) {
+            column.kind = own.kind;
+        }
+    }
+    table
+}
+
+fn columns(data: Cursor) -> Result<Vec<Column>, String> {
+    const UNREADABLE: &str = "cannot be read; the trail is encrypted or damaged";
+    let definition = data.find(0x30).ok_or(UNREADABLE)?;
+    let mut columns = definition.find(0x03).and_then(listed_columns).ok_or(UNREADABLE)?;
+    number_types::read(definition, &mut columns)?;
+    Ok(columns)
+}
+
+fn listed_columns(mut list: Cursor) -> Option<Vec<Column>> {
     let count = list.u16()?;
     let column = |_| {
         let mut attributes = list.sized()?.sized()?;

@@ -42,7 +42,7 @@ impl Record<'_> {
 fn cell(kind: ColumnType, mut value: Cursor, charset: Charset) -> Result<Cell, String> {
     const MISFIT: &str = "has a value that does not fit its definition";
     let bytes = match kind {
-        ColumnType::Text { varying: true } | ColumnType::Binary { varying: true } | ColumnType::Number => {
+        ColumnType::Text { varying: true } | ColumnType::Binary { varying: true } | ColumnType::Number(_) => {
             value.sized().ok_or(MISFIT)?.rest
         }
         _ => value.rest,
@@ -58,7 +58,7 @@ fn cell(kind: ColumnType, mut value: Cursor, charset: Charset) -> Result<Cell, S
             )
         })?),
         ColumnType::Binary { .. } => Cell::Bytes(bytes),
-        ColumnType::Number => Cell::Number(ascii(is_number).ok_or(MISFIT)?.into()),
+        ColumnType::Number(_) => Cell::Number(ascii(is_number).ok_or(MISFIT)?.into()),
         ColumnType::DateTime => Cell::DateTime(
             ascii(|text| text.bytes().all(|byte| (b' '..=b'~').contains(&byte))).ok_or(MISFIT)?,
         ),

@@ -7,6 +7,7 @@
 mod bytes;
 mod definitions;
 mod image;
+mod number_types;
 mod reader;
 mod record;
 mod records;

@@ -11,7 +11,7 @@ use super::definitions::{DATABASE, TABLE};
 use super::image::NULL;
 use super::record::{DEFINITION, EPOCH, FIXED_HEADER, HAS_COLUMN_INDEXES, HAS_TABLE_INDEX, INSERT};
 use super::records::SIGNATURE;
-use super::{DIGITS, Trail};
+use super::{DIGITS, Trail, number_types};
 use crate::cdc::Table;
 use crate::fault::{Fault, FaultContext};
 use crate::files;
@@ -208,6 +208,8 @@ fn definition(table: &Table, time: Timestamp) -> Vec<u8> {
         list.extend(sized(&[sized(&attributes.concat()), sized(&[0; 14])].concat()));
     }
     let keys = token(1, &token(1, &(table.keys().count() as u16).to_be_bytes()));
-    let data = long_token(0x30, &[token(1, &[0, 1]), token(2, &keys), long_token(3, &list)].concat());
+    let numbers = token(number_types::TOKEN, &number_types::write(&table.columns));
+    let data =
+        long_token(0x30, &[token(1, &[0, 1]), token(2, &keys), long_token(3, &list), numbers].concat());
     record(0, [DEFINITION, TABLE], time, TABLE_INDEX, format!("{}\0", table.name.quoted()).as_bytes(), &data)
 }
