@@ -16,6 +16,8 @@ pub fn run() {
     let row = |id: u64| {
         let name: String = std::iter::repeat_with(|| random.alphanumeric()).take(40).collect();
         let [salary, decimal] = [(); 2].map(|()| format!("1254275.{:010}", random.u64(..10_000_000_000)));
+        // A double has fewer digits than that.
+        let salary: f64 = salary.parse().unwrap();
         format!("{id},{name},{},{salary},{},{decimal}\n", id.is_multiple_of(2), 1_573_206_062_763 + id)
     };
     scratch.write("rows", String::from_iter((0..ROWS).map(row)));

@@ -266,7 +266,8 @@ fn a_quote_that_never_closes_sets_a_hundred_rows_aside_at_most_and_a_replay_stor
     flow.expect_counts(200, 0, 101);
 
     let page: Value = serde_json::from_str(&scratch.run("ctl dirty --json").1).unwrap();
-    let group = page["groups"].as_array().unwrap().iter().find(|group| group["count"] == 100).unwrap();
+    let group =
+        page["dirty"]["groups"].as_array().unwrap().iter().find(|group| group["count"] == 100).unwrap();
     assert_eq!(scratch.run(&format!("ctl dirty --group {} replay", group["id"].as_str().unwrap())).0, 0);
     assert_eq!(flow.rows(), [CLEAN[1]; 300]);
     assert_eq!(flow.dirty("body"), ["A1,\"Tea,Paris"]);

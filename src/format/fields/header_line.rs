@@ -22,18 +22,18 @@ pub(super) enum HeaderLine {
 }
 
 pub(super) struct HeaderFinder {
-    /// Finds any of the names as a word, which few rows have. Absent if they are too many for one regex.
+    /// Rules out most rows at little cost. Absent if the names are too many for one regex.
     any_name: Option<Regex>,
 }
 
 impl HeaderFinder {
     pub fn new(names: &[String]) -> Self {
-        let names =
-            Vec::from_iter(names.iter().filter(|name| !name.is_empty()).map(|name| regex::escape(name)));
-        Self {
-            any_name: Regex::new(&format!("(?:^|[^a-zA-Z0-9])(?i:{})(?:$|[^a-zA-Z0-9])", names.join("|")))
-                .ok(),
-        }
+        // A header has most of the names, and so one of any half. The longest are the rarest in rows.
+        let mut names = Vec::from_iter(names.iter().filter(|name| !name.is_empty()));
+        names.sort_by_key(|name| name.len());
+        let longest = Vec::from_iter(names[names.len() / 2..].iter().map(|name| regex::escape(name)));
+        let pattern = format!(r"(?-u:\b{{start-half}})(?i:{})(?-u:\b{{end-half}})", longest.join("|"));
+        Self { any_name: Regex::new(&pattern).ok() }
     }
 
     pub fn find(&self, parser: &Delimited, line: &str, own: Separator) -> Option<HeaderLine> {
@@ -42,15 +42,14 @@ impl HeaderFinder {
         }
         let names = &parser.names;
         if let Some(found) = Names::find(names, line, own) {
-            let in_order = "give serializer.fieldnames the header's order";
             return match (found.columns == names.len(), found.are_in_place, found.are_all) {
                 (true, true, true) => Some(HeaderLine::Fits),
                 (true, true, false) => Some(HeaderLine::Almost),
-                (true, false, _) => {
-                    Some(HeaderLine::Other(format!("has the columns in another order; {in_order}")))
-                }
+                (true, false, _) => Some(HeaderLine::Other(
+                    "has the columns in another order; set serializer.fieldnames to that order".into(),
+                )),
                 (false, _, true) => Some(HeaderLine::Other(format!(
-                    "has {}, and not {}; {in_order}, with an empty name for each column to skip",
+                    "has {}, and not {}; set serializer.fieldnames to them (an empty name skips one)",
                     counted(found.columns as u64, "column"),
                     names.len()
                 ))),
@@ -69,7 +68,7 @@ impl HeaderFinder {
         };
         let other = COMMON_DELIMITERS.into_iter().find(is_header)?;
         Some(HeaderLine::Other(format!(
-            "has the separator \"{}\"; give serializer.delimiter that, and serializer.fieldnames the header's order",
+            "has the separator \"{}\"; set serializer.delimiter to that",
             printable(other)
         )))
     }

@@ -102,17 +102,25 @@ fn float(text: &str, parse: fn(&str) -> Option<f64>) -> Result<Cow<'_, str>, Str
 
 /// `0.1` is not, although no float is a tenth: printed at its shortest, or to as many digits, it is what was written.
 fn is_rounded<F: FromStr + LowerExp>(text: &str, safe_digits: u32) -> bool {
-    if text.len() <= safe_digits as usize && !text.contains('E') {
+    let length = text.bytes().filter(u8::is_ascii_digit).count();
+    if length <= safe_digits as usize && !text.contains('E') {
         return false;
     }
-    let significant = |text: &str| {
-        let digits: String = Number::read(text)?.digits().collect();
-        Some(digits.trim_matches('0').to_owned())
+    let Ok(value) = text.parse::<F>() else { return false };
+    let written = significant_digits(text);
+    let is_written = |printed: String| {
+        let is_digit = u8::is_ascii_digit;
+        significant_digits(&printed).bytes().filter(is_digit).eq(written.bytes().filter(is_digit))
     };
-    let (Some(written), Ok(value)) = (significant(text), text.parse::<F>()) else { return false };
-    let precision = written.len().saturating_sub(1).min(MAX_DOUBLE_DIGITS);
-    let is_written = |printed: String| significant(&printed).as_ref() == Some(&written);
+    let precision =
+        written.bytes().filter(u8::is_ascii_digit).count().saturating_sub(1).min(MAX_DOUBLE_DIGITS);
     !is_written(format!("{value:e}")) && !is_written(format!("{value:.precision$e}"))
+}
+
+/// From the first digit other than zero to the last, with the point if it is between them.
+fn significant_digits(number: &str) -> &str {
+    let mantissa = number.split_once(['e', 'E']).map_or(number, |(mantissa, _)| mantissa);
+    mantissa.trim_matches(|c| !matches!(c, '1'..='9'))
 }
 
 fn decimal(text: &str) -> Result<String, String> {
