@@ -26,6 +26,19 @@ pub fn is_open_for_writing(file: &File) -> bool {
 
 /// As [`is_open_for_writing`], with `None` when the system will not say.
 pub fn has_writer(file: &File) -> Option<bool> {
+    // NFS, CIFS and SMB2, which refuse a lease that the server has not granted, writer or not.
+    const ASKS_A_SERVER: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
+    // FUSE, Ceph, 9P, Lustre, GFS2 and OCFS2, where a lease says nothing of other hosts.
+    const IS_SHARED: [u32; 6] =
+        [0x6573_5546, 0x00c3_6400, 0x0102_1997, 0x0bd0_0bd0, 0x0116_1970, 0x7461_636f];
+    let file_system = rustix::fs::fstatfs(file).map_or(0, |status| status.f_type as u32);
+    if ASKS_A_SERVER.contains(&file_system) {
+        return None;
+    }
+    has_local_writer(file).filter(|has_writer| *has_writer || !IS_SHARED.contains(&file_system))
+}
+
+fn has_local_writer(file: &File) -> Option<bool> {
     const F_SETSIG: libc::c_int = 10;
     let fd = file.as_raw_fd();
     // SAFETY: the descriptor is open while `file` is borrowed, and these commands take integers.

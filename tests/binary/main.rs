@@ -29,6 +29,7 @@ mod kills;
 mod large_headers;
 mod leaks;
 mod position_files;
+mod records;
 mod reload;
 mod replicat;
 mod replicat_values;

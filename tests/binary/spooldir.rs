@@ -83,6 +83,83 @@ fn a_bad_byte_or_a_name_used_twice_is_reported_and_stops_no_other_file() {
 }
 
 #[test]
+fn bytes_pass_unchanged_and_lines_stay_whole() {
+    let scratch = Scratch::new();
+    let lines = [b"A1,\xc2\xcc\xb2\xe8\n", "长".repeat(3000).as_bytes(), b"\n"].concat();
+    scratch.write("in/a", ["\u{feff}".as_bytes(), &lines].concat());
+    scratch.write("in/wide", b"\xff\xfea\0\n\0");
+    let agent = spool(&scratch, "");
+    agent.expect_log("in/wide: it is UTF-16 text; set inputCharset = UTF-16");
+    scratch.expect_output(lines);
+}
+
+#[test]
+fn a_file_too_long_for_one_blob_is_not_split_unasked() {
+    let scratch = Scratch::new();
+    File::create(scratch.path("in/huge")).unwrap().set_len(100_000_001).unwrap();
+    spool(&scratch, "deserializer=BLOB").expect_log("in/huge: it is past the limit of 100,000,000 bytes");
+}
+
+/// Puts another file in the place of `in/a`, with a time long past.
+fn replace_with_older(scratch: &Scratch, content: &str) {
+    scratch.write("new", content);
+    File::open(scratch.path("new")).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    scratch.rename("new", "in/a");
+}
+
+#[test]
+fn with_a_tracker_directory_an_older_file_under_a_used_name_is_reported() {
+    let scratch = Scratch::new();
+    replace_with_older(&scratch, "first\n");
+    let agent = spool(&scratch, "trackingPolicy=tracker_dir");
+    expect_file(&scratch, "in/.flumespool/a.COMPLETED");
+    // As a restore from a backup does.
+    replace_with_older(&scratch, "first\n");
+    scratch.write("in/b", "b\n");
+    expect_file(&scratch, "in/.flumespool/b.COMPLETED");
+    assert!(!agent.log().contains("used before"));
+
+    replace_with_older(&scratch, "other\n");
+    agent.expect_log("in/a: its name was used before");
+    std::fs::remove_file(scratch.path("in/.flumespool/a.COMPLETED")).unwrap();
+    scratch.expect_output("first\nb\nother\n");
+    expect_file(&scratch, "in/.flumespool/a.COMPLETED");
+    scratch.append("in/a", "more\n");
+    scratch.expect_output("first\nb\nother\nmore\n");
+}
+
+#[test]
+fn an_empty_marker_as_flume_leaves_holds_only_for_a_file_that_was_there() {
+    let scratch = Scratch::new();
+    scratch.write("in/a", "read by Flume\n");
+    scratch.write("in/.flumespool/a.COMPLETED", "");
+    scratch.write("in/b", "b\n");
+    let agent = spool(&scratch, "trackingPolicy=tracker_dir");
+    scratch.expect_output("b\n");
+    assert!(!agent.log().contains("used before"));
+    replace_with_older(&scratch, "other\n");
+    agent.expect_log("in/a: its name was used before");
+}
+
+#[test]
+fn the_frozen_marker_and_the_frozen_list_of_followed_files_still_hold() {
+    let scratch = Scratch::new();
+    replace_with_older(&scratch, &numbered(0..2));
+    scratch.write("in/.flumespool/a.COMPLETED", include_str!("../frozen/spooldir-marker-v1.json"));
+    scratch.write("in/b", "b\n");
+    let agent = spool(&scratch, "trackingPolicy=tracker_dir");
+    scratch.expect_output("b\n");
+    assert!(!agent.stop().contains("used before"));
+
+    let scratch = Scratch::new();
+    scratch.write("in/a.log.COMPLETED", numbered(0..4));
+    scratch
+        .write("in/.flumespool/.flumen-followed.json", include_str!("../frozen/spooldir-followed-v1.json"));
+    let _agent = spool(&scratch, "");
+    scratch.expect_output(numbered(2..4));
+}
+
+#[test]
 fn an_empty_or_damaged_tracker_needs_no_repair() {
     for junk in ["", "Obj\u{1}garbage"] {
         let scratch = Scratch::new();

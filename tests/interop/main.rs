@@ -18,6 +18,7 @@ mod kerberos;
 mod mounts;
 mod nifi;
 mod oceanbase;
+mod other_user;
 mod packages;
 mod positions;
 mod power_cut;

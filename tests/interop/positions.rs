@@ -41,7 +41,7 @@ fn spooldir_progress_passes_both_ways() {
 
     // The bad byte stops flumen in mid-file.
     scratch.write("in/a.log", [numbered(0..200).as_bytes(), b"\xff", numbered(200..300).as_bytes()].concat());
-    let flumen = scratch.agent("a", &flow(source, MEMORY, ROLL));
+    let flumen = scratch.agent("a", &flow(&format!("{source};inputCharset=UTF-8"), MEMORY, ROLL));
     scratch.expect_output(numbered(100..200));
     flumen.stop();
 

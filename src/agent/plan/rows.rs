@@ -49,6 +49,9 @@ impl Destinations<'_> {
                 section.imply(&format!("deserializer.{name}"), value.to_owned());
             }
         }
+        if self.agreed(serializer, "detectHeaders") == Some("false") {
+            section.imply("deserializer.header", "false".into());
+        }
         let names = Vec::from_iter(self.values(serializer, "fieldnames"));
         if serializer == "DELIMITED" && !names.is_empty() {
             section.imply("deserializer.fieldnames", names.join(";"));

@@ -227,3 +227,47 @@ fn a_channel_whose_log_moves_or_begins_is_replaced() {
         assert!(changes.starts_with(expected), "{edit}: {changes}");
     }
 }
+
+/// A spooldir source in front of a sink that cuts rows.
+const ROWS: &str = "r1.type=spooldir;r1.spoolDir=in;k1.type=oceanbase;k1.hostname=h:1;k1.databaseName=d;\
+                    k1.tableName=t;k1.user=u;k1.serializer=delimited;k1.serializer.fieldnames=a,b";
+
+#[test]
+fn records_are_the_default_only_where_the_lines_are_the_sinks_rows() {
+    let interceptor = |settings| format!("r1.interceptors=i;r1.interceptors.i.type={settings}");
+    let kafka = "a1.channels.c1.type=org.apache.flume.channel.kafka.KafkaChannel;\
+                 a1.channels.c1.kafka.bootstrap.servers=b:1;a1.channels.c1.parseAsFlumeEvent";
+    let cases = [
+        ("", "CSV"),
+        ("k1.serializer=JSON", "JSON"),
+        (r"k1.serializer.delimiter=\\t;k1.serializer.quoted=false", "CSV"),
+        (&interceptor("timestamp"), "CSV"),
+        (&format!("{kafka}=true"), "CSV"),
+        ("r1.deserializer=line", "LINE"),
+        ("k1.serializer.delimiter=||", "LINE"),
+        ("k1.serializer=REGEX;k1.serializer.regex=(.)(.)", "LINE"),
+        ("r1.multiline.start=^a", "LINE"),
+        (&interceptor("regex_filter"), "LINE"),
+        (&interceptor("remove_header;r1.interceptors.i.matching=.*"), "LINE"),
+        (&format!("{kafka}=false"), "LINE"),
+        ("a1.sinks=k1 k2;a1.sinks.k2.type=null;a1.sinks.k2.channel=c1", "LINE"),
+        ("a1.channels=c1 c2;a1.channels.c2.type=memory;r1.channels=c1 c2", "LINE"),
+    ];
+    for (more, expected) in cases {
+        let text = format!("{ROWS};{more}").replace(';', "\n");
+        let plan = plan_with(&text.replace("r1.", "a1.sources.r1.").replace("k1.", "a1.sinks.k1."));
+        assert_eq!(plan.findings.errors().next(), None);
+        assert_eq!(plan.sources[0].component.resolved.get("deserializer"), Some(expected), "{more}");
+    }
+}
+
+#[test]
+fn a_source_of_records_restarts_with_the_fields_of_its_sink() {
+    let restarts_source = |from: &str| {
+        reload(from, &format!("{from};k1.serializer.fieldnames=b,a"))
+            .contains("r1 Restarts: deserializer.fieldnames: a,b -> b,a")
+    };
+    assert!(restarts_source(ROWS));
+    assert!(!restarts_source(&format!("{ROWS};r1.deserializer=LINE")));
+    assert!(!restarts_source(&format!("{ROWS};r1.type=seq")));
+}

@@ -9,7 +9,7 @@ use super::lines::LineReader;
 use super::records::RecordFile;
 use super::settings::{Format, Plan, Spooldir};
 use crate::event::{Batch, Event, Headers};
-use crate::format::records::Cut;
+use crate::format::records::{Cut, Rest};
 use crate::source::mark::Mark;
 
 const MAX_UNSPLIT_BLOB_BYTES: usize = 100_000_000;
@@ -18,29 +18,36 @@ impl Spooldir {
     pub fn unpacks(&self, file: &File) -> io::Result<bool> {
         Ok(self.gzip && content::is_gzip(file)?)
     }
+
+    /// Whether the beginning of a file gives whole events, without its end.
+    pub fn can_read_unfinished(&self, file: &File) -> io::Result<bool> {
+        Ok(!matches!(self.format, Format::Avro | Format::Blob) && !self.unpacks(file)?)
+    }
 }
 
 impl Plan {
+    /// Reads from `mark` up to `size`, after which comes `rest`.
     pub fn deserializer<'a>(
         &'a self,
         file: &'a File,
         headers: Headers,
         mark: Mark,
         size: u64,
+        rest: Rest,
     ) -> io::Result<Box<dyn Deserializer + 'a>> {
         let settings = &*self.settings;
         let unpacks = settings.unpacks(file)?;
         let open = |mark| Content::open(file, mark, size, unpacks);
         Ok(match (&self.records, settings.format) {
             (Some(records), _) => {
-                Box::new(RecordFile::new(records, settings.batch_size.0, headers, mark, open)?)
+                Box::new(RecordFile::new(records, settings.batch_size.0, headers, mark, rest, open)?)
             }
             (None, Format::Avro) => Box::new(AvroReader::new(settings, headers, mark, open)?),
             (None, Format::Blob) => {
                 let split_at = settings.max_blob_bytes.map(|bytes| bytes.0);
                 Box::new(BlobReader { content: open(mark)?, headers, split_at, file_size: size })
             }
-            (None, _) => Box::new(LineReader::new(settings, headers, mark, open)?),
+            (None, _) => Box::new(LineReader::new(settings, headers, mark, rest, open)?),
         })
     }
 }

@@ -6,7 +6,7 @@ use std::io;
 use super::content::{Content, Deserializer};
 use super::settings::Spooldir;
 use crate::event::{BatchBuilder, Headers};
-use crate::format::records::{Coding, Cut};
+use crate::format::records::{Coding, Cut, Rest};
 use crate::format::{Joined, Multiline};
 use crate::java::Charset;
 use crate::source::mark::Mark;
@@ -20,6 +20,8 @@ pub struct LineReader<'a> {
     content: Content<'a>,
     headers: Headers,
     coding: Coding,
+    /// Otherwise its last event may not be whole.
+    is_finished: bool,
     has_split_a_line: bool,
 }
 
@@ -28,6 +30,7 @@ impl<'a> LineReader<'a> {
         settings: &'a Spooldir,
         headers: Headers,
         mark: Mark,
+        rest: Rest,
         open: impl Fn(Mark) -> io::Result<Content<'a>>,
     ) -> io::Result<Self> {
         let mut content = open(Mark::default())?;
@@ -45,6 +48,7 @@ impl<'a> LineReader<'a> {
             content,
             headers,
             coding,
+            is_finished: rest == Rest::Finished,
             has_split_a_line: false,
         })
     }
@@ -84,7 +88,7 @@ impl<'a> LineReader<'a> {
         {
             start = next;
         }
-        if event.is_empty() {
+        if event.is_empty() || (!self.is_finished && self.find_line(start)?.is_none()) {
             return Ok(None);
         }
         batch.push(&self.headers, &self.encode(&event.body, first)?);
@@ -127,7 +131,7 @@ impl<'a> LineReader<'a> {
                 return Ok(Some((end, end + newline.len())));
             }
             if !self.content.read_more()? {
-                return Ok((end > start).then_some((end, end)));
+                return Ok((end > start && self.is_finished).then_some((end, end)));
             }
             from = end - (end - start) % newline.len();
         }

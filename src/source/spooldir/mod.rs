@@ -3,14 +3,17 @@
 mod avro;
 mod content;
 mod deserializer;
+mod followed;
 mod lines;
 mod listing;
+mod marker;
 mod reader;
 mod record;
 mod records;
 mod seek;
 mod settings;
 mod store;
+mod writers;
 
 #[cfg(test)]
 mod tests;

@@ -9,12 +9,14 @@ use std::time::{Duration, Instant};
 
 use super::content::Deserializer;
 use super::listing::Stamp;
-use super::settings::{Plan, Spooldir};
-use super::store::{Name, SpoolFile, SpoolStore};
+use super::marker::Done;
+use super::settings::{DeletePolicy, Plan, Spooldir};
+use super::store::{Name, SpoolFile, SpoolStore, grew_when_done};
+use super::writers::{LastSeen, Writers};
 use crate::checkpoint::{CheckpointStore, ClaimRequest, StartFrom, StateKind};
 use crate::event::{Batch, Headers};
 use crate::fault::{Fault, FaultContext};
-use crate::format::records::Cut;
+use crate::format::records::{Cut, Rest};
 use crate::retry::Backoff;
 use crate::source::Context;
 use crate::source::directories::PathFaults;
@@ -27,6 +29,8 @@ use crate::{files, sys};
 const MIN_POLL_DELAY: Duration = Duration::from_millis(10);
 /// Between looks for deleted files while a put waits.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// A file that was seen written and not closed gets so many times `closeTimeout`. Setting its time looks like a write too.
+const PATIENCE_WITH_WRITERS: u32 = 20;
 
 pub fn run(plan: &Plan, context: &Context) -> Result<(), Fault> {
     let settings = &plan.settings;
@@ -47,6 +51,7 @@ pub fn run(plan: &Plan, context: &Context) -> Result<(), Fault> {
         .open(probe, identity, |inputs| SpoolStore::load(claim, inputs, settings.clone(), probe))?;
     let _reading = store.reading.lock();
     *store.settings.lock() = settings.clone();
+    let writers = Writers::in_directory(settings.directory());
     context.started(format_args!("reading {}", settings.directories));
     let mut reader = Reader {
         plan,
@@ -55,6 +60,8 @@ pub fn run(plan: &Plan, context: &Context) -> Result<(), Fault> {
         store: &store,
         waiting: HashMap::new(),
         list_faults: PathFaults::default(),
+        follow_faults: PathFaults::default(),
+        writers,
     };
     loop {
         let pause = reader.pass()?;
@@ -70,6 +77,8 @@ struct Reader<'a> {
     context: &'a Context,
     store: &'a SpoolStore,
     list_faults: PathFaults,
+    follow_faults: PathFaults,
+    writers: Writers,
     waiting: HashMap<PathBuf, Waiting>,
 }
 
@@ -77,8 +86,24 @@ struct Waiting {
     stamp: Stamp,
     /// When it will have settled, or may be tried again.
     ready_at: Instant,
+    /// For how long it had been unchanged at `seen_at`.
+    age: Duration,
+    seen_at: Instant,
+    /// All is put but its last line, which may not be whole.
+    waits_for_close: bool,
     fault: FaultHandle,
     backoff: Backoff,
+}
+
+/// What is known of a file's writers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Closing {
+    Open,
+    /// The system will not say, and the file has changed lately.
+    Unknown,
+    /// The system will not say, but it is time to finish the file.
+    Presumed,
+    Closed,
 }
 
 impl Reader<'_> {
@@ -86,12 +111,15 @@ impl Reader<'_> {
     fn pass(&mut self) -> Result<Duration, Fault> {
         let started = Instant::now();
         let probe = &self.context.probe;
+        self.follow_faults.set(probe, "follow", &self.store.bring_back_grown(self.settings, probe));
+        self.writers.catch_up();
         let mut listing = self.settings.list(false)?;
         let poll_delay = self.settings.poll_delay.0.max(MIN_POLL_DELAY).max(started.elapsed() * 9);
         self.list_faults.set(probe, "list", &listing.errors);
 
         let present: HashSet<&Path> = listing.files.iter().map(|(name, _)| name.as_path()).collect();
         self.waiting.retain(|name, _| present.contains(name.as_path()));
+        self.writers.retain(|name| present.contains(name));
         let inputs = self.store.inputs();
         for key in inputs.keys(|_| listing.errors.is_empty()) {
             // A reset may have brought the file back since the listing.
@@ -128,12 +156,18 @@ impl Reader<'_> {
         let waiting = self.waiting.entry(name.to_owned()).or_insert_with(|| Waiting {
             stamp,
             ready_at,
+            age: unchanged_for,
+            seen_at: Instant::now(),
+            waits_for_close: false,
             fault: self.context.probe.fault_handle(),
             backoff: Backoff::default(),
         });
         if waiting.stamp != stamp {
             waiting.stamp = stamp;
             waiting.ready_at = ready_at;
+            waiting.age = unchanged_for;
+            waiting.seen_at = Instant::now();
+            waiting.waits_for_close = false;
         }
         waiting.ready_at <= Instant::now()
     }
@@ -149,18 +183,36 @@ impl Reader<'_> {
         waiting.fault.set(read).unwrap_or(false)
     }
 
-    fn read_file(&self, name: Name, path: &Path, stamp: Stamp) -> io::Result<bool> {
-        let inputs = self.store.inputs();
+    fn read_file(&mut self, name: Name, path: &Path, stamp: Stamp) -> io::Result<bool> {
+        let store = self.store;
+        let inputs = store.inputs();
         let is_read = inputs.get(&name).is_some_and(|input| {
             let progress = input.lock();
             progress.detail.read_whole == Some(stamp) && !progress.has_moved()
         });
-        if is_read || self.store.is_done(self.settings, &name.0, stamp)? {
+        if is_read {
             return Ok(false);
         }
+        match self.store.how_far_done(self.settings, &name.0)? {
+            Done::No => {}
+            Done::Wholly => return Ok(false),
+            Done::UpTo(mark) => {
+                self.store.read_on(self.settings, &name, mark)?;
+                self.context.probe.warn(&grew_when_done(path));
+            }
+        }
         let Some(file) = files::if_present(File::open(path))? else { return Ok(false) };
-        if Stamp::of(&file.metadata()?) != stamp || sys::is_open_for_writing(&file) {
+        let closing = self.closing_of(&name.0, &file);
+        if closing == Closing::Open || Stamp::of(&file.metadata()?) != stamp {
             return Ok(false);
+        }
+        let rest = if closing == Closing::Unknown { Rest::Paused } else { Rest::Finished };
+        if closing == Closing::Unknown {
+            let has_put_lines = self.waiting.get(&name.0).is_some_and(|waiting| waiting.waits_for_close)
+                && inputs.get(&name).is_some_and(|input| !input.lock().has_moved());
+            if has_put_lines || !self.settings.can_read_unfinished(&file)? {
+                return Ok(false);
+            }
         }
         // The offsets of a gzip file count unpacked bytes, so its end is unknown.
         let end = (!self.settings.unpacks(&file)?).then_some(stamp.size);
@@ -179,7 +231,8 @@ impl Reader<'_> {
             inputs.restart(&input, Mark::default());
         };
 
-        let mut events = self.plan.deserializer(&file, self.headers_of(path)?, mark, stamp.size)?;
+        let plan = self.plan;
+        let mut events = plan.deserializer(&file, self.headers_of(path)?, mark, stamp.size, rest)?;
         while let Some((cut, end)) = events.next_cut()? {
             let Some(admitted) = self.admit(cut.batch.clone()) else {
                 if file.metadata()?.nlink() == 0 {
@@ -196,9 +249,31 @@ impl Reader<'_> {
         if let Some(remark) = events.remark() {
             self.context.probe.warn(&remark);
         }
-        input.lock().detail.read_whole = Some(stamp);
-        inputs.request_save();
+        if let Some(waiting) = self.waiting.get_mut(&input.key.0) {
+            waiting.waits_for_close = closing == Closing::Unknown;
+        }
+        if closing != Closing::Unknown {
+            input.lock().detail =
+                SpoolFile { read_whole: Some(stamp), may_have_writer: closing == Closing::Presumed };
+            inputs.request_save();
+        }
         Ok(true)
+    }
+
+    fn closing_of(&mut self, name: &Path, file: &File) -> Closing {
+        if let Some(has_writer) = sys::has_writer(file) {
+            return if has_writer { Closing::Open } else { Closing::Closed };
+        }
+        let timeout = self.settings.close_timeout.0;
+        let enough = match self.writers.last_seen(name) {
+            // There could be a second writer, but that is too rare to keep files from being deleted.
+            LastSeen::Close if self.settings.delete == DeletePolicy::Immediate => return Closing::Closed,
+            LastSeen::Close => Duration::ZERO,
+            LastSeen::Write => timeout.saturating_mul(PATIENCE_WITH_WRITERS),
+            LastSeen::Nothing => timeout,
+        };
+        let unchanged_for = self.waiting.get(name).map(|waiting| waiting.age + waiting.seen_at.elapsed());
+        if unchanged_for.unwrap_or_default() >= enough { Closing::Presumed } else { Closing::Unknown }
     }
 
     /// Meanwhile it notes the files that are deleted, whose queued events a kill would lose. Returns `None`

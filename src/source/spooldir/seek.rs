@@ -27,8 +27,9 @@ impl<'a> Candidate<'a> {
     }
 
     pub fn may_still_grow(&self) -> bool {
-        self.stamp.modified.elapsed().is_ok_and(|age| age < self.settings.settle_time.0)
-            || sys::is_open_for_writing(&self.file)
+        let is_younger_than = |limit| self.stamp.modified.elapsed().is_ok_and(|age| age < limit);
+        is_younger_than(self.settings.settle_time.0)
+            || sys::has_writer(&self.file).unwrap_or_else(|| is_younger_than(self.settings.close_timeout.0))
     }
 
     /// Its position once it is done. The checks tell it from a later file of the same name.

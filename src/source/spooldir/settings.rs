@@ -43,6 +43,10 @@ settings! {
         pub poll_delay: Millis = key("pollDelay").default("500"),
         /// Milliseconds for which a file must be unchanged before it is read. It must also not be open for writing.
         pub settle_time: Millis = key("settleTime").default("2000"),
+        /// Milliseconds for which a file must be unchanged to count as closed, where the system will not say, as for another user's file. Its whole lines are read meanwhile.
+        pub close_timeout: Millis = key("closeTimeout").default("30000"),
+        /// Milliseconds for which such a file is still looked at once it is done, and not really deleted. If it grows, it is read on.
+        pub follow_time: Millis = key("followTime").default("3600000"),
         /// Most events in one put.
         pub batch_size: BatchSize = key("batchSize").default("100"),
         /// The source is woken when there is room.

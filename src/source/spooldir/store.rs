@@ -1,6 +1,6 @@
 //! The files that are under way, and the marking of those that are done.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,13 +8,18 @@ use std::{fmt, io};
 
 use parking_lot::Mutex;
 
+use super::followed::{Followed, FollowedFile};
 use super::listing::Stamp;
+use super::marker::{self, Done};
 use super::record::{self, Marks};
 use super::seek::{Candidate, DONE};
 use super::settings::{DeletePolicy, Spooldir, TrackingPolicy};
-use crate::checkpoint::{ApplyError, CheckpointStore, Claim, InputKind, Inputs, Move, StartFrom, Undo};
+use crate::checkpoint::{
+    ApplyError, CheckpointStore, Claim, Input, InputKind, Inputs, Move, StartFrom, Undo,
+};
 use crate::fault::{Fault, FaultContext};
 use crate::files;
+use crate::source::directories::ListErrors;
 use crate::source::mark::Mark;
 use crate::status::{Probe, ResetTarget};
 
@@ -32,6 +37,8 @@ impl fmt::Display for Name {
 pub struct SpoolFile {
     /// Set once all of the file, as it was with this stamp, has been put.
     pub read_whole: Option<Stamp>,
+    /// The system would not say that it is closed.
+    pub may_have_writer: bool,
 }
 
 impl InputKind for SpoolFile {
@@ -52,6 +59,9 @@ pub struct SpoolStore {
     pub reading: Mutex<()>,
     /// What was written last, so that an idle source writes nothing.
     saved: Mutex<Option<Marks>>,
+    followed: Mutex<Followed>,
+    /// Held while a marker is written or read.
+    marking: Mutex<()>,
 }
 
 impl SpoolStore {
@@ -65,7 +75,10 @@ impl SpoolStore {
             inputs.add(Name(name.into()), mark, StartFrom::Saved, SpoolFile::default());
         }
         inputs.forget_absent();
+        let followed = Followed::load(&claim.path).context("read positions in", claim.path.display())?;
         Ok(Self {
+            followed: followed.into(),
+            marking: Mutex::default(),
             claim,
             inputs,
             settings: settings.into(),
@@ -75,21 +88,49 @@ impl SpoolStore {
     }
 
     /// Fails for a name that is used a second time, since reading it could not be told from a repeat.
-    pub fn is_done(&self, settings: &Spooldir, name: &Path, stamp: Stamp) -> io::Result<bool> {
-        let Some(marker) = self.done_marker(settings, name) else { return Ok(false) };
-        let Some(marked) = files::if_present(fs::metadata(&marker))? else { return Ok(false) };
-        let is_same_file = match settings.tracking {
+    pub fn how_far_done(&self, settings: &Spooldir, name: &Path) -> io::Result<Done> {
+        let Some(marker) = self.done_marker(settings, name) else { return Ok(Done::No) };
+        let path = settings.directory().join(name);
+        match settings.tracking {
             TrackingPolicy::TrackerDir => {
-                marked.modified()? >= stamp.modified || stamp.modified.elapsed().is_err()
+                // Or a marker that is just being written would be taken for one of Flume's.
+                let _marking = self.marking.lock();
+                marker::judge(&marker, &path)
             }
+            TrackingPolicy::Rename if files::if_present(fs::metadata(&marker))?.is_none() => Ok(Done::No),
+            TrackingPolicy::Rename if path.exists() => Err(marker::used_name(&marker)),
             // It was renamed after the listing.
-            TrackingPolicy::Rename => !settings.directory().join(name).exists(),
+            TrackingPolicy::Rename => Ok(Done::Wholly),
+        }
+    }
+
+    /// For a file that has grown since its marker was written.
+    pub fn read_on(&self, settings: &Spooldir, name: &Name, mark: Mark) -> io::Result<()> {
+        let _saving = self.saved.lock();
+        self.mark_as_waiting(settings, name, mark)
+    }
+
+    /// Gives each followed file that has grown its name back, and tells what stood in the way.
+    pub fn bring_back_grown(&self, settings: &Spooldir, probe: &Probe) -> ListErrors {
+        let bring_back = |file: &FollowedFile, kept_as: &Path| {
+            let path = settings.directory().join(&file.name);
+            if path.symlink_metadata().is_ok() {
+                let cause =
+                    format!("it has grown since it was done, and waits for the name {}", path.display());
+                return Err(io::Error::other(cause));
+            }
+            fs::rename(kept_as, &path)?;
+            let name = Name(file.name.clone());
+            self.inputs.forget(&name);
+            self.inputs.add(name, file.end, StartFrom::New, SpoolFile::default());
+            probe.warn(&grew_when_done(&path));
+            Ok(())
         };
-        let cause = format!(
-            "its name was used before, so it waits at offset 0; rename it, or remove {}",
-            marker.display()
-        );
-        if is_same_file { Ok(true) } else { Err(io::Error::other(cause)) }
+        self.followed
+            .lock()
+            .look(settings.directory(), settings.follow_time.0, bring_back)
+            .into_iter()
+            .collect()
     }
 
     /// The file whose presence says that `name` is done, unless files that are done are deleted.
@@ -104,13 +145,16 @@ impl SpoolStore {
         Some(files::with_suffix(&directory.join(name), &settings.suffix))
     }
 
-    fn mark_as_done(&self, settings: &Spooldir, name: &Name) -> io::Result<()> {
+    fn mark_as_done(&self, settings: &Spooldir, name: &Name, ending: &Ending) -> io::Result<()> {
         let path = settings.directory().join(&name.0);
         match self.done_marker(settings, &name.0) {
-            None => fs::remove_file(path)?,
+            None => match &ending.hiding_place {
+                Some(place) => fs::rename(path, place)?,
+                None => fs::remove_file(path)?,
+            },
             Some(marker) if settings.tracking == TrackingPolicy::TrackerDir => {
-                fs::create_dir_all(files::parent(&marker))?;
-                File::create(marker)?;
+                let _marking = self.marking.lock();
+                marker::write(&marker, &ending.metadata, ending.end)?;
             }
             Some(marker) if marker.exists() => {
                 return Err(io::Error::other(format!("{} exists already", marker.display())));
@@ -143,7 +187,11 @@ impl SpoolStore {
     ) -> io::Result<Option<Move<SpoolFile>>> {
         // So that the file is not marked as done between these looks at it.
         let _saving = self.saved.lock();
-        let is_done = self.is_done(settings, &key.0, stamp)?;
+        let is_done = match self.how_far_done(settings, &key.0)? {
+            Done::No => false,
+            Done::Wholly => true,
+            Done::UpTo(_) => return Ok(None),
+        };
         let mut path = settings.directory().join(&key.0);
         if is_done && settings.tracking == TrackingPolicy::Rename {
             path = files::with_suffix(&path, &settings.suffix);
@@ -166,20 +214,84 @@ impl SpoolStore {
     /// Marks the files that are wholly safe. One that cannot be marked holds up no other.
     fn finish_files(&self, settings: &Spooldir) -> Result<(), Fault> {
         let mut result = Ok(());
+        let mut followed = self.followed.lock();
+        let mut finished = Vec::new();
         for input in self.inputs.all() {
-            let progress = input.lock();
-            let Some(stamp) = progress.detail.read_whole.filter(|_| progress.is_settled()) else { continue };
-            drop(progress);
             let path = settings.directory().join(&input.key.0);
-            let finished = files::if_present(fs::metadata(&path)).and_then(|metadata| match metadata {
-                Some(metadata) if Stamp::of(&metadata) == stamp => self.mark_as_done(settings, &input.key),
-                // It has changed or gone since, which the reader will notice.
-                _ => Ok(()),
-            });
-            result = result.and(finished.context("mark as done", path.display()));
+            let ending =
+                self.ending_of(settings, &input, &mut followed).context("mark as done", path.display());
+            match ending {
+                Ok(ending) => finished.extend(ending.map(|ending| (input, ending))),
+                Err(fault) => result = result.and(Err(fault)),
+            }
+        }
+        followed.save().context("save positions in", self.claim.path.display())?;
+        for (input, ending) in finished {
+            let path = settings.directory().join(&input.key.0);
+            let marked = self.mark_as_done(settings, &input.key, &ending);
+            result = result.and(marked.context("mark as done", path.display()));
         }
         result
     }
+
+    /// Nothing unless the file is wholly safe. One that may still have a writer is added to `followed`.
+    fn ending_of(
+        &self,
+        settings: &Spooldir,
+        input: &Input<SpoolFile>,
+        followed: &mut Followed,
+    ) -> io::Result<Option<Ending>> {
+        let progress = input.lock();
+        let Some(stamp) = progress.detail.read_whole.filter(|_| progress.is_settled()) else {
+            return Ok(None);
+        };
+        let (end, may_have_writer) = (progress.safe(), progress.detail.may_have_writer);
+        drop(progress);
+        let name = &input.key.0;
+        let path = settings.directory().join(name);
+        // If it has changed or gone since, the reader will notice.
+        let Some(metadata) = files::if_present(fs::metadata(&path))?.filter(|now| Stamp::of(now) == stamp)
+        else {
+            return Ok(None);
+        };
+        let mut ending = Ending { metadata, end, hiding_place: None };
+        let is_to_be_deleted = settings.delete == DeletePolicy::Immediate;
+        // A file that is left alone needs no following, and a link's target is not deleted.
+        let loses_name = is_to_be_deleted || settings.tracking == TrackingPolicy::Rename;
+        if may_have_writer
+            && loses_name
+            && !settings.follow_time.0.is_zero()
+            && !(is_to_be_deleted && path.is_symlink())
+        {
+            if is_to_be_deleted {
+                ending.hiding_place = Some(followed.hiding_place(&path, &ending.metadata)?);
+            }
+            let kept_as =
+                ending.hiding_place.clone().unwrap_or_else(|| files::with_suffix(name, &settings.suffix));
+            let since = jiff::Timestamp::now();
+            followed.add(FollowedFile {
+                name: name.clone(),
+                kept_as,
+                is_to_be_deleted,
+                size: stamp.size,
+                end,
+                since,
+            });
+        }
+        Ok(Some(ending))
+    }
+}
+
+/// A file as it was when all of it had been read.
+struct Ending {
+    metadata: fs::Metadata,
+    end: Mark,
+    /// Where it goes in place of being deleted.
+    hiding_place: Option<PathBuf>,
+}
+
+pub fn grew_when_done(path: &Path) -> String {
+    format!("reads on in {}, which has grown since it was done; see closeTimeout", path.display())
 }
 
 impl CheckpointStore for SpoolStore {
@@ -251,7 +363,11 @@ impl CheckpointStore for SpoolStore {
                 if let Some(input) = self.inputs.get(key) {
                     self.inputs.restart(&input, *safe);
                 }
-                self.mark_as_done(&settings, key).context("mark as done", path.display())?;
+                fs::metadata(&path)
+                    .and_then(|metadata| {
+                        self.mark_as_done(&settings, key, &Ending { metadata, end: *to, hiding_place: None })
+                    })
+                    .context("mark as done", path.display())?;
             } else {
                 self.inputs.forget(key);
             }

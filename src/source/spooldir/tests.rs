@@ -6,6 +6,7 @@ use proptest::prelude::*;
 
 use super::settings::check;
 use crate::event::Headers;
+use crate::format::records::Rest;
 use crate::source::mark::Mark;
 use crate::testing::{damaged, seeded, with_section};
 
@@ -18,7 +19,7 @@ fn read(settings: &str, content: &[u8]) -> (Vec<String>, Option<String>) {
     let mut mark = Mark::default();
     loop {
         // A new reader for each batch, as after a restart.
-        let reader = plan.deserializer(&file, Headers::default(), mark, content.len() as u64);
+        let reader = plan.deserializer(&file, Headers::default(), mark, content.len() as u64, Rest::Finished);
         match reader.and_then(|mut reader| reader.next_cut()) {
             Ok(Some((cut, end))) => {
                 bodies.extend(cut.batch.iter().map(|event| String::from_utf8_lossy(event.body).into_owned()));
