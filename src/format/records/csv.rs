@@ -4,17 +4,26 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::header::{Header, Keyword, Likeness, MAX_HEADER_LENGTH};
-use super::quoting::{Dialect, Scanned, Scanner};
+use super::quoting::{Dialect, Scanner, Spacing};
 use super::settings::{CsvRules, HeaderRow, Separator};
 use super::text::{Kind, Piece, Rest, Text};
+use super::totals::TotalWords;
 use crate::event::Headers;
 use crate::java::Charset;
-use crate::text::counted;
 
 /// A header is looked for below at most so many other rows.
 const MAX_ROWS_ABOVE_HEADER: usize = 100;
-/// A quote that takes in so many lines, most of which look like rows, is stray whatever follows them.
-const LINES_THAT_SHOW_A_STRAY_QUOTE: usize = 10;
+/// In files that were joined.
+const MAX_ROWS_BETWEEN_TABLES: usize = 10;
+/// Rows with every field filled can be part of a heading, but not more than so many.
+const MAX_FULL_ROWS_ABOVE_HEADER: usize = 3;
+
+#[derive(PartialEq, Eq)]
+enum Follows {
+    Row,
+    Header,
+    End,
+}
 
 pub struct CsvCutter {
     rules: Arc<CsvRules>,
@@ -28,6 +37,9 @@ pub struct CsvCutter {
     /// The names of the latest header.
     columns: Option<Vec<String>>,
     keywords: Vec<Keyword>,
+    total_words: TotalWords,
+    /// If it was joined from several files, each of their headers may have one.
+    has_title: bool,
     has_read_head: bool,
     /// What is left of the head. It is judged as a whole, so no cut may end within it.
     head: VecDeque<Piece>,
@@ -50,6 +62,8 @@ impl CsvCutter {
             is_last_spaced: false,
             columns: None,
             keywords: Vec::new(),
+            total_words: TotalWords::default(),
+            has_title: false,
             has_read_head: false,
             head: VecDeque::new(),
         }
@@ -79,12 +93,23 @@ impl CsvCutter {
         if dialect.is_empty_row(written) {
             return Some(line.of(Kind::LeftOut));
         }
-        if self.keywords.iter().any(|keyword| keyword.is_in(written, dialect.separator))
-            && let Some(header) = Header::read(&self.rules, &mut self.scanner, text, &line)
-            && self.is_later_header(&header)
-        {
+        if let Some(header) = self.later_header(text, &line) {
             self.follow(header.dialect, Some(header.names), text.charset);
             return Some(header.record.of(Kind::LeftOut));
+        }
+        if self.total_words.could_begin(written, dialect) && self.what_follows(text, &line)? != Follows::Row {
+            return Some(
+                line.bad("looks like a line of totals; deserializer.detectTotals = false takes it for a row"),
+            );
+        }
+        if self.has_title && dialect.has_one_cell(written) {
+            match self.what_follows(text, &line) {
+                Some(Follows::Header) => {
+                    return Some(line.bad("could be a row, or the title of the header below it"));
+                }
+                None if text.rest == Rest::Coming => return None,
+                _ => {}
+            }
         }
         if self.may_have_decimal_commas(written) {
             return Some(line.bad(
@@ -92,13 +117,47 @@ impl CsvCutter {
                  set deserializer.delimiter",
             ));
         }
-        let record = self.record(text, line)?;
-        self.is_last_spaced =
-            dialect.is_spaced && dialect.has_blank_after_each_separator(&text.outline[record.body.clone()]);
-        Some(record)
+        let record = self.scanner.record(text, line, self.width())?;
+        if !dialect.is_spaced || !matches!(record.kind, Kind::Record) {
+            self.is_last_spaced = false;
+            return Some(record);
+        }
+        let spacing = dialect.spacing(&text.outline[record.body.clone()]);
+        self.is_last_spaced = spacing == Spacing::All;
+        Some(match spacing {
+            Spacing::Some => record.bad(
+                "has a blank after only some separators, and the header has one after each, so it is unclear which \
+                 belong to values",
+            ),
+            _ => record,
+        })
     }
 
-    /// Looks for a header, as far as the first row that has something in every field.
+    /// What comes after `line`, past empty rows and those that could be titles. Nothing if that is not known yet.
+    fn what_follows(&mut self, text: &Text, line: &Piece) -> Option<Follows> {
+        let dialect = self.scanner.dialect;
+        let mut rest = text.after(line.next);
+        for _ in 0..MAX_ROWS_BETWEEN_TABLES {
+            let Some(line) = rest.line(dialect.cr_ends_line) else {
+                return if text.is_full {
+                    Some(Follows::Row)
+                } else {
+                    text.is_finished().then_some(Follows::End)
+                };
+            };
+            if self.later_header(&rest, &line).is_some() {
+                return Some(Follows::Header);
+            }
+            let written = &rest.outline[line.body];
+            if !dialect.is_empty_row(written) && !dialect.has_one_cell(written) {
+                break;
+            }
+            rest = rest.after(line.next);
+        }
+        Some(Follows::Row)
+    }
+
+    /// Looks for a header, as far as the first few rows that have something in every field.
     fn read_head(&mut self, text: &Text) -> Option<()> {
         let rules = self.rules.clone();
         let separator = rules.separator.unwrap_or(b',');
@@ -124,6 +183,7 @@ impl CsvCutter {
         let mut first_row = None;
         let mut could_be_titles = true;
         let mut could_be_stored = false;
+        let mut full_rows = 0;
         while above.len() < MAX_ROWS_ABOVE_HEADER {
             let rest = text.after(start);
             let Some(line) = rest.line(cr_ends_line) else {
@@ -146,7 +206,7 @@ impl CsvCutter {
                 continue;
             }
             let Some(row) = Header::read(&rules, &mut self.scanner, &rest, &line) else {
-                let Some(bad) = self.record(&rest, line) else {
+                let Some(bad) = self.scanner.record(&rest, line, rules.width()) else {
                     if first_row.is_none() && !text.is_full {
                         return None;
                     }
@@ -162,17 +222,27 @@ impl CsvCutter {
                 continue;
             };
             if rules.header != HeaderRow::Absent && row.begins_file(&rules) {
+                // Nothing sets the rows apart from it, so they are those of a file without a header, joined to this.
+                let is_joined = full_rows > 0 && full_rows + certain == above.len() && row.dialect == dialect;
+                if is_joined {
+                    break;
+                }
+                self.has_title = first_row.is_some() && row.names.len() > 1;
                 self.head = above.into();
                 self.head.push_back(row.record.of(Kind::LeftOut));
                 self.follow(row.dialect, Some(row.names), text.charset);
                 return Some(());
             }
-            let is_title = row.filled_cells() <= 1 || written.starts_with(b"#");
+            let is_title = full_rows == 0 && (row.filled_cells() <= 1 || written.starts_with(b"#"));
             let has_width =
                 row.dialect.separator == dialect.separator && Some(row.names.len()) == rules.width();
+            let is_full = has_width && row.filled_cells() == row.names.len() && !written.starts_with(b"#");
+            full_rows += usize::from(is_full && rules.header == HeaderRow::Auto);
             let is_last = match rules.header {
                 HeaderRow::Auto => {
-                    rules.names.is_empty() || (has_width && row.filled_cells() == row.names.len())
+                    rules.names.is_empty()
+                        || full_rows > MAX_FULL_ROWS_ABOVE_HEADER
+                        || (is_full && row.names.len() == 1)
                 }
                 HeaderRow::Absent => true,
                 HeaderRow::Present | HeaderRow::Skipped => false,
@@ -183,7 +253,7 @@ impl CsvCutter {
             above.push(match is_title {
                 true => row.record.clone().of(Kind::LeftOut),
                 false => {
-                    row.record.clone().bad("stands above the header, and has too much in it for a title")
+                    row.record.clone().bad("stands above the header, and could be a row or part of a heading")
                 }
             });
             first_row.get_or_insert(row);
@@ -222,6 +292,14 @@ impl CsvCutter {
     }
 
     /// As in files that were joined. It takes more than at a file's start, since any row could be mistaken here.
+    fn later_header(&mut self, text: &Text, line: &Piece) -> Option<Header> {
+        let written = &text.outline[line.body.clone()];
+        if !self.keywords.iter().any(|keyword| keyword.is_in(written, self.scanner.dialect.separator)) {
+            return None;
+        }
+        Header::read(&self.rules, &mut self.scanner, text, line).filter(|row| self.is_later_header(row))
+    }
+
     fn is_later_header(&self, row: &Header) -> bool {
         let is_column =
             |name: &String| self.columns.iter().flatten().any(|own| own.eq_ignore_ascii_case(name));
@@ -246,6 +324,9 @@ impl CsvCutter {
             self.headers = self.headers.with("csv.columns", &serde_json::json!(columns).to_string());
         }
         self.spaced_headers = self.headers.with("csv.separator", &format!("{separator} "));
+        if self.rules.detects_totals && columns.is_some() {
+            self.total_words = TotalWords::in_charset(charset);
+        }
         self.keywords.clear();
         for names in
             self.rules.names.iter().chain(&columns).filter(|_| self.rules.header != HeaderRow::Absent)
@@ -275,84 +356,6 @@ impl CsvCutter {
             && self.width() == Some(fields)
             && dialect.count_fields(line) == fields
             && memchr::memchr_iter(b',', line).all(is_decimal)
-    }
-
-    /// The record that begins with `line`. If its quotes are at fault, only that line is bad.
-    fn record(&mut self, text: &Text, line: Piece) -> Option<Piece> {
-        let dialect = self.scanner.dialect;
-        if !dialect.quoted || memchr::memchr(b'"', &text.outline[line.body.clone()]).is_none() {
-            return Some(line);
-        }
-        let never_closed = |field| format!("opens a quote in field {field} that is never closed");
-        match self.scanner.scan(text, &line, |_| {}) {
-            Scanned::Whole { record, .. } if record.next == line.next => Some(record),
-            Scanned::Whole { record, fields } => {
-                let taken_in = self.lines_taken_in(&text.outline[..record.body.end], &line);
-                let is_stray = match self.width() {
-                    Some(width) if width != fields => taken_in.are_mostly_rows(1),
-                    // It is valid, so little doubt may remain.
-                    Some(3..) if taken_in.lines > 1 && taken_in.are_all_rows() => true,
-                    _ => taken_in.are_mostly_rows(LINES_THAT_SHOW_A_STRAY_QUOTE),
-                };
-                Some(match is_stray {
-                    true => line.bad("opens a quote that only a later row closes"),
-                    false => record,
-                })
-            }
-            Scanned::Broken { field, is_on_first_line: true } => Some(line.bad(format!(
-                "goes on after the closing quote of field {field}; a quote within quotes is written twice, and \
-                 serializer.quoted = false keeps quotes as text"
-            ))),
-            Scanned::Broken { field, .. } => Some(line.bad(never_closed(field))),
-            Scanned::Open { field } if text.is_finished() => Some(line.bad(never_closed(field))),
-            Scanned::Open { field } if text.is_full => {
-                let length = counted(text.bytes.len() as u64, "byte");
-                Some(line.bad(format!("opens a quote in field {field} that is not closed within {length}")))
-            }
-            Scanned::Open { field } => {
-                let whole_lines = memchr::memrchr2(b'\n', b'\r', text.outline).unwrap_or(0);
-                let is_paused = text.rest == Rest::Paused && whole_lines + 1 == text.outline.len();
-                let enough = if is_paused { 1 } else { LINES_THAT_SHOW_A_STRAY_QUOTE };
-                let taken_in = self.lines_taken_in(&text.outline[..whole_lines], &line);
-                taken_in.are_mostly_rows(enough).then(|| line.bad(never_closed(field)))
-            }
-        }
-    }
-
-    /// Looks at the first few lines of `record` that follow its first.
-    fn lines_taken_in(&self, record: &[u8], first: &Piece) -> TakenIn {
-        let dialect = self.scanner.dialect;
-        let first_line = record.get(first.body.clone()).unwrap_or_default();
-        let mut taken_in = TakenIn::default();
-        let Some(width) = self.width().filter(|width| dialect.count_fields(first_line) <= *width) else {
-            return taken_in;
-        };
-        taken_in.is_first_a_row = dialect.looks_like_row(first_line, width);
-        let lines = record.get(first.next..).unwrap_or_default().split(|byte| b"\r\n".contains(byte));
-        for line in lines.filter(|line| !line.is_empty()).take(LINES_THAT_SHOW_A_STRAY_QUOTE) {
-            taken_in.lines += 1;
-            taken_in.rows += usize::from(dialect.looks_like_row(line, width));
-        }
-        taken_in
-    }
-}
-
-/// The lines that a quote has taken into its record.
-#[derive(Default)]
-struct TakenIn {
-    lines: usize,
-    /// Those that look like rows of the file.
-    rows: usize,
-    is_first_a_row: bool,
-}
-
-impl TakenIn {
-    fn are_mostly_rows(&self, at_least: usize) -> bool {
-        self.lines >= at_least && self.rows * 2 > self.lines
-    }
-
-    fn are_all_rows(&self) -> bool {
-        self.is_first_a_row && self.rows == self.lines
     }
 }
 

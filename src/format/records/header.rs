@@ -1,6 +1,6 @@
 //! Tells a header from a row, by the names of the fields and by nothing else.
 
-use super::quoting::{Dialect, Scanner};
+use super::quoting::{Dialect, Scanner, Spacing};
 use super::settings::{CsvRules, HeaderRow};
 use super::text::{Piece, Rest, Text, outline};
 use crate::java::Charset;
@@ -43,7 +43,7 @@ impl Header {
         let mut best: Option<Self> = None;
         for separator in [own.separator].into_iter().chain(others) {
             let mut dialect = Dialect { separator, ..own };
-            dialect.is_spaced = dialect.has_blank_after_each_separator(written);
+            dialect.is_spaced = dialect.spacing(written) == Spacing::All;
             let read = match dialect == own {
                 true => scanner.cells(&text, line),
                 false => Scanner::new(dialect).cells(&text, line),

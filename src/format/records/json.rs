@@ -85,10 +85,7 @@ impl JsonCutter {
                     }
                     return None;
                 }
-                let cause = match error.is_eof() {
-                    true => "is cut off".to_owned(),
-                    false => format!("is not JSON: {error} of the record"),
-                };
+                let cause = cause_of(&error, &outline[start..]);
                 if let [.., last] = taken_in[..]
                     && taken_in.len() > MAX_RECORDS_READ_AGAIN
                 {
@@ -175,6 +172,23 @@ enum Follows {
     /// The next piece, at this index.
     Next(usize),
     Other,
+}
+
+/// Completes the sentence "the record ...".
+fn cause_of(error: &serde_json::Error, record: &[u8]) -> String {
+    let (line, column) = (error.line(), error.column());
+    let line_start = line.checked_sub(2).and_then(|before| memchr::memchr_iter(b'\n', record).nth(before));
+    let at = line_start.map_or(0, |line_end| line_end + 1) + column.saturating_sub(1);
+    let (before, after) = record.split_at(at.min(record.len()));
+    match after {
+        _ if error.is_eof() => "is cut off".into(),
+        [b'/' | b'#', ..] => "has a comment, which JSON does not allow".into(),
+        [b'`', ..] if before.is_empty() => "is a Markdown fence, and not JSON".into(),
+        [b'}' | b']', ..] if before.trim_ascii_end().ends_with(b",") => {
+            "has a comma before a closing bracket, which JSON does not allow".into()
+        }
+        _ => format!("is not JSON: {error} of the record"),
+    }
 }
 
 fn is_line_end(byte: u8) -> bool {

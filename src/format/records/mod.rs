@@ -11,7 +11,9 @@ mod json;
 mod quoting;
 mod reader;
 mod settings;
+mod stray;
 mod text;
+mod totals;
 
 #[cfg(test)]
 mod tests;

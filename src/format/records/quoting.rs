@@ -18,6 +18,14 @@ pub struct Dialect {
     pub cr_ends_line: bool,
 }
 
+/// Which of a record's separators have a blank after them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Spacing {
+    None,
+    Some,
+    All,
+}
+
 pub enum Scanned {
     Whole {
         record: Piece,
@@ -127,20 +135,29 @@ impl Dialect {
         line.iter().all(is_filler) && line.split(|byte| *byte == self.separator).all(is_empty)
     }
 
-    pub fn has_blank_after_each_separator(&self, record: &[u8]) -> bool {
+    /// Only one field has anything in it, as in a title.
+    pub fn has_one_cell(&self, line: &[u8]) -> bool {
+        let fields = line.split(|byte| *byte == self.separator);
+        fields.filter(|field| !matches!(field.trim_ascii(), b"" | b"\"\"")).take(2).count() == 1
+    }
+
+    pub fn spacing(&self, record: &[u8]) -> Spacing {
         let mut is_in_quotes = false;
-        let mut has_any = false;
-        for pair in record.windows(2) {
-            is_in_quotes ^= self.quoted && pair[0] == b'"';
-            if pair[0] == self.separator && !is_in_quotes {
-                if pair[1] != b' ' {
-                    return false;
+        let (mut with_blank, mut without) = (0, 0);
+        for (index, byte) in record.iter().enumerate() {
+            is_in_quotes ^= self.quoted && *byte == b'"';
+            if *byte == self.separator && !is_in_quotes {
+                match record.get(index + 1) {
+                    Some(b' ') if self.separator != b' ' => with_blank += 1,
+                    _ => without += 1,
                 }
-                has_any = true;
             }
         }
-        // A sink would not find the blank after a last separator.
-        has_any && self.separator != b' ' && record.last() != Some(&self.separator)
+        match (with_blank, without) {
+            (0, _) => Spacing::None,
+            (_, 0) => Spacing::All,
+            _ => Spacing::Some,
+        }
     }
 
     /// With quotes taken as text.

@@ -128,18 +128,28 @@ impl RecordReader {
             file.take(Coding::HEAD_BYTES as u64).read_to_end(&mut buffer)?;
             return self.coding_of(&buffer, Rest::Finished).map(drop);
         }
-        let mut rest = Rest::Coming;
-        while rest == Rest::Coming {
+        loop {
             let wanted = buffer.len().max(256 << 10);
-            if (&mut file).take(wanted as u64).read_to_end(&mut buffer)? < wanted {
-                rest = Rest::Finished;
+            if (&mut file).take(wanted as u64).read_to_end(&mut buffer)? == 0 {
+                break;
             }
-            let mut start = 0;
-            while let consumed @ 1.. = self.cut(&buffer[start..], rest, usize::MAX)?.consumed {
-                start += consumed;
-            }
-            buffer.drain(..start);
+            self.discard(&mut buffer, Rest::Coming)?;
         }
+        let is_overlong =
+            buffer.len() >= self.records.max_bytes && memchr::memchr2(b'\n', b'\r', &buffer).is_none();
+        let is_in_overlong_line = self.is_in_overlong_line || is_overlong;
+        self.discard(&mut buffer, Rest::Finished)?;
+        self.is_in_overlong_line = is_in_overlong_line;
+        Ok(())
+    }
+
+    /// Takes all that can be cut off the front of `buffer`.
+    fn discard(&mut self, buffer: &mut Vec<u8>, rest: Rest) -> io::Result<()> {
+        let mut start = 0;
+        while let consumed @ 1.. = self.cut(&buffer[start..], rest, usize::MAX)?.consumed {
+            start += consumed;
+        }
+        buffer.drain(..start);
         Ok(())
     }
 

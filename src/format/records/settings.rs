@@ -44,6 +44,8 @@ settings! {
         names: Option<String> = key("deserializer.fieldnames"),
         /// For `CSV`: `auto` knows a header by those names, `true` takes the first row for one, `skip` leaves that row out and goes by position, and `false` says that there is none.
         header: HeaderRow = key("deserializer.header").default("auto"),
+        /// For `CSV` with a header: whether a last row that begins with a word such as `Total`, and has an empty field, is dirty.
+        detects_totals: bool = key("deserializer.detectTotals").default("true"),
         /// For `CSV`: one ASCII character, for files without a header. The default is the sinks' `serializer.delimiter`, or a comma.
         separator: Option<Separator> = key("deserializer.delimiter"),
         /// For `CSV`: whether a field may stand in double quotes. The sinks' `serializer.quoted` is the default.
@@ -103,10 +105,16 @@ pub struct CsvRules {
     /// The separator is the source's own setting, so no row can put it in doubt.
     pub is_separator_certain: bool,
     pub quoted: bool,
+    pub detects_totals: bool,
 }
 
-const CSV_KEYS: [&str; 4] =
-    ["deserializer.fieldnames", "deserializer.header", "deserializer.delimiter", "deserializer.quoted"];
+const CSV_KEYS: [&str; 5] = [
+    "deserializer.fieldnames",
+    "deserializer.header",
+    "deserializer.detectTotals",
+    "deserializer.delimiter",
+    "deserializer.quoted",
+];
 
 impl RecordSettings {
     /// `None` for lines. A record of more than `max_bytes` is bad.
@@ -158,6 +166,7 @@ impl RecordSettings {
             separator: self.separator.map(|Separator(byte)| byte),
             is_separator_certain: section.text("deserializer.delimiter").is_some(),
             quoted: self.quoted,
+            detects_totals: self.detects_totals,
         }
     }
 }

@@ -21,6 +21,7 @@ fn csv_with(change: impl FnOnce(&mut CsvRules)) -> Records {
         separator: None,
         is_separator_certain: false,
         quoted: true,
+        detects_totals: true,
     };
     change(&mut rules);
     Records { csv: Some(Arc::new(rules)), ..json() }
@@ -156,6 +157,45 @@ fn what_may_be_data_is_never_left_out() {
             (&["A1,Tea,Paris".to_owned()][..], &[layout.to_owned()][..])
         );
         assert!(read.reasons[0].contains(reason), "{read:?}");
+    }
+}
+
+#[test]
+fn what_stands_around_a_table_is_no_row() {
+    let table = "sku,name,city\nA1,Tea,Paris\n";
+    let cases = [
+        (format!("Report,Q3,2024\n\n{table}"), "Report,Q3,2024", "stands above the header"),
+        (format!("{table}Total,,7\n,,\n"), "Total,,7", "deserializer.detectTotals"),
+        (format!("{table}合计:,,7\nsku,name,city\n"), "合计:,,7", "deserializer.detectTotals"),
+        (format!("Q3,,\n{table}Q4,,\n\nsku,name,city\n"), "Q4,,", "the title of the header below"),
+        ("sku, name, city\nA0,Nut, Nice\nA1,Tea,Paris\n".into(), "A0,Nut, Nice", "blank after only some"),
+    ];
+    for (file, bad, reason) in cases {
+        let read = read(&csv(), &file);
+        assert_eq!((read.bodies, read.bad), (vec!["A1,Tea,Paris".to_owned()], vec![bad.to_owned()]));
+        assert!(read.reasons[0].contains(reason), "{:?}", read.reasons);
+    }
+    let rows =
+        read_every_way(&csv(), "Q3,,\nsku,name,city\nTotal,,7\nA0,,\nA1,Tea,Paris\nTotal,Oil,Paris\nA2,,\n");
+    assert_eq!(rows.bodies.len(), 5);
+    assert_eq!(
+        read(&csv_with(|rules| rules.detects_totals = false), format!("{table}Total,,7")).bodies.len(),
+        2
+    );
+}
+
+#[test]
+fn a_restart_within_an_overlong_line_makes_no_row_of_its_rest() {
+    let file = format!("A1,Tea,Paris\n{},Nut,Nice\nA2,Jam,Lyon\n", "x".repeat(2100));
+    let read = read_every_way(&Records { max_bytes: 500, ..csv() }, file);
+    assert_eq!(read.bodies, ["A1,Tea,Paris", "A2,Jam,Lyon"]);
+}
+
+#[test]
+fn the_usual_slips_in_json_are_named() {
+    let cases = [("{\n \"a\": 1,\n}", "a comma before"), ("// today", "a comment"), ("```json", "Markdown")];
+    for (file, cause) in cases {
+        assert!(read(&json(), file).reasons[0].contains(cause), "{file}");
     }
 }
 
