@@ -2,6 +2,8 @@
 
 mod syncs;
 
+use std::ops::Range;
+
 use async_trait::async_trait;
 use tempfile::TempDir;
 use tokio::sync::{Notify, oneshot};
@@ -12,7 +14,9 @@ use super::unsynced::FLUSH_AFTER;
 use super::*;
 use crate::agent::plan::{Component, GroupPlan, Member};
 use crate::channel::{self, BatchLimits, Receipt, Stage, in_memory};
-use crate::sink::{Deadlines, Policy};
+use crate::dirty::DirtyEvent;
+use crate::event::Batch;
+use crate::sink::{Deadlines, Policy, Rejection};
 use crate::status::Kind;
 use crate::testing::{self, channel_context, numbered, numbers, probe};
 
