@@ -55,6 +55,20 @@ fn records_keep_their_header_through_a_hop_and_a_file_channel() {
 }
 
 #[test]
+fn a_header_that_the_source_could_not_know_puts_nothing_in_a_wrong_column() {
+    let scratch = Scratch::new();
+    let hub = scratch.hub("lab/rows", INPUT_COLUMNS);
+    let port = free_port();
+    let collector = scratch.agent("b", &flow(&rpc_source("avro", port), MEMORY, &sink(&hub, ROWS)));
+    scratch.write("in/a", "sku,name,city\nA1,Tea,Paris\nCity,SKU,Name\nLyon,A2,Jam\n");
+    let agent =
+        scratch.agent("a", &flow(&format!("{SPOOL};deserializer=CSV"), MEMORY, &rpc_sink("avro", port)));
+    agent.expect_log("set `deserializer.fieldnames`");
+    collector.expect_log("another order");
+    assert_eq!(hub.expect_records(1), [r#"["A1","Tea","Paris"]"#]);
+}
+
+#[test]
 fn a_bad_record_is_dirty_with_its_place_and_costs_no_other_row() {
     let cases = [
         (

@@ -3,20 +3,17 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::header::{Header, Keyword, Likeness, MAX_HEADER_LENGTH};
+use super::head::Head;
+use super::header::{Header, Keyword, Likeness};
 use super::quoting::{Dialect, Scanner, Spacing};
-use super::settings::{CsvRules, HeaderRow, Separator};
+use super::settings::{CsvRules, HeaderRow};
 use super::text::{Kind, Piece, Rest, Text};
 use super::totals::TotalWords;
 use crate::event::Headers;
 use crate::java::Charset;
 
-/// A header is looked for below at most so many other rows.
-const MAX_ROWS_ABOVE_HEADER: usize = 100;
 /// In files that were joined.
 const MAX_ROWS_BETWEEN_TABLES: usize = 10;
-/// Rows with every field filled can be part of a heading, but not more than so many.
-const MAX_FULL_ROWS_ABOVE_HEADER: usize = 3;
 
 #[derive(PartialEq, Eq)]
 enum Follows {
@@ -81,7 +78,11 @@ impl CsvCutter {
     /// Nothing if more must come first.
     pub fn next(&mut self, text: &Text) -> Option<Piece> {
         if !self.has_read_head {
-            self.read_head(text)?;
+            let Head { pieces, dialect, columns, has_title } =
+                Head::read(&self.rules, &mut self.scanner, text)?;
+            self.follow(dialect, columns, text.charset);
+            self.head = pieces.into();
+            self.has_title = has_title;
             self.has_read_head = true;
         }
         if let Some(piece) = self.head.pop_front() {
@@ -157,140 +158,6 @@ impl CsvCutter {
         Some(Follows::Row)
     }
 
-    /// Looks for a header, as far as the first few rows that have something in every field.
-    fn read_head(&mut self, text: &Text) -> Option<()> {
-        let rules = self.rules.clone();
-        let separator = rules.separator.unwrap_or(b',');
-        let cr_ends_line = cr_ends_line(text.outline);
-        self.scanner =
-            Scanner::new(Dialect { separator, is_spaced: false, quoted: rules.quoted, cr_ends_line });
-        let mut start = 0;
-        let mut above = Vec::new();
-        let first_line = text.line(cr_ends_line)?;
-        // Excel's way to name the separator.
-        if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', separator] =
-            text.outline[first_line.body.clone()]
-            && Separator::can_be(separator)
-        {
-            self.scanner = Scanner::new(Dialect { separator, ..self.scanner.dialect });
-            start = first_line.next;
-            above.push(first_line.of(Kind::LeftOut));
-        }
-        let mut dialect = self.scanner.dialect;
-        let is_separator_known = rules.separator.is_some() || start > 0;
-        // Those of `above` that are left out even if no header follows.
-        let mut certain = above.len();
-        let mut first_row = None;
-        let mut could_be_titles = true;
-        let mut could_be_stored = false;
-        let mut full_rows = 0;
-        while above.len() < MAX_ROWS_ABOVE_HEADER {
-            let rest = text.after(start);
-            let Some(line) = rest.line(cr_ends_line) else {
-                // A title is written just before its header, and must not be taken for a row meanwhile.
-                let waits = match text.rest {
-                    Rest::Coming => !text.is_full,
-                    Rest::Paused => could_be_stored || first_row.is_none(),
-                    Rest::Finished => false,
-                };
-                if waits && could_be_titles {
-                    return None;
-                }
-                break;
-            };
-            let written = &rest.outline[line.body.clone()];
-            if dialect.is_empty_row(written) {
-                start += line.next;
-                certain += usize::from(first_row.is_none());
-                above.push(line.of(Kind::LeftOut));
-                continue;
-            }
-            let Some(row) = Header::read(&rules, &mut self.scanner, &rest, &line) else {
-                let Some(bad) = self.scanner.record(&rest, line, rules.width()) else {
-                    if first_row.is_none() && !text.is_full {
-                        return None;
-                    }
-                    break;
-                };
-                if !matches!(bad.kind, Kind::Bad(_)) {
-                    break;
-                }
-                could_be_titles = false;
-                start += bad.next;
-                certain += usize::from(first_row.is_none());
-                above.push(bad);
-                continue;
-            };
-            if rules.header != HeaderRow::Absent && row.begins_file(&rules) {
-                // Nothing sets the rows apart from it, so they are those of a file without a header, joined to this.
-                let is_joined = full_rows > 0 && full_rows + certain == above.len() && row.dialect == dialect;
-                if is_joined {
-                    break;
-                }
-                self.has_title = first_row.is_some() && row.names.len() > 1;
-                self.head = above.into();
-                self.head.push_back(row.record.of(Kind::LeftOut));
-                self.follow(row.dialect, Some(row.names), text.charset);
-                return Some(());
-            }
-            let is_title = full_rows == 0 && (row.filled_cells() <= 1 || written.starts_with(b"#"));
-            let has_width =
-                row.dialect.separator == dialect.separator && Some(row.names.len()) == rules.width();
-            let is_full = has_width && row.filled_cells() == row.names.len() && !written.starts_with(b"#");
-            full_rows += usize::from(is_full && rules.header == HeaderRow::Auto);
-            let is_last = match rules.header {
-                HeaderRow::Auto => {
-                    rules.names.is_empty()
-                        || full_rows > MAX_FULL_ROWS_ABOVE_HEADER
-                        || (is_full && row.names.len() == 1)
-                }
-                HeaderRow::Absent => true,
-                HeaderRow::Present | HeaderRow::Skipped => false,
-            };
-            could_be_titles &= is_title;
-            could_be_stored |= has_width || rules.width().is_none();
-            start += row.record.next;
-            above.push(match is_title {
-                true => row.record.clone().of(Kind::LeftOut),
-                false => {
-                    row.record.clone().bad("stands above the header, and could be a row or part of a heading")
-                }
-            });
-            first_row.get_or_insert(row);
-            if is_last && !written.starts_with(b"#") {
-                break;
-            }
-        }
-        above.truncate(certain);
-        self.head = above.into();
-        let mut columns = None;
-        if let Some(row) = first_row {
-            if !is_separator_known && rules.names.is_empty() {
-                dialect.separator = row.dialect.separator;
-            }
-            match rules.header {
-                HeaderRow::Present | HeaderRow::Skipped => {
-                    self.head.push_back(row.record.of(Kind::LeftOut));
-                    columns = Some(row.names);
-                }
-                HeaderRow::Auto if row.likeness != Likeness::None && row.filled_cells() > 1 => {
-                    self.head.push_back(row.record.bad(
-                        "has too few of the fields' names for a header, and too many for a row; \
-                         set deserializer.header to skip or false",
-                    ));
-                    // The sink then refuses the rows, which by position would go to the wrong columns.
-                    if row.likeness == Likeness::SlightAndMoved {
-                        dialect = row.dialect;
-                        columns = Some(row.names);
-                    }
-                }
-                _ => {}
-            }
-        }
-        self.follow(dialect, columns, text.charset);
-        Some(())
-    }
-
     /// As in files that were joined. It takes more than at a file's start, since any row could be mistaken here.
     fn later_header(&mut self, text: &Text, line: &Piece) -> Option<Header> {
         let written = &text.outline[line.body.clone()];
@@ -357,16 +224,4 @@ impl CsvCutter {
             && dialect.count_fields(line) == fields
             && memchr::memchr_iter(b',', line).all(is_decimal)
     }
-}
-
-/// Only if the first record ends so. In other files a lone CR is part of a value.
-fn cr_ends_line(head: &[u8]) -> bool {
-    let head = &head[..head.len().min(MAX_HEADER_LENGTH)];
-    let mut is_in_quotes = false;
-    let outside_quotes = head.iter().position(|byte| {
-        is_in_quotes ^= *byte == b'"';
-        !is_in_quotes && b"\r\n".contains(byte)
-    });
-    let Some(end) = outside_quotes.or_else(|| memchr::memchr2(b'\r', b'\n', head)) else { return true };
-    head[end..].iter().find(|byte| **byte != b'\r') != Some(&b'\n')
 }

@@ -6,6 +6,7 @@
 
 mod coding;
 mod csv;
+mod head;
 mod header;
 mod json;
 mod quoting;
@@ -19,6 +20,6 @@ mod totals;
 mod tests;
 
 pub use coding::Coding;
-pub use reader::{Cut, RecordReader};
+pub use reader::{BadRecord, Cut, RecordReader};
 pub use settings::{RecordFormat, RecordSettings, Records, Separator};
 pub use text::Rest;

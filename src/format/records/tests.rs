@@ -175,6 +175,10 @@ fn what_stands_around_a_table_is_no_row() {
         assert_eq!((read.bodies, read.bad), (vec!["A1,Tea,Paris".to_owned()], vec![bad.to_owned()]));
         assert!(read.reasons[0].contains(reason), "{:?}", read.reasons);
     }
+    assert_eq!(
+        read(&csv(), "Report,,\nSKU,Product,Town\nA1,Tea,Paris\n").bad,
+        ["Report,,", "SKU,Product,Town"]
+    );
     let rows =
         read_every_way(&csv(), "Q3,,\nsku,name,city\nTotal,,7\nA0,,\nA1,Tea,Paris\nTotal,Oil,Paris\nA2,,\n");
     assert_eq!(rows.bodies.len(), 5);
