@@ -92,7 +92,7 @@ impl<I: InputKind> Progress<I> {
 
 pub struct Input<I: InputKind> {
     pub key: I::Key,
-    progress: Mutex<Progress<I>>,
+    progress: Arc<Mutex<Progress<I>>>,
     signals: Arc<Signals>,
 }
 
@@ -198,7 +198,7 @@ impl<I: InputKind> Inputs<I> {
             let file = Arc::default();
             let progress =
                 Progress { detail, committed: None, end: None, read, frontier, has_moved: false, file };
-            Arc::new(Input { key, progress: progress.into(), signals: self.signals.clone() })
+            Arc::new(Input { key, progress: Arc::new(progress.into()), signals: self.signals.clone() })
         });
         input.clone()
     }
@@ -227,6 +227,21 @@ impl<I: InputKind> Inputs<I> {
         std::mem::take(&mut progress.file).set_gone(true);
         drop(progress);
         self.wake_reader();
+    }
+
+    /// Gives an input another key, as when a file's content has passed to a copy. Its positions, its epoch
+    /// and its open receipts go with it.
+    pub fn transfer(&self, input: &Input<I>, key: I::Key) -> Arc<Input<I>> {
+        let mut inputs = self.inputs.lock();
+        let mut epochs = self.epochs.lock();
+        inputs.remove(&input.key);
+        let epoch = epochs.remove(&input.key.to_string());
+        epochs.extend(epoch.map(|epoch| (key.to_string(), epoch)));
+        let progress = input.progress.clone();
+        let transferred = Arc::new(Input { key: key.clone(), progress, signals: self.signals.clone() });
+        inputs.insert(key, transferred.clone());
+        self.request_save();
+        transferred
     }
 
     /// Random, so that a lost or restored state directory cannot bring back an earlier one. It fits a

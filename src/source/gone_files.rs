@@ -30,12 +30,9 @@ impl<'a> Overdraft<'a> {
     pub fn put(&mut self, batch: Batch, file: &Path, bytes: u64) {
         let probe = &self.context.probe;
         if self.is_used_up() {
-            probe.count(|counters| {
-                counters.received += batch.len() as u64;
-                counters.lost += batch.len() as u64;
-            });
+            probe.count(|counters| counters.received += batch.len() as u64);
             let cause = format!("it is gone, and a stop keeps only {} of such files", text::bytes(MAX_BYTES));
-            return probe.incident(Fault::new("finish", file.display(), cause));
+            return probe.lost(batch.len() as u64, Fault::new("finish", file.display(), cause));
         }
         self.bytes += bytes;
         // Without a receipt, since nothing can read these again.

@@ -7,8 +7,19 @@ use serde::{Deserialize, Serialize};
 
 use crate::files::read_at;
 
-const HEAD_BYTES: u64 = 1024;
+pub const HEAD_BYTES: u64 = 1024;
 const TAIL_BYTES: u64 = 256;
+
+pub trait ReadAt {
+    /// Gives fewer bytes only at the end.
+    fn read_at(&self, offset: u64, length: usize) -> io::Result<Vec<u8>>;
+}
+
+impl ReadAt for File {
+    fn read_at(&self, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        read_at(self, offset, length)
+    }
+}
 
 /// The head catches a file that was replaced. The tail catches one that was emptied and has grown
 /// back under the same heading.
@@ -31,11 +42,11 @@ impl Sample {
         Self { start, length: bytes.len() as u16, crc32c: crc32c::crc32c(bytes) }
     }
 
-    fn read(file: &File, start: u64, length: u64) -> io::Result<Self> {
-        Ok(Self::of(start, &read_at(file, start, length as usize)?))
+    fn read(file: &impl ReadAt, start: u64, length: u64) -> io::Result<Self> {
+        Ok(Self::of(start, &file.read_at(start, length as usize)?))
     }
 
-    fn holds(self, file: &File) -> io::Result<bool> {
+    fn holds(self, file: &impl ReadAt) -> io::Result<bool> {
         Ok(self.length == 0 || Self::read(file, self.start, self.length.into())? == self)
     }
 }
@@ -48,7 +59,7 @@ impl Mark {
     }
 
     /// For a position that was not reached by reading, such as one taken over from Flume.
-    pub fn at(file: &File, offset: u64) -> io::Result<Self> {
+    pub fn at(file: &impl ReadAt, offset: u64) -> io::Result<Self> {
         let tail = offset.min(TAIL_BYTES);
         Ok(Self {
             offset,
@@ -72,16 +83,26 @@ impl Mark {
         self
     }
 
+    /// The mark after bytes that are no content, such as a hole.
+    pub fn skipping_to(self, offset: u64) -> Self {
+        if self.is_blank() { Self::start(offset) } else { Self { offset, ..self } }
+    }
+
     /// Whether any content has been seen to check against.
     pub fn is_blank(&self) -> bool {
         self.head.length == 0
     }
 
-    pub fn holds(&self, file: &File) -> io::Result<bool> {
+    pub fn holds(&self, file: &impl ReadAt) -> io::Result<bool> {
         Ok(self.head.holds(file)? && self.tail.holds(file)?)
     }
 
-    pub fn head_holds(&self, file: &File) -> io::Result<bool> {
+    /// A file that ends before this cannot be checked.
+    pub fn head_end(&self) -> u64 {
+        self.head.start + u64::from(self.head.length)
+    }
+
+    pub fn head_holds(&self, file: &impl ReadAt) -> io::Result<bool> {
         self.head.holds(file)
     }
 }

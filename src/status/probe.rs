@@ -218,6 +218,14 @@ impl Probe {
         self.warn(&message);
     }
 
+    /// Records an incident in which so many events were lost.
+    pub fn lost(&self, count: u64, fault: Fault) {
+        self.incident(fault);
+        let reading = &mut self.state.lock().reading;
+        reading.counters.lost += count;
+        reading.last_loss = reading.last_incident.take();
+    }
+
     /// Logs and counts a file that a sink has finished.
     pub fn closed_file(&self, file: impl Display, reason: &str) {
         self.count(|counters| *counters.files_closed.entry(reason.to_owned()).or_default() += 1);

@@ -130,6 +130,9 @@ pub struct Reading {
     pub last_fault: Option<FaultRecord>,
     /// The latest of those that were over as soon as they happened.
     pub last_incident: Option<FaultRecord>,
+    /// The latest of those in which input was lost.
+    #[serde(default)]
+    pub last_loss: Option<FaultRecord>,
     /// The latest reason for which an event went to the dirty log.
     pub last_dirty: Option<Moment>,
     pub counters: Counters,

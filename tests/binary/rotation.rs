@@ -7,10 +7,10 @@ use std::time::SystemTime;
 use crate::support::*;
 
 /// Times of files are coarse, so it is written until its time is past `earlier`. Gives that time.
-fn write_after(scratch: &Scratch, name: &str, content: &str, earlier: SystemTime) -> SystemTime {
+fn write_after(scratch: &Scratch, name: &str, content: impl AsRef<[u8]>, earlier: SystemTime) -> SystemTime {
     wait_for(|| {
         let _ = fs::remove_file(scratch.path(name));
-        scratch.write(name, content);
+        scratch.write(name, &content);
         let file = fs::metadata(scratch.path(name)).unwrap();
         if file.created().unwrap() > earlier {
             Ok(file.modified().unwrap())
@@ -32,18 +32,19 @@ fn a_file_that_came_and_went_while_the_agent_was_down_is_read_in_its_turn() {
     scratch.append("in/app.log", "2\n");
     scratch.rename("in/app.log", "in/app.log.4");
     let mut time = SystemTime::now();
+    let (packed, pid) = (gzip("3\n"), b"other\n");
     for (suffix, content) in
-        [(".3.gz", "packed"), (".2", "3\n"), (".1", "4\n"), (".pid", "other\n"), ("", "5\n")]
+        [(".3.gz", &*packed), (".2", b"4\n"), (".1", b"5\n"), (".pid", pid), ("", b"6\n")]
     {
         time = write_after(&scratch, &format!("in/app.log{suffix}"), content, time);
     }
     let agent = scratch.agent("a", &flow(TAIL, MEMORY, ROLL));
-    scratch.expect_output("1\n2\n3\n4\n5\n");
-    assert!(agent.stop().contains("app.log.3.gz, which was compressed while the agent was down"));
-
-    scratch.append("in/app.log", "6\n");
-    let _agent = scratch.agent("a", &flow(TAIL, MEMORY, ROLL));
     scratch.expect_output("1\n2\n3\n4\n5\n6\n");
+    agent.stop();
+
+    scratch.append("in/app.log", "7\n");
+    let _agent = scratch.agent("a", &flow(TAIL, MEMORY, ROLL));
+    scratch.expect_output("1\n2\n3\n4\n5\n6\n7\n");
 }
 
 #[test]
@@ -59,6 +60,7 @@ fn a_file_that_was_moved_away_is_read_until_its_writer_lets_go() {
     // The second file's last line shows when the quiet time is over for both.
     scratch.rename("in/held.log", "held.old");
     scratch.rename("in/closed.log", "closed.old");
+    scratch.write("in/closed.log", "");
     scratch.expect_output("1\n2\nunended\n");
     let is_open = |name: &str| agent.open_files().iter().any(|file| file.ends_with(name));
     wait_until("the file without a writer is closed", || !is_open("closed.old"));
@@ -66,4 +68,82 @@ fn a_file_that_was_moved_away_is_read_until_its_writer_lets_go() {
     scratch.expect_output("1\n2\nunended\n3\n");
     drop(writer);
     wait_until("the other is closed", || !is_open("held.old"));
+}
+
+#[test]
+fn the_target_of_a_link_is_watched_and_searched_as_any_file_is() {
+    let scratch = Scratch::new();
+    scratch.write("pods/shop/0.log", numbered(0..10));
+    std::os::unix::fs::symlink("../pods/shop/0.log", scratch.path("in/shop.log")).unwrap();
+    // Only the watch can tell of a change in time.
+    let source = format!("{TAIL};backoffSleepIncrement=600000;maxBackoffSleep=600000");
+    let agent = scratch.agent("a", &flow(&source, MEMORY, ROLL));
+    scratch.expect_output(numbered(0..10));
+    scratch.append("pods/shop/0.log", numbered(10..20));
+    scratch.expect_output(numbered(0..20));
+    agent.stop();
+
+    scratch.append("pods/shop/0.log", numbered(20..120));
+    scratch.rename("pods/shop/0.log", "pods/shop/0.log.20261230-101500");
+    let agent = scratch.agent("a", &flow(&source, MEMORY, ROLL));
+    scratch.expect_output(numbered(0..120));
+    scratch.write("pods/shop/0.log", numbered(120..130));
+    scratch.expect_output(numbered(0..130));
+    agent.stop();
+
+    scratch.append("pods/shop/0.log", numbered(130..140));
+    fs::remove_file(scratch.path("in/shop.log")).unwrap();
+    let _agent = scratch.agent("a", &flow(&source, MEMORY, ROLL));
+    scratch.expect_output(numbered(0..140));
+}
+
+#[test]
+fn a_file_that_cannot_be_seen_for_a_while_keeps_its_position_and_its_half_line() {
+    let runs = [("in", "away"), ("in/a.log", "a.away")].map(|(here, away)| {
+        let scratch = Scratch::new();
+        scratch.write("in/a.log", "1\nhal");
+        let agent = scratch
+            .agent("a", &flow(&format!("{TAIL};filegroups=g h;filegroups.h=clock/tick"), MEMORY, ROLL));
+        scratch.expect_output("1\n");
+        scratch.write("clock/tick", "2\n3");
+        scratch.expect_output("1\n2\n");
+        scratch.rename(here, away);
+        fs::remove_file(scratch.path("clock/tick")).unwrap();
+        (agent, scratch, here, away)
+    });
+    for (_agent, scratch, here, away) in runs {
+        // A deleted file's last line shows that the time in which gone files are finished has passed.
+        scratch.expect_output("1\n2\n3\n");
+        scratch.rename(away, here);
+        scratch.append("in/a.log", "f\n");
+        scratch.expect_output("1\n2\n3\nhalf\n");
+    }
+}
+
+#[test]
+fn a_file_that_is_away_at_a_start_goes_on_where_it_was() {
+    for stays_empty in [true, false] {
+        let scratch = Scratch::new();
+        scratch.write("in/a.log", "1\n");
+        let agent = scratch.agent("a", &flow(TAIL, MEMORY, ROLL));
+        scratch.expect_output("1\n");
+        agent.stop();
+
+        scratch.rename("in/a.log", "a.away");
+        if !stays_empty {
+            scratch.write("in/b.log", "");
+        }
+        let agent = scratch.agent("a", &flow(TAIL, MEMORY, ROLL));
+        if stays_empty {
+            agent.expect_log("waits for a file");
+        } else {
+            wait_until("it is given up", || !scratch.read("state/positions.json").contains("a.log"));
+        }
+        agent.stop();
+
+        scratch.append("a.away", "2\n");
+        scratch.rename("a.away", "in/a.log");
+        let _agent = scratch.agent("a", &flow(TAIL, MEMORY, ROLL));
+        scratch.expect_output("1\n2\n");
+    }
 }

@@ -21,8 +21,7 @@ fn bodies_are_bytes_and_headers_are_flumes() {
         format!("{{a.b=c, byteoffset={offset}, file={}}} ", scratch.path("in/a.log").display()).into_bytes()
     };
     scratch.expect_output(
-        [headers(0), b"\xef\xbb\xbf\xff\0a\n".into(), headers(8), b"\n".into(), headers(9), b"b\rc\n".into()]
-            .concat(),
+        [headers(3), b"\xff\0a\n".into(), headers(8), b"\n".into(), headers(9), b"b\rc\n".into()].concat(),
     );
 }
 
@@ -116,13 +115,47 @@ fn the_hole_that_a_writer_leaves_after_a_truncation_is_skipped() {
 fn a_half_written_line_waits_for_its_end_across_a_restart() {
     let scratch = Scratch::new();
     scratch.write("in/a.log", "whole\nhal");
-    let agent = tail(&scratch, "idleTimeout=1;backoffSleepIncrement=10");
+    let agent = tail(&scratch, "");
     scratch.expect_output("whole\n");
-    wait_until("the idle file is closed", || !agent.open_files().iter().any(|path| path.contains("/in/")));
     agent.stop();
     let _agent = tail(&scratch, "");
     scratch.append("in/a.log", "f\n");
     scratch.expect_output("whole\nhalf\n");
+}
+
+#[test]
+fn a_last_line_without_a_line_feed_comes_after_the_idle_timeout_and_its_late_end_is_no_event() {
+    let scratch = Scratch::new();
+    scratch.write("in/a.log", "a\nb\nc");
+    let agent = tail(&scratch, "idleTimeout=300;backoffSleepIncrement=10");
+    scratch.expect_output("a\nb\nc\n");
+    wait_until("the idle file is closed", || !agent.open_files().iter().any(|path| path.contains("/in/")));
+    scratch.append("in/a.log", "\r\n\nd\n");
+    scratch.expect_output("a\nb\nc\n\nd\n");
+}
+
+#[test]
+fn such_a_line_comes_sooner_once_nothing_can_follow() {
+    let ways: [fn(&Scratch); 3] = [
+        |scratch| scratch.rename("in/a.log", "in/a.log.1"),
+        |scratch| scratch.write("in/a.log", ""),
+        |scratch| fs::remove_file(scratch.path("in/a.log")).unwrap(),
+    ];
+    let runs = ways.map(|end_it| {
+        let scratch = Scratch::new();
+        scratch.write("in/a.log", "a\n");
+        let agent = tail(&scratch, "filegroups.g=in/a.log.*");
+        scratch.expect_output("a\n");
+        scratch.append("in/a.log", "b");
+        // The other file's line shows that this one has been read.
+        scratch.write("in/a.log.other", "seen\n");
+        scratch.expect_output("a\nseen\n");
+        end_it(&scratch);
+        (agent, scratch)
+    });
+    for (_agent, scratch) in runs {
+        scratch.expect_output("a\nseen\nb\n");
+    }
 }
 
 #[test]

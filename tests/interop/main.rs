@@ -15,6 +15,7 @@ mod goldengate_values;
 mod hdfs;
 mod kafka;
 mod kerberos;
+mod logrotate;
 mod mounts;
 mod nifi;
 mod oceanbase;

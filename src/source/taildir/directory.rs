@@ -1,102 +1,143 @@
-//! Lists the directories, and works out which file is which.
+//! Lists the directories of the patterns, and those that links in them lead to.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File, Metadata};
+use std::fs::{self, DirEntry, Metadata};
 use std::io;
 use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
 
 use super::file::FileId;
 use super::plan::Plan;
-use super::positions::Saved;
-use crate::event::Headers;
-use crate::files::{self, read_at};
+use crate::files::{self, if_present};
 use crate::source::directories::ListErrors;
-use crate::source::mark::Mark;
 
 /// A regular file that matches a pattern, or that did under another name.
 pub struct Listed {
     pub path: PathBuf,
+    /// Where the file itself is. It differs from `path` if that is a link.
+    pub target: PathBuf,
     /// The first group whose pattern it matches.
     pub group: Option<usize>,
     pub metadata: Metadata,
 }
 
-impl Plan {
-    /// Those to watch. The ones that could not be searched for more go to `errors`.
-    pub fn directories(&self, errors: &mut ListErrors) -> HashSet<PathBuf> {
-        self.groups.iter().flat_map(|group| group.pattern.directory.walk(errors)).collect()
-    }
+#[derive(Default)]
+pub struct Listing {
+    pub files: HashMap<FileId, Listed>,
+    /// The names that match no pattern.
+    pub other_names: Vec<PathBuf>,
+    pub link_targets: HashSet<PathBuf>,
+    directories: HashMap<FileId, PathBuf>,
+    /// The directories and files that could not be looked at.
+    pub errors: ListErrors,
+    /// An empty directory may be a mount point whose volume is away.
+    empty: HashSet<PathBuf>,
+}
 
-    pub fn has_wildcards(&self) -> bool {
-        self.groups.iter().any(|group| group.pattern.directory.has_wildcards())
-    }
+/// One round of listing.
+pub struct Lister<'a> {
+    pub plan: &'a Plan,
+    /// The files to look for outside the patterns.
+    pub known_inodes: HashSet<u64>,
+    /// Called before a directory is read, so that a watch misses nothing that the listing does.
+    pub on_directory: &'a mut dyn FnMut(&Path, FileId),
+}
 
-    pub fn group_of(&self, path: &Path) -> Option<usize> {
-        let name = path.file_name()?.to_string_lossy();
-        (self.groups.iter()).position(|group| {
-            group.pattern.directory.matches(files::parent(path)) && group.pattern.name.matches(&name)
-        })
-    }
-
-    pub fn headers_of(&self, name: &Path) -> Headers {
-        let headers = self.group_of(name).map(|group| self.groups[group].headers.clone()).unwrap_or_default();
-        if self.settings.file_header {
-            headers.with(&self.settings.file_header_key, &name.to_string_lossy())
-        } else {
-            headers
+impl Lister<'_> {
+    /// `link_directories` are those that links have led to before.
+    pub fn list(mut self, mut link_directories: HashSet<PathBuf>) -> Listing {
+        let mut listing = Listing::default();
+        let mut directories = HashSet::new();
+        for group in &self.plan.groups {
+            directories.extend(group.pattern.directory.walk(&mut listing.errors));
         }
+        let mut links = Vec::new();
+        for directory in &directories {
+            if let Err(error) = self.list_directory(directory, &mut listing, &mut links) {
+                listing.errors.insert(directory.clone(), error);
+            }
+        }
+        let bases: HashSet<_> = self.plan.groups.iter().map(|group| &group.pattern.directory.base).collect();
+        listing.empty.retain(|directory| bases.contains(directory));
+
+        for link in links {
+            let target = listing.target_of(&link);
+            link_directories.insert(files::parent(&target).to_owned());
+            listing.link_targets.insert(target.clone());
+            listing.add(link.clone(), target, self.plan.group_of(&link));
+        }
+        for directory in link_directories.difference(&directories) {
+            let listed = self.list_directory(directory, &mut listing, &mut Vec::new());
+            if let Err(error) = if_present(listed) {
+                listing.errors.insert(directory.clone(), error);
+            }
+        }
+        listing
     }
 
-    /// Adds the files of one directory. One that has several names is listed under a matching one.
-    pub fn list(
-        &self,
-        directory: &Path,
-        known_inodes: &HashSet<u64>,
-        listed: &mut HashMap<FileId, Listed>,
+    fn list_directory(
+        &mut self,
+        path: &Path,
+        listing: &mut Listing,
+        links: &mut Vec<PathBuf>,
     ) -> io::Result<()> {
-        for entry in fs::read_dir(directory)? {
-            let entry = entry?;
+        let id = FileId::of(&fs::metadata(path)?);
+        (self.on_directory)(path, id);
+        listing.directories.insert(id, path.to_owned());
+        let entries: Vec<DirEntry> = fs::read_dir(path)?.collect::<Result<_, _>>()?;
+        if entries.is_empty() {
+            listing.empty.insert(path.to_owned());
+        }
+        for entry in entries {
             let path = entry.path();
-            let group = self.group_of(&path);
-            if group.is_none() && !known_inodes.contains(&entry.ino()) {
+            let group = self.plan.group_of(&path);
+            if group.is_some() && entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
+                links.push(path);
                 continue;
             }
-            // A link that leads nowhere, or a file that has just gone, is simply not there.
-            let Some(metadata) = fs::metadata(&path).ok().filter(Metadata::is_file) else { continue };
-            let id = FileId::of(&metadata);
-            if listed.get(&id).is_none_or(|other| other.group.is_none()) {
-                listed.insert(id, Listed { path, group, metadata });
+            if group.is_some() || self.known_inodes.contains(&entry.ino()) {
+                listing.add(path.clone(), path.clone(), group);
+            }
+            if group.is_none() {
+                listing.other_names.push(path);
             }
         }
         Ok(())
     }
 }
 
-impl Saved {
-    /// Where reading goes on if this position, saved under the same inode, belongs to that file.
-    pub fn resume(&self, id: FileId, listed: &Listed) -> io::Result<Option<Mark>> {
-        let offset = self.entry.pos;
-        let same_name = Path::new(&self.entry.file) == listed.path;
-        // Under its old name and outside the patterns, it is a file that is no longer wanted.
-        if offset > listed.metadata.len() || (same_name && listed.group.is_none()) {
-            return Ok(None);
-        }
-        let file = File::open(&listed.path)?;
-        let is_same_file = match &self.check {
-            Some(check) if check.born.is_some() && id.born.is_some() && check.born != id.born => false,
-            Some(check) if check.mark.offset == offset && !check.mark.is_blank() => {
-                return Ok(check.mark.holds(&file)?.then_some(check.mark));
-            }
-            // Flume or an operator has moved the position since, or nothing had been read yet.
-            Some(check) if check.born.is_some() || !check.mark.is_blank() => check.mark.head_holds(&file)?,
-            _ if same_name => true,
-            _ => {
-                files::parent(Path::new(&self.entry.file)) == files::parent(&listed.path)
-                    && offset > 0
-                    && read_at(&file, offset - 1, 1)? == b"\n"
-            }
+impl Listing {
+    /// Whether a file that is missing from the listing may be there all the same.
+    pub fn could_not_see(&self, path: &Path) -> bool {
+        path.ancestors().any(|place| self.errors.contains_key(place))
+    }
+
+    pub fn lies_in_empty_directory(&self, path: &Path) -> bool {
+        path.ancestors().any(|directory| self.empty.contains(directory))
+    }
+
+    /// A file that has several names is listed under a matching one.
+    fn add(&mut self, path: PathBuf, target: PathBuf, group: Option<usize>) {
+        let metadata = match if_present(fs::metadata(&path)) {
+            Ok(Some(metadata)) if metadata.is_file() => metadata,
+            // A link that leads nowhere, or a file that has just gone, is simply not there.
+            Ok(_) => return,
+            Err(error) => return drop(self.errors.insert(path, error)),
         };
-        is_same_file.then(|| Mark::at(&file, offset)).transpose()
+        let id = FileId::of(&metadata);
+        if self.files.get(&id).is_none_or(|other| other.group.is_none()) {
+            self.files.insert(id, Listed { path, target, group, metadata });
+        }
+    }
+
+    /// A directory that is listed already keeps that name, since a watch reports under one name only.
+    fn target_of(&self, link: &Path) -> PathBuf {
+        let target = files::follow_links(link);
+        let directory = files::parent(&target);
+        let listed = fs::metadata(directory).ok().and_then(|found| self.directories.get(&FileId::of(&found)));
+        match listed.cloned().or_else(|| fs::canonicalize(directory).ok()) {
+            Some(directory) => directory.join(target.file_name().unwrap_or_default()),
+            None => target,
+        }
     }
 }

@@ -1,26 +1,37 @@
-//! Reading the next lines of one file.
+//! One file that is being followed: where it is, and whether it still holds what was read from it.
 
 use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use std::{fmt, io};
 
-use super::joining::{self, Held};
-use super::plan::{Plan, Taildir};
+use super::content::Content;
+use super::cursor::{Cursor, Found, Piece};
+use super::plan::Plan;
 use crate::checkpoint::{Input, InputKind};
-use crate::event::{Batch, BatchView, Headers};
-use crate::files::{if_present, read_at};
+use crate::files::{self, if_present};
 use crate::source::mark::Mark;
 use crate::status::FaultHandle;
 
-const MIN_READ: usize = 4 << 10;
-const MAX_READ: usize = 1 << 20;
-/// This many NUL bytes at the start are taken for a hole even if we saw no truncation.
-const CERTAIN_HOLE: u64 = 64;
+/// Times of files are kept as nanoseconds since 1970.
+pub fn nanos(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
+}
 
-/// What a file is known by. The time of birth, where the file system keeps it, tells apart two
+pub fn modified(metadata: &Metadata) -> u64 {
+    metadata.modified().map_or(0, nanos)
+}
+
+/// For a file that has not been seen before.
+pub fn changed_at(metadata: &Metadata) -> Instant {
+    let changed = Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
+    let age = Duration::from_nanos(nanos(SystemTime::now())).saturating_sub(changed);
+    Instant::now().checked_sub(age).unwrap_or_else(Instant::now)
+}
+
+/// A file, whatever it holds. The time of birth, where the file system keeps it, tells apart two
 /// files that had the same inode in turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct FileId {
@@ -31,18 +42,13 @@ pub struct FileId {
 
 impl FileId {
     pub fn of(metadata: &Metadata) -> Self {
-        let born = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        Self {
-            device: metadata.dev(),
-            inode: metadata.ino(),
-            born: born.map(|since| since.as_nanos() as u64),
-        }
+        Self { device: metadata.dev(), inode: metadata.ino(), born: metadata.created().ok().map(nanos) }
     }
 
     /// Returns `None` if the name has gone, or has passed to another file.
-    pub fn open(self, path: &Path) -> io::Result<Option<File>> {
+    pub fn open(self, path: &Path) -> io::Result<Option<Content>> {
         let Some(handle) = if_present(File::open(path))? else { return Ok(None) };
-        Ok((Self::of(&handle.metadata()?) == self).then_some(handle))
+        (Self::of(&handle.metadata()?) == self).then(|| Content::new(handle)).transpose()
     }
 }
 
@@ -53,10 +59,29 @@ impl fmt::Display for FileId {
     }
 }
 
-/// The last path under which a file matched a pattern.
-pub struct FileName(pub PathBuf);
+/// What is saved with a file's position.
+#[derive(Clone, Default)]
+pub struct FileDetail {
+    /// The last path under which it matched a pattern.
+    pub name: PathBuf,
+    /// Where it was then, with links followed. Its copies are looked for there, unless one has been found.
+    pub home: Option<PathBuf>,
+    /// The end of what it held when it was first seen, which it is known by until some of it is read.
+    pub opening: Option<Mark>,
+    /// Its time of change when it was last seen with this content.
+    pub modified: Option<u64>,
+    pub is_packed: bool,
+    /// The usual length of its lines, from which a loss is counted.
+    pub line_bytes: Option<usize>,
+}
 
-impl InputKind for FileName {
+impl FileDetail {
+    pub fn new(name: PathBuf, home: PathBuf) -> Self {
+        Self { name, home: Some(home), ..Self::default() }
+    }
+}
+
+impl InputKind for FileDetail {
     type Key = FileId;
     type Position = Mark;
     const MAY_VANISH: bool = true;
@@ -66,80 +91,156 @@ impl InputKind for FileName {
     }
 
     fn name(&self, _: &FileId) -> String {
-        self.0.display().to_string()
+        self.name.display().to_string()
     }
 }
 
+/// How a file's content relates to its position. Only a known one is read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Identity {
+    /// It is empty, or may be a copy of something that was read before.
+    Unknown,
+    Known,
+    /// It no longer holds what was read. That may have gone to a copy.
+    Overwritten,
+}
+
 pub struct TailedFile {
-    pub input: Arc<Input<FileName>>,
+    pub input: Arc<Input<FileDetail>>,
     /// Absent once it is deleted, or moved out of the watched directories.
     pub location: Option<PathBuf>,
     /// Whether it has lost its place in the patterns, and is only being read to its end.
     pub departed: bool,
-    pub headers: Headers,
-    pub handle: Option<File>,
-    /// Where reading goes on.
-    pub mark: Mark,
-    /// Size and time of the last change, as last seen.
-    pub stamp: (u64, Option<SystemTime>),
+    /// Whether its name says that it has been rotated, be it within the patterns.
+    pub is_rotated: bool,
+    pub is_deleted: bool,
+    pub handle: Option<Content>,
+    pub cursor: Cursor,
+    pub identity: Identity,
+    /// When the wait to know it began.
+    pub in_doubt_since: Option<Instant>,
+    /// No copy of its content can be older.
+    pub began: u64,
+    /// Size and time of the last change, as last listed.
+    pub stamp: Option<(u64, u64)>,
+    pub changed_at: Instant,
     pub last_activity: Instant,
     /// What it held when it was rotated, which comes before anything in the file that replaced it.
     pub drain_until: u64,
+    /// How far the file that this is a copy of was seen to go.
+    pub expected_end: u64,
     pub is_queued: bool,
     pub fault: FaultHandle,
-    pub held: Option<Held>,
-    /// No line ends between the mark and here.
-    searched_until: u64,
-    in_overlong_line: bool,
-    /// The line at the mark is set aside as an overlong one is, since a reader could not wait for its end.
-    pub is_in_cut_line: bool,
-    pub was_truncated: bool,
-    usual_line_bytes: usize,
-}
-
-/// What a read found. Nothing counts as read until [`TailedFile::advance`].
-pub enum Found {
-    Lines {
-        batch: Batch,
-        end: Mark,
-    },
-    /// A piece of a line that is past the limit.
-    Overlong {
-        piece: Vec<u8>,
-        end: Mark,
-        is_last: bool,
-    },
-    /// What was read before is no longer there.
-    OtherContent,
-    Nothing,
 }
 
 impl TailedFile {
-    pub fn new(input: Arc<Input<FileName>>, fault: FaultHandle) -> Self {
-        let mark = input.lock().read();
+    pub fn new(input: Arc<Input<FileDetail>>, plan: &Plan, fault: FaultHandle) -> Self {
+        let progress = input.lock();
+        let is_known = !progress.read().is_blank() || progress.detail.opening.is_some();
+        let mut cursor = Cursor::new(progress.read(), plan.headers_of(&progress.detail.name));
+        cursor.usual_line_bytes = progress.detail.line_bytes.unwrap_or(cursor.usual_line_bytes).max(1);
+        drop(progress);
         Self {
-            input,
             location: None,
             departed: false,
-            headers: Headers::default(),
+            is_rotated: false,
+            is_deleted: false,
             handle: None,
-            mark,
-            stamp: (mark.offset, None),
+            cursor,
+            identity: if is_known { Identity::Known } else { Identity::Unknown },
+            in_doubt_since: None,
+            began: input.key.born.unwrap_or(0),
+            stamp: None,
+            changed_at: Instant::now(),
             last_activity: Instant::now(),
             drain_until: 0,
+            expected_end: 0,
             is_queued: false,
             fault,
-            held: None,
-            searched_until: 0,
-            in_overlong_line: false,
-            is_in_cut_line: false,
-            was_truncated: false,
-            usual_line_bytes: 128,
+            input,
         }
     }
 
     pub fn name(&self) -> PathBuf {
-        self.input.lock().detail.0.clone()
+        self.input.lock().detail.name.clone()
+    }
+
+    pub fn home(&self) -> Option<PathBuf> {
+        self.input.lock().detail.home.clone()
+    }
+
+    pub fn rename(&mut self, name: PathBuf, home: Option<PathBuf>, plan: &Plan) {
+        let detail = &mut self.input.lock().detail;
+        if detail.name != name {
+            self.cursor.set_headers(plan.headers_of(&name));
+        }
+        detail.name = name;
+        detail.home = home;
+    }
+
+    pub fn size(&self) -> u64 {
+        self.stamp.map_or(0, |(size, _)| size)
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.cursor.mark.offset < self.drain_until
+    }
+
+    /// The end of a compressed file is not known until it is reached.
+    pub fn unread_bytes(&self) -> u64 {
+        let progress = self.input.lock();
+        let unknown = u64::from(progress.detail.is_packed && progress.end.is_none());
+        let taken = self.cursor.taken().offset;
+        progress.end.unwrap_or(0).max(self.expected_end).saturating_sub(taken).max(unknown)
+    }
+
+    pub fn is_unpacked_to_its_end(&self) -> bool {
+        let progress = self.input.lock();
+        progress.detail.is_packed && progress.end == Some(self.cursor.mark.offset)
+    }
+
+    /// The furthest place up to which its content has been seen.
+    pub fn known_mark(&self) -> Mark {
+        let taken = self.cursor.taken();
+        if taken.is_blank() { self.input.lock().detail.opening.unwrap_or(taken) } else { taken }
+    }
+
+    pub fn set_identity(&mut self, identity: Identity) {
+        self.identity = identity;
+        self.in_doubt_since = None;
+    }
+
+    /// Whether its content has lost its file, and is looked for in others.
+    pub fn needs_copy(&self) -> bool {
+        let Some(home) = self.home() else { return false };
+        let has_left =
+            self.location.as_ref().is_none_or(|location| *location == files::with_suffix(&home, "~"));
+        self.identity == Identity::Overwritten || (self.identity == Identity::Known && has_left)
+    }
+
+    /// For when the file has been emptied, and what it holds from now on is other content.
+    pub fn begin_content(&mut self) {
+        let mut progress = self.input.lock();
+        progress.detail.opening = None;
+        progress.detail.is_packed = false;
+        progress.end = None;
+        drop(progress);
+        self.handle = self.handle.take().and_then(|handle| handle.reopen().ok());
+        self.cursor.start_over();
+        self.set_identity(Identity::Unknown);
+        self.began = nanos(SystemTime::now());
+        self.drain_until = 0;
+        let metadata = self.view().ok().flatten().and_then(|content| content.file.metadata().ok());
+        self.stamp = metadata.map(|metadata| (metadata.len(), modified(&metadata)));
+    }
+
+    /// Takes what is held, with the file's name, and moves the position past it.
+    pub fn give_up_held(&mut self) -> Option<(PathBuf, Piece)> {
+        let piece = self.cursor.held.take()?;
+        if self.input.skip_to(piece.end) {
+            self.cursor.move_to(piece.end);
+        }
+        Some((self.name(), piece))
     }
 
     /// Leaves the handle absent if the name has passed to another file since it was listed.
@@ -150,169 +251,85 @@ impl TailedFile {
         Ok(())
     }
 
-    pub fn advance(&mut self, end: Mark, in_overlong_line: bool) {
-        self.mark = end;
-        self.in_overlong_line = in_overlong_line;
-        self.is_in_cut_line &= in_overlong_line;
-        self.last_activity = Instant::now();
-        self.held = None;
-    }
-
-    pub fn cut_line(&mut self) {
-        self.in_overlong_line = true;
-        self.is_in_cut_line = true;
+    /// A view of its own, for a short look.
+    pub fn view(&self) -> io::Result<Option<Content>> {
+        match (&self.handle, &self.location) {
+            (Some(handle), _) => handle.reopen().map(Some),
+            (None, Some(location)) => self.input.key.open(location),
+            (None, None) => Ok(None),
+        }
     }
 
     /// Goes to where a truncation, a reset or a dropped receipt has moved the input, if one has.
     pub fn follow_move(&mut self) {
         let mut progress = self.input.lock();
         if progress.has_moved() {
-            let mark = progress.resume();
-            drop(progress);
-            self.advance(mark, false);
-            self.searched_until = 0;
+            self.cursor.move_to(progress.resume());
+            self.last_activity = Instant::now();
         }
+    }
+
+    /// Checks its content and notes its end, for a file that has changed and may not be read for a while.
+    pub fn look(&mut self, plan: &Plan) -> io::Result<()> {
+        self.follow_move();
+        let FileDetail { is_packed, modified: last_modified, .. } = self.input.lock().detail;
+        let Some(content) = self.view()? else { return Ok(()) };
+        let metadata = content.file.metadata()?;
+        let modified = Some(modified(&metadata));
+        if is_packed && modified == last_modified {
+            return Ok(());
+        }
+        let known = self.known_mark();
+        let end = if is_packed {
+            None
+        } else {
+            Some(self.cursor.padding.data_end(&content.file, &metadata, known.offset, plan.unit())?)
+        };
+        let holds = content.is_packed() == is_packed
+            && match end {
+                Some(end) => known.offset <= end && known.holds(&content)?,
+                None => known.head_holds(&content).unwrap_or(false),
+            };
+        if !holds {
+            self.set_identity(Identity::Overwritten);
+            return Ok(());
+        }
+        if is_packed && self.handle.is_some() {
+            self.handle = Some(content);
+        }
+        let mut progress = self.input.lock();
+        progress.end = end;
+        progress.detail.modified = modified;
+        Ok(())
     }
 
     /// With `is_finished`, bytes after the last line feed count as a line.
     pub fn read(&mut self, plan: &Plan, is_finished: bool) -> io::Result<Found> {
-        let Some(handle) = self.handle.take() else { return Ok(Found::Nothing) };
-        let found = self.read_from(&handle, plan, is_finished).and_then(|found| {
-            // Checked after the read, so that a truncation during the read is caught too.
-            Ok(if self.mark.holds(&handle)? { found } else { Found::OtherContent })
-        });
-        self.handle = Some(handle);
-        found
-    }
-
-    fn read_from(&mut self, file: &File, plan: &Plan, is_finished: bool) -> io::Result<Found> {
-        let settings = &plan.settings;
-        let size = file.metadata()?.len();
-        self.input.lock().end = Some(size);
-        let has_held = self.held.as_ref().map_or(Ok(true), |held| held.end.holds(file))?;
-        if size < self.mark.offset || !has_held {
-            return Ok(Found::OtherContent);
-        }
-        let mark = if self.mark.is_blank() { self.past_hole(file, size)? } else { self.mark };
-        let unread = usize::try_from(size.saturating_sub(mark.offset)).unwrap_or(usize::MAX);
-        if unread == 0 {
-            return Ok(Found::Nothing);
-        }
-        // One read is one batch with its own buffer, so the channel's count of bytes is exact.
-        let (batch_size, max_line) = (settings.batch_size.0, settings.max_line_bytes.0);
-        let estimate = self.usual_line_bytes.saturating_mul(batch_size);
-        let wanted = if self.in_overlong_line { MAX_READ } else { estimate.saturating_add(estimate / 16) };
-        let mut bytes = read_at(file, mark.offset, wanted.clamp(MIN_READ, MAX_READ).min(unread))?;
-
-        let mut first_line = memchr::memchr(b'\n', &bytes);
-        if first_line.is_none() && !self.in_overlong_line {
-            let until = size.min(mark.offset + max_line as u64 + 1);
-            let end = self.find_line_end(file, mark.offset + bytes.len() as u64, until)?;
-            match end.map(|end| (end - mark.offset) as usize) {
-                Some(length) => {
-                    bytes = read_at(file, mark.offset, length + 1)?;
-                    first_line = memchr::memchr(b'\n', &bytes);
-                }
-                None if unread > max_line => {}
-                None if is_finished => {
-                    let bytes = read_at(file, mark.offset, unread)?;
-                    let mut view = BatchView::default();
-                    view.push(&self.headers_at(mark.offset, settings), 0..bytes.len());
-                    return Ok(Found::Lines { end: mark.after(&bytes), batch: view.finish(bytes) });
-                }
-                None => return Ok(Found::Nothing),
+        let known = self.known_mark();
+        let Some(content) = &self.handle else { return Ok(Found::Nothing) };
+        if content.is_packed() {
+            let found = self.cursor.read(content, u64::MAX, plan, true)?;
+            if matches!(found, Found::Nothing) {
+                self.input.lock().end = Some(self.cursor.mark.offset);
             }
+            return Ok(found);
         }
-        if self.in_overlong_line || first_line.is_none_or(|length| length > max_line) {
-            bytes.truncate(first_line.map_or(bytes.len(), |length| length + 1));
-            let end = mark.after(&bytes);
-            bytes.truncate(first_line.unwrap_or(bytes.len()));
-            return Ok(Found::Overlong { piece: bytes, end, is_last: first_line.is_some() });
+        let metadata = content.file.metadata()?;
+        let end = self.cursor.padding.data_end(&content.file, &metadata, known.offset, plan.unit())?;
+        let held = self.cursor.held.take();
+        let found = self.cursor.read(content, end, plan, is_finished);
+        // Checked after the read, so that a truncation during the read is caught too.
+        let holds = known.holds(content).map(|holds| holds && known.offset <= end);
+        if matches!(holds, Ok(true)) {
+            let mut progress = self.input.lock();
+            progress.end = Some(end);
+            progress.detail.modified = Some(modified(&metadata));
+            progress.detail.line_bytes = Some(self.cursor.usual_line_bytes);
+            return found;
         }
-        let Some(rule) = &plan.multiline else { return Ok(self.split_lines(bytes, mark, settings)) };
-        let quiet_at = self.held.take().filter(|held| held.file_size == size).map(|held| held.until);
-        loop {
-            let is_all = mark.offset + bytes.len() as u64 >= size;
-            let headers_at = |index: usize| self.headers_at(mark.offset + index as u64, settings);
-            let (mut events, last) = joining::join(&bytes, is_all && is_finished, rule, settings, headers_at);
-            if events.batch.is_empty() && !is_all {
-                let more = read_at(file, mark.offset + bytes.len() as u64, bytes.len())?;
-                if more.is_empty() {
-                    return Ok(Found::OtherContent);
-                }
-                bytes.extend(more);
-                continue;
-            }
-            if events.batch.is_empty() {
-                let until = quiet_at.unwrap_or_else(|| Instant::now() + settings.multiline_timeout.0);
-                if !is_finished && Instant::now() < until {
-                    let end = mark.after(&bytes[..last.end]);
-                    self.held = Some(Held { event: last.batch, end, until, file_size: size });
-                    return Ok(Found::Nothing);
-                }
-                events = last;
-            }
-            self.usual_line_bytes = events.end.div_ceil(events.batch.len().max(1));
-            return Ok(Found::Lines { batch: events.batch, end: mark.after(&bytes[..events.end]) });
-        }
-    }
-
-    /// `bytes` begins with a whole line that is within the limit.
-    fn split_lines(&mut self, bytes: Vec<u8>, mark: Mark, settings: &Taildir) -> Found {
-        let mut view = BatchView::default();
-        let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', &bytes).take(settings.batch_size.0) {
-            if end - start > settings.max_line_bytes.0 {
-                break;
-            }
-            let body = start..end - usize::from(end > start && bytes[end - 1] == b'\r');
-            if settings.byte_offset_header {
-                view.push(&self.headers_at(mark.offset + start as u64, settings), body);
-            } else {
-                view.push(&self.headers, body);
-            }
-            start = end + 1;
-        }
-        self.usual_line_bytes = start.div_ceil(view.len());
-        Found::Lines { end: mark.after(&bytes[..start]), batch: view.finish(bytes) }
-    }
-
-    fn headers_at(&self, offset: u64, settings: &Taildir) -> Headers {
-        if settings.byte_offset_header {
-            self.headers.with("byteoffset", &offset.to_string())
-        } else {
-            self.headers.clone()
-        }
-    }
-
-    /// Remembers how far it got, so that a long line that grows slowly is searched only once.
-    fn find_line_end(&mut self, file: &File, from: u64, until: u64) -> io::Result<Option<u64>> {
-        // A file that has shrunk below what was searched has other bytes there.
-        let mut at = if self.searched_until <= until { from.max(self.searched_until) } else { from };
-        while at < until {
-            let bytes = read_at(file, at, MAX_READ.min((until - at) as usize))?;
-            if let Some(found) = memchr::memchr(b'\n', &bytes) {
-                return Ok(Some(at + found as u64));
-            }
-            at = if bytes.is_empty() { until } else { at + bytes.len() as u64 };
-        }
-        self.searched_until = at;
-        Ok(None)
-    }
-
-    /// A writer that keeps its offset through a truncation leaves NUL bytes before its next line.
-    fn past_hole(&self, file: &File, size: u64) -> io::Result<Mark> {
-        let start = self.mark.offset;
-        // Where the file system knows of the hole, it need not be read.
-        let mut at = rustix::fs::seek(file, rustix::fs::SeekFrom::Data(start)).unwrap_or(start);
-        while at < size {
-            let bytes = read_at(file, at, MIN_READ)?;
-            let zeros = bytes.iter().take_while(|&&byte| byte == 0).count();
-            at += zeros as u64;
-            if zeros < MIN_READ {
-                break;
-            }
-        }
-        Ok(if self.was_truncated || at - start >= CERTAIN_HOLE { Mark::start(at) } else { self.mark })
+        self.cursor.held = held;
+        holds?;
+        self.set_identity(Identity::Overwritten);
+        Ok(Found::Nothing)
     }
 }

@@ -1,15 +1,22 @@
 //! Follows files as they grow, rotate and are truncated.
 //!
-//! `directory` finds files and notices what became of them, `file` reads one, `joining` joins its
-//! lines, `reader` takes turns among them, and `positions` remembers how far each is safe.
+//! `directory` lists files, `file` is one that is followed, and `cursor` cuts it into events. `reader`
+//! works out which file holds which content and takes turns among them. `positions` remembers how far
+//! each is safe.
 
+mod content;
+mod cursor;
 mod directory;
 mod file;
 mod joining;
-mod missed;
+mod lines;
+mod names;
+mod padding;
 mod plan;
 mod positions;
 mod reader;
+mod saved;
+mod unmatched;
 
 #[cfg(test)]
 mod tests;

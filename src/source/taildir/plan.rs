@@ -1,16 +1,19 @@
 //! The settings, checked.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::config::{
     BatchSize, Checked, Count, Family, Millis, Names, NoEffect, Resource, Section, Value, key, nearest,
     nested, settings,
 };
 use crate::event::Headers;
+use crate::files;
+use crate::format::records::{Coding, RecordFormat, RecordSettings, Records};
 use crate::format::{Multiline, MultilineSettings};
-use crate::java::Regex;
+use crate::java::{Charset, OnBadBytes, Regex};
 use crate::source::directories::DirectoryPattern;
+use crate::source::require_single_byte_newline;
 
 settings! {
     pub struct Taildir {
@@ -30,7 +33,7 @@ settings! {
         pub file_header_key: String = key("fileHeaderKey").default("file"),
         /// Skips what files hold at the start, unless they have a saved position.
         pub skip_to_end: bool = key("skipToEnd").default("false"),
-        /// Milliseconds after which a quiet file is closed. It is opened again when it grows.
+        /// Milliseconds after which a quiet file is closed, and a last line without a line feed is sent. The file is opened again when it grows.
         pub idle_timeout: Millis = key("idleTimeout").default("120000"),
         /// The least milliseconds between two saves of the positions.
         pub save_interval: Millis = key("writePosInterval").default("3000"),
@@ -45,6 +48,15 @@ settings! {
         pub max_poll_interval: Millis = key("maxBackoffSleep").default("5000"),
         /// A longer line goes to the dirty log, in pieces, and the file goes on after it.
         pub max_line_bytes: Count<{ 1 << 30 }> = key("maxLineBytes").default("33554432"),
+        /// Knows a file by its content too. A truncated, replaced or compressed file goes on in its copy, and a copy is not sent again.
+        pub follows_copies: bool = key("followCopies").default("true"),
+        /// The charset of the files, from which lines are turned into UTF-8. Without it their bytes pass unchanged.
+        pub input_charset: Option<Charset> = key("inputCharset"),
+        /// The charset of the bodies, if it is to be other than UTF-8.
+        output_charset: Option<Charset> = key("deserializer.outputCharset"),
+        /// `LINE`, or `CSV` or `JSON` for records. Those are the default where all of the source's sinks cut such rows.
+        format: RecordFormat = key("deserializer").default("LINE"),
+        record_settings: RecordSettings = nested(),
         pub multiline: MultilineSettings = nested(),
         /// Milliseconds for which a file must be quiet before its last joined event is taken to be whole.
         pub multiline_timeout: Millis = key("multiline.timeout").default("3000"),
@@ -75,6 +87,18 @@ impl Value for FilePattern {
     }
 }
 
+impl FilePattern {
+    pub fn matches(&self, path: &Path) -> bool {
+        self.directory.matches(files::parent(path))
+            && path.file_name().is_some_and(|name| self.name.matches(&name.to_string_lossy()))
+    }
+
+    /// The regex for the name, as written.
+    pub fn written_name(&self) -> &str {
+        self.written.rsplit('/').next().unwrap_or_default()
+    }
+}
+
 pub struct Group {
     pub pattern: FilePattern,
     pub headers: Headers,
@@ -83,6 +107,8 @@ pub struct Group {
 pub struct Plan {
     pub settings: Taildir,
     pub multiline: Option<Multiline>,
+    /// Absent for lines.
+    pub records: Option<Records>,
     pub groups: Vec<Group>,
     pub position_file: PathBuf,
 }
@@ -130,12 +156,46 @@ pub fn check(section: &mut Section) -> Checked<Plan> {
             format!("is that of `{other}` too; one of them uses a file of its own beside it"),
         );
     }
-    Ok(Plan { multiline: settings.multiline.check(section)?, settings, groups, position_file })
+    if let Some(charset) = settings.output_charset {
+        require_single_byte_newline(section, "deserializer.outputCharset", charset)?;
+    }
+    let multiline = settings.multiline.check(section)?;
+    let max_bytes = settings.max_line_bytes.0;
+    let records = settings.record_settings.check(section, settings.format, settings.coding(), max_bytes)?;
+    Ok(Plan { multiline, records, settings, groups, position_file })
+}
+
+impl Taildir {
+    pub fn coding(&self) -> Coding {
+        Coding { input: self.input_charset, output: self.output_charset, on_bad_bytes: OnBadBytes::Fail }
+    }
 }
 
 impl Plan {
+    /// The fewest bytes that a character has in the files.
+    pub fn unit(&self) -> usize {
+        self.settings.coding().newline().len()
+    }
+
     /// The patterns as written.
     pub fn patterns(&self) -> String {
         self.groups.iter().map(|group| group.pattern.written.as_str()).collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn has_wildcards(&self) -> bool {
+        self.groups.iter().any(|group| group.pattern.directory.has_wildcards())
+    }
+
+    pub fn group_of(&self, path: &Path) -> Option<usize> {
+        self.groups.iter().position(|group| group.pattern.matches(path))
+    }
+
+    pub fn headers_of(&self, name: &Path) -> Headers {
+        let headers = self.group_of(name).map(|group| self.groups[group].headers.clone()).unwrap_or_default();
+        if self.settings.file_header {
+            headers.with(&self.settings.file_header_key, &name.to_string_lossy())
+        } else {
+            headers
+        }
     }
 }

@@ -4,88 +4,61 @@
 //! it does not know, so our checks of content go in a second file beside it. The position file
 //! decides, and is written first: checks that are out of date can only cause a file to be read again.
 
-use std::collections::HashMap;
-use std::fs::{self, File};
+use std::collections::{HashMap, VecDeque};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::file::{FileId, FileName, TailedFile};
-use crate::checkpoint::{CheckpointStore, Claim, Input, Inputs, Move, Owners, Undo};
+use super::content::Content;
+use super::file::{FileDetail, FileId, TailedFile, modified, nanos};
+use super::plan::Plan;
+use super::saved::{Check, FlumeEntry, Saved};
+use crate::checkpoint::{CheckpointStore, Claim, Inputs, Move, Owners, Undo};
 use crate::fault::{Fault, FaultContext};
-use crate::source::mark::Mark;
+use crate::source::mark::{Mark, ReadAt};
 use crate::status::{InputReset, Probe, ResetTarget};
 use crate::{files, text};
 
 const CHECKS_VERSION: u32 = 1;
 const CHECKS_SUFFIX: &str = ".flumen";
+const MAX_ABSENT: usize = 1000;
+const ABSENT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 
-/// One entry of Flume's position file.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct FlumeEntry {
-    pub inode: u64,
-    pub pos: u64,
-    pub file: String,
-}
-
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Checks {
     version: u32,
     #[serde(default)]
     files: Vec<Check>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    listed_at: Option<u64>,
+    #[serde(default, skip_serializing_if = "VecDeque::is_empty")]
+    absent: VecDeque<Absent>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Check {
-    inode: u64,
-    file: String,
-    pub born: Option<u64>,
-    pub mark: Mark,
-    /// Whether the owner of the position file reads this file. If not, the entry is kept for another source.
-    #[serde(default)]
-    pub owned: bool,
-}
-
-impl Check {
-    fn entry(&self) -> FlumeEntry {
-        FlumeEntry { inode: self.inode, pos: self.mark.offset, file: self.file.clone() }
-    }
-}
-
-/// The position of a file that is not being read.
-#[derive(Clone, Debug)]
-pub struct Saved {
-    pub entry: FlumeEntry,
-    pub check: Option<Check>,
-}
-
-impl Saved {
-    /// The start of a file that was once called `name`.
-    pub fn at_start(FileId { inode, born, .. }: FileId, name: String) -> Self {
-        let check = Check { inode, file: name, born, mark: Mark::default(), owned: true };
-        Self { entry: check.entry(), check: Some(check) }
-    }
-
-    pub fn of(input: &Input<FileName>) -> Self {
-        let FileId { inode, born, .. } = input.key;
-        let progress = input.lock();
-        let file = progress.detail.0.to_string_lossy().into_owned();
-        let check = Check { inode, file, born, mark: progress.safe(), owned: true };
-        Self { entry: check.entry(), check: Some(check) }
-    }
+/// What is remembered of a file that has left, in case it or a copy of it comes back.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Absent {
+    pub since: u64,
+    pub check: Check,
 }
 
 pub struct Positions {
     claim: Claim,
     checks_path: PathBuf,
-    inputs: Arc<Inputs<FileName>>,
-    pub save_interval: Mutex<Duration>,
+    inputs: Arc<Inputs<FileDetail>>,
+    /// That of the latest reader.
+    pub plan: Mutex<Arc<Plan>>,
     /// By inode: a device's number can change when the host restarts.
     pub saved: Mutex<HashMap<u64, Vec<Saved>>>,
+    /// Oldest first.
+    pub absent: Mutex<VecDeque<Absent>>,
+    /// A rotated file that was made after this time has not been seen yet.
+    pub listed_at: Mutex<u64>,
     /// The reader holds this for as long as it runs. It is kept here so that open handles, which
     /// may be all that is left of deleted files, pass to the next reader.
     pub files: Mutex<HashMap<FileId, TailedFile>>,
@@ -93,19 +66,27 @@ pub struct Positions {
 }
 
 impl Positions {
-    /// A source that gets a private file begins with the entries of the `configured` one that its owner does not read.
+    /// A source that gets a private file begins with the entries of the configured one that its owner does not read.
     pub fn load(
         claim: Claim,
-        configured: &Path,
+        plan: Arc<Plan>,
         owners: &Owners,
-        inputs: Arc<Inputs<FileName>>,
+        inputs: Arc<Inputs<FileDetail>>,
         probe: &Probe,
     ) -> Result<Self, Fault> {
         let checks_path = |path| owners.writable(files::with_suffix(path, CHECKS_SUFFIX));
         let is_seeded = claim.is_new && !claim.path.exists();
-        let path = if is_seeded { configured } else { &claim.path };
+        let path = if is_seeded { &plan.position_file } else { &claim.path };
         let mut saved = HashMap::<_, Vec<_>>::new();
-        for one in read_saved(path, &checks_path(path), probe)? {
+        let checks = files::read_versioned::<Checks>(&checks_path(path), CHECKS_VERSION)
+            .context("read", checks_path(path).display())?;
+        let mut checks = checks.and_then(Result::ok).unwrap_or_default();
+        let saved_at = fs::metadata(path).ok().map(|metadata| modified(&metadata));
+        // Whoever deletes the position file wants everything again.
+        if is_seeded || saved_at.is_none() {
+            checks.absent.clear();
+        }
+        for one in read_saved(path, checks.files, probe)? {
             if !(is_seeded && one.check.as_ref().is_some_and(|check| check.owned)) {
                 saved.entry(one.entry.inode).or_default().push(one);
             }
@@ -114,11 +95,25 @@ impl Positions {
             checks_path: checks_path(&claim.path),
             claim,
             inputs,
-            save_interval: Mutex::default(),
+            plan: Mutex::new(plan),
             saved: Mutex::new(saved),
+            absent: Mutex::new(checks.absent),
+            listed_at: Mutex::new(
+                saved_at.map_or(nanos(SystemTime::now()), |at| checks.listed_at.unwrap_or(at)),
+            ),
             files: Mutex::default(),
             saving: Mutex::default(),
         })
+    }
+
+    pub fn remember_absent(&self, check: Check) {
+        let now = nanos(SystemTime::now());
+        let mut absent = self.absent.lock();
+        let is_old = |one: &Absent| Duration::from_nanos(now.saturating_sub(one.since)) > ABSENT_FOR;
+        while absent.len() >= MAX_ABSENT || absent.front().is_some_and(is_old) {
+            absent.pop_front();
+        }
+        absent.push_back(Absent { since: now, check });
     }
 
     /// Whether this is one of the files that positions are saved in, which a wide pattern would match.
@@ -135,10 +130,10 @@ impl Positions {
 }
 
 impl CheckpointStore for Positions {
-    type Input = FileName;
+    type Input = FileDetail;
     const UNIT: &str = "byte";
 
-    fn inputs(&self) -> &Inputs<FileName> {
+    fn inputs(&self) -> &Inputs<FileDetail> {
         &self.inputs
     }
 
@@ -147,7 +142,7 @@ impl CheckpointStore for Positions {
     }
 
     fn save_interval(&self) -> Duration {
-        *self.save_interval.lock()
+        self.plan.lock().settings.save_interval.0
     }
 
     fn save(&self) -> Result<(), Fault> {
@@ -155,7 +150,10 @@ impl CheckpointStore for Positions {
         // A position moves between `saved` and the inputs under this lock, so it is seen in one of them.
         let unclaimed = self.saved.lock();
         let mut all: Vec<Saved> = unclaimed.values().flatten().cloned().collect();
-        all.extend(self.inputs.all().iter().map(|input| Saved::of(input)));
+        // Taken first, so that every file which was adopted by that time is among the inputs.
+        let listed_at = Some(*self.listed_at.lock());
+        all.extend(self.inputs.all().iter().filter_map(|input| Saved::of(input)));
+        let absent = self.absent.lock().clone();
         drop(unclaimed);
         all.sort_by(|a, b| a.entry.file.cmp(&b.entry.file));
         let entries: Vec<_> = all.iter().map(|saved| &saved.entry).collect();
@@ -164,28 +162,33 @@ impl CheckpointStore for Positions {
         let checks = Checks {
             version: CHECKS_VERSION,
             files: all.into_iter().filter_map(|saved| saved.check).collect(),
+            listed_at,
+            absent,
         };
         files::replace_json(&self.checks_path, &checks)
             .context("save positions in", self.checks_path.display())
     }
 
     /// A file that was rotated out of the patterns is left alone, and is read to its end.
-    fn seek(&self, target: ResetTarget, undo: &Undo<FileName>) -> Result<Vec<Move<FileName>>, Fault> {
+    fn seek(&self, target: ResetTarget, undo: &Undo<FileDetail>) -> Result<Vec<Move<FileDetail>>, Fault> {
         if matches!(target, ResetTarget::Time(_) | ResetTarget::Place { .. }) {
             let cause = "a file's lines can go only to oldest, latest or undo";
             return Err(Fault::new("reset", self.subject(), cause));
         }
+        let unit = self.plan.lock().unit();
         let mut moves = Vec::new();
         for input in self.inputs.all() {
             let progress = input.lock();
-            let name = progress.detail.0.clone();
+            let name = progress.detail.name.clone();
             let safe = progress.safe();
             let read = progress.read();
             drop(progress);
             let locate = || -> io::Result<Option<Mark>> {
-                let Some(file) = input.key.open(&name)? else { return Ok(None) };
+                let file = input.key.open(&name)?.filter(|file| file.unsupported_compression().is_none());
+                let Some(file) = file else { return Ok(None) };
                 Ok(Some(match (target, undo.get(&input.key.to_string())) {
-                    (ResetTarget::Latest, _) => Mark::at(&file, end_of_last_line(&file)?)?,
+                    (ResetTarget::Latest, _) if file.is_packed() => file.end(unit)?,
+                    (ResetTarget::Latest, _) => Mark::at(&file, end_of_last_line(&file, unit)?)?,
                     (ResetTarget::Undo, Some(earlier)) if earlier.holds(&file)? => *earlier,
                     _ => Mark::default(),
                 }))
@@ -201,9 +204,8 @@ impl CheckpointStore for Positions {
 
     fn release(&self) {
         for file in self.files.try_lock().iter_mut().flat_map(|files| files.values_mut()) {
-            let size = file.handle.take().and_then(|handle| handle.metadata().ok()).map(|found| found.len());
-            let unread = size.unwrap_or(0).saturating_sub(file.mark.offset);
-            if unread > 0 && file.location.is_none() {
+            let unread = file.unread_bytes();
+            if file.handle.take().is_some() && unread > 0 && file.location.is_none() {
                 let cause =
                     format!("it is gone, and its source was removed with {} unread", text::bytes(unread));
                 file.fault.raise(Fault::new("finish", file.name().display(), cause));
@@ -212,10 +214,7 @@ impl CheckpointStore for Positions {
     }
 }
 
-fn read_saved(path: &Path, checks_path: &Path, probe: &Probe) -> Result<Vec<Saved>, Fault> {
-    let checks = files::read_versioned::<Checks>(checks_path, CHECKS_VERSION)
-        .context("read", checks_path.display())?;
-    let checks = checks.and_then(Result::ok).map(|checks| checks.files).unwrap_or_default();
+fn read_saved(path: &Path, checks: Vec<Check>, probe: &Probe) -> Result<Vec<Saved>, Fault> {
     let Some(bytes) = files::if_present(fs::read(path)).context("read", path.display())? else {
         return Ok(Vec::new());
     };
@@ -244,12 +243,12 @@ fn whole_entries(bytes: &[u8]) -> Vec<FlumeEntry> {
 }
 
 /// Not the end of the file, or the rest of a line that is being written would become an event.
-fn end_of_last_line(file: &File) -> io::Result<u64> {
-    let mut end = file.metadata()?.len();
+fn end_of_last_line(content: &Content, unit: usize) -> io::Result<u64> {
+    let mut end = content.file.metadata()?.len();
     while end > 0 {
         let start = end.saturating_sub(64 << 10);
-        if let Some(index) = memchr::memrchr(b'\n', &files::read_at(file, start, (end - start) as usize)?) {
-            return Ok(start + index as u64 + 1);
+        if let Some(index) = memchr::memrchr(b'\n', &content.read_at(start, (end - start) as usize)?) {
+            return Ok((start + index as u64 + 1).next_multiple_of(unit as u64));
         }
         end = start;
     }

@@ -12,6 +12,8 @@ use crate::text::{self, counted};
 const LONG_WAIT: Duration = Duration::from_secs(3);
 /// How long something that happened once stays in the verdict.
 const RECENT: Duration = Duration::from_secs(60);
+/// How long lost input makes the verdict an error. After that it is a warning, until the agent restarts.
+const RECENT_LOSS: Duration = Duration::from_secs(3600);
 /// Far longer than any source waits by default between two saves of its position.
 const LONG_UNSAVED: Duration = Duration::from_secs(300);
 
@@ -93,6 +95,7 @@ fn diagnose(snapshot: &Snapshot, unsaved: &Unsaved) -> Vec<Diagnosis> {
     diagnoses.extend(snapshot.channels.iter().flat_map(|channel| channel_trouble(snapshot, channel)));
     let sources = || snapshot.sources.iter().map(|source| &source.reading);
     diagnoses.extend(sources().filter_map(|source| source_trouble(snapshot, source)));
+    diagnoses.extend(sources().filter_map(|source| source_loss(snapshot, source)));
     diagnoses.extend(snapshot.readings().filter_map(|reading| dirty(snapshot, reading)));
     diagnoses.extend(sources().filter_map(|source| far_behind(snapshot, &source.name, unsaved)));
     diagnoses
@@ -253,6 +256,15 @@ fn source_trouble(snapshot: &Snapshot, source: &Reading) -> Option<Diagnosis> {
         Phase::Starting | Phase::BackingOff { .. } => of_fault(Health::Stalled, record),
         _ => of_fault(Health::Degraded, record),
     })
+}
+
+fn source_loss(snapshot: &Snapshot, source: &Reading) -> Option<Diagnosis> {
+    let FaultRecord { fault, last_seen, .. } = source.last_loss.as_ref()?;
+    let health = if snapshot.age(*last_seen) < RECENT_LOSS { Health::Error } else { Health::Degraded };
+    let lost = counted(source.counters.lost, "event");
+    let cause = format!("{} has lost {lost}, last at {}: {fault}", source.name, snapshot.clock(*last_seen));
+    let next_step = "The log names each file. Keep rotated files beside their log until they are read.";
+    Some(Diagnosis::new(health, &source.name, cause, next_step).inspect(Kind::Source))
 }
 
 fn far_behind(snapshot: &Snapshot, source: &str, unsaved: &Unsaved) -> Option<Diagnosis> {

@@ -1,31 +1,38 @@
 //! Takes turns among the files that have something to read.
 
+mod copies;
+mod examine;
 mod reconcile;
+mod retire;
+mod rotations;
 mod stop;
+mod transfer;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
+use self::rotations::Rotation;
 use crate::checkpoint::{Checkpoint, CheckpointStore, ClaimRequest, StateKind};
-use crate::dirty::DirtyEvent;
-use crate::event::{Batch, Event};
-use crate::fault::{Fault, FaultContext};
+use crate::event::Batch;
+use crate::fault::Fault;
 use crate::source::Context;
 use crate::source::directories::PathFaults;
-use crate::source::mark::Mark;
 use crate::source::outlet::Admitted;
-use crate::source::taildir::file::{FileId, Found, TailedFile};
-use crate::source::taildir::missed;
+use crate::source::taildir::cursor::{Found, Piece};
+use crate::source::taildir::file::{FileId, Identity, TailedFile};
 use crate::source::taildir::plan::Plan;
-use crate::source::taildir::positions::{Positions, Saved};
+use crate::source::taildir::positions::Positions;
+use crate::source::taildir::saved::Saved;
+use crate::source::taildir::unmatched::UnmatchedGroups;
 use crate::source::watch::DirectoryWatch;
-use crate::{sys, text};
+use crate::sys;
 
 /// How long one file is read while others wait.
 const TURN: Duration = Duration::from_millis(250);
@@ -33,8 +40,16 @@ const TURN: Duration = Duration::from_millis(250);
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 /// How long a rotated or deleted file must be quiet before it can be finished.
 const ROTATION_GRACE: Duration = Duration::from_secs(5);
+/// How long a file must be quiet before what it holds is taken for all that a copy or a rewrite puts there.
+const SETTLE_TIME: Duration = Duration::from_secs(1);
+/// The longest wait for a file to settle.
+const MAX_DOUBT: Duration = Duration::from_secs(30);
+/// The time between two listings during such a wait.
+const RECHECK_INTERVAL: Duration = Duration::from_millis(200);
+/// How many files with unrelated names are compared with one that is new or truncated.
+const MAX_STRANGERS: usize = 16;
 
-pub fn run(plan: &Plan, context: &Context) -> Result<(), Fault> {
+pub fn run(plan: &Arc<Plan>, context: &Context) -> Result<(), Fault> {
     let Context { probe, checkpoints, .. } = context;
     let path = &plan.position_file;
     let is_default = plan.settings.position_file.is_none();
@@ -43,33 +58,32 @@ pub fn run(plan: &Plan, context: &Context) -> Result<(), Fault> {
     let mut is_first_start = false;
     let positions = checkpoints.open(probe, format!("TAILDIR {}", claim.identity()), |inputs| {
         is_first_start = true;
-        Positions::load(claim, path, &checkpoints.owners, inputs, probe)
+        Positions::load(claim, plan.clone(), &checkpoints.owners, inputs, probe)
     })?;
-    *positions.save_interval.lock() = plan.settings.save_interval.0;
-    if is_first_start && !plan.settings.skip_to_end {
-        missed::add_to_saved(plan, &mut positions.saved.lock(), probe);
-    }
+    *positions.plan.lock() = plan.clone();
     let mut files = positions.files.lock();
     // A file that new patterns leave out is put aside here, or it would be taken for a rotated one.
     for (id, file) in files.extract_if(|_, file| plan.group_of(&file.name()).is_none()) {
         let mut saved = positions.saved.lock();
-        saved.entry(id.inode).or_default().push(Saved::of(&file.input));
+        saved.entry(id.inode).or_default().extend(Saved::of(&file.input));
         positions.inputs().forget(&id);
     }
     for file in files.values_mut() {
         file.is_queued = false;
-        file.stamp.1 = None;
+        file.stamp = None;
         file.fault = probe.fault_handle();
-        file.headers = plan.headers_of(&file.name());
+        file.cursor.set_headers(plan.headers_of(&file.name()));
     }
     context.started(format_args!("following {}", plan.patterns()));
     let open = files.iter().filter(|(_, file)| file.handle.is_some()).map(|(&id, _)| id).collect();
+    let listed_at = *positions.listed_at.lock();
     let mut reader = Reader {
         plan,
         context,
         positions: &positions,
         files: &mut files,
         by_path: HashMap::new(),
+        link_targets: HashSet::new(),
         ready: VecDeque::new(),
         open,
         max_open: max_open_files(),
@@ -78,12 +92,20 @@ pub fn run(plan: &Plan, context: &Context) -> Result<(), Fault> {
         list_faults: PathFaults::default(),
         open_faults: PathFaults::default(),
         watched: HashMap::new(),
-        holding: HashMap::new(),
+        wake_times: HashMap::new(),
+        current: None,
+        detached: VecDeque::new(),
+        rotations: HashMap::new(),
+        listed_at,
+        unmatched: UnmatchedGroups::new(plan, probe),
         skip_to_end: is_first_start && plan.settings.skip_to_end,
         poll_interval: Duration::ZERO,
         next_listing: Instant::now(),
         earliest_listing: Instant::now(),
     };
+    for home in reader.vacated_homes() {
+        reader.note_rotation(home, u64::MAX);
+    }
     while !context.stop.is_cancelled() {
         reader.step();
     }
@@ -103,6 +125,8 @@ struct Reader<'a> {
     positions: &'a Checkpoint<Positions>,
     files: &'a mut HashMap<FileId, TailedFile>,
     by_path: HashMap<PathBuf, FileId>,
+    /// Where matching links lead, whether or not a file is there.
+    link_targets: HashSet<PathBuf>,
     ready: VecDeque<FileId>,
     /// The files that may have a handle.
     open: HashSet<FileId>,
@@ -115,8 +139,17 @@ struct Reader<'a> {
     open_faults: PathFaults,
     /// A directory that is deleted and made again needs a new watch.
     watched: HashMap<PathBuf, FileId>,
-    /// When the files that hold back a joined event will have been quiet for long enough.
-    holding: HashMap<FileId, Instant>,
+    /// When files will have more to read without a notice, as when they have been quiet for long enough.
+    wake_times: HashMap<FileId, Instant>,
+    /// The file whose turn it is. Its content can pass to a copy while a put waits.
+    current: Option<FileId>,
+    /// What was read from content that is now gone, with the file's name.
+    detached: VecDeque<(PathBuf, Piece)>,
+    /// By the path that has rotated.
+    rotations: HashMap<PathBuf, Rotation>,
+    /// When the last listing began.
+    listed_at: u64,
+    unmatched: UnmatchedGroups,
     skip_to_end: bool,
     poll_interval: Duration,
     next_listing: Instant,
@@ -127,6 +160,7 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     fn step(&mut self) {
         self.check_for_changes();
+        self.put_detached();
         match self.ready.pop_front() {
             Some(id) => self.take_turn(id),
             None => drop(self.context.block_on(self.next_change())),
@@ -138,7 +172,7 @@ impl<'a> Reader<'a> {
         // Every path must be looked at, so this cannot stop at the first that needs a listing.
         let unknown = changes.written.iter().filter(|path| !self.notice_write(path)).count();
         if changes.needs_listing || unknown > 0 {
-            self.next_listing = self.next_listing.min(self.earliest_listing);
+            self.list_soon();
         }
         if self.wakeups.has_changed().unwrap_or(false) {
             self.wakeups.mark_unchanged();
@@ -150,15 +184,19 @@ impl<'a> Reader<'a> {
         if now >= self.next_listing {
             self.list();
         }
-        let due: Vec<_> = self.holding.extract_if(|_, until| *until <= now).collect();
+        let due: Vec<_> = self.wake_times.extract_if(|_, until| *until <= now).collect();
         for (id, _) in due {
             self.enqueue(id);
         }
     }
 
+    fn list_soon(&mut self) {
+        self.next_listing = self.next_listing.min(self.earliest_listing);
+    }
+
     /// Resolves when it is time to look around.
     async fn next_change(&self) {
-        let deadline = self.holding.values().copied().fold(self.next_listing, Instant::min);
+        let deadline = self.wake_times.values().copied().fold(self.next_listing, Instant::min);
         let mut wakeups = self.wakeups.clone();
         tokio::select! {
             _ = tokio::time::timeout_at(deadline.into(), self.watch.changed()) => {}
@@ -186,37 +224,72 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// These have no receipt, since nothing can read them again.
+    fn put_detached(&mut self) {
+        while let Some((name, Piece { cut, .. })) = self.detached.pop_front() {
+            self.context.account_for(&name, &cut);
+            if cut.batch.is_empty() {
+                continue;
+            }
+            match self.admit(cut.batch.clone()) {
+                Some(admitted) => admitted.commit(None),
+                None => Handle::current().block_on(self.context.put_or_overdraw(cut.batch, None)),
+            }
+        }
+    }
+
     /// False if only a listing can tell what happened.
     fn notice_write(&mut self, path: &Path) -> bool {
         let Some(&known) = self.by_path.get(path) else {
             let is_new_directory = self.plan.has_wildcards() && path.is_dir();
             return !is_new_directory
+                && !self.link_targets.contains(path)
                 && (self.plan.group_of(path).is_none() || self.positions.is_own_file(path));
         };
         self.enqueue(known);
-        fs::metadata(path).is_ok_and(|metadata| FileId::of(&metadata) == known)
+        self.files.get(&known).is_some_and(|file| file.identity == Identity::Known)
+            && fs::metadata(path).is_ok_and(|metadata| FileId::of(&metadata) == known)
     }
 
     fn enqueue(&mut self, id: FileId) {
         if self.open.len() >= self.max_open && self.ready.is_empty() {
             self.close_waiting_files();
         }
+        self.keep_within_reach(id);
         let Some(file) = self.files.get_mut(&id) else { return };
-        // An early handle keeps the file within reach if it is deleted before its turn.
-        if self.open.len() < self.max_open && file.open().is_ok() {
-            self.open.insert(id);
-        }
-        let is_draining = file.mark.offset < file.drain_until;
+        let is_draining = file.is_draining();
         if std::mem::replace(&mut file.is_queued, true) {
             return;
         }
-        let first_not_draining = || {
-            self.ready
-                .iter()
-                .position(|id| self.files.get(id).is_none_or(|file| file.mark.offset >= file.drain_until))
-        };
+        let first_not_draining =
+            || self.ready.iter().position(|id| self.files.get(id).is_none_or(|file| !file.is_draining()));
         let place = if is_draining { first_not_draining() } else { None };
         self.ready.insert(place.unwrap_or(self.ready.len()), id);
+    }
+
+    /// For content that has passed from one file to another.
+    fn requeue_as(&mut self, old: FileId, new: FileId) {
+        self.ready.retain(|id| ![old, new].contains(id));
+        let is_current = self.current == Some(old);
+        if is_current {
+            self.current = Some(new);
+        }
+        if let Some(file) = self.files.get_mut(&new) {
+            file.is_queued = is_current;
+        }
+        self.enqueue(new);
+    }
+
+    /// An early handle keeps the file within reach if it is deleted before its turn.
+    fn keep_within_reach(&mut self, id: FileId) {
+        let Some(file) = self.files.get_mut(&id) else { return };
+        if self.open.len() < self.max_open {
+            if !file.is_unpacked_to_its_end() && file.open().is_ok() {
+                self.open.insert(id);
+            }
+        } else if !self.open.contains(&id) && file.location.is_some() && self.current != Some(id) {
+            file.handle = None;
+        }
     }
 
     /// Closes the files that have nothing to read and can be opened again.
@@ -236,84 +309,140 @@ impl<'a> Reader<'a> {
             self.close_waiting_files();
         }
         // It counts as queued during its turn, which keeps its handle open.
-        let Some(name) = self.files.get(&id).map(TailedFile::name) else { return };
-        let read = self.read_turn(id, &name);
+        self.current = Some(id);
+        let read = self.read_turn();
+        let Some(id) = self.current.take() else { return };
         let Some(file) = self.files.get_mut(&id) else { return };
-        file.is_queued = false;
-        let has_more = file.fault.set(read.context("read", name.display())).unwrap_or(false);
+        file.is_queued = read.as_ref().is_ok_and(|has_more| *has_more);
+        match (file.is_queued, file.is_draining()) {
+            (true, true) => self.ready.push_front(id),
+            (true, false) => self.ready.push_back(id),
+            (false, _) => {}
+        }
         if self.open.len() < self.max_open {
             self.open.insert(id);
         } else if !self.open.contains(&id) && file.location.is_some() {
             file.handle = None;
         }
-        if has_more {
-            self.enqueue(id);
+        match read {
+            // The fault of a file that cannot be examined stands until it can.
+            Ok(_) if file.identity == Identity::Known || file.size() == 0 => file.fault.clear(),
+            Ok(_) => {}
+            Err(error) => self.fail(id, &error),
         }
     }
 
+    fn fail(&mut self, id: FileId, error: &io::Error) {
+        let Some(file) = self.files.get_mut(&id) else { return };
+        // The server no longer has the file. A listing tells whether its name leads anywhere.
+        if error.kind() == io::ErrorKind::StaleNetworkFileHandle && file.handle.take().is_some() {
+            file.stamp = None;
+            return self.list_soon();
+        }
+        let path = file.location.clone().unwrap_or_else(|| file.name());
+        file.fault.raise(Fault::io("read", path.display(), error));
+    }
+
+    fn current_file(&mut self) -> Option<&mut TailedFile> {
+        self.files.get_mut(&self.current?)
+    }
+
     /// Tells whether the file may have more to read.
-    fn read_turn(&mut self, id: FileId, name: &Path) -> io::Result<bool> {
+    fn read_turn(&mut self) -> io::Result<bool> {
         let plan = self.plan;
-        let context = self.context;
         let started = Instant::now();
         for _ in 0..plan.settings.max_batch_count.0 {
-            let Some(file) = self.files.get_mut(&id) else { return Ok(false) };
+            let Some(file) = self.current.and_then(|id| self.files.get_mut(&id)) else { return Ok(false) };
             file.follow_move();
+            if file.is_unpacked_to_its_end() {
+                self.end_turn(true);
+                return Ok(false);
+            }
             file.open()?;
-            let is_finished = file.departed
+            if file.identity != Identity::Known {
+                return Ok(false);
+            }
+            let is_finished = (file.departed || file.is_rotated)
                 && file.last_activity + ROTATION_GRACE <= started
+                && !may_come_back(file, &self.by_path)
                 && !may_have_writer(plan, file);
-            match file.read(plan, false).and_then(|found| match found {
-                Found::Nothing if is_finished => file.read(plan, true),
-                found => Ok(found),
-            })? {
-                Found::Lines { batch, end } => {
-                    let Some(admitted) = self.admit(batch) else { break };
-                    let Some(file) = self.files.get_mut(&id) else { return Ok(false) };
-                    if let Some(receipt) = file.input.receipt(end) {
-                        admitted.commit(Some(receipt));
-                        file.advance(end, false);
-                    }
-                }
-                Found::Overlong { piece, end, is_last } => {
-                    set_aside(plan, context, file, name, &piece)?;
-                    if is_last {
-                        file.input.skip_to(end);
-                    }
-                    file.advance(end, !is_last);
-                }
-                Found::OtherContent => {
-                    context.probe.inform(&format!(
-                        "found {} truncated or rewritten, and reads it from the start",
-                        name.display()
-                    ));
-                    let held = file.held.take();
-                    self.positions.inputs().restart(&file.input, Mark::default());
-                    file.drain_until = 0;
-                    file.was_truncated = true;
-                    if let Some(held) = held {
-                        // The file no longer has it.
-                        Handle::current().block_on(context.put_or_overdraw(held.event, None));
+            match file.read(plan, is_finished)? {
+                Found::Piece(piece) => {
+                    if !self.put(piece) || started.elapsed() >= TURN {
+                        break;
                     }
                 }
                 Found::Nothing => {
-                    // Without a handle a deadline that has passed would be due again and again.
-                    let held = file.held.as_ref().filter(|_| file.handle.is_some());
-                    self.holding.extend(held.map(|held| (id, held.until)));
-                    if is_finished {
-                        // Bytes that are left now are a hole, and nothing to report as unread.
-                        file.input.lock().end = Some(file.mark.offset);
-                        file.handle = None;
-                    }
+                    self.end_turn(is_finished);
                     return Ok(false);
                 }
-            }
-            if started.elapsed() >= TURN {
-                break;
             }
         }
         Ok(true)
     }
+
+    /// False if told to stop.
+    fn put(&mut self, piece: Piece) -> bool {
+        let context = self.context;
+        let batch = piece.cut.batch.clone();
+        let Some(file) = self.current_file() else { return true };
+        file.cursor.held = Some(piece);
+        let mut admitted = None;
+        if !batch.is_empty() {
+            admitted = self.admit(batch);
+            if admitted.is_none() {
+                return false;
+            }
+        }
+        // Meanwhile the file may have been reset, or its content lost and the piece detached.
+        let Some(file) = self.current_file() else { return true };
+        let Some(piece) = file.cursor.held.take() else { return true };
+        let has_remarks = !piece.cut.bad.is_empty() || piece.cut.left_out > 0;
+        if has_remarks && !context.account_for(&file.name(), &piece.cut) {
+            return false;
+        }
+        if !piece.is_in_overlong_line {
+            let Some(receipt) = file.input.receipt(piece.end) else { return true };
+            match admitted {
+                Some(admitted) => admitted.commit(Some(receipt)),
+                None => receipt.resolve(),
+            }
+        }
+        file.cursor.advance(&piece);
+        file.last_activity = Instant::now();
+        true
+    }
+
+    /// The current file has nothing to read now.
+    fn end_turn(&mut self, is_finished: bool) {
+        let Some(file) = self.current.and_then(|id| self.files.get_mut(&id)) else { return };
+        if file.identity == Identity::Overwritten {
+            return self.list_soon();
+        }
+        let end = file.input.lock().end;
+        if file.handle.is_some() && end.is_some_and(|end| end < file.expected_end) {
+            retire::count_loss(&self.context.probe, file, "it was rotated");
+        }
+        if is_finished || file.is_unpacked_to_its_end() {
+            // Bytes that are left now are a hole, and nothing to report as unread.
+            if file.handle.take().is_some() {
+                file.input.lock().end = Some(file.cursor.mark.offset);
+            }
+            return;
+        }
+        // Without a handle a time that has passed would be due again and again.
+        let mut wake_at = file.cursor.wake_at.filter(|_| file.handle.is_some());
+        if file.is_rotated {
+            wake_at = wake_at.map(|at| at.min(Instant::now() + SETTLE_TIME));
+        }
+        self.wake_times.extend(wake_at.map(|at| (file.input.key, at)));
+    }
+}
+
+/// Whether a file that has been moved out of sight may go on with its last line under its old name.
+fn may_come_back(file: &TailedFile, by_path: &HashMap<PathBuf, FileId>) -> bool {
+    let has_rest = file.input.lock().end.is_some_and(|end| end > file.cursor.mark.offset);
+    has_rest && file.location.is_none() && !file.is_deleted && !by_path.contains_key(&file.name())
 }
 
 fn may_have_writer(plan: &Plan, file: &TailedFile) -> bool {
@@ -321,18 +450,5 @@ fn may_have_writer(plan: &Plan, file: &TailedFile) -> bool {
     // A file that still has a name in our directories is opened again if it grows.
     let is_worth_waiting =
         || file.location.is_none() && file.last_activity.elapsed() < plan.settings.idle_timeout.0;
-    sys::has_writer(handle).unwrap_or_else(is_worth_waiting)
-}
-
-fn set_aside(plan: &Plan, context: &Context, file: &TailedFile, name: &Path, piece: &[u8]) -> io::Result<()> {
-    let Context { probe, dirty, .. } = context;
-    let cause = if file.is_in_cut_line {
-        "was gone and in the middle of a line when its source stopped".to_owned()
-    } else {
-        let limit = text::bytes(plan.settings.max_line_bytes.0 as u64);
-        format!("has a line past the limit of {limit} (maxLineBytes)")
-    };
-    let reason = format!("{} {cause}; this part is at offset {}", name.display(), file.mark.offset);
-    let event = DirtyEvent::new(probe, Event { headers: &file.headers, body: piece }, reason);
-    Handle::current().block_on(dirty.keep(probe, vec![event])).map_err(io::Error::other)
+    sys::has_writer(&handle.file).unwrap_or_else(is_worth_waiting)
 }

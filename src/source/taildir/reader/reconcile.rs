@@ -1,93 +1,177 @@
-//! Brings the tracked files up to date with a listing: which are new, renamed, gone or done with.
+//! Brings the tracked files up to date with a listing: which are new, renamed or gone.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
-use super::{ROTATION_GRACE, Reader};
+use super::{RECHECK_INTERVAL, Reader};
 use crate::checkpoint::{CheckpointStore, StartFrom};
-use crate::fault::Fault;
-use crate::source::directories::ListErrors;
+use crate::files;
 use crate::source::mark::Mark;
-use crate::source::taildir::directory::Listed;
-use crate::source::taildir::file::{FileId, FileName, TailedFile};
+use crate::source::taildir::content::Content;
+use crate::source::taildir::directory::{Listed, Lister, Listing};
+use crate::source::taildir::file::{FileDetail, FileId, Identity, TailedFile, changed_at, modified, nanos};
+use crate::source::taildir::names;
 use crate::source::taildir::plan::Taildir;
-use crate::text;
+use crate::source::taildir::saved::Resumed;
 
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(10);
-
-fn lies_in_unlisted(file: &Path, unlisted: &ListErrors) -> bool {
-    file.ancestors().any(|directory| unlisted.contains_key(directory))
-}
 
 impl Reader<'_> {
     pub(super) fn list(&mut self) {
         let started = Instant::now();
+        let listed_at = nanos(SystemTime::now());
         let probe = &self.context.probe;
-        let mut known_inodes: HashSet<u64> = self.files.keys().map(|id| id.inode).collect();
-        known_inodes.extend(self.positions.saved.lock().keys());
-        let mut listed = HashMap::new();
-        let mut unlisted = ListErrors::new();
-        let directories = self.plan.directories(&mut unlisted);
-        self.watched.retain(|directory, _| directories.contains(directory));
-        for directory in directories {
-            if let Ok(id) = fs::metadata(&directory).map(|metadata| FileId::of(&metadata))
-                && self.watched.insert(directory.clone(), id) != Some(id)
-            {
-                self.watch.add(&directory);
-            }
-            if let Err(error) = self.plan.list(&directory, &known_inodes, &mut listed) {
-                unlisted.insert(directory, error);
-            }
-        }
-        self.list_faults.set(probe, "list", &unlisted);
+        let mut listing = self.read_directories();
+        self.list_faults.set(probe, "list", &listing.errors);
         let mut listed: Vec<_> =
-            listed.into_iter().filter(|(_, file)| !self.positions.is_own_file(&file.path)).collect();
-        listed.sort_by_cached_key(|(_, file)| (file.metadata.modified().ok(), file.path.clone()));
+            listing.files.drain().filter(|(_, file)| !self.positions.is_own_file(&file.path)).collect();
+        listed.sort_by_cached_key(|(_, file)| (modified(&file.metadata), file.path.clone()));
 
         let queued_before = self.ready.len();
         let tracked_before = self.files.len();
         let mut missing: HashSet<FileId> = self.files.keys().copied().collect();
         let mut unexamined = HashSet::new();
         let mut unopened = HashMap::new();
+        let vacated = self.vacated_homes();
         self.by_path.clear();
+        self.link_targets = std::mem::take(&mut listing.link_targets);
         for (id, file) in listed {
-            if !missing.remove(&id)
-                && let Err(error) = self.adopt(id, &file)
-            {
+            let is_new = !missing.remove(&id);
+            if is_new && vacated.contains(&file.target) {
+                self.note_rotation(file.target.clone(), u64::MAX);
+            }
+            if is_new && let Err(error) = self.adopt(id, &file) {
                 unopened.insert(file.path.clone(), error);
                 unexamined.insert(id.inode);
             }
             self.follow(id, file);
         }
         self.open_faults.set(probe, "read", &unopened);
+        for id in missing {
+            self.lose(id, &listing);
+        }
+        self.adopt_gone_files(&unexamined, &listing);
+        if std::mem::take(&mut self.skip_to_end) {
+            self.rotations.clear();
+        }
+        let is_in_doubt = self.identify(&listing);
+        self.close_rotations(listed_at);
         // A file that is rotated out of the patterns after a kill can only be found again by its position.
         if self.files.len() > tracked_before
             && let Err(fault) = self.positions.save()
         {
             probe.incident(fault);
         }
-        for id in missing {
-            self.lose(id);
-        }
-        self.drop_stale_positions(&unexamined, &unlisted);
-        self.skip_to_end = false;
-        let any_departing = self.retire(&unlisted);
+        self.report_unmatched(&listing, unopened.into_keys());
+        let any_departing = self.retire();
 
         let Taildir { poll_increment, max_poll_interval, .. } = self.plan.settings;
-        let is_active = self.ready.len() > queued_before || any_departing || !unlisted.is_empty();
+        let is_active = self.ready.len() > queued_before
+            || any_departing
+            || !listing.errors.is_empty()
+            || self.files.values().any(|file| file.identity != Identity::Known && file.size() > 0);
         self.poll_interval = if is_active { poll_increment.0 } else { self.poll_interval + poll_increment.0 };
         self.poll_interval = self.poll_interval.min(max_poll_interval.0).max(MIN_POLL_INTERVAL);
+        let wait = if is_in_doubt { self.poll_interval.min(RECHECK_INTERVAL) } else { self.poll_interval };
         self.earliest_listing = Instant::now() + started.elapsed() * 9;
-        self.next_listing = self.earliest_listing.max(Instant::now() + self.poll_interval);
+        self.next_listing = self.earliest_listing.max(Instant::now() + wait);
     }
 
-    /// A position is only stale once its directory has been seen without its file. One for a file outside
-    /// the patterns stays for as long as that file does, since another source may come for it.
-    fn drop_stale_positions(&self, unexamined: &HashSet<u64>, unlisted: &ListErrors) {
+    fn read_directories(&mut self) -> Listing {
+        let mut known_inodes = HashSet::new();
+        let mut link_directories = HashSet::new();
+        let mut note = |inode: u64, name: &Path, home: Option<&Path>| {
+            known_inodes.insert(inode);
+            if let Some(home) = home.filter(|&home| home != name && self.plan.group_of(name).is_some()) {
+                link_directories.insert(files::parent(home).to_owned());
+            }
+        };
+        for (id, file) in self.files.iter() {
+            let detail = &file.input.lock().detail;
+            note(id.inode, &detail.name, detail.home.as_deref());
+        }
+        for saved in self.positions.saved.lock().values().flatten() {
+            note(saved.entry.inode, Path::new(&saved.entry.file), saved.check.as_ref().map(|it| it.home()));
+        }
+        let mut watched = HashMap::new();
+        let on_directory = &mut |directory: &Path, id| {
+            if self.watched.get(directory) != Some(&id) {
+                self.watch.add(directory);
+            }
+            watched.insert(directory.to_owned(), id);
+        };
+        let listing = Lister { plan: self.plan, known_inodes, on_directory }.list(link_directories);
+        self.watched = watched;
+        listing
+    }
+
+    fn report_unmatched(&mut self, listing: &Listing, unopened: impl Iterator<Item = PathBuf>) {
+        if !self.unmatched.is_empty() {
+            let tailed: Vec<_> = self.files.values().map(TailedFile::name).chain(unopened).collect();
+            let others: Vec<_> =
+                listing.other_names.iter().filter(|name| !self.positions.is_own_file(name)).collect();
+            self.unmatched.update(self.plan, &self.context.probe, &tailed, &others);
+        }
+    }
+
+    pub(super) fn track(&mut self, id: FileId, start: Resumed, start_from: StartFrom) -> &mut TailedFile {
+        let input = self.positions.inputs().add(id, start.mark, start_from, start.detail);
+        input.lock().end = start.end;
+        let file = TailedFile::new(input, self.plan, self.context.probe.fault_handle());
+        self.files.entry(id).insert_entry(file).into_mut()
+    }
+
+    /// Begins to track a file that is new to this run, unless it turns out to be none of ours.
+    fn adopt(&mut self, id: FileId, listed: &Listed) -> io::Result<()> {
+        let mut saved = self.positions.saved.lock();
+        let mut no_candidates = Vec::new();
+        let candidates = saved.get_mut(&id.inode).unwrap_or(&mut no_candidates);
+        for (index, candidate) in candidates.iter().enumerate() {
+            if (listed.group.is_some() || self.plan.group_of(Path::new(&candidate.entry.file)).is_some())
+                && let Some(start) = candidate.resume(id, listed)?
+            {
+                candidates.remove(index);
+                let name = start.detail.name.clone();
+                self.track(id, start, StartFrom::Saved).location = Some(name);
+                return Ok(());
+            }
+        }
+        if listed.group.is_none() {
+            return Ok(());
+        }
+        let detail = FileDetail::new(listed.path.clone(), listed.target.clone());
+        let start = if self.skip_to_end && candidates.is_empty() {
+            self.at_end(listed, detail)?
+        } else {
+            Resumed::at(Mark::default(), detail)
+        };
+        let file = self.track(id, start, StartFrom::New);
+        file.location = Some(listed.path.clone());
+        if file.identity == Identity::Unknown {
+            file.stamp = Some((listed.metadata.len(), modified(&listed.metadata)));
+            file.changed_at = changed_at(&listed.metadata);
+            file.input.lock().end = Some(listed.metadata.len());
+            self.enqueue(id);
+        }
+        Ok(())
+    }
+
+    fn at_end(&self, listed: &Listed, detail: FileDetail) -> io::Result<Resumed> {
+        let content = Content::new(File::open(&listed.path)?)?;
+        if content.is_packed() {
+            return Ok(Resumed::passed_over(detail, modified(&listed.metadata)));
+        }
+        Ok(Resumed::at(content.end(self.plan.unit())?, detail))
+    }
+
+    /// Deals with the positions whose files were not found. Ours may have gone to a copy, so they are
+    /// tracked as files that have just gone. One for a file outside the patterns stays for as long as that
+    /// file does, since another source may come for it.
+    fn adopt_gone_files(&mut self, unexamined: &HashSet<u64>, listing: &Listing) {
         let mut by_inode = self.positions.saved.lock();
         let count_before = by_inode.len();
         by_inode.retain(|&inode, positions| {
@@ -98,134 +182,103 @@ impl Reader<'_> {
                     check.owned = !is_foreign;
                     self.positions.inputs().request_save();
                 }
-                unexamined.contains(&inode)
-                    || lies_in_unlisted(path, unlisted)
-                    || (is_foreign && fs::metadata(path).is_ok_and(|metadata| metadata.ino() == inode))
+                let home = saved.check.as_ref().map_or(path, |check| check.home());
+                if unexamined.contains(&inode) || listing.could_not_see(path) || listing.could_not_see(home) {
+                    return true;
+                }
+                if is_foreign {
+                    return fs::metadata(path).is_ok_and(|metadata| metadata.ino() == inode);
+                }
+                let Some(check) = saved.usable_check() else { return false };
+                if listing.lies_in_empty_directory(path) {
+                    return true;
+                }
+                let id = FileId { device: 0, inode, born: check.born };
+                self.note_rotation(home.to_owned(), u64::MAX);
+                let file = self.track(id, check.resumed(), StartFrom::Saved);
+                file.departed = true;
+                file.input.lock().set_gone(true);
+                false
             });
             !positions.is_empty()
         });
-        if by_inode.len() < count_before && unexamined.is_empty() && unlisted.is_empty() {
+        if by_inode.len() < count_before && by_inode.is_empty() {
             self.positions.inputs().forget_absent();
         }
-    }
-
-    /// Begins to track a file that is new to this run, unless it turns out to be none of ours.
-    fn adopt(&mut self, id: FileId, listed: &Listed) -> io::Result<()> {
-        let mut saved = self.positions.saved.lock();
-        let candidates = saved.get(&id.inode).map(Vec::as_slice).unwrap_or_default();
-        let mut resumed = None;
-        for candidate in candidates {
-            if let Some(mark) = candidate.resume(id, listed)? {
-                resumed = Some((PathBuf::from(&candidate.entry.file), mark));
-                break;
-            }
-        }
-        let start_from = if resumed.is_some() { StartFrom::Saved } else { StartFrom::New };
-        let (name, mark) = match resumed {
-            Some((name, mark)) if listed.group.is_some() || self.plan.group_of(&name).is_some() => {
-                (name, mark)
-            }
-            _ if listed.group.is_none() => return Ok(()),
-            _ if self.skip_to_end && candidates.is_empty() => {
-                (listed.path.clone(), Mark::at(&File::open(&listed.path)?, listed.metadata.len())?)
-            }
-            _ => (listed.path.clone(), Mark::default()),
-        };
-        if let Some(candidates) = saved.get_mut(&id.inode) {
-            candidates.retain(|candidate| Path::new(&candidate.entry.file) != name);
-        }
-        let input = self.positions.inputs().add(id, mark, start_from, FileName(name.clone()));
-        let mut file = TailedFile::new(input, self.context.probe.fault_handle());
-        file.headers = self.plan.headers_of(&name);
-        file.location = Some(name);
-        self.files.insert(id, file);
-        Ok(())
     }
 
     /// Brings a tracked file up to date with the listing.
     fn follow(&mut self, id: FileId, listed: Listed) {
         let Some(file) = self.files.get_mut(&id) else { return };
-        let stamp = (listed.metadata.len(), listed.metadata.modified().ok());
+        let stamp = (listed.metadata.len(), modified(&listed.metadata));
         let has_moved = file.location.as_ref() != Some(&listed.path);
+        let old_stamp = file.stamp.replace(stamp);
+        let has_changed = old_stamp != Some(stamp);
+        let home = file.home();
         if has_moved {
             file.input.lock().set_gone(false);
             file.drain_until = stamp.0;
             file.last_activity = Instant::now();
-            if listed.group.is_some() {
-                file.headers = self.plan.headers_of(&listed.path);
-                file.input.lock().detail.0.clone_from(&listed.path);
-                self.positions.inputs().request_save();
-            }
+            // An editor's backup is on its way out, even if its name matches.
+            file.departed = listed.group.is_none() || listed.path == files::with_suffix(&file.name(), "~");
+            let was_home = |origin: &names::Origin| Some(&origin.path) == home.as_ref();
+            file.is_rotated |= names::origins(&listed.target).iter().any(was_home);
+            file.is_rotated &= home.as_ref() != Some(&listed.target);
         }
-        let has_changed = std::mem::replace(&mut file.stamp, stamp) != stamp;
-        file.input.lock().end = Some(stamp.0);
-        file.departed = listed.group.is_none();
-        self.by_path.insert(listed.path.clone(), id);
-        file.location = Some(listed.path);
-        if has_moved || has_changed || file.fault.is_raised() {
+        if !file.departed && (has_moved || home.as_ref() != Some(&listed.target)) {
+            file.rename(listed.path.clone(), Some(listed.target.clone()), self.plan);
+        }
+        file.location = Some(listed.path.clone());
+        if has_changed {
+            file.changed_at = if old_stamp.is_some() { Instant::now() } else { changed_at(&listed.metadata) };
+        }
+        if has_changed && file.identity == Identity::Known {
+            // The read that follows meets the same error, and reports it.
+            let _ = file.look(self.plan);
+        }
+        let is_unread = file.identity == Identity::Unknown;
+        // A compressed file would be unpacked from its start at each try.
+        let is_retried = file.fault.is_raised() && !file.input.lock().detail.is_packed;
+        if has_moved || has_changed {
+            self.positions.inputs().request_save();
+        }
+        match home {
+            Some(home) if has_moved => self.note_rotation(home, u64::MAX),
+            // It may have been filled, copied and emptied since it was last seen empty.
+            Some(home) if has_changed && is_unread => self.note_rotation(home, stamp.1),
+            _ => {}
+        }
+        if listed.target != listed.path {
+            self.by_path.insert(listed.target, id);
+        }
+        self.by_path.insert(listed.path, id);
+        if has_moved || has_changed || is_retried {
             self.enqueue(id);
         }
     }
 
     /// The file has no name in our directories any more, so a handle is the only way to it.
-    fn lose(&mut self, id: FileId) {
+    fn lose(&mut self, id: FileId, listing: &Listing) {
         let Some(file) = self.files.get_mut(&id) else { return };
-        if file.location.take().is_some() {
-            let size = file
-                .handle
-                .as_ref()
-                .and_then(|handle| handle.metadata().ok())
-                .map_or(0, |metadata| metadata.len());
+        let metadata = file.handle.as_ref().and_then(|handle| handle.file.metadata().ok());
+        file.is_deleted |= metadata.as_ref().is_some_and(|metadata| metadata.nlink() == 0);
+        let home = file.home();
+        let is_out_of_sight = |path: &PathBuf| {
+            listing.could_not_see(path) || (metadata.is_none() && listing.lies_in_empty_directory(path))
+        };
+        let is_gone = file.is_deleted || !file.location.iter().chain(&home).any(is_out_of_sight);
+        let has_handle = file.handle.is_some();
+        if is_gone && file.location.take().is_some() {
             file.input.lock().set_gone(true);
             file.departed = true;
-            file.drain_until = size;
+            file.drain_until = metadata.map_or(0, |metadata| metadata.len());
             file.last_activity = Instant::now();
+            if let Some(home) = home {
+                self.note_rotation(home, u64::MAX);
+            }
         }
-        if file.handle.is_some() {
+        if has_handle {
             self.enqueue(id);
         }
-    }
-
-    /// Closes quiet files, and forgets departed ones that are done with. Tells whether any file is
-    /// still on its way out.
-    fn retire(&mut self, unlisted: &ListErrors) -> bool {
-        let (idle_timeout, probe) = (self.plan.settings.idle_timeout.0, &self.context.probe);
-        let mut any_departing = false;
-        let mut finished = Vec::new();
-        self.files.retain(|&id, file| {
-            let quiet = file.last_activity.elapsed();
-            let progress = file.input.lock();
-            if !file.departed {
-                if quiet >= idle_timeout && !file.is_queued {
-                    file.handle = None;
-                }
-                return true;
-            }
-            let unread = progress.end.unwrap_or(0).saturating_sub(file.mark.offset);
-            let is_within_reach = file.handle.is_some() || (file.location.is_some() && unread > 0);
-            any_departing |= is_within_reach;
-            if quiet < ROTATION_GRACE || is_within_reach {
-                if quiet >= ROTATION_GRACE {
-                    finished.push(id);
-                }
-                return true;
-            }
-            let may_return = lies_in_unlisted(&progress.detail.0, unlisted)
-                || (file.location.is_some() && quiet < idle_timeout);
-            if may_return || !progress.is_settled() {
-                return true;
-            }
-            if unread > 0 {
-                let cause = format!("it went away with {} unread", text::bytes(unread));
-                probe.incident(Fault::new("finish", progress.detail.0.display(), cause));
-            }
-            drop(progress);
-            self.positions.inputs().forget(&id);
-            false
-        });
-        for id in finished {
-            self.enqueue(id);
-        }
-        any_departing
     }
 }

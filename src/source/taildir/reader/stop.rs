@@ -2,18 +2,24 @@
 
 use std::io;
 
-use super::{Reader, may_have_writer, set_aside};
+use super::{Reader, may_have_writer};
 use crate::fault::Fault;
 use crate::source::Context;
 use crate::source::gone_files::Overdraft;
-use crate::source::taildir::file::{Found, TailedFile};
+use crate::source::taildir::cursor::Found;
+use crate::source::taildir::file::{Identity, TailedFile};
 use crate::source::taildir::plan::Plan;
 
 impl Reader<'_> {
     pub(super) fn finish_gone_files(&mut self) {
         self.list();
+        // What is in hand may be all that is left of a file whose copy is still being looked for.
+        for file in self.files.values_mut().filter(|file| file.identity == Identity::Overwritten) {
+            self.detached.extend(file.give_up_held());
+        }
+        self.put_detached();
         let mut gone: Vec<_> = self.files.values_mut().filter(|file| file.location.is_none()).collect();
-        gone.sort_by_key(|file| file.input.key.born);
+        gone.sort_by_key(|file| file.began);
         let mut overdraft = Overdraft::new(self.context);
         for file in gone {
             if let Err(error) = read_rest(self.plan, self.context, file, &mut overdraft) {
@@ -32,31 +38,31 @@ fn read_rest(
     let is_finished = !may_have_writer(plan, file);
     let Some(handle) = &file.handle else { return Ok(()) };
     // As it is now, or a writer could keep this going for ever.
-    let size = handle.metadata()?.len();
+    let size = if handle.is_packed() { u64::MAX } else { handle.file.metadata()?.len() };
     let name = file.name();
     file.follow_move();
     // After a reload, the next reader may take the handle over, and with it what is past the limit.
-    while file.mark.offset < size && (!overdraft.is_used_up() || context.checkpoints.is_stopping()) {
-        let (batch, end) = match file.read(plan, is_finished)? {
-            Found::Lines { batch, end } => (batch, end),
-            Found::Overlong { piece, end, is_last } => {
-                set_aside(plan, context, file, &name, &piece)?;
-                file.advance(end, !is_last);
-                continue;
-            }
-            Found::OtherContent => break,
-            Found::Nothing if is_finished || file.is_in_cut_line => break,
-            Found::Nothing => match file.held.take() {
-                Some(held) => (held.event, held.end),
+    while file.cursor.mark.offset < size && (!overdraft.is_used_up() || context.checkpoints.is_stopping()) {
+        let piece = match file.read(plan, is_finished)? {
+            Found::Piece(piece) => piece,
+            Found::Nothing if is_finished || file.cursor.is_in_cut_line() => break,
+            Found::Nothing => match file.cursor.held.take().filter(|held| held.ends_line) {
+                Some(held) => held,
                 None => {
-                    file.cut_line();
+                    file.cursor.cut_line();
                     continue;
                 }
             },
         };
-        overdraft.put(batch, &name, end.offset - file.mark.offset);
-        file.input.skip_to(end);
-        file.advance(end, false);
+        if !context.account_for(&name, &piece.cut) {
+            break;
+        }
+        let bytes = piece.end.offset - file.cursor.mark.offset;
+        file.cursor.advance(&piece);
+        if !piece.is_in_overlong_line {
+            overdraft.put(piece.cut.batch, &name, bytes);
+            file.input.skip_to(piece.end);
+        }
     }
     Ok(())
 }

@@ -1,0 +1,278 @@
+//! Follows a file's content to a copy, once the file itself is truncated, replaced or deleted.
+//!
+//! Equal bytes alone prove nothing, since logs often begin alike. So a copy must also have the file's
+//! own name or a rotated form of it, or have appeared just before a truncation.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::rotations::RotatedNames;
+use super::transfer::FoundCopy;
+use super::{MAX_DOUBT, MAX_STRANGERS, RECHECK_INTERVAL, Reader, SETTLE_TIME};
+use crate::files::{self, if_present};
+use crate::source::mark::{Mark, ReadAt};
+use crate::source::taildir::content::Content;
+use crate::source::taildir::file::{FileId, Identity, TailedFile, changed_at, modified};
+use crate::source::taildir::names;
+use crate::sys;
+
+/// How much older than its original a copy can be. The original is written to until it is truncated.
+const COPY_AGE: Duration = Duration::from_secs(60);
+/// How long after its last read a copier can make its last write.
+const COPY_LAG: Duration = Duration::from_secs(1);
+
+/// In the order in which they are tried.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Relation {
+    /// It has a rotated name, and is new.
+    Rotated,
+    /// It has a rotated name, and is outside the patterns.
+    RotatedEarlier,
+    SameName,
+    Stranger,
+}
+
+struct Candidate {
+    id: FileId,
+    /// Absent if it has gone, and only its handle is left.
+    path: Option<PathBuf>,
+    relation: Relation,
+    size: u64,
+    modified: u64,
+    changed_at: Instant,
+}
+
+enum Likeness {
+    /// It has all that is known of the original.
+    Whole(Content),
+    /// It was made before the last lines were read, and ends here.
+    Part(Content, Mark),
+    /// It is still being written.
+    Undecided,
+    Other,
+}
+
+impl Reader<'_> {
+    /// The files that may yet turn out to be copies go to `awaited`.
+    pub(super) fn find_copies(&mut self, rotated: &RotatedNames, awaited: &mut HashSet<FileId>) {
+        let mut originals: Vec<_> = self.files.values().filter(|file| file.needs_copy()).collect();
+        // An old copy that was overwritten is free to hold the new one.
+        originals.sort_by_cached_key(|file| (!self.is_beside_its_origin(file), file.began));
+        let originals: Vec<_> = originals.iter().map(|file| file.input.key).collect();
+        let new = self.files.values().filter(|file| file.identity == Identity::Unknown);
+        let mut new: Vec<_> = new.filter(|file| file.size() > 0 || file.location.is_none()).collect();
+        new.sort_by_key(|file| (file.location.is_some(), Reverse(file.changed_at)));
+        let newest: Vec<_> = new.iter().take(MAX_STRANGERS).map(|file| file.input.key).collect();
+        for id in originals {
+            self.find_copy(id, rotated, &newest, awaited);
+        }
+    }
+
+    fn find_copy(
+        &mut self,
+        id: FileId,
+        rotated: &RotatedNames,
+        newest: &[FileId],
+        awaited: &mut HashSet<FileId>,
+    ) {
+        let Some(file) = self.files.get_mut(&id) else { return };
+        file.follow_move();
+        let waited = file.in_doubt_since.get_or_insert_with(Instant::now).elapsed();
+        let file = &self.files[&id];
+        let known = self.end_by_handle(file).unwrap_or_else(|| file.known_mark());
+        let mut is_undecided = false;
+        let mut part = None;
+        let is_searched = self.plan.settings.follows_copies && !known.is_blank();
+        let candidates = if is_searched { self.candidates(file, rotated, newest) } else { Vec::new() };
+        let rotated_ids: Vec<_> =
+            candidates.iter().filter(|it| it.relation == Relation::Rotated).map(|it| it.id).collect();
+        for candidate in candidates {
+            match self.compare(file, known, &candidate) {
+                Ok(Likeness::Whole(content)) => {
+                    return self.pass_to_copy(id, known, candidate.found(content, None));
+                }
+                Ok(Likeness::Part(content, end)) if part.is_none() => {
+                    part = Some(candidate.found(content, Some(end)))
+                }
+                Ok(Likeness::Undecided) if waited < MAX_DOUBT => {
+                    is_undecided = true;
+                    awaited.insert(candidate.id);
+                }
+                Ok(_) => {}
+                Err(error) => {
+                    let (path, name) = (candidate.path.unwrap_or_default(), file.name());
+                    let (path, name) = (path.display(), name.display());
+                    self.context
+                        .probe
+                        .warn(&format!("cannot tell whether {path} is a copy of {name}: {error}"));
+                }
+            }
+        }
+        if let Some(copy) = part {
+            return self.pass_to_copy(id, known, copy);
+        }
+        // The copy may have been renamed under this listing, so the next one has a look too.
+        let is_early = waited < RECHECK_INTERVAL && !self.is_beside_its_origin(file);
+        if file.identity == Identity::Overwritten && (is_undecided || is_early) {
+            // One of them may be the copy of what the file holds now.
+            awaited.extend(rotated_ids);
+        } else if file.identity == Identity::Overwritten {
+            self.start_over(id);
+        } else if is_undecided && let Some(file) = self.files.get_mut(&id) {
+            file.last_activity = Instant::now();
+        }
+    }
+
+    fn is_beside_its_origin(&self, file: &TailedFile) -> bool {
+        let origins = file.location.as_deref().map(names::origins).unwrap_or_default();
+        origins.iter().any(|origin| self.by_path.contains_key(&origin.path))
+    }
+
+    /// A file that is still within reach must not pass to a copy that lacks any of it.
+    fn end_by_handle(&self, file: &TailedFile) -> Option<Mark> {
+        let content =
+            file.handle.as_ref().filter(|it| file.identity == Identity::Known && !it.is_packed())?;
+        content.end(self.plan.unit()).ok()
+    }
+
+    fn candidates(&self, file: &TailedFile, rotated: &RotatedNames, newest: &[FileId]) -> Vec<Candidate> {
+        let detail = file.input.lock().detail.clone();
+        let Some(home) = &detail.home else { return Vec::new() };
+        let is_overwritten = file.identity == Identity::Overwritten;
+        let new = |id: &FileId| self.files.get(id).filter(|other| other.identity == Identity::Unknown);
+        let mut found = Vec::new();
+
+        let mut paths: Vec<_> = rotated.of(home).iter().map(|name| &name.path).collect();
+        // A rotated file gets another number as it is compressed.
+        for origin in names::origins(home) {
+            let others = rotated.of(&origin.path).iter().map(|name| &name.path);
+            paths.extend(others.filter(|path| names::unpacked(path).is_some()));
+        }
+        let oldest = detail.modified.unwrap_or(0).saturating_sub(COPY_AGE.as_nanos() as u64);
+        for path in paths.into_iter().collect::<HashSet<_>>() {
+            match self.by_path.get(path) {
+                Some(id) => found.extend(new(id).map(|other| Candidate::tracked(other, Relation::Rotated))),
+                None => found.extend(
+                    Candidate::untracked(path)
+                        .filter(|other| other.modified >= oldest && !self.files.contains_key(&other.id)),
+                ),
+            }
+        }
+
+        // One that was moved elsewhere has been rotated, and its successor is a new log.
+        let is_moved = file.location.is_none() && file.handle.is_some() && !file.is_deleted;
+        if is_overwritten {
+            found.push(Candidate::tracked(file, Relation::SameName));
+        } else if !is_moved {
+            let successor = self.by_path.get(&detail.name).or(self.by_path.get(home)).and_then(new);
+            found.extend(successor.map(|other| Candidate::tracked(other, Relation::SameName)));
+        }
+
+        for other in newest.iter().filter_map(new) {
+            let Some(place) = other.home() else { continue };
+            let is_rotated = || names::origins(&place).iter().any(|origin| origin.path == *home);
+            let relation = match other.location {
+                None if is_rotated() || (place == *home && is_overwritten) => Relation::Rotated,
+                None if place == *home && !is_moved => Relation::SameName,
+                Some(_) if is_overwritten && files::parent(&place) == files::parent(home) => {
+                    Relation::Stranger
+                }
+                _ => continue,
+            };
+            found.push(Candidate::tracked(other, relation));
+        }
+
+        // Of two new copies that begin alike, the older is the one that was being read.
+        found.sort_by_key(|other| match other.relation {
+            Relation::RotatedEarlier => (other.relation, u64::MAX - other.modified),
+            _ => (other.relation, other.modified),
+        });
+        found
+    }
+
+    fn compare(&self, file: &TailedFile, known: Mark, candidate: &Candidate) -> io::Result<Likeness> {
+        let content = match (self.files.get(&candidate.id), &candidate.path) {
+            (Some(tracked), _) => tracked.view()?,
+            (None, Some(path)) => candidate.id.open(path)?,
+            (None, None) => None,
+        };
+        // It was renamed or deleted after it was listed.
+        let Some(content) = content else { return Ok(Likeness::Undecided) };
+        if content.unsupported_compression().is_some() {
+            return Ok(Likeness::Other);
+        }
+        if content.is_packed() && is_being_written(&content.file, candidate.changed_at) {
+            return Ok(Likeness::Undecided);
+        }
+        if candidate.relation == Relation::RotatedEarlier && sys::has_writer(&content.file) == Some(true) {
+            return Ok(Likeness::Other);
+        }
+        if known.holds(&content)? {
+            return Ok(Likeness::Whole(content));
+        }
+        let is_head_alike = known.head_holds(&content)?;
+        if !is_head_alike && !content.read_at(known.head_end().saturating_sub(1), 1)?.is_empty() {
+            return Ok(Likeness::Other);
+        }
+        let end = content.end(self.plan.unit())?;
+        if end.offset >= known.offset {
+            return Ok(Likeness::Other);
+        }
+        if candidate.relation == Relation::SameName {
+            let may_grow = end.offset == 0 || sys::has_writer(&content.file) != Some(false);
+            let is_undecided = may_grow && candidate.changed_at.elapsed() < SETTLE_TIME;
+            return Ok(if is_undecided { Likeness::Undecided } else { Likeness::Other });
+        }
+        let progress = file.input.lock();
+        let earlier_marks = [progress.detail.opening.unwrap_or_default(), progress.safe(), file.cursor.mark];
+        // A copy that lacks the last lines was made before them, unlike that of a later file which begins alike.
+        let is_earlier =
+            candidate.modified <= progress.detail.modified.unwrap_or(0) + COPY_LAG.as_nanos() as u64;
+        drop(progress);
+        if candidate.relation != Relation::Rotated || file.identity != Identity::Overwritten || !is_earlier {
+            return Ok(Likeness::Other);
+        }
+        let mut is_part = is_head_alike;
+        for mark in earlier_marks.iter().filter(|mark| !mark.is_blank() && mark.offset <= end.offset) {
+            if !mark.holds(&content)? {
+                return Ok(Likeness::Other);
+            }
+            is_part = true;
+        }
+        Ok(if is_part { Likeness::Part(content, end) } else { Likeness::Other })
+    }
+}
+
+impl Candidate {
+    fn found(self, content: Content, short_end: Option<Mark>) -> FoundCopy {
+        let Self { id, path, relation, size, modified, .. } = self;
+        FoundCopy { id, path, content, size, modified, is_rotated: relation != Relation::SameName, short_end }
+    }
+
+    fn tracked(file: &TailedFile, relation: Relation) -> Self {
+        let (size, modified) = file.stamp.unwrap_or_default();
+        let path = file.location.clone();
+        Self { id: file.input.key, path, relation, size, modified, changed_at: file.changed_at }
+    }
+
+    fn untracked(path: &Path) -> Option<Self> {
+        let metadata = if_present(fs::metadata(path)).ok()?.filter(Metadata::is_file)?;
+        Some(Self {
+            id: FileId::of(&metadata),
+            path: Some(path.to_owned()),
+            relation: Relation::RotatedEarlier,
+            size: metadata.len(),
+            modified: modified(&metadata),
+            changed_at: changed_at(&metadata),
+        })
+    }
+}
+
+/// Where the system does not say, as for another user's file, a recent change counts.
+pub(super) fn is_being_written(file: &File, changed_at: Instant) -> bool {
+    sys::has_writer(file).unwrap_or_else(|| changed_at.elapsed() < SETTLE_TIME)
+}
