@@ -15,7 +15,8 @@ const TCP_SOURCES: [&str; 4] = [
     "type=netcat;bind=127.0.0.1;ack-every-event=false;port=",
     "type=netcat;bind=127.0.0.1;port=",
 ];
-const UDP_SOURCES: [&str; 2] = ["type=syslogudp;host=127.0.0.1;port=", "type=netcatudp;bind=127.0.0.1;port="];
+const UDP_SOURCES: [&str; 2] =
+    ["type=syslogudp;framing=lines;host=127.0.0.1;port=", "type=netcatudp;bind=127.0.0.1;port="];
 /// Restarts a source, and changes none of its bodies.
 const CHANGE: &str = "interceptors=i;interceptors.i.type=timestamp";
 const TLS: &str = "ssl=true;keystore=server.p12;keystore-password=testpass";

@@ -36,6 +36,8 @@ pub(super) struct Shared {
     pub port: Resource,
     pub tls: Option<Arc<Tls>>,
     pub late_bytes: AtomicUsize,
+    /// How many events some unread bytes would have given.
+    pub count: fn(&[u8]) -> u64,
 }
 
 /// Dropping it counts the lines that are still in it as lost.
@@ -156,12 +158,26 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        let mut lines = loss::LineCount::default();
-        lines.add(&self.unparsed);
-        lines.add_read(self.unread_bytes(), |buffer| match &mut self.stream {
+        let mut unread = std::mem::take(&mut self.unparsed);
+        read_arrived(self.unread_bytes(), &mut unread, |buffer| match &mut self.stream {
             Either::Left(socket) => (&*SockRef::from(&*socket)).read(buffer).ok(),
             Either::Right(tls) => unconstrained(tls.read(buffer)).now_or_never()?.ok(),
         });
-        loss::count_unread(&self.shared.context.probe, lines.total(), "line");
+        loss::count_unread(&self.shared.context.probe, (self.shared.count)(&unread), "line");
+    }
+}
+
+/// Appends about `length` bytes from `read`, which must not block.
+pub(super) fn read_arrived(
+    length: usize,
+    bytes: &mut Vec<u8>,
+    mut read: impl FnMut(&mut [u8]) -> Option<usize>,
+) {
+    let end = bytes.len() + length;
+    let mut buffer = [0; 8192];
+    while bytes.len() < end
+        && let Some(count @ 1..) = read(&mut buffer)
+    {
+        bytes.extend_from_slice(&buffer[..count]);
     }
 }

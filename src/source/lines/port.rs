@@ -8,7 +8,7 @@ use futures_util::future::try_join_all;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::either::Either;
 
-use super::connection::{Connection, LINGER, Shared, Stream};
+use super::connection::{Connection, LINGER, Shared, Stream, read_arrived};
 use crate::fault::Fault;
 use crate::server::{self, Limit, OpenConnections};
 use crate::source::listener::{self, Listener};
@@ -31,6 +31,13 @@ pub trait LineReader: Send + Sync + 'static {
         memory: &mut Self::Memory,
         context: &Context,
     ) -> impl Future<Output = io::Result<()>> + Send;
+
+    /// How many events are lost with these bytes.
+    fn count(unread: &[u8]) -> u64 {
+        let mut lines = loss::LineCount::default();
+        lines.add(unread);
+        lines.total()
+    }
 }
 
 pub struct Port<R> {
@@ -49,6 +56,7 @@ struct Sender<R: LineReader> {
 struct Backlog {
     socket: TcpListener,
     probe: Arc<Probe>,
+    count: fn(&[u8]) -> u64,
 }
 
 pub async fn run<R: LineReader>(ports: &[Port<R>], context: &Context) -> Result<(), Fault> {
@@ -75,7 +83,7 @@ impl<R: LineReader> Port<R> {
     async fn run(&self, bound: Option<TcpListener>, context: &Context) -> Result<(), Fault> {
         let Context { sockets, probe, stop, .. } = context;
         let port = self.listener.port();
-        let bound = bound.map(|socket| Backlog { socket, probe: probe.clone() });
+        let bound = bound.map(|socket| Backlog { socket, probe: probe.clone(), count: R::count });
         let Some(mut backlog) = bound.or_else(|| sockets.take(&port).pop()) else { return Ok(()) };
         backlog.probe = probe.clone();
         self.listener.announce(&backlog.socket, context)?;
@@ -84,6 +92,7 @@ impl<R: LineReader> Port<R> {
             port: port.clone(),
             tls: self.tls.clone(),
             late_bytes: 0.into(),
+            count: R::count,
         });
 
         let mut connections = OpenConnections::default();
@@ -155,9 +164,9 @@ impl Drop for Backlog {
     fn drop(&mut self) {
         let mut lost = 0;
         for (mut socket, _) in (0..=server::BACKLOG).map_while(|_| server::accept_now(&self.socket).ok()) {
-            let mut lines = loss::LineCount::default();
-            lines.add_read(loss::unread_bytes(&socket), |buffer| socket.read(buffer).ok());
-            lost += lines.total();
+            let mut unread = Vec::new();
+            read_arrived(loss::unread_bytes(&socket), &mut unread, |buffer| socket.read(buffer).ok());
+            lost += (self.count)(&unread);
         }
         loss::count_unread(&self.probe, lost, "line");
     }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::message::{KeepFields, Message, Parser, Piece, YEARLESS, full_time};
+use super::message::{KeepFields, Message, Parser, Piece, YEARLESS, full_time, priority_of};
 use crate::config::{Checked, Section, key, settings};
 use crate::java::{DateParser, Regex, Replacement};
 
@@ -64,16 +64,22 @@ impl Classic {
 
     fn custom_fields<'a>(&self, line: &'a [u8], now: Timestamp) -> Option<Fields<'a>> {
         let Custom { regex, date, replacement } = self.custom.as_ref()?;
-        let groups = regex.groups(str::from_utf8(line).ok()?).ok()??;
+        let text = line.utf8_chunks().next()?.valid();
+        // The body may go on past a line feed, or in another charset, where the regex cannot follow it.
+        let first_line = text.lines().next().filter(|first| first.len() < text.len());
+        let (seen, groups) =
+            [text].into_iter().chain(first_line).find_map(|text| Some((text, regex.groups(text).ok()??)))?;
+        let body = groups[4].unwrap_or_default();
+        let rest = match seen.strip_suffix(body) {
+            Some(before) => &line[before.len()..],
+            None if seen.len() == line.len() => body.as_bytes(),
+            None => return None,
+        };
         let time = groups[2].zip(date.as_ref()).and_then(|(text, date)| {
             let replaced = replacement.as_ref().and_then(|replacement| replacement.apply(text).ok()?);
             date.parse(replaced.as_deref().unwrap_or(text), &self.zone, now)
         });
-        Some(Fields {
-            head: [0, 1, 2, 3].map(|group| groups[group]),
-            time,
-            rest: groups[4].unwrap_or_default().as_bytes(),
-        })
+        Some(Fields { head: [0, 1, 2, 3].map(|group| groups[group]), time, rest })
     }
 
     fn standard_fields<'a>(&self, line: &'a [u8], now: Timestamp) -> Option<Fields<'a>> {
@@ -118,10 +124,4 @@ impl Parser for Classic {
         }
         message
     }
-}
-
-fn priority_of(line: &[u8]) -> Option<u32> {
-    let rest = line.strip_prefix(b"<")?;
-    let digits = &rest[..rest.iter().take(4).position(|&byte| byte == b'>')?];
-    str::from_utf8(digits).ok().filter(|_| digits.iter().all(u8::is_ascii_digit))?.parse().ok()
 }

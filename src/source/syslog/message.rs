@@ -13,11 +13,20 @@ use crate::java::DateParser;
 
 const STATUS: &str = "flume.syslog.status";
 
-/// A line, or a piece of one that is past `eventSize`.
+/// A message, or a piece of one that is past a limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Piece<'a> {
     pub bytes: &'a [u8],
+    /// The next piece goes on with it.
     pub is_cut: bool,
+    /// It goes on with the piece before.
+    pub is_continued: bool,
+}
+
+impl<'a> Piece<'a> {
+    pub fn whole(bytes: &'a [u8]) -> Self {
+        Self { bytes, is_cut: false, is_continued: false }
+    }
 }
 
 pub trait Parser: Send + Sync {
@@ -104,6 +113,12 @@ impl KeepFields {
         }
         [front.as_bytes(), rest].concat().into()
     }
+}
+
+pub fn priority_of(line: &[u8]) -> Option<u32> {
+    let rest = line.strip_prefix(b"<")?;
+    let digits = &rest[..rest.iter().take(4).position(|&byte| byte == b'>')?];
+    str::from_utf8(digits).ok().filter(|_| digits.iter().all(u8::is_ascii_digit))?.parse().ok()
 }
 
 /// RFC 5424's time. One without an offset is in `zone`, if there is one.

@@ -3,8 +3,10 @@
 
 mod classic;
 mod common;
+mod framing;
 mod message;
 mod multiport;
+mod stream;
 mod tcp;
 mod udp;
 

@@ -12,14 +12,15 @@ const YEARLESS_LENGTH: usize = "Mar  5 05:07:09".len();
 
 pub struct Multiport {
     pub keep: KeepFields,
-    pub charset: Charset,
+    pub charset: Option<Charset>,
     /// Of a time that names none.
     pub zone: TimeZone,
 }
 
 impl Parser for Multiport {
     fn parse<'a>(&self, piece: Piece<'a>, now: Timestamp) -> Message<'a> {
-        let is_text = self.charset.decode(piece.bytes, OnBadBytes::Fail).is_ok();
+        let is_text =
+            self.charset.is_none_or(|charset| charset.decode(piece.bytes, OnBadBytes::Fail).is_ok());
         self.message(piece, now).filter(|_| is_text).unwrap_or_else(|| Message::invalid(piece.bytes))
     }
 }

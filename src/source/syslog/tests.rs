@@ -4,20 +4,18 @@ use proptest::prelude::*;
 use super::classic::Classic;
 use super::message::{KeepFields, Parser, Piece};
 use super::multiport::Multiport;
-use super::tcp::next_piece;
 use crate::config::Value;
 use crate::event::Headers;
-use crate::java::Charset;
 use crate::testing::{damaged, seeded, with_section};
 
 fn parsers(keep: &str) -> [Box<dyn Parser>; 2] {
     let keep = KeepFields::parse(keep).unwrap();
     let classic = with_section("", |section| Classic::check(section.read()?, keep, section)).0.unwrap();
-    [Box::new(classic), Box::new(Multiport { keep, charset: Charset::UTF_8, zone: TimeZone::UTC })]
+    [Box::new(classic), Box::new(Multiport { keep, charset: None, zone: TimeZone::UTC })]
 }
 
 fn parse(parser: &dyn Parser, bytes: &[u8]) -> (Headers, String) {
-    let message = parser.parse(Piece { bytes, is_cut: false }, "2024-01-10T00:00:00Z".parse().unwrap());
+    let message = parser.parse(Piece::whole(bytes), "2024-01-10T00:00:00Z".parse().unwrap());
     (message.headers.into_iter().collect(), String::from_utf8_lossy(&message.body).into())
 }
 
@@ -56,6 +54,22 @@ fn a_tag_is_no_host() {
     assert_eq!(parse(&*parser, b"<13>Dec 29 10:00:00 fe80:: hi").0.get("host"), Some("fe80::"));
 }
 
+#[test]
+fn a_body_may_hold_line_feeds_and_any_bytes() {
+    let settings = r"format.regex=<(\\d+)>(\\d?)(\\S+) (\\S+) (.*)";
+    let keep = KeepFields::parse("none").unwrap();
+    let custom = with_section(settings, |section| Classic::check(section.read()?, keep, section)).0.unwrap();
+    let [classic, multiport] = parsers("none");
+    for (parser, time) in [(&*classic, "1 -"), (&*multiport, "1 -"), (&custom, "noon")] {
+        for body in [&b"failed\r\n\tat a\n\tat b"[..], b"tea \xc2\xcc\xb2\xe8", b"\xc2\xcc\nb"] {
+            let line = [format!("<11>{time} web1 ").as_bytes(), body].concat();
+            let message = parser.parse(Piece::whole(&line), jiff::Timestamp::UNIX_EPOCH);
+            assert_eq!(&*message.body, body, "{time}");
+            assert!(message.headers.contains(&("host", "web1".into())), "{time}");
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(512))]
 
@@ -66,20 +80,5 @@ proptest! {
         for parser in parsers("none") {
             prop_assert!(parse(&*parser, &line).1.ends_with("end"));
         }
-    }
-
-    #[test]
-    fn the_size_of_reads_changes_no_piece(text in "[ab\n]{0,40}", read_size in 1..9_usize) {
-let mut buffer = Vec::new();let mut pieces = Vec::new();
-        for read in text.as_bytes().chunks(read_size).chain([&[][..]]) {
-            buffer.extend(read);
-            let mut rest = &buffer[..];
-            while let Some(piece) = next_piece(&mut rest, 3, read.is_empty()) {
-                pieces.push((piece.bytes.to_vec(), piece.is_cut));
-            }
-            buffer = rest.to_vec();
-        }
-        let expected = text.lines().flat_map(|line| line.as_bytes().chunks(3)).map(|piece| (piece.to_vec(), piece.len() == 3));
-        prop_assert_eq!(pieces, expected.collect::<Vec<_>>());
     }
 }

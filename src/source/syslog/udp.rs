@@ -9,9 +9,9 @@ use jiff::Timestamp;
 
 use super::classic::{Classic, CustomFormat};
 use super::common::Common;
-use super::message::Parser;
-use super::tcp::next_piece;
-use crate::config::{Checked, Section, Settings, Type, nested, settings};
+use super::framing::message_of;
+use super::message::{Parser, Piece};
+use crate::config::{Checked, Section, Settings, Type, choice, key, nested, settings};
 use crate::event::{BatchBuilder, Headers};
 use crate::fault::Fault;
 use crate::source::datagrams::{Datagrams, Unpack};
@@ -20,7 +20,7 @@ use crate::source::{Context, Source};
 pub const TYPE: Type<dyn Source> = Type {
     name: "syslogudp",
     classes: &["org.apache.flume.source.SyslogUDPSource"],
-    about: "Takes each line of a UDP datagram as a syslog message.",
+    about: "Takes each UDP datagram as a syslog message.",
     settings: Udp::SPECS,
     check,
 };
@@ -33,19 +33,30 @@ settings! {
         datagrams: Datagrams = nested(),
         common: Common = nested(),
         format: CustomFormat = nested(),
+        /// `datagram` makes one event of a datagram, and `lines` one of each of its lines.
+        framing: Framing = key("framing").default("datagram"),
     }
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Framing {
+    Datagram,
+    Lines,
+}
+
+choice!(Framing { "datagram" => Self::Datagram, "lines" => Self::Lines });
 
 struct Plan {
     datagrams: Datagrams,
     common: Common,
     parser: Classic,
+    framing: Framing,
 }
 
 fn check(section: &mut Section) -> Checked<Arc<dyn Source>> {
-    let Udp { datagrams, common, format } = section.read()?;
+    let Udp { datagrams, common, format, framing } = section.read()?;
     datagrams.claim(&common.host, section)?;
-    Ok(Arc::new(Plan { parser: Classic::check(format, common.keep, section)?, datagrams, common }))
+    Ok(Arc::new(Plan { parser: Classic::check(format, common.keep, section)?, datagrams, common, framing }))
 }
 
 #[async_trait]
@@ -67,15 +78,17 @@ struct Receiver<'a> {
 }
 
 impl Unpack for Receiver<'_> {
-    async fn unpack(&mut self, mut datagram: &[u8], sender: SocketAddr, batch: &mut BatchBuilder) {
+    async fn unpack(&mut self, datagram: &[u8], sender: SocketAddr, batch: &mut BatchBuilder) {
         if !self.senders.contains_key(&sender.ip()) {
             if self.senders.len() == MAX_SENDERS {
                 self.senders.clear();
             }
             self.senders.insert(sender.ip(), self.plan.common.sender_headers(sender.ip()).await);
         }
-        while let Some(piece) = next_piece(&mut datagram, usize::MAX, true) {
-            let message = self.plan.parser.parse(piece, Timestamp::now());
+        let splits_lines = self.plan.framing == Framing::Lines;
+        let messages = message_of(datagram).split(|&byte| splits_lines && byte == b'\n');
+        for bytes in messages.filter(|bytes| !bytes.is_empty()) {
+            let message = self.plan.parser.parse(Piece::whole(bytes), Timestamp::now());
             message.push(&self.senders[&sender.ip()], &mut self.last_headers, batch);
         }
     }
