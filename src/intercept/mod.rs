@@ -4,6 +4,7 @@ mod chain;
 mod json;
 mod pattern;
 mod remove_header;
+mod replacer;
 mod stamp;
 mod time;
 mod transform;

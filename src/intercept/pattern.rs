@@ -6,22 +6,17 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::replacer::{self, SearchReplace};
 use super::transform::{Draft, HeaderCache, Problems, Transform};
 use crate::config::{Checked, Family, Names, Section, Settings, StrictBool, Type, choice, key, settings};
-use crate::java::{Charset, DateParser, Regex, Replacement};
+use crate::java::{Charset, DateParser, OnBadBytes, Regex};
 
 pub const SEARCH_REPLACE: Type<dyn Transform> = Type {
     name: "search_replace",
     classes: &["org.apache.flume.interceptor.SearchAndReplaceInterceptor$Builder"],
     about: "Replaces every match in the body.",
     settings: SearchReplace::SPECS,
-    check: |section| {
-        let SearchReplace { regex, text, charset } = section.read()?;
-        let replacement = Replacement::new(regex, &text).map_err(|cause| {
-            section.error("replaceString", format!("is not a valid replacement: {cause}"))
-        })?;
-        Ok(Arc::new(Replacer { replacement, charset }))
-    },
+    check: replacer::check,
 };
 
 pub const FILTER: Type<dyn Transform> = Type {
@@ -39,43 +34,6 @@ pub const EXTRACTOR: Type<dyn Transform> = Type {
     settings: ExtractorSettings::SPECS,
     check: check_extractor,
 };
-
-settings! {
-    struct SearchReplace {
-        /// The regex.
-        regex: Regex = key("searchPattern"),
-        /// What a match becomes. `$1` stands for a group.
-        text: String = key("replaceString").default(""),
-        /// The charset of the bodies.
-        charset: Charset = key("charset").default("UTF-8"),
-    }
-}
-
-struct Replacer {
-    replacement: Replacement,
-    charset: Charset,
-}
-
-impl Transform for Replacer {
-    fn apply(&self, events: &mut Vec<Draft>, problems: &mut Problems) {
-        events.retain_mut(|event| {
-            match self.replacement.apply(&self.charset.decode_lossy(&event.body)) {
-                Ok(Some(text)) => event.body = self.charset.encode(&text).into_owned().into(),
-                Ok(None) => {}
-                // What it was to replace may be a secret.
-                Err(error) => {
-                    problems.reject(event, format_args!("cannot replace: {error}"));
-                    return false;
-                }
-            }
-            true
-        });
-    }
-
-    fn may_block(&self) -> bool {
-        self.replacement.regex.may_backtrack()
-    }
-}
 
 settings! {
     struct FilterSettings {
@@ -111,6 +69,10 @@ settings! {
     struct ExtractorSettings {
         /// The regex.
         regex: Regex = key("regex"),
+        /// The charset of the bodies.
+        charset: Charset = key("charset").default("UTF-8"),
+        /// For bytes that it does not allow: `FAIL` sends the event to the dirty log if a header would get them, `REPLACE` puts U+FFFD for them as Flume does, and `IGNORE` leaves them out.
+        on_bad_bytes: OnBadBytes = key("decodeErrorPolicy").default("FAIL"),
         /// A name for each group, in order.
         _names: Names = key("serializers"),
         /// For each, `name` is the header. With `type` set to `org.apache.flume.interceptor.RegexExtractorInterceptorMillisSerializer`, or `millis`, the group is read as a date by `pattern`, and the header gets milliseconds since 1970.
@@ -140,6 +102,8 @@ choice!(SerializerKind {
 struct Extractor {
     regex: Regex,
     serializers: Vec<Serializer>,
+    charset: Charset,
+    on_bad_bytes: OnBadBytes,
     zone: TimeZone,
 }
 
@@ -158,7 +122,7 @@ fn check_extractor(section: &mut Section) -> Checked<Arc<dyn Transform>> {
         }
         Ok(serializer)
     });
-    let regex = settings?.regex;
+    let ExtractorSettings { regex, charset, on_bad_bytes, .. } = settings?;
     let mut serializers = serializers?;
     if let Some(spare) = serializers.get(regex.group_count()) {
         let message =
@@ -166,7 +130,7 @@ fn check_extractor(section: &mut Section) -> Checked<Arc<dyn Transform>> {
         section.warn("serializers", message);
         serializers.truncate(regex.group_count());
     }
-    Ok(Arc::new(Extractor { regex, serializers, zone: section.system().time_zone() }))
+    Ok(Arc::new(Extractor { regex, serializers, charset, on_bad_bytes, zone: section.system().time_zone() }))
 }
 
 impl Transform for Extractor {
@@ -174,7 +138,10 @@ impl Transform for Extractor {
         let mut cache = HeaderCache::default();
         let now = Timestamp::now();
         events.retain_mut(|event| {
-            let text = Charset::UTF_8.decode_lossy(&event.body);
+            let (text, has_bad_bytes) = match self.charset.decode(&event.body, self.on_bad_bytes) {
+                Ok(text) => (text, false),
+                Err(_) => (self.charset.decode_lossy(&event.body), true),
+            };
             let spans = match self.regex.search(&text, 0) {
                 Ok(Some(spans)) => spans,
                 Ok(None) => return true,
@@ -186,6 +153,14 @@ impl Transform for Extractor {
             let values: Vec<_> = (self.serializers.iter().zip(spans.into_iter().skip(1)))
                 .map(|(serializer, span)| self.serialize(serializer, &text[span?], now, problems))
                 .collect();
+            let is_damaged = |value: &Cow<str>| value.contains(char::REPLACEMENT_CHARACTER);
+            if has_bad_bytes && values.iter().flatten().any(is_damaged) {
+                let charset = self.charset.name();
+                let cause =
+                    format_args!("cannot set a header to bytes that are not {charset}; set its `charset`");
+                problems.reject(event, cause);
+                return false;
+            }
             let names = self.serializers.iter().map(|serializer| serializer.header.as_str());
             cache.set(&mut event.headers, names.zip(values.iter().map(Option::as_deref)));
             true

@@ -98,6 +98,7 @@ fn check(section: &mut Section) -> Checked<Arc<dyn Source>> {
     let decoder = Decoder {
         flume_format: kafka.flume_format,
         tells_origin: true,
+        keys_are_strings: Decoder::asks_for_string_keys(section),
         topic_header: kafka.sets_topic.then_some(kafka.topic_header),
         copied_headers: kafka.headers.0.into_iter().collect(),
     };

@@ -40,15 +40,17 @@ settings! {
         max_line_length: Count<{ 1 << 28 }> = key("max-line-length").default("262144"),
         /// Answers `OK` for each line once it is stored, and `FAILED` for one that went to the dirty log.
         acknowledge: bool = key("ack-every-event").default("true"),
-        /// The charset of the lines. Bodies are always UTF-8.
-        encoding: Charset = key("encoding").default("UTF-8"),
+        /// The charset of the lines. They are then converted to UTF-8, and one with a bad byte goes to the dirty log. Without it, bytes pass unchanged.
+        encoding: Option<Charset> = key("encoding"),
     }
 }
 
 fn check(section: &mut Section) -> Checked<Arc<dyn Source>> {
     let netcat: Netcat = section.read()?;
     netcat.listener.claim(section)?;
-    super::require_single_byte_newline(section, "encoding", netcat.encoding)?;
+    if let Some(charset) = netcat.encoding {
+        super::require_single_byte_newline(section, "encoding", charset)?;
+    }
     Ok(Arc::new(netcat))
 }
 
@@ -123,9 +125,9 @@ impl Netcat {
             }
             let is_rest_of_long_line = std::mem::replace(&mut dialogue.is_in_long_line, !has_ended);
             let headers = &Headers::default();
-            match if has_ended && !is_rest_of_long_line { self.decode(line) } else { Err(self.too_long()) } {
-                Ok(text) => {
-                    lines.batch.push(headers, text.as_bytes());
+            match if has_ended && !is_rest_of_long_line { self.body(line) } else { Err(self.too_long()) } {
+                Ok(body) => {
+                    lines.batch.push(headers, &body);
                     lines.answers += "OK\n";
                 }
                 Err(cause) => {
@@ -143,14 +145,22 @@ impl Netcat {
         lines
     }
 
-    fn decode<'a>(&self, line: &'a [u8]) -> Result<Cow<'a, str>, String> {
-        let text = (self.encoding.decode(line, OnBadBytes::Fail))
-            .map_err(|offset| format!("Byte {offset} of the line is not valid {}", self.encoding.name()))?;
+    fn body<'a>(&self, line: &'a [u8]) -> Result<Cow<'a, [u8]>, String> {
+        let body: Cow<[u8]> = match self.encoding {
+            None => line.into(),
+            Some(charset) => match charset.decode(line, OnBadBytes::Fail) {
+                Ok(Cow::Borrowed(text)) => text.as_bytes().into(),
+                Ok(Cow::Owned(text)) => text.into_bytes().into(),
+                Err(offset) => {
+                    return Err(format!("Byte {offset} of the line is not valid {}", charset.name()));
+                }
+            },
+        };
         let limit = self.max_line_length.0;
-        if text.len() >= limit && text.encode_utf16().count() >= limit {
+        if body.len() >= limit && String::from_utf8_lossy(&body).encode_utf16().count() >= limit {
             Err(self.too_long())
         } else {
-            Ok(text)
+            Ok(body)
         }
     }
 

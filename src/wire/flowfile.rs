@@ -46,7 +46,8 @@ fn read_head(rest: &mut &[u8], attributes: &mut usize) -> io::Result<(Headers, u
 
 fn read_text(rest: &mut &[u8]) -> io::Result<String> {
     let length = read_length(rest)?;
-    Ok(String::from_utf8_lossy(rest.split_off(..length).ok_or_else(cut_short)?).into_owned())
+    let bytes = rest.split_off(..length).ok_or_else(cut_short)?;
+    String::from_utf8(bytes.to_vec()).map_err(|_| malformed("an attribute is not UTF-8"))
 }
 
 /// Two bytes, or four after two of 0xff.
@@ -79,6 +80,8 @@ mod tests {
             unpack(&TWO[..40]).unwrap_err().to_string(),
             "FlowFile 2, from byte 30: the stream ends within it"
         );
+        let foreign = unpack(b"NiFiFF3\0\x01\0\x01k\0\x01\xe9\0\0\0\0\0\0\0\0").unwrap_err();
+        assert_eq!(foreign.to_string(), "FlowFile 1, from byte 0: an attribute is not UTF-8");
         assert!(
             unpack(b"NiFiFF3\xff\xff\x7f\xff\xff\xff").unwrap_err().to_string().contains("more than 2000000")
         );

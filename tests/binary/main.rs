@@ -6,6 +6,7 @@ mod support;
 mod avro_bodies;
 mod avro_client;
 mod channel_files;
+mod charsets;
 mod command_line;
 mod config_sources;
 mod console;

@@ -26,5 +26,6 @@ mod power_cut;
 mod shared;
 mod soak;
 mod syslog;
+mod text_clients;
 mod tls;
 mod transports;

@@ -65,6 +65,7 @@ pub fn check(section: &mut Section) -> Checked<Plan> {
         decoder: Decoder {
             flume_format,
             tells_origin: false,
+            keys_are_strings: Decoder::asks_for_string_keys(section),
             topic_header: None,
             copied_headers: Vec::new(),
         },

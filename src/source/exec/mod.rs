@@ -19,7 +19,7 @@ use super::{Context, Source};
 use crate::config::{BatchSize, Checked, Count, Millis, NoEffect, Section, Settings, Type, key, settings};
 use crate::fault::{Fault, FaultContext, Reason};
 use crate::format::{Line, LineSplitter};
-use crate::java::Charset;
+use crate::java::{Charset, OnBadBytes};
 use crate::program::ProcessGroup;
 use crate::secrets;
 use crate::status::Phase;
@@ -54,8 +54,10 @@ settings! {
         batch_size: BatchSize = key("batchSize").default("20"),
         /// Lines are put as soon as they are read.
         _batch_timeout: NoEffect = key("batchTimeout"),
-        /// The charset of the output. Bytes that it does not allow are replaced, as in Flume.
+        /// The charset of the output. Lines are not converted, so it matters only to standard error and to the next.
         charset: Charset = key("charset").default("UTF-8"),
+        /// For bytes that the charset does not allow: `FAIL` sends their line to the dirty log, `REPLACE` replaces them as Flume does, and `IGNORE` leaves them out. Without it they stay.
+        on_bad_bytes: Option<OnBadBytes> = key("decodeErrorPolicy"),
         /// A longer line goes to the dirty log, in pieces.
         max_line_bytes: Count<{ 1 << 30 }> = key("maxLineBytes").default("33554432"),
     }
@@ -157,6 +159,7 @@ impl Exec {
     fn format(&self) -> Format {
         Format {
             charset: self.charset,
+            on_bad_bytes: self.on_bad_bytes,
             batch_size: self.batch_size.0,
             max_line_bytes: self.max_line_bytes.0,
             program: self.target(),

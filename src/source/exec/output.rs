@@ -1,5 +1,6 @@
 //! Turns a command's standard output into events, and bounds what a stop adds to a full channel.
 
+use std::borrow::Cow;
 use std::io;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::event::{Batch, BatchBuilder, Headers};
 use crate::format::{Line, LineSplitter};
-use crate::java::Charset;
+use crate::java::{Charset, OnBadBytes};
 use crate::source::{Context, loss};
 use crate::text;
 
@@ -22,10 +23,32 @@ const QUIET: Duration = Duration::from_millis(250);
 
 pub struct Format {
     pub charset: Charset,
+    pub on_bad_bytes: Option<OnBadBytes>,
     pub batch_size: usize,
     pub max_line_bytes: usize,
     /// What the command is called in messages.
     pub program: String,
+}
+
+impl Format {
+    /// Fails with the reason for which the line is no event.
+    fn body<'a>(&self, line: Line<'a>) -> Result<Cow<'a, [u8]>, String> {
+        let Self { charset, program, .. } = self;
+        match (line, self.on_bad_bytes) {
+            (Line::Whole(bytes), None) => Ok(bytes.into()),
+            (Line::Whole(bytes), Some(policy)) => match charset.decode(bytes, policy) {
+                Ok(_) if policy == OnBadBytes::Fail => Ok(bytes.into()),
+                Ok(text) => Ok(charset.encode(&text).into_owned().into()),
+                Err(offset) => {
+                    Err(format!("byte {offset} of a line from {program} is not valid {}", charset.name()))
+                }
+            },
+            (Line::Overlong(_), _) => {
+                let limit = text::bytes(self.max_line_bytes as u64);
+                Err(format!("part of a line from {program} that is past the limit of {limit} (maxLineBytes)"))
+            }
+        }
+    }
 }
 
 /// Dropping it counts the lines that are still in it as lost.
@@ -92,22 +115,16 @@ impl<'a> Output<'a> {
         self.lines.feed(bytes);
         let mut batch = BatchBuilder::default();
         while let Some(line) = self.lines.next_line() {
-            let Format { charset, batch_size, max_line_bytes, program } = &self.format;
-            match line {
-                Line::Whole(bytes) => {
-                    batch.push(&Headers::default(), &charset.encode(&charset.decode_lossy(bytes)))
-                }
-                Line::Overlong(piece) => {
-                    let limit = text::bytes(*max_line_bytes as u64);
-                    let reason = format!(
-                        "part of a line from {program} that is past the limit of {limit} (maxLineBytes)"
-                    );
+            let (Line::Whole(bytes) | Line::Overlong(bytes)) = line;
+            match self.format.body(line) {
+                Ok(body) => batch.push(&Headers::default(), &body),
+                Err(reason) => {
                     let in_hand = loss::InHand::new(&self.context.probe, batch.len());
-                    self.context.set_aside(piece, reason).await;
+                    self.context.set_aside(bytes, reason).await;
                     in_hand.pass_on();
                 }
             }
-            if batch.len() == *batch_size {
+            if batch.len() == self.format.batch_size {
                 self.put_batch(std::mem::take(&mut batch).finish()).await;
             }
         }

@@ -15,6 +15,7 @@ use crate::fault::Fault;
 use crate::source::http::server::{self, Handler, HttpLimits, Refusal};
 use crate::source::listener::{Connections, Listener};
 use crate::source::{Context, Source};
+use crate::text::excerpt;
 use crate::wire::budget::Share;
 use crate::wire::stream::Endpoint;
 
@@ -78,7 +79,7 @@ impl Handler for Posts {
             let cause = "the body is compressed; turn InvokeHTTP's Request Content-Encoding off";
             return Err(Refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, cause.into()));
         }
-        let batch = self.intake.events(body, is_stream(&head.headers), &self.attributes(&head.headers))?;
+        let batch = self.intake.events(body, is_stream(&head.headers), &self.attributes(&head.headers)?)?;
         Ok(self.intake.deliver(batch, Instant::now() + self.intake.timeout, context).await?)
     }
 }
@@ -90,14 +91,19 @@ impl Posts {
     }
 
     /// A stream carries its own, and the request's are then those of the bundle.
-    fn attributes(&self, headers: &HeaderMap) -> Headers {
+    fn attributes(&self, headers: &HeaderMap) -> Result<Headers, Refusal> {
         if is_stream(headers) {
-            return Headers::default();
+            return Ok(Headers::default());
         }
-        let carried = headers.iter().filter(|(name, _)| Self::can_carry(name.as_str()));
-        carried
-            .map(|(name, value)| (self.spelt(name.as_str()), String::from_utf8_lossy(value.as_bytes())))
-            .collect()
+        let mut pairs = Vec::new();
+        for (name, value) in headers.iter().filter(|(name, _)| Self::can_carry(name.as_str())) {
+            let Ok(value) = str::from_utf8(value.as_bytes()) else {
+                let cause = format!("the header `{}` is not UTF-8", excerpt(name.as_str()));
+                return Err(Refusal(StatusCode::BAD_REQUEST, cause));
+            };
+            pairs.push((self.spelt(name.as_str()), value));
+        }
+        Ok(pairs.into_iter().collect())
     }
 
     fn spelt<'a>(&'a self, name: &'a str) -> &'a str {

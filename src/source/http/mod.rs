@@ -38,6 +38,8 @@ settings! {
         connections: Connections = nested(),
         /// `JSONHandler` takes an array of `{"headers": {...}, "body": "..."}`. `BlobHandler` and `BLOBHandler` take the body as one event, with the query's parameters as headers; the first adds `Content-Type`. Their full class names work too.
         format: Format = key("handler").default("JSONHandler"),
+        /// The charset of JSON whose `Content-Type` neither names one nor is `application/json`.
+        default_charset: Charset = key("handler.defaultCharset").default("UTF-8"),
         /// The largest body for `BlobHandler`, in place of `maxRequestBytes`.
         max_blob_bytes: Count<{ 1 << 30 }> = key("handler.maxBlobLength").default("100000000"),
         /// A comma list of parameters without which a blob is refused.
@@ -85,6 +87,9 @@ fn check(section: &mut Section) -> Checked<Arc<dyn Source>> {
     } else {
         section.warn_if_set("handler.maxBlobLength", "has no effect unless the handler is BlobHandler");
     }
+    if settings.format != Format::Json {
+        section.warn_if_set("handler.defaultCharset", "has no effect unless the handler is JSONHandler");
+    }
     if settings.format == Format::Json && !settings.mandatory.is_empty() {
         section.warn("handler.mandatoryParameters", "has no effect on JSONHandler");
     }
@@ -112,7 +117,9 @@ impl Handler for Plan {
         context: &Context,
     ) -> Result<(), Refusal> {
         let batch = match (request.method(), self.settings.format) {
-            (&Method::POST | &Method::GET, Format::Json) => json_events(request, context)?,
+            (&Method::POST | &Method::GET, Format::Json) => {
+                json_events(request, self.settings.default_charset)?
+            }
             (&Method::POST | &Method::GET, Format::Blob { keeps_content_type }) => {
                 self.blob(request, keeps_content_type)?
             }
@@ -135,6 +142,9 @@ impl Handler for Plan {
 impl Plan {
     fn blob(&self, request: Request<Vec<u8>>, keeps_content_type: bool) -> Result<Batch, Refusal> {
         let query = request.uri().query().unwrap_or_default();
+        if percent_encoding::percent_decode_str(query).decode_utf8().is_err() {
+            return Err(Refusal(StatusCode::BAD_REQUEST, "a parameter of the query is not UTF-8".into()));
+        }
         let mut pairs: Vec<_> = form_urlencoded::parse(query.as_bytes()).collect();
         if keeps_content_type && let Some(value) = content_type(&request) {
             pairs.push(("Content-Type".into(), value.into()));
@@ -152,11 +162,11 @@ impl Plan {
 }
 
 fn content_type(request: &Request<Vec<u8>>) -> Option<&str> {
-    request.headers().get(CONTENT_TYPE)?.to_str().ok()
+    str::from_utf8(request.headers().get(CONTENT_TYPE)?.as_bytes()).ok()
 }
 
 /// Takes the request, so that its body is not held while the events wait.
-fn json_events(request: Request<Vec<u8>>, context: &Context) -> Result<Batch, Refusal> {
+fn json_events(request: Request<Vec<u8>>, default_charset: Charset) -> Result<Batch, Refusal> {
     let content_type = content_type(&request).unwrap_or_default().to_ascii_lowercase();
     let named = content_type.split(';').find_map(|part| part.trim().strip_prefix("charset="));
     let (read_as, stored_as) = match named.map(|name| name.trim_matches('"')) {
@@ -167,17 +177,13 @@ fn json_events(request: Request<Vec<u8>>, context: &Context) -> Result<Batch, Re
             };
             (charset, if charset == Charset::Utf16 { charset } else { Charset::UTF_8 })
         }
-        None if content_type.starts_with("application/json") || request.body().is_ascii() => {
-            (Charset::UTF_8, Charset::UTF_8)
-        }
-        None => {
-            let advice = "for UTF-8, send `Content-Type: application/json`";
-            context.probe.warn(&format!("reads a request as ISO-8859-1, as Flume does; {advice}"));
-            (Charset::Latin1, Charset::UTF_8)
-        }
+        None if content_type.starts_with("application/json") => (Charset::UTF_8, Charset::UTF_8),
+        None => (default_charset, Charset::UTF_8),
     };
     let bad = |cause| Refusal(StatusCode::BAD_REQUEST, cause);
-    let text = (read_as.decode(request.body(), OnBadBytes::Fail))
-        .map_err(|offset| bad(format!("byte {offset} of the body is not valid {}", read_as.name())))?;
+    let text = read_as.decode(request.body(), OnBadBytes::Fail).map_err(|offset| {
+        let advice = "name its charset, as in `Content-Type: application/json; charset=GBK`";
+        bad(format!("byte {offset} of the body is not valid {}; {advice}", read_as.name()))
+    })?;
     json::parse(&text, stored_as).map_err(bad)
 }

@@ -6,6 +6,7 @@ use std::io;
 use super::binary::{Cursor, put_blocks};
 use crate::event::{Batch, BatchView, Headers};
 pub use crate::format::avro::put_event;
+use crate::wire::header_bytes;
 use crate::wire::rpc::check_counts;
 
 /// Appends the batch as an array of events.
@@ -25,7 +26,8 @@ pub fn read_event<'a>(
     let mut cursor = Cursor::new(bytes);
     let mut count = 0;
     cursor.blocks(|cursor| {
-        header(String::from_utf8_lossy(cursor.bytes()?), String::from_utf8_lossy(cursor.bytes()?));
+        let (name, value) = header_bytes::to_text(cursor.bytes()?, cursor.bytes()?);
+        header(name, value);
         count += 1;
         check_counts(0, count)
     })?;
@@ -60,10 +62,7 @@ fn read_checked(
             let from = cursor.at;
             let mut pairs = Vec::new();
             cursor.blocks(|cursor| {
-                pairs.push((
-                    String::from_utf8_lossy(cursor.bytes()?),
-                    String::from_utf8_lossy(cursor.bytes()?),
-                ));
+                pairs.push(header_bytes::to_text(cursor.bytes()?, cursor.bytes()?));
                 header_count += 1;
                 check_counts(0, header_count)
             })?;
@@ -76,4 +75,15 @@ fn read_checked(
     let mut cursor = Cursor { bytes: &buffer, at: start };
     if is_array { cursor.blocks(&mut read_event) } else { read_event(&mut cursor) }?;
     Ok(view.finish(buffer))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_header_that_is_not_utf_8_keeps_its_bytes() {
+        let batch = read_events(b"\x02\x02k\x04\xd6\xd0\0\x02x".to_vec(), 0, false).unwrap();
+        assert_eq!(batch.iter().next().unwrap().headers.to_string(), "{k_base64=1tA=}");
+    }
 }

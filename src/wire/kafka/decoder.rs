@@ -7,20 +7,30 @@ use rdkafka::Message;
 use rdkafka::message::{BorrowedMessage, Headers as _};
 
 use super::encoder::KEY_HEADER;
+use crate::config::Section;
 use crate::event::Headers;
 use crate::wire::avro::read_event;
+use crate::wire::header_bytes;
 
 pub struct Decoder {
     /// Whether the value is the whole event in Avro, and not just its body.
     pub flume_format: bool,
     /// Whether an event gets `timestamp`, `partition` and `offset`, unless it has them.
     pub tells_origin: bool,
+    /// Whether the user has asked for keys as Java's strings, in which bad bytes are replaced.
+    pub keys_are_strings: bool,
     pub topic_header: Option<String>,
     /// Each event header that is copied, with the name of its record header.
     pub copied_headers: Vec<(String, String)>,
 }
 
 impl Decoder {
+    pub fn asks_for_string_keys(section: &Section) -> bool {
+        section
+            .text("kafka.consumer.key.deserializer")
+            .is_some_and(|class| class.ends_with("StringDeserializer"))
+    }
+
     /// Gives the headers and the body. A value that is no event fails, with the record's place and the reason.
     pub fn decode<'a>(
         &self,
@@ -32,7 +42,10 @@ impl Decoder {
             [("offset", offset.format(record.offset())), ("partition", partition.format(record.partition()))];
         // From the weakest to the strongest, and as far as that allows by name, which saves sorting.
         let mut pairs: Vec<(Cow<str>, Cow<str>)> = Vec::with_capacity(6);
-        let key = record.key().map(|key| (KEY_HEADER.into(), String::from_utf8_lossy(key)));
+        let key = record.key().map(|key| match self.keys_are_strings {
+            true => (KEY_HEADER.into(), String::from_utf8_lossy(key)),
+            false => header_bytes::to_text(KEY_HEADER.as_bytes(), key),
+        });
         let is_plain = !self.flume_format && self.copied_headers.is_empty();
         pairs.extend(key.clone().filter(|_| is_plain));
         if self.tells_origin {
@@ -55,7 +68,7 @@ impl Decoder {
         };
         for (name, wanted) in &self.copied_headers {
             let last = last_header(record, wanted);
-            pairs.extend(last.map(|value| (name.into(), String::from_utf8_lossy(value))));
+            pairs.extend(last.map(|value| header_bytes::to_text(name.as_bytes(), value)));
         }
         pairs.extend(key.filter(|_| !is_plain));
         Ok((pairs.into_iter().collect(), body))

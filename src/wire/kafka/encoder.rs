@@ -12,6 +12,7 @@ use crate::fault::Reason;
 use crate::format::{Calendar, Template, time_of};
 use crate::text::excerpt;
 use crate::wire::avro::put_event;
+use crate::wire::header_bytes;
 
 pub(super) const KEY_HEADER: &str = "key";
 
@@ -72,6 +73,7 @@ pub struct Encoder {
 #[derive(Default)]
 pub(super) struct Buffers {
     topic: String,
+    key: Vec<u8>,
     value: Vec<u8>,
 }
 
@@ -82,7 +84,7 @@ impl Encoder {
         event: Event<'a>,
         number: usize,
         buffers: &'a mut Buffers,
-    ) -> Result<BaseRecord<'a, str, [u8], usize>, Reason> {
+    ) -> Result<BaseRecord<'a, [u8], [u8], usize>, Reason> {
         let header = |name: &Option<String>| event.headers.get(name.as_deref()?);
         let partition = match header(&self.partitioning.header) {
             Some(text) => Some(text.parse().ok().filter(|number| *number >= 0).ok_or_else(|| {
@@ -92,20 +94,31 @@ impl Encoder {
             })?),
             None => self.partitioning.fixed.map(i32::from),
         };
-        let copied = self
-            .copied_headers
-            .iter()
-            .filter_map(|(name, key)| Some(Header { key, value: Some(event.headers.get(name)?) }));
+        let mut headers: Option<OwnedHeaders> = None;
+        for (name, key) in &self.copied_headers {
+            if let Some(value) = header_bytes::get(event.headers, name) {
+                let header = Header { key, value: Some(&*value) };
+                headers = Some(headers.unwrap_or_default().insert(header));
+            }
+        }
+        let key = match header_bytes::get(event.headers, KEY_HEADER) {
+            None => None,
+            Some(Cow::Borrowed(key)) => Some(key),
+            Some(Cow::Owned(key)) => {
+                buffers.key = key;
+                Some(&buffers.key[..])
+            }
+        };
         buffers.topic.replace_range(.., &self.topic(event)?);
         Ok(BaseRecord {
             topic: &buffers.topic,
             delivery_opaque: number,
             partition,
-            key: event.headers.get(KEY_HEADER),
+            key,
             timestamp: header(&self.timestamp_header)
                 .and_then(|text| text.parse().ok())
                 .filter(|millis| *millis > 0),
-            headers: copied.fold(None, |all, one| Some(all.unwrap_or_else(OwnedHeaders::new).insert(one))),
+            headers,
             payload: Some(if self.flume_format {
                 buffers.value.clear();
                 put_event(&mut buffers.value, event);

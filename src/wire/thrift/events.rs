@@ -7,6 +7,7 @@ use thrift::protocol::{
 use thrift::{ProtocolErrorKind, new_protocol_error};
 
 use crate::event::{Batch, BatchView, Headers};
+use crate::wire::header_bytes;
 use crate::wire::rpc::check_counts;
 
 pub fn write_arguments(output: &mut dyn TOutputProtocol, batch: &Batch) -> thrift::Result<()> {
@@ -104,9 +105,7 @@ impl Events {
         let (texts, body) =
             texts.zip(body).ok_or_else(|| missing("an event lacks its headers or its body"))?;
         if texts != self.texts {
-            let pairs = texts
-                .chunks_exact(2)
-                .map(|pair| (String::from_utf8_lossy(&pair[0]), String::from_utf8_lossy(&pair[1])));
+            let pairs = texts.chunks_exact(2).map(|pair| header_bytes::to_text(&pair[0], &pair[1]));
             self.headers = pairs.collect();
             self.header_count += texts.len() / 2;
             self.texts = texts;

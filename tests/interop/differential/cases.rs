@@ -101,7 +101,6 @@ fn http() -> Vec<Case> {
         ),
         (JSON, "[]".into(), 200),
         ("GET /", "[{headers:{a:'b'},body:'it is \"lenient\"'}]".into(), 200),
-        ("POST /\nContent-Type: text/plain", r#"[{"body":"é"}]"#.into(), 200),
         ("POST /\nContent-Type: text/plain; charset=UTF-8", r#"[{"body":"é"}]"#.into(), 200),
         ("POST /\nContent-Type: application/json;charset=utf-16", utf16, 200),
         (JSON, r#"{"body":"x"}"#.into(), 400),
@@ -111,6 +110,8 @@ fn http() -> Vec<Case> {
         ("PUT /", "[]".into(), 405),
         ("OPTIONS /", vec![], 403),
     ];
+    let unlabelled =
+        || Input::Http(vec![("POST /\nContent-Type: text/plain", r#"[{"body":"é"}]"#.into(), 200)]);
     let blob = || {
         Input::Http(vec![(
             "POST /?a=1&a=2&b=x+%E4%B8%AD\nContent-Type: image/png",
@@ -119,7 +120,9 @@ fn http() -> Vec<Case> {
         )])
     };
     vec![
-        case(HTTP, Input::Http(requests), 7),
+        case(HTTP, Input::Http(requests), 6),
+        differing(HTTP, unlabelled(), &[r"{} \xc3\x83\xc2\xa9"], &[r"{} \xc3\xa9"]),
+        case(format!("{HTTP};handler.defaultCharset=ISO-8859-1"), unlabelled(), 1),
         case(format!("{HTTP};handler={MORPHLINE}.BlobHandler"), blob(), 1),
         case(
             format!("{HTTP};handler=org.apache.flume.source.http.BLOBHandler;handler.mandatoryParameters=a"),

@@ -106,3 +106,29 @@ fn the_example_runs() {
     });
     scratch.expect_output_in("archive", numbered(0..5000));
 }
+
+#[test]
+fn a_binary_key_and_header_pass_unchanged() {
+    let broker = &*BROKER.get();
+    let (scratch, port) = (Scratch::new(), free_port());
+    broker.create_topic("binary", 1, &[]);
+    let reading = format!("kafka.topics=binary;header.trace=id;{EARLIEST}");
+    let as_strings =
+        "kafka.consumer.key.deserializer=org.apache.kafka.common.serialization.StringDeserializer";
+    let [exact, replaced] = ["exact", "replaced"].map(|name| roll(name) + ";sink.serializer=header_and_text");
+    let configuration = flows(&[
+        [&rpc_source("http", port), MEMORY, &sink(broker, "kafka.topic=binary;header.trace=id")],
+        [&source(broker, &format!("{reading};groupId=exact")), MEMORY, &exact],
+        [&source(broker, &format!("{reading};groupId=replaced;{as_strings}")), MEMORY, &replaced],
+    ]);
+    let _agent = scratch.agent("a", &configuration);
+    let event = r#"[{"headers": {"key_base64": "a/8=", "trace_base64": "/gE="}, "body": "x"}]"#;
+    assert_eq!(http_request(port, "POST /", event).0, 200);
+    let shown = |directory| {
+        wait_until("it has come back", || scratch.output(directory).ends_with(b"x\n"));
+        String::from_utf8(scratch.output(directory)).unwrap()
+    };
+    let exact = shown("exact");
+    assert!(exact.starts_with("{key_base64=a/8=, ") && exact.contains("trace_base64=/gE="), "{exact}");
+    assert!(shown("replaced").starts_with("{key=k\u{fffd}, "));
+}
