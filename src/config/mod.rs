@@ -9,6 +9,7 @@ mod resolved;
 mod resource;
 mod section;
 mod settings;
+mod slips;
 mod spec;
 mod substitute;
 mod syntax;

@@ -9,9 +9,10 @@ use std::sync::OnceLock;
 
 use super::substitute::Resolver;
 use super::syntax::{self, Entry};
-use super::{Checked, Findings, Invalid, Origin, Spec, SystemProperties};
+use super::{Checked, Findings, Invalid, Origin, Spec, SystemProperties, slips};
 use crate::fault::FaultContext;
 use crate::secrets;
+use crate::text::excerpt;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
@@ -72,6 +73,9 @@ impl Properties {
                     let line = entry.origin.line.unwrap_or_default();
                     findings
                         .warn(&earlier.origin, format!("`{key}` is set again on line {line}, which wins"));
+                }
+                if let Some(warning) = slips::warning_of_value(key, trim(&entry.value)) {
+                    findings.warn(&entry.origin, format!("`{}` {warning}", excerpt(key)));
                 }
                 written.insert(key.to_owned(), entry);
             }

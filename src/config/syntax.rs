@@ -2,7 +2,7 @@
 //!
 //! `java_properties` does the parsing. The text is first rewritten, line for line, where that crate
 //! would part from Java: escapes in comments, surrogate pairs, wide blanks that begin a continued
-//! line, and a backslash at the very end.
+//! line, and a backslash at the very end. Characters that only look like a blank or an `=` are mended then too.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
@@ -10,7 +10,7 @@ use std::sync::{Arc, LazyLock};
 use java_properties::{LineContent, PropertiesIter};
 use regex::{Captures, Regex};
 
-use super::{Findings, Origin};
+use super::{Findings, Origin, slips};
 
 /// The syntax's own escapes, and characters that mean the same to a regex with a backslash or without.
 const HARMLESS_ESCAPES: &str = r#"tnrfu\:=#! /"'"#;
@@ -56,6 +56,9 @@ pub fn parse(file: &str, bytes: &[u8], findings: &mut Findings) -> Vec<(String, 
         findings
             .error(&origin(Some(line)), "this line holds a byte that is not UTF-8; save the file as UTF-8");
     }
+    for (line, warning) in &prepared.slips {
+        findings.warn(&origin(Some(*line)), warning);
+    }
     let mut entries = Vec::new();
     for parsed in PropertiesIter::new_with_encoding(prepared.text.as_bytes(), encoding_rs::UTF_8) {
         match parsed {
@@ -79,6 +82,7 @@ pub fn parse(file: &str, bytes: &[u8], findings: &mut Findings) -> Vec<(String, 
 struct Prepared {
     text: String,
     undecodable: Vec<usize>,
+    slips: Vec<(usize, String)>,
     /// By the first line of the entry.
     unescaped: HashMap<usize, char>,
 }
@@ -94,8 +98,9 @@ fn prepare(bytes: &[u8]) -> Prepared {
     let mut prepared = Prepared::default();
     let mut continues = None;
     for (number, line) in (1..).zip(LINE_END.split(bytes)) {
-        let line = line.trim_ascii_start();
-        if continues.is_none() && matches!(line, [b'#' | b'!', ..]) {
+        let is_first = continues.is_none();
+        let line = if is_first { slips::without_indent(line) } else { line.trim_ascii_start() };
+        if is_first && matches!(line, [b'#' | b'!', ..]) {
             prepared.text.push('\n');
             continue;
         }
@@ -107,6 +112,11 @@ fn prepare(bytes: &[u8]) -> Prepared {
             prepared.undecodable.push(number);
         }
         let line = String::from_utf8_lossy(line);
+        let (line, slip) = match is_first {
+            true => slips::mend(&line),
+            false => (line.as_ref().into(), slips::warning_of_invisible(&line)),
+        };
+        prepared.slips.extend(slip.map(|warning| (number, warning)));
         let line = ESCAPE.replace_all(&line, |escape: &Captures| match escape.get(3) {
             Some(escaped) => {
                 if let Some(c) = escaped.as_str().chars().find(|c| !HARMLESS_ESCAPES.contains(*c)) {
