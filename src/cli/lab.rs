@@ -103,6 +103,7 @@ pub fn run(Lab::Datahub(mut arguments): Lab) -> anyhow::Result<ExitCode> {
         protobuf: true,
         compression: Compression::None,
         trust_all: false,
+        route: Default::default(),
     };
     let target = access.target();
     act(&runtime, &Remote::new(access), action).with_context(|| target)?;

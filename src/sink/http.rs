@@ -15,7 +15,7 @@ use crate::config::{Checked, Family, Millis, NoEffect, Section, Settings, Type, 
 use crate::event::Batch;
 use crate::fault::{Fault, FaultContext, FaultKind, Reason};
 use crate::status::{Phase, Probe};
-use crate::wire::http::{Client, Url};
+use crate::wire::http::{Client, Proxy, Url};
 use crate::wire::tls::Tls;
 
 pub const TYPE: Type<dyn SinkPlan> = Type {
@@ -66,6 +66,7 @@ impl Value for HeaderValue {
 struct Plan {
     settings: Arc<Http>,
     tls: Arc<Tls>,
+    proxy: Option<Proxy>,
 }
 
 fn check(section: &mut Section) -> Checked<Arc<dyn SinkPlan>> {
@@ -88,7 +89,8 @@ fn check(section: &mut Section) -> Checked<Arc<dyn SinkPlan>> {
             );
         }
     }
-    Ok(Arc::new(Plan { settings: settings.into(), tls: Tls::for_java_https(section.system()) }))
+    let proxy = Proxy::check(&settings.url, "endpoint", section);
+    Ok(Arc::new(Plan { settings: settings.into(), tls: Tls::for_java_https(section.system()), proxy }))
 }
 
 impl SinkPlan for Plan {
@@ -113,7 +115,7 @@ impl SinkPlan for Plan {
 
 impl Plan {
     fn client(&self) -> Arc<Client> {
-        Client::new(self.settings.url.clone(), self.tls.clone()).into()
+        Client::new(self.settings.url.clone(), self.tls.clone(), self.proxy.clone()).into()
     }
 }
 
@@ -169,8 +171,10 @@ impl Http {
         let rule = |Family(rules): &Family<bool>| {
             rules.get(status.as_str()).or_else(|| rules.get(&format!("{}XX", status.as_u16() / 100))).copied()
         };
-        let answer =
-            || Reason::quoting(format!("it answered {status}"), &String::from_utf8_lossy(reply.body()));
+        let answer = || {
+            let who = client.forwarder().map_or("it".into(), |proxy| format!("it or {proxy}"));
+            Reason::quoting(format!("{who} answered {status}"), &String::from_utf8_lossy(reply.body()))
+        };
         if rule(&self.retries).unwrap_or(self.retries_by_default && !status.is_success()) {
             let is_full = matches!(status, StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS);
             let kind = if is_full { FaultKind::PeerFull } else { FaultKind::Other };

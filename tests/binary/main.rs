@@ -31,6 +31,7 @@ mod kills;
 mod large_headers;
 mod leaks;
 mod position_files;
+mod proxies;
 mod records;
 mod reload;
 mod replicat;

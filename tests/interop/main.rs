@@ -23,6 +23,7 @@ mod other_user;
 mod packages;
 mod positions;
 mod power_cut;
+mod proxies;
 mod shared;
 mod soak;
 mod syslog;

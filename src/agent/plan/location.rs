@@ -8,7 +8,6 @@ use hyper::{HeaderMap, Method};
 
 use crate::config::{Properties, SystemProperties, Value};
 use crate::wire::http::{Client, Url};
-use crate::wire::tls::Tls;
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -46,7 +45,7 @@ impl Location {
         match self {
             Self::File(path) => Properties::read_file(path),
             Self::Web(url) => crate::program::block_on(async {
-                let client = Client::new(url.clone(), Tls::for_java_https(system));
+                let client = Client::as_java(url, system);
                 let reply =
                     client.send(Method::GET, &url.path, HeaderMap::new(), "".into(), FETCH_TIMEOUT).await?;
                 match reply.status() {

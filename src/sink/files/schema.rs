@@ -12,7 +12,6 @@ use crate::fault::Reason;
 use crate::format::{BodySchema, SchemaSource};
 use crate::text::excerpt;
 use crate::wire::http::{Client, Url};
-use crate::wire::tls::Tls;
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_SCHEMA_BYTES: usize = 4 << 20;
@@ -106,7 +105,7 @@ fn fetch(url: &str, file_systems: &FileSystems) -> io::Result<Vec<u8>> {
 }
 
 async fn download(url: Url, system: &SystemProperties) -> io::Result<Vec<u8>> {
-    let client = Client::new(url.clone(), Tls::for_java_https(system));
+    let client = Client::as_java(&url, system);
     let reply = client.send(Method::GET, &url.path, HeaderMap::new(), "".into(), FETCH_TIMEOUT).await?;
     let kind = match reply.status() {
         StatusCode::OK => return Ok(reply.into_body().into()),

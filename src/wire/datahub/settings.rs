@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::Compression;
-use crate::config::{Secret, Value, key, settings};
-use crate::wire::http::Url;
+use crate::config::{Checked, Secret, Section, Setting, Spec, Value, key, nested, settings};
+use crate::wire::http::{Proxy, Url};
 
 settings! {
     pub struct Access {
@@ -27,6 +27,7 @@ settings! {
         /// Takes any certificate from an `https` address, as the plug-in does. Otherwise the system's
         /// roots, or those in `SSL_CERT_FILE`, must vouch for it.
         pub trust_all: bool = key("datahub.trustAllCerts").default("false"),
+        pub route: Route = nested(),
     }
 }
 
@@ -34,6 +35,18 @@ impl Access {
     /// For the screen and for faults.
     pub fn target(&self) -> String {
         format!("{}/{} at {}", self.project, self.topic, self.url.0.endpoint)
+    }
+}
+
+/// The proxy for the service's address. It comes from Java's system properties, as it does for the SDK.
+#[derive(Clone, Debug, Default)]
+pub struct Route(pub Option<Proxy>);
+
+impl Setting for Route {
+    fn read(section: &mut Section, _: &Spec) -> Checked<Self> {
+        const KEY: &str = "datahub.endPoint";
+        let url = section.text(KEY).and_then(|text| Url::parse(text).ok());
+        Ok(Self(url.and_then(|url| Proxy::check(&url, KEY, section))))
     }
 }
 

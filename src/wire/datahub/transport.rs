@@ -30,7 +30,8 @@ pub struct Transport {
 
 impl Transport {
     pub fn new(access: Access) -> Self {
-        Self { client: http::Client::new(access.url.0.clone(), Tls::for_https(access.trust_all)), access }
+        let tls = Tls::for_https(access.trust_all);
+        Self { client: http::Client::new(access.url.0.clone(), tls, access.route.0.clone()), access }
     }
 
     /// Gives the body of a successful reply. `path` is below the topic's.

@@ -1,5 +1,7 @@
 //! An HTTP/1.1 client for one host, which keeps its connections for the next request.
 
+mod proxy;
+mod tunnel;
 mod url;
 
 use std::io;
@@ -9,23 +11,28 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::client::conn::http1::{self, SendRequest};
-use hyper::header::{AUTHORIZATION, HOST, HeaderValue, USER_AGENT};
-use hyper::{HeaderMap, Method, Request, Response};
+use hyper::header::{AUTHORIZATION, CONNECTION, HOST, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT};
+use hyper::{HeaderMap, Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
+use self::proxy::Kind;
+pub use self::proxy::Proxy;
 pub use self::url::Url;
 use super::malformed;
 use super::stream::{Stream, within};
 use super::tls::Tls;
+use crate::config::SystemProperties;
+use crate::fault::Reason;
 use crate::text;
 
 pub const MAX_REPLY_BYTES: usize = 32 << 20;
 /// A connection that was idle for longer may have been forgotten by a firewall.
 const MAX_IDLE: Duration = Duration::from_secs(30);
 const MAX_IDLE_CONNECTIONS: usize = 8;
+const KEEP_ALIVE: &str = "keep-alive";
 
 struct Connection {
     sender: SendRequest<Full<Bytes>>,
@@ -35,18 +42,24 @@ struct Connection {
 pub struct Client {
     url: Url,
     tls: Arc<Tls>,
+    proxy: Option<Proxy>,
     idle: Mutex<Vec<(Connection, Instant)>>,
 }
 
 impl Client {
     /// `tls` is used if the address is `https`.
-    pub fn new(url: Url, tls: Arc<Tls>) -> Self {
-        Self { url, tls, idle: Mutex::default() }
+    pub fn new(url: Url, tls: Arc<Tls>, proxy: Option<Proxy>) -> Self {
+        Self { url, tls, proxy, idle: Mutex::default() }
+    }
+
+    /// As Java's `URLConnection`, with the trust store and the proxy that the system properties name.
+    pub fn as_java(url: &Url, system: &SystemProperties) -> Self {
+        Self::new(url.clone(), Tls::for_java_https(system), Proxy::for_url(url, system))
     }
 
     /// Makes sure that there is a connection for the next request.
     pub async fn connect(&self, limit: Duration) -> io::Result<()> {
-        self.keep(within(limit, self.connection()).await??);
+        self.keep(self.within(limit, self.connection()).await?);
         Ok(())
     }
 
@@ -64,15 +77,41 @@ impl Client {
         if let Some(value) = &self.url.authorization {
             headers.insert(AUTHORIZATION, value.clone());
         }
+        let mut uri = path.to_owned();
+        if let Some(proxy) = self.forwarder() {
+            uri = format!("http://{}{path}", self.url.authority.to_str().map_err(io::Error::other)?);
+            headers.insert(CONNECTION, HeaderValue::from_static(KEEP_ALIVE));
+            headers.extend(proxy.authorization().map(|value| (PROXY_AUTHORIZATION, value)));
+        }
         let mut request =
-            Request::builder().method(method).uri(path).body(body.into()).map_err(io::Error::other)?;
+            Request::builder().method(method).uri(uri).body(body.into()).map_err(io::Error::other)?;
         *request.headers_mut() = headers;
-        within(limit, self.exchange(request)).await?
+        self.within(limit, self.exchange(request)).await
+    }
+
+    /// A proxy that is sent the requests themselves. Any other only carries the connection.
+    pub fn forwarder(&self) -> Option<&Proxy> {
+        self.proxy.as_ref().filter(|proxy| proxy.kind == Kind::Http && !self.url.is_https)
+    }
+
+    /// An error names the proxy, since that is who was asked.
+    async fn within<T>(&self, limit: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+        match (within(limit, work).await.flatten(), &self.proxy) {
+            (Err(error), Some(proxy)) => {
+                let reason = Reason::from(&error).map(|cause| format!("through {proxy}: {cause}"));
+                Err(io::Error::new(error.kind(), reason))
+            }
+            (result, _) => result,
+        }
     }
 
     async fn exchange(&self, request: Request<Full<Bytes>>) -> io::Result<Response<Bytes>> {
         let mut connection = self.connection().await?;
         let (head, body) = connection.sender.send_request(request).await.map_err(broken)?.into_parts();
+        // This is no answer to the request, so no caller may judge an event by it.
+        if let (Some(proxy), StatusCode::PROXY_AUTHENTICATION_REQUIRED) = (self.forwarder(), head.status) {
+            return Err(tunnel::login_refused(proxy));
+        }
         let body = match Limited::new(body, MAX_REPLY_BYTES).collect().await {
             Ok(body) => body,
             Err(error) if error.is::<LengthLimitError>() => {
@@ -81,7 +120,9 @@ impl Client {
             }
             Err(error) => return Err(io::Error::other(error)),
         };
-        self.keep(connection);
+        if self.forwarder().is_none() || promises_to_stay_open(&head.headers) {
+            self.keep(connection);
+        }
         Ok(Response::from_parts(head, body.to_bytes()))
     }
 
@@ -100,7 +141,11 @@ impl Client {
             }
         }
         let endpoint = &self.url.endpoint;
-        let mut stream: Stream = Box::new(endpoint.connect().await?);
+        let mut stream: Stream = match &self.proxy {
+            None => Box::new(endpoint.connect().await?),
+            Some(proxy) if self.forwarder().is_some() => Box::new(proxy.endpoint.connect().await?),
+            Some(proxy) => tunnel::open(proxy, endpoint).await?,
+        };
         if self.url.is_https {
             let context = self.tls.context().await.map_err(io::Error::other)?;
             stream = self.tls.connect(&context, &endpoint.host, stream).await?;
@@ -110,6 +155,12 @@ impl Client {
             builder.title_case_headers(true).handshake(TokioIo::new(stream)).await.map_err(broken)?;
         Ok(Connection { sender, _driver: AbortOnDropHandle::new(tokio::spawn(driver)) })
     }
+}
+
+/// Some proxies hang up after each reply without saying so, and the next request would fail if it raced with that.
+fn promises_to_stay_open(reply: &HeaderMap) -> bool {
+    let values = ["connection", "proxy-connection"].into_iter().filter_map(|name| reply.get(name));
+    values.map(HeaderValue::as_bytes).any(|value| value.eq_ignore_ascii_case(KEEP_ALIVE.as_bytes()))
 }
 
 fn broken(error: hyper::Error) -> io::Error {
