@@ -1,12 +1,20 @@
 //! Inserts events into a table of OceanBase, MySQL or MariaDB, in place of the class that OceanBase's
 //! guide has its readers write.
 //!
-//! `plan` has the settings, `mapping` turns an event into a row, and `session` inserts rows over one
-//! connection.
+//! `plan` has the settings, and `mapping` says what fills each column. `table` reads the columns from the
+//! server, and `column` knows what each type can hold. `row` turns an event into a row, and `script` rows
+//! into SQL. `session` sends that over a `connection`, and holds a `trial` where an error does not say
+//! whose fault it is.
 
+mod column;
+mod connection;
 mod mapping;
 mod plan;
+mod row;
+mod script;
 mod session;
+mod table;
+mod trial;
 
 #[cfg(test)]
 mod tests;
@@ -19,7 +27,7 @@ pub use plan::TYPE;
 use tokio::sync::Mutex;
 
 use self::plan::Plan;
-use self::session::Session;
+use self::session::{GoodRow, Session};
 use super::{Outcome, Sink, SinkContext, SinkPlan};
 use crate::channel::BatchLimits;
 use crate::event::Batch;
@@ -42,13 +50,19 @@ impl SinkPlan for Plan {
     }
 
     fn build(&self, SinkContext { probe, .. }: SinkContext) -> Box<dyn Sink> {
-        Box::new(OceanBaseSink { plan: Arc::new(self.clone()), probe, session: Arc::default() })
+        Box::new(OceanBaseSink {
+            plan: Arc::new(self.clone()),
+            probe,
+            good_row: Arc::default(),
+            session: Arc::default(),
+        })
     }
 }
 
 struct OceanBaseSink {
     plan: Arc<Plan>,
     probe: Arc<Probe>,
+    good_row: GoodRow,
     /// Locked for as long as a batch is in flight.
     session: Arc<Mutex<Option<Session>>>,
 }
@@ -58,7 +72,8 @@ impl Sink for OceanBaseSink {
     async fn prepare(&mut self) -> Result<(), Fault> {
         let session = &mut *self.session.lock().await;
         if session.is_none() {
-            *session = Some(Session::open(self.plan.clone(), self.probe.clone()).await?);
+            *session =
+                Some(Session::open(self.plan.clone(), self.probe.clone(), self.good_row.clone()).await?);
             self.probe.inform(&format!("connected to {}", self.plan.target()));
         }
         Ok(())

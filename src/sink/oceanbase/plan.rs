@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::mapping::{ColumnMapping, Origin};
 use crate::config::{
-    BatchSize, Checked, Family, Secret, Section, Settings, Type, Value, key, nested, settings,
+    BatchSize, Checked, Family, Secret, Section, Settings, StrictBool, Type, Value, key, nested, settings,
 };
 use crate::format::fields::{FieldSettings, RowFormat, unquote_setting};
 use crate::sink::{Policy, SinkPlan, Sinks};
@@ -41,15 +41,19 @@ settings! {
         body_column: Option<String> = key("bodyColumn"),
         /// The column for the agent's local time. Without a `serializer` it is `createTime`; `""` is none.
         time_column: Option<String> = key("timeColumn"),
-        /// `header.NAME = COLUMN` fills a column from a header. Where that is absent, the column is null.
+        /// `header.NAME = COLUMN` fills a column from a header. Where an event lacks it, the value is absent.
         headers: Family<String> = key("header.*"),
         /// Cuts the body into fields: `DELIMITED`, `REGEX` or `JSON`.
         format: Option<RowFormat> = key("serializer"),
         fields: FieldSettings = nested(),
-        /// The word for null in a field, in any letter case. `""` makes an empty field null.
+        /// The word for null in a field, in any letter case. `""` makes an empty field null in a text column too.
         null_value: String = key("nullValue").default("null"),
         /// Whether a row replaces the columns of one with the same primary or unique key.
         upsert: bool = key("upsert").default("false"),
+        /// Whether a row is dirty if a column cannot hold its value exactly. Otherwise the server converts and rounds.
+        exact_values: StrictBool = key("exactValues").default("true"),
+        /// Whether a member, column or header that an event lacks is null. Otherwise a new row gets the default, and an old one keeps its value.
+        absent_is_null: bool = key("absentIsNull").default("false"),
         tls: SecuritySettings = nested(),
     }
 }
@@ -138,6 +142,8 @@ fn mapping(section: &mut Section, settings: &OceanBase) -> Checked<ColumnMapping
         parser,
         charset: settings.fields.charset,
         null_word,
+        is_exact: settings.exact_values.0,
+        is_absent_null: settings.absent_is_null,
         zone: section.system().time_zone(),
     })
 }

@@ -1,203 +1,170 @@
-//! One connection, and the inserts over it.
+//! The inserts over one connection.
 //!
-//! Each INSERT commits by itself and takes all of its rows or none. One that is refused for a row is
+//! Each script commits by itself and takes all of its rows or none. One that is refused for a row is
 //! halved until that row stands alone, so the others land once and in order.
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, Error, from_row_opt};
+use mysql_async::{Error, ServerError};
+use parking_lot::Mutex;
 
+use super::connection::Connection;
 use super::plan::Plan;
+use super::row::RowWriter;
+use super::script::{Rows, Target, Update};
+use super::table::Table;
+use super::trial::Trial;
 use crate::event::Batch;
 use crate::fault::{Fault, Reason};
 use crate::sink::{Outcome, Rejection, SinkPlan, count_connection};
 use crate::status::Probe;
-use crate::text;
-use crate::wire::mysql::{blames_a_row, fault, is_connection_lost, put_literal, quote};
+use crate::wire::mysql::{Blame, blame, fault, is_connection_lost};
 
-/// For the packet's own header, and whatever a proxy adds.
-const PACKET_MARGIN: usize = 128;
+/// A server does not tell when a table changes, so it is read again before a batch. Under load that
+/// waits until it takes only this part of the time.
+const TIME_PER_READING: u32 = 20;
+const MAX_TABLE_AGE: Duration = Duration::from_secs(1);
+
+/// The insert of a row that the server has taken. It outlasts a connection.
+pub type GoodRow = Arc<Mutex<Option<Vec<u8>>>>;
 
 pub struct Session {
     plan: Arc<Plan>,
     probe: Arc<Probe>,
-    connection: Conn,
-    /// What goes before the rows, and after.
-    head: String,
-    tail: String,
-    /// `max_allowed_packet`.
-    packet_bytes: usize,
-    /// One, for a table that keeps the first rows of a statement that fails.
-    max_rows: usize,
+    good_row: GoodRow,
+    connection: Connection,
+    table: Table,
+    read_at: Instant,
+    /// The shortest time that reading the table has taken.
+    reading_time: Option<Duration>,
 }
 
-/// An event that is to be inserted.
-struct Row {
-    /// Its place in the batch.
-    index: usize,
-    /// Where it is in the text of all rows.
-    span: Range<usize>,
+/// How far a batch has got.
+struct Progress {
+    rows: Rows,
+    /// Places among the rows.
+    unsent: Range<usize>,
 }
 
 impl Session {
     /// Fails if no row could ever be inserted, so that this shows before any event is taken.
-    pub async fn open(plan: Arc<Plan>, probe: Arc<Probe>) -> Result<Self, Fault> {
-        let names: Vec<_> = plan.mapping.columns.iter().map(|(name, _)| quote(name)).collect();
-        let into = format!("INSERT INTO {} ({})", plan.table, names.join(","));
-        let updates: Vec<_> = names.iter().map(|name| format!("{name}=VALUES({name})")).collect();
-        let tail = if plan.upsert {
-            format!(" ON DUPLICATE KEY UPDATE {}", updates.join(","))
-        } else {
-            String::new()
-        };
+    pub async fn open(plan: Arc<Plan>, probe: Arc<Probe>, good_row: GoodRow) -> Result<Self, Fault> {
         let connected = plan.server.connect().await;
         count_connection(&probe, &connected);
-        let connection = connected.map_err(|fault| Fault { target: plan.target(), ..fault })?;
-        let mut session = Self {
-            plan,
-            probe,
-            connection,
-            head: format!("{into} VALUES "),
-            tail,
-            packet_bytes: 0,
-            max_rows: usize::MAX,
+        let connected = connected.map_err(|fault| Fault { target: plan.target(), ..fault })?;
+        let setting_up = async {
+            let mut connection = Connection::set_up(connected, &plan).await?;
+            let table = connection.read_table(&plan).await?;
+            connection.try_out(&target(&plan, &table, &connection).no_row()).await?;
+            Ok((connection, table))
         };
-        let no_row = format!(
-            "{into} SELECT {} FROM DUAL WHERE 1=0{}",
-            vec!["NULL"; names.len()].join(","),
-            session.tail
-        );
-        session.set_up(no_row).await.map_err(|error| session.fault(&error))?;
-        Ok(session)
-    }
-
-    async fn set_up(&mut self, no_row: String) -> Result<(), Error> {
-        let asked = self.connection.query_first("SELECT @@max_allowed_packet, @@sql_mode, @@version").await?;
-        let Some(Ok((packet_bytes, modes, version))) = asked.map(from_row_opt::<(usize, String, String)>)
-        else {
-            return Err(Error::Other("the server does not tell its max_allowed_packet".into()));
-        };
-        self.packet_bytes = packet_bytes;
-        // Strict, as JDBC makes it, or a value that does not fit would be cut without a word.
-        let kept =
-            modes.split(',').filter(|mode| !["", "EMPTY_STRING_IS_NULL", "STRICT_ALL_TABLES"].contains(mode));
-        let mut set = b"SET autocommit = 1, sql_mode = ".to_vec();
-        put_literal(&mut set, Vec::from_iter(kept.chain(["STRICT_ALL_TABLES"])).join(",").as_bytes());
-        self.connection.query_drop(set).await?;
-        self.connection.query_drop(no_row).await?;
-        if !version.contains("OceanBase") && !self.is_transactional().await {
-            self.max_rows = 1;
-            self.probe.warn("inserts rows one by one, because the table's engine has no transactions");
+        let (connection, table) = setting_up.await.map_err(|error: Error| {
+            probe.count(|counters| counters.connections_closed += 1);
+            fault("insert into", plan.target(), &error)
+        })?;
+        if connection.has_transactions == Some(false) {
+            probe.warn("inserts rows one by one, because the table's engine has no transactions");
         }
-        Ok(())
-    }
-
-    async fn is_transactional(&mut self) -> bool {
-        let Plan { table, server, .. } = &*self.plan;
-        let database = table.database.as_ref().or(server.database.as_ref());
-        let mut query =
-            b"SELECT 'no' FROM information_schema.tables JOIN information_schema.engines USING (engine) \
-                          WHERE transactions = 'NO' AND table_schema = "
-                .to_vec();
-        put_literal(&mut query, database.map_or(b"", String::as_bytes));
-        query.extend_from_slice(b" AND table_name = ");
-        put_literal(&mut query, table.table.as_bytes());
-        !matches!(self.connection.query_first::<mysql_async::Row, _>(query).await, Ok(Some(_)))
-    }
-
-    fn fault(&self, error: &Error) -> Fault {
-        fault("insert into", self.plan.target(), error)
+        Ok(Self { plan, probe, good_row, connection, table, read_at: Instant::now(), reading_time: None })
     }
 
     pub async fn insert(&mut self, batch: &Batch) -> Outcome {
-        let (text, rows, mut rejected) = self.encode_rows(batch);
-        let mut unsent = &rows[..];
-        let mut rows_per_statement = self.max_rows;
         let mut may_reconnect = true;
-        let mut failure = None;
-        while let (Some(first), None) = (unsent.first(), &failure) {
-            let fits = |row: &&Row| row.span.end - first.span.start <= self.room();
-            let count = unsent.iter().take(rows_per_statement).take_while(fits).count().max(1);
-            let values = &text[first.span.start..unsent[count - 1].span.end];
-            let statement = [self.head.as_bytes(), values, self.tail.as_bytes()].concat();
-            let inserted = self.connection.query_drop(statement).await;
-            match inserted.as_ref().map_err(|error| (error, blames_a_row(error))) {
-                Ok(()) => {
-                    unsent = &unsent[count..];
-                    rows_per_statement = rows_per_statement.saturating_mul(2).min(self.max_rows);
+        loop {
+            let (progress, result) = match self.encode(batch).await {
+                Ok(rows) => {
+                    let mut progress = Progress { unsent: 0..rows.list.len(), rows };
+                    let result = self.store(&mut progress).await;
+                    (Some(progress), result)
                 }
-                Err((_, Some(_))) if count > 1 => rows_per_statement = count / 2,
-                Err((_, Some(refusal))) => {
-                    rejected.push(self.rejection(first.index, &refusal.message, refusal.code));
-                    unsent = &unsent[1..];
+                Err(error) => (None, Err(error)),
+            };
+            // A server drops a connection that has been idle, which only the next statement finds out.
+            let is_untouched = progress.as_ref().is_none_or(|progress| progress.unsent.start == 0);
+            if may_reconnect && is_untouched && result.as_ref().is_err_and(is_connection_lost) {
+                match Self::open(self.plan.clone(), self.probe.clone(), self.good_row.clone()).await {
+                    Ok(fresh) => *self = fresh,
+                    Err(fault) => return Err(fault).into(),
                 }
-                // A server drops a connection that has been idle, which only the next statement finds out.
-                Err((error, None)) if may_reconnect && is_connection_lost(error) => {
-                    match Self::open(self.plan.clone(), self.probe.clone()).await {
-                        Ok(fresh) => *self = fresh,
-                        Err(fault) => failure = Some(fault),
-                    }
-                }
-                Err((error, None)) => failure = Some(self.fault(error)),
+                may_reconnect = false;
+                continue;
             }
-            may_reconnect = false;
+            let result = result.map_err(|error| fault("insert into", self.plan.target(), &error));
+            let Some(Progress { rows, unsent }) = progress else { return result.into() };
+            return Outcome::partial(
+                rows.rejected,
+                rows.list[unsent].iter().map(|row| row.index),
+                result.err(),
+            );
         }
-        Outcome::partial(rejected, unsent.iter().map(|row| row.index), failure)
     }
 
-    /// For the rows of one statement.
-    fn room(&self) -> usize {
-        self.packet_bytes.saturating_sub(self.head.len() + self.tail.len() + PACKET_MARGIN)
+    /// No value is refused for a type that its column has had only in the past.
+    async fn encode(&mut self, batch: &Batch) -> Result<Rows, Error> {
+        let max_age = MAX_TABLE_AGE.min(self.reading_time.unwrap_or_default() * TIME_PER_READING);
+        if self.read_at.elapsed() < max_age {
+            let rows = self.rows_of(batch);
+            if rows.rejected.iter().all(|rejection| rejection.field.is_none()) {
+                return Ok(rows);
+            }
+        }
+        let started = Instant::now();
+        self.table = self.connection.read_table(&self.plan).await?;
+        self.read_at = Instant::now();
+        self.reading_time = Some(started.elapsed().min(self.reading_time.unwrap_or(Duration::MAX)));
+        Ok(self.rows_of(batch))
     }
 
-    /// The rows of a batch with commas between them, where each lies, and the events that make none.
-    fn encode_rows(&self, batch: &Batch) -> (Vec<u8>, Vec<Row>, Vec<Rejection>) {
-        let mapping = &self.plan.mapping;
-        let clock = mapping.clock();
-        let mut text = Vec::with_capacity(batch.weight() * 2);
-        let mut rows = Vec::with_capacity(batch.len());
-        let mut rejected = Vec::new();
-        for (index, event) in batch.iter().enumerate() {
-            let start = text.len();
-            let reason = match mapping.put_row(&mut text, event, &clock) {
-                Ok(()) if text.len() - start <= self.room() => {
-                    rows.push(Row { index, span: start..text.len() });
-                    text.push(b',');
+    fn rows_of(&self, batch: &Batch) -> Rows {
+        let writer = RowWriter::new(&self.plan.mapping, &self.table, &self.connection.zone);
+        target(&self.plan, &self.table, &self.connection).encode(batch, &writer)
+    }
+
+    async fn store(&mut self, Progress { rows, unsent }: &mut Progress) -> Result<(), Error> {
+        let target = target(&self.plan, &self.table, &self.connection);
+        // A table without transactions keeps the first rows of a statement that fails.
+        let max_rows = if self.connection.has_transactions == Some(false) { 1 } else { unsent.len() };
+        let mut wanted = max_rows;
+        while unsent.start < unsent.end {
+            let first = unsent.start;
+            let script = target.script(rows, first..unsent.end.min(first + wanted));
+            let error = match self.connection.run(&script).await {
+                Ok(found) => {
+                    let missed = script.updates.iter().filter(|update| found[update.statement] == 0);
+                    rows.rejected.extend(missed.map(no_row_to_update));
+                    if script.updates.is_empty() {
+                        *self.good_row.lock() = Some(target.script(rows, first..first + 1).sql);
+                    }
+                    unsent.start += script.rows;
+                    wanted = max_rows.min(wanted * 2);
                     continue;
                 }
-                Ok(()) => {
-                    let size = text::bytes((text.len() - start) as u64);
-                    let limit = text::bytes(self.packet_bytes as u64);
-                    format!("a row of {size} does not fit the server's max_allowed_packet of {limit}").into()
-                }
-                Err(reason) => reason,
+                Err(error) => error,
             };
-            text.truncate(start);
-            rejected.push(Rejection::new(index, reason));
+            let refusal = match blame(&error, self.connection.engine) {
+                Blame::Server => return Err(error),
+                _ if script.rows > 1 => {
+                    wanted = script.rows / 2;
+                    continue;
+                }
+                Blame::Row(refusal) => refusal,
+                Blame::Unknown(refusal) => {
+                    let mut good_row = self.good_row.lock().clone();
+                    let mut trial =
+                        Trial { connection: &mut self.connection, target, good_row: &mut good_row };
+                    if !trial.is_at_fault(rows, unsent.clone(), refusal.code).await? {
+                        return Err(error);
+                    }
+                    *self.good_row.lock() = good_row;
+                    refusal
+                }
+            };
+            rows.rejected.push(refused(&self.table, rows.list[first].index, refusal));
+            unsent.start += 1;
         }
-        (text, rows, rejected)
-    }
-
-    fn rejection(&self, index: usize, message: &str, code: u16) -> Rejection {
-        let is_named = |name: &&String| {
-            [format!("olumn '{name}'"), format!(".`{name}` at row")]
-                .iter()
-                .any(|words| message.contains(words))
-        };
-        let field = self.plan.mapping.columns.iter().map(|(name, _)| name).find(is_named).cloned();
-        let public = match &field {
-            Some(column) => format!("the server refused the value for the column {column}"),
-            None => "the server refused the row".to_owned(),
-        };
-        let reason = Reason::with_detail(public, message.trim_end_matches(" at row 1").to_owned());
-        Rejection {
-            index,
-            reason: reason.map(|reason| format!("{reason} (error {code})")),
-            field,
-            value: None,
-        }
+        Ok(())
     }
 }
 
@@ -205,4 +172,26 @@ impl Drop for Session {
     fn drop(&mut self) {
         self.probe.count(|counters| counters.connections_closed += 1);
     }
+}
+
+fn target<'a>(plan: &'a Plan, table: &'a Table, connection: &Connection) -> Target<'a> {
+    Target { name: &plan.table, table, upsert: plan.upsert, packet_bytes: connection.packet_bytes }
+}
+
+fn no_row_to_update(Update { index, lacks, .. }: &Update) -> Rejection {
+    let reason = format!("the row is new, and has no value for the column {lacks}, which has no default");
+    Rejection { field: Some(lacks.clone()), ..Rejection::new(*index, reason) }
+}
+
+fn refused(table: &Table, index: usize, ServerError { code, message, .. }: &ServerError) -> Rejection {
+    let is_named = |name: &&String| {
+        [format!("olumn '{name}'"), format!(".`{name}` at row")].iter().any(|words| message.contains(words))
+    };
+    let field = table.columns.iter().map(|column| &column.name).find(is_named).cloned();
+    let public = match &field {
+        Some(column) => format!("the server refused the value for the column {column}"),
+        None => "the server refused the row".to_owned(),
+    };
+    let reason = Reason::with_detail(public, message.trim_end_matches(" at row 1").to_owned());
+    Rejection { index, reason: reason.map(|reason| format!("{reason} (error {code})")), field, value: None }
 }

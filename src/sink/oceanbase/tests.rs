@@ -98,11 +98,11 @@ async fn what_the_server_quotes_of_a_row_is_only_in_the_detail() {
     let mut sink = testing::single_sink(&TYPE, &server.settings())
         .build(crate::sink::SinkContext { probe: testing::probe(Kind::Sink), state_dir: "".into() });
     sink.prepare().await.unwrap();
-    let outcome = sink.deliver(Batch::of_bodies(["taken", "unparsed"])).await;
+    let outcome = sink.deliver(Batch::of_bodies(["taken", "frozen"])).await;
     let reason = &outcome.rejected[0].reason;
     assert_eq!(reason.as_str(), "the server refused the row (error 1062)");
     assert_eq!(reason.in_detail(), "Duplicate entry 'taken' for key 'PRIMARY' (error 1062)");
     let (_, fault) = outcome.retry.unwrap();
-    assert_eq!(fault.cause, "Syntax error near ... (error 1064)");
-    assert_eq!(fault.cause_in_detail(), "Syntax error near 'unparsed' (error 1064)");
+    assert_eq!(fault.cause, "Read-only at ... (error 1290)");
+    assert_eq!(fault.cause_in_detail(), "Read-only at 'frozen' (error 1290)");
 }

@@ -12,7 +12,7 @@ const LOCK_TIMEOUT: &[u8] = b"\xff\xb5\x04#HY000Lock wait timeout exceeded";
 /// Inserts that have these words fail with errors that quote them: one that blames a row, and one that does not.
 const QUOTING_ERRORS: [(&str, &[u8]); 2] = [
     ("taken", b"\xff\x26\x04#23000Duplicate entry 'taken' for key 'PRIMARY'"),
-    ("unparsed", b"\xff\x28\x04#42000Syntax error near 'unparsed'"),
+    ("frozen", b"\xff\x0a\x05#HY000Read-only at 'frozen'"),
 ];
 const END: &[u8] = b"\xfe\0\0\x02\0";
 
@@ -90,8 +90,12 @@ fn serve(mut socket: TcpStream, received: &Mutex<Received>) -> io::Result<()> {
         let query = String::from_utf8_lossy(&receive(&mut socket)?[1..]).into_owned();
         if query.starts_with("SELECT @@") {
             let column: &[u8] = b"\x03def\0\0\0\x01c\0\x0c\x2d\0\xff\0\0\0\xfd\0\0\0\0\0";
-            let row = format!("\x04{PACKET_BYTES}\0\x09OceanBase");
-            send(&mut socket, 1, &[b"\x03", column, column, column, END, row.as_bytes(), END])?;
+            let row = format!("\x04{PACKET_BYTES}\0\x09OceanBase\x03UTC\x03UTC");
+            send(
+                &mut socket,
+                1,
+                &[b"\x05", column, column, column, column, column, END, row.as_bytes(), END],
+            )?;
         } else if received.lock().locked.take_if(|text| query.contains(text.as_str())).is_some() {
             send(&mut socket, 1, &[LOCK_TIMEOUT])?;
         } else if let Some((_, error)) = QUOTING_ERRORS.iter().find(|(word, _)| query.contains(word)) {

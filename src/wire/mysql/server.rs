@@ -90,6 +90,8 @@ impl Server {
             .db_name(self.database.as_ref())
             .ssl_opts(tls)
             .prefer_socket(false)
+            // An UPDATE counts a row that has its values already.
+            .client_found_rows(true)
             .tcp_keepalive(Some(KEEPALIVE))
             .max_allowed_packet(Some(MAX_PACKET_BYTES))
             // Only a pool needs it, and with both given the driver asks the server for nothing.
