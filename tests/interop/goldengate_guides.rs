@@ -103,6 +103,11 @@ fn every_type_is_carried_or_refused_from_mariadb() {
 }
 
 #[test]
+fn every_type_is_carried_or_refused_from_mysql() {
+    every_type_is_carried_or_refused(&Database::mysql_in("Asia/Shanghai"));
+}
+
+#[test]
 fn every_type_is_carried_or_refused_from_oceanbase() {
     every_type_is_carried_or_refused(&Database::oceanbase());
 }

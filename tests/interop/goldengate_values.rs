@@ -72,6 +72,11 @@ fn a_load_is_exact_in_avro(database: &Database) {
 }
 
 #[test]
+fn a_load_from_mysql_is_exact_in_avro() {
+    a_load_is_exact_in_avro(&Database::mysql_in("UTC"));
+}
+
+#[test]
 fn a_load_from_mariadb_is_exact_in_avro() {
     a_load_is_exact_in_avro(&Database::mariadb());
 }
