@@ -130,8 +130,10 @@ fn run(seed: u64) {
     let source = format!("{TAIL};filegroups.g=in/{pattern};writePosInterval=100");
     let configuration = flow(&source, "type=memory;capacity=300;transactionCapacity=100", ROLL);
     let start = || {
-        let agent = scratch.agent_with("a", &configuration, "--drain-timeout 0");
-        wait_until("it has listed its files", || scratch.read("state/positions.json").contains("app.log"));
+        let agent = scratch.agent_with("a", &configuration, "--drain-timeout 3");
+        wait_until("it has listed its files", || {
+            scratch.read("state/positions.json.flumen").contains("app.log")
+        });
         agent.expect_log("following");
         agent
     };

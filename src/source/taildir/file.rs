@@ -15,6 +15,9 @@ use crate::files::{self, if_present};
 use crate::source::mark::Mark;
 use crate::status::FaultHandle;
 
+/// Files get their times from a clock that lags by up to a tick of the kernel, in nanoseconds.
+pub const CLOCK_TICK: u64 = 10_000_000;
+
 /// Times of files are kept as nanoseconds since 1970.
 pub fn nanos(time: SystemTime) -> u64 {
     time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
@@ -66,7 +69,8 @@ pub struct FileDetail {
     pub name: PathBuf,
     /// Where it was then, with links followed. Its copies are looked for there, unless one has been found.
     pub home: Option<PathBuf>,
-    /// The end of what it held when it was first seen, which it is known by until some of it is read.
+    /// The end of what it held when it was first seen, or where reading went on at a start. It is known by
+    /// that until more of it is read.
     pub opening: Option<Mark>,
     /// Its time of change when it was last seen with this content.
     pub modified: Option<u64>,
@@ -135,8 +139,11 @@ pub struct TailedFile {
 
 impl TailedFile {
     pub fn new(input: Arc<Input<FileDetail>>, plan: &Plan, fault: FaultHandle) -> Self {
-        let progress = input.lock();
-        let is_known = !progress.read().is_blank() || progress.detail.opening.is_some();
+        let mut progress = input.lock();
+        if !progress.read().is_blank() {
+            progress.detail.opening = Some(progress.read());
+        }
+        let is_known = progress.detail.opening.is_some();
         let mut cursor = Cursor::new(progress.read(), plan.headers_of(&progress.detail.name));
         cursor.usual_line_bytes = progress.detail.line_bytes.unwrap_or(cursor.usual_line_bytes).max(1);
         drop(progress);

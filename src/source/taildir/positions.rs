@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::content::Content;
-use super::file::{FileDetail, FileId, TailedFile, modified, nanos};
+use super::file::{CLOCK_TICK, FileDetail, FileId, TailedFile, modified, nanos};
 use super::plan::Plan;
 use super::saved::{Check, FlumeEntry, Saved};
 use crate::checkpoint::{CheckpointStore, Claim, Inputs, Move, Owners, Undo};
@@ -98,9 +98,9 @@ impl Positions {
             plan: Mutex::new(plan),
             saved: Mutex::new(saved),
             absent: Mutex::new(checks.absent),
-            listed_at: Mutex::new(
-                saved_at.map_or(nanos(SystemTime::now()), |at| checks.listed_at.unwrap_or(at)),
-            ),
+            listed_at: Mutex::new(saved_at.map_or(nanos(SystemTime::now()), |at| {
+                checks.listed_at.unwrap_or(at.saturating_sub(CLOCK_TICK))
+            })),
             files: Mutex::default(),
             saving: Mutex::default(),
         })

@@ -1,6 +1,5 @@
 //! A saved position, and whether it belongs to a file that is found.
 
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -139,7 +138,7 @@ impl Saved {
         if (same_name && listed.group.is_none()) || self.check.as_ref().is_some_and(|it| !it.fits_inode(id)) {
             return Ok(None);
         }
-        let content = Content::new(File::open(&listed.path)?)?;
+        let content = id.open(&listed.path)?.ok_or(io::ErrorKind::NotFound)?;
         let is_same_inode = |check: &Check| same_name || (check.born.is_some() && id.born.is_some());
         if let Some(check) = self.usable_check().filter(|check| check.packed) {
             let fits = is_same_inode(check) || check.mark.head_holds(&content).unwrap_or(false);

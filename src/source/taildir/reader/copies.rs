@@ -112,11 +112,11 @@ impl Reader<'_> {
                 }
             }
         }
-        if let Some(copy) = part {
-            return self.pass_to_copy(id, known, copy);
-        }
         // The copy may have been renamed under this listing, so the next one has a look too.
         let is_early = waited < RECHECK_INTERVAL && !self.is_beside_its_origin(file);
+        if let Some(copy) = part.filter(|_| !is_early && !is_undecided) {
+            return self.pass_to_copy(id, known, copy);
+        }
         if file.identity == Identity::Overwritten && (is_undecided || is_early) {
             // One of them may be the copy of what the file holds now.
             awaited.extend(rotated_ids);
@@ -214,8 +214,8 @@ impl Reader<'_> {
         if known.holds(&content)? {
             return Ok(Likeness::Whole(content));
         }
-        let is_head_alike = known.head_holds(&content)?;
-        if !is_head_alike && !content.read_at(known.head_end().saturating_sub(1), 1)?.is_empty() {
+        if !known.head_holds(&content)? && !content.read_at(known.head_end().saturating_sub(1), 1)?.is_empty()
+        {
             return Ok(Likeness::Other);
         }
         let end = content.end(self.plan.unit())?;
@@ -227,22 +227,8 @@ impl Reader<'_> {
             let is_undecided = may_grow && candidate.changed_at.elapsed() < SETTLE_TIME;
             return Ok(if is_undecided { Likeness::Undecided } else { Likeness::Other });
         }
-        let progress = file.input.lock();
-        let earlier_marks = [progress.detail.opening.unwrap_or_default(), progress.safe(), file.cursor.mark];
-        // A copy that lacks the last lines was made before them, unlike that of a later file which begins alike.
-        let is_earlier =
-            candidate.modified <= progress.detail.modified.unwrap_or(0) + COPY_LAG.as_nanos() as u64;
-        drop(progress);
-        if candidate.relation != Relation::Rotated || file.identity != Identity::Overwritten || !is_earlier {
-            return Ok(Likeness::Other);
-        }
-        let mut is_part = is_head_alike;
-        for mark in earlier_marks.iter().filter(|mark| !mark.is_blank() && mark.offset <= end.offset) {
-            if !mark.holds(&content)? {
-                return Ok(Likeness::Other);
-            }
-            is_part = true;
-        }
+        let is_part =
+            candidate.relation == Relation::Rotated && is_earlier_copy(file, candidate, &content, end)?;
         Ok(if is_part { Likeness::Part(content, end) } else { Likeness::Other })
     }
 }
@@ -270,6 +256,21 @@ impl Candidate {
             changed_at: changed_at(&metadata),
         })
     }
+}
+
+/// Whether a file that lacks the last lines was copied before them, and is not another that begins alike.
+fn is_earlier_copy(file: &TailedFile, copy: &Candidate, content: &Content, end: Mark) -> io::Result<bool> {
+    let progress = file.input.lock();
+    let latest = progress.detail.modified.unwrap_or(0) + COPY_LAG.as_nanos() as u64;
+    let (opening, safe) = (progress.detail.opening, progress.safe());
+    drop(progress);
+    let Some(opening) = opening.filter(|opening| opening.offset <= end.offset) else { return Ok(false) };
+    for mark in [opening, safe, file.cursor.mark] {
+        if mark.offset <= end.offset && !mark.holds(content)? {
+            return Ok(false);
+        }
+    }
+    Ok(file.identity == Identity::Overwritten && copy.modified <= latest)
 }
 
 /// Where the system does not say, as for another user's file, a recent change counts.

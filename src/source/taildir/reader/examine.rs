@@ -76,6 +76,16 @@ impl Reader<'_> {
             _ if is_packed => Mark::default().after(&content.read_at(0, HEAD_BYTES as usize)?),
             _ => Mark::at(&content, end.unwrap_or(0))?,
         };
+        let now = content.file.metadata()?;
+        if now.len() < metadata.len() || !opening.holds(&content)? {
+            return Ok(true);
+        }
+        // It may have been copied, emptied and filled again since it was listed.
+        if let Some(file) = self.files.get(&id).filter(|file| file.stamp != Some((now.len(), modified(&now))))
+            && let Some(home) = file.home()
+        {
+            self.note_rotation(home, modified(&now));
+        }
         let Some(file) = self.files.get_mut(&id) else { return Ok(false) };
         if let Decision::GoOnFrom(mark) = decision {
             self.positions.inputs().restart(&file.input, mark);

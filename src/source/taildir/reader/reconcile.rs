@@ -1,7 +1,7 @@
 //! Brings the tracked files up to date with a listing: which are new, renamed or gone.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,6 @@ use super::{RECHECK_INTERVAL, Reader};
 use crate::checkpoint::{CheckpointStore, StartFrom};
 use crate::files;
 use crate::source::mark::Mark;
-use crate::source::taildir::content::Content;
 use crate::source::taildir::directory::{Listed, Lister, Listing};
 use crate::source::taildir::file::{FileDetail, FileId, Identity, TailedFile, changed_at, modified, nanos};
 use crate::source::taildir::names;
@@ -19,6 +18,8 @@ use crate::source::taildir::plan::Taildir;
 use crate::source::taildir::saved::Resumed;
 
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(10);
+/// That of a saved file which was not found.
+const UNKNOWN_DEVICE: u64 = 0;
 
 impl Reader<'_> {
     pub(super) fn list(&mut self) {
@@ -40,13 +41,16 @@ impl Reader<'_> {
         self.by_path.clear();
         self.link_targets = std::mem::take(&mut listing.link_targets);
         for (id, file) in listed {
-            let is_new = !missing.remove(&id);
+            let is_new = !missing.remove(&id) && !self.find_again(id, &mut missing);
             if is_new && vacated.contains(&file.target) {
                 self.note_rotation(file.target.clone(), u64::MAX);
             }
             if is_new && let Err(error) = self.adopt(id, &file) {
-                unopened.insert(file.path.clone(), error);
                 unexamined.insert(id.inode);
+                // It has been renamed since it was listed, which brings another listing.
+                if error.kind() != io::ErrorKind::NotFound {
+                    unopened.insert(file.path.clone(), error);
+                }
             }
             self.follow(id, file);
         }
@@ -59,7 +63,7 @@ impl Reader<'_> {
             self.rotations.clear();
         }
         let is_in_doubt = self.identify(&listing);
-        self.close_rotations(listed_at);
+        self.close_rotations(started, listed_at);
         // A file that is rotated out of the patterns after a kill can only be found again by its position.
         if self.files.len() > tracked_before
             && let Err(fault) = self.positions.save()
@@ -125,6 +129,17 @@ impl Reader<'_> {
         self.files.entry(id).insert_entry(file).into_mut()
     }
 
+    /// Whether this is a saved file that the first listing missed, as when it was being renamed.
+    fn find_again(&mut self, id: FileId, missing: &mut HashSet<FileId>) -> bool {
+        let saved_id = FileId { device: UNKNOWN_DEVICE, ..id };
+        let Some(mut file) = id.born.and_then(|_| self.files.remove(&saved_id)) else { return false };
+        missing.remove(&saved_id);
+        file.input = self.positions.inputs().transfer(&file.input, id);
+        file.is_queued = false;
+        self.files.insert(id, file);
+        true
+    }
+
     /// Begins to track a file that is new to this run, unless it turns out to be none of ours.
     fn adopt(&mut self, id: FileId, listed: &Listed) -> io::Result<()> {
         let mut saved = self.positions.saved.lock();
@@ -145,7 +160,7 @@ impl Reader<'_> {
         }
         let detail = FileDetail::new(listed.path.clone(), listed.target.clone());
         let start = if self.skip_to_end && candidates.is_empty() {
-            self.at_end(listed, detail)?
+            self.at_end(id, listed, detail)?
         } else {
             Resumed::at(Mark::default(), detail)
         };
@@ -160,8 +175,8 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn at_end(&self, listed: &Listed, detail: FileDetail) -> io::Result<Resumed> {
-        let content = Content::new(File::open(&listed.path)?)?;
+    fn at_end(&self, id: FileId, listed: &Listed, detail: FileDetail) -> io::Result<Resumed> {
+        let content = id.open(&listed.path)?.ok_or(io::ErrorKind::NotFound)?;
         if content.is_packed() {
             return Ok(Resumed::passed_over(detail, modified(&listed.metadata)));
         }
@@ -193,7 +208,7 @@ impl Reader<'_> {
                 if listing.lies_in_empty_directory(path) {
                     return true;
                 }
-                let id = FileId { device: 0, inode, born: check.born };
+                let id = FileId { device: UNKNOWN_DEVICE, inode, born: check.born };
                 self.note_rotation(home.to_owned(), u64::MAX);
                 let file = self.track(id, check.resumed(), StartFrom::Saved);
                 file.departed = true;

@@ -9,12 +9,11 @@ use super::{ROTATION_GRACE, Reader};
 use crate::checkpoint::{CheckpointStore, StartFrom};
 use crate::source::mark::Mark;
 use crate::source::taildir::directory::Listing;
-use crate::source::taildir::file::{FileDetail, FileId, Identity, TailedFile, changed_at, modified};
+use crate::source::taildir::file::{
+    CLOCK_TICK, FileDetail, FileId, Identity, TailedFile, changed_at, modified,
+};
 use crate::source::taildir::names::{self, NameChange};
 use crate::source::taildir::saved::Resumed;
-
-/// Files get their times from a clock that lags by up to a tick of the kernel, in nanoseconds.
-const CLOCK_TICK: u64 = 10_000_000;
 
 /// A time after a name was seen to rotate. One listing is not enough, since files are renamed under it.
 pub struct Rotation {
@@ -64,8 +63,8 @@ impl Reader<'_> {
     }
 
     /// For the end of a listing that began at this time.
-    pub(super) fn close_rotations(&mut self, listed_at: u64) {
-        self.rotations.retain(|_, rotation| rotation.until > Instant::now());
+    pub(super) fn close_rotations(&mut self, started: Instant, listed_at: u64) {
+        self.rotations.retain(|_, rotation| rotation.until > started);
         self.listed_at = listed_at.saturating_sub(CLOCK_TICK).max(self.listed_at.min(listed_at));
         *self.positions.listed_at.lock() =
             self.rotations.values().map(|rotation| rotation.after).fold(self.listed_at, u64::min);

@@ -73,7 +73,7 @@ impl Reader<'_> {
             }
         }
         self.by_path.extend(copy.path.clone().map(|path| (path, copy_id)));
-        read_from_copy(&mut file, copy);
+        read_from_copy(&mut file, copy, self.plan.unit());
         self.files.insert(copy_id, file);
         self.requeue_as(id, copy_id);
         if copy_id != id {
@@ -87,10 +87,6 @@ impl Reader<'_> {
         self.detached.extend(file.cursor.held.take().map(|piece| (file.name(), piece)));
         if file.cursor.mark.offset > end.offset && file.input.skip_to(end) {
             file.cursor.move_to(end);
-        }
-        let opening = &mut file.input.lock().detail.opening;
-        if opening.is_some_and(|opening| opening.offset > end.offset) {
-            *opening = Some(end);
         }
     }
 
@@ -132,13 +128,17 @@ impl Reader<'_> {
     }
 }
 
-fn read_from_copy(file: &mut TailedFile, copy: FoundCopy) {
+fn read_from_copy(file: &mut TailedFile, copy: FoundCopy, unit: usize) {
     let is_packed = copy.content.is_packed();
     let offset = file.cursor.mark.offset;
     // The comparison has just unpacked it up to here, unless more is in hand.
     let is_read =
         || file.cursor.held.is_none() && copy.content.read_at(offset, 1).is_ok_and(|it| it.is_empty());
-    let end = if is_packed { is_read().then_some(offset) } else { Some(copy.size) };
+    let end = if is_packed {
+        is_read().then_some(offset)
+    } else {
+        copy.content.end(unit).ok().map(|end| end.offset)
+    };
     let mut progress = file.input.lock();
     progress.end = end;
     progress.detail.is_packed = is_packed;
