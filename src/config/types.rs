@@ -41,7 +41,7 @@ impl<P: ?Sized> Type<P> {
             return Ok(row);
         }
         let names = || table.iter().map(|row| row.name);
-        let is_class = name.contains(['.', '$']);
+        let is_class = name.trim_end_matches('.').contains(['.', '$']);
         let is_flumes = UNSUPPORTED.split(' ').any(|alias| alias.eq_ignore_ascii_case(name));
         let closest = if is_class {
             Self::nearest_to_class(table, kind, name)

@@ -1,5 +1,6 @@
 //! What rotation does to a file's name.
 
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -31,6 +32,30 @@ pub enum NameChange {
     DateBeforeExtension,
     /// `app.1.log` or `app.log.bak`, which other files are called too.
     Doubtful,
+}
+
+/// The names in the listed directories, by the names that they may have been rotated from.
+pub struct RotatedNames(HashMap<PathBuf, Vec<RotatedName>>);
+
+pub struct RotatedName {
+    pub path: PathBuf,
+    pub change: NameChange,
+}
+
+impl RotatedNames {
+    pub fn new<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Self {
+        let mut by_origin = HashMap::<_, Vec<_>>::new();
+        for path in paths.collect::<HashSet<_>>() {
+            for Origin { path: origin, change } in origins(path) {
+                by_origin.entry(origin).or_default().push(RotatedName { path: path.clone(), change });
+            }
+        }
+        Self(by_origin)
+    }
+
+    pub fn of(&self, origin: &Path) -> &[RotatedName] {
+        self.0.get(origin).map_or(&[], Vec::as_slice)
+    }
 }
 
 /// The name without the ending that a compressor adds.

@@ -10,14 +10,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::rotations::RotatedNames;
 use super::transfer::FoundCopy;
 use super::{MAX_DOUBT, MAX_STRANGERS, RECHECK_INTERVAL, Reader, SETTLE_TIME};
 use crate::files::{self, if_present};
 use crate::source::mark::{Mark, ReadAt};
 use crate::source::taildir::content::Content;
 use crate::source::taildir::file::{FileId, Identity, TailedFile, changed_at, modified};
-use crate::source::taildir::names;
+use crate::source::taildir::names::{self, RotatedNames};
 use crate::sys;
 
 /// How much older than its original a copy can be. The original is written to until it is truncated.

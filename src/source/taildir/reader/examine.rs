@@ -1,6 +1,7 @@
 //! Decides where a file is read from, once it has its first bytes: it may be new, a copy, or one that has come back.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::io;
 use std::time::Instant;
 
@@ -11,8 +12,9 @@ use crate::fault::Fault;
 use crate::files;
 use crate::source::mark::{HEAD_BYTES, Mark, ReadAt};
 use crate::source::taildir::content::Content;
+use crate::source::taildir::directory::Listing;
 use crate::source::taildir::file::{FileId, Identity, TailedFile, modified};
-use crate::source::taildir::names::{self, NameChange};
+use crate::source::taildir::names::{self, NameChange, RotatedNames};
 use crate::source::taildir::positions::Absent;
 use crate::sys;
 
@@ -27,8 +29,35 @@ enum Decision {
 }
 
 impl Reader<'_> {
+    /// Settles which content each file holds. Tells whether a short wait will settle more.
+    pub(super) fn identify(&mut self, listing: &Listing) -> bool {
+        let overwritten = self.files.values().filter(|file| file.identity == Identity::Overwritten);
+        for home in Vec::from_iter(overwritten.filter_map(|file| file.home())) {
+            self.note_rotation(home, u64::MAX);
+        }
+        let mut awaited = HashSet::new();
+        if !self.rotations.is_empty() || self.files.values().any(|file| file.needs_copy()) {
+            let rotated = RotatedNames::new(listing.other_names.iter().chain(self.by_path.keys()));
+            if self.plan.settings.follows_copies {
+                self.adopt_missed_files(&rotated);
+            }
+            self.find_copies(&rotated, &mut awaited);
+            // A file that came and went since the last listing may have a copy too.
+            let has_passed =
+                |file: &TailedFile| file.location.is_none() && file.identity == Identity::Unknown;
+            if self.files.values().any(has_passed) {
+                self.examine_files(has_passed);
+                self.find_copies(&rotated, &mut awaited);
+            }
+        }
+        let is_waiting = self.examine_files(|file| !awaited.contains(&file.input.key));
+        is_waiting
+            || !awaited.is_empty()
+            || self.files.values().any(|file| file.identity == Identity::Overwritten)
+    }
+
     /// Tells whether a short wait will decide more.
-    pub(super) fn examine_files(&mut self, is_wanted: impl Fn(&TailedFile) -> bool) -> bool {
+    fn examine_files(&mut self, is_wanted: impl Fn(&TailedFile) -> bool) -> bool {
         let unknown =
             self.files.values().filter(|file| file.identity == Identity::Unknown && is_wanted(file));
         let mut unknown: Vec<_> = unknown.filter(|file| file.size() > 0 || file.location.is_none()).collect();

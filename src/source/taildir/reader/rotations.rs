@@ -1,51 +1,16 @@
 //! Finds the rotated files that were both begun and rotated away unseen, as while the agent was down.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use super::{ROTATION_GRACE, Reader};
+use super::{ROTATION_GRACE, Reader, Rotation};
 use crate::checkpoint::{CheckpointStore, StartFrom};
 use crate::source::mark::Mark;
-use crate::source::taildir::directory::Listing;
-use crate::source::taildir::file::{
-    CLOCK_TICK, FileDetail, FileId, Identity, TailedFile, changed_at, modified,
-};
-use crate::source::taildir::names::{self, NameChange};
+use crate::source::taildir::file::{CLOCK_TICK, FileDetail, FileId, changed_at, modified};
+use crate::source::taildir::names::{NameChange, RotatedName, RotatedNames};
 use crate::source::taildir::saved::Resumed;
-
-/// A time after a name was seen to rotate. One listing is not enough, since files are renamed under it.
-pub struct Rotation {
-    /// A missed file was made after this time, and last changed no later than `before`.
-    after: u64,
-    before: u64,
-    until: Instant,
-}
-
-/// The names in the listed directories, by the names that they may have been rotated from.
-pub struct RotatedNames(HashMap<PathBuf, Vec<RotatedName>>);
-
-pub struct RotatedName {
-    pub path: PathBuf,
-    pub change: NameChange,
-}
-
-impl RotatedNames {
-    pub fn new<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Self {
-        let mut by_origin = HashMap::<_, Vec<_>>::new();
-        for path in paths.collect::<HashSet<_>>() {
-            for names::Origin { path: origin, change } in names::origins(path) {
-                by_origin.entry(origin).or_default().push(RotatedName { path: path.clone(), change });
-            }
-        }
-        Self(by_origin)
-    }
-
-    pub fn of(&self, origin: &Path) -> &[RotatedName] {
-        self.0.get(origin).map_or(&[], Vec::as_slice)
-    }
-}
 
 impl Reader<'_> {
     pub(super) fn note_rotation(&mut self, home: PathBuf, before: u64) {
@@ -109,32 +74,5 @@ impl Reader<'_> {
         }
         let linked = self.files.values().find(|file| file.home().as_deref() == Some(home));
         linked.map_or_else(|| home.to_owned(), |file| file.name())
-    }
-
-    /// Settles which content each file holds. Tells whether a short wait will settle more.
-    pub(super) fn identify(&mut self, listing: &Listing) -> bool {
-        let overwritten = self.files.values().filter(|file| file.identity == Identity::Overwritten);
-        for home in Vec::from_iter(overwritten.filter_map(|file| file.home())) {
-            self.note_rotation(home, u64::MAX);
-        }
-        let mut awaited = HashSet::new();
-        if !self.rotations.is_empty() || self.files.values().any(|file| file.needs_copy()) {
-            let rotated = RotatedNames::new(listing.other_names.iter().chain(self.by_path.keys()));
-            if self.plan.settings.follows_copies {
-                self.adopt_missed_files(&rotated);
-            }
-            self.find_copies(&rotated, &mut awaited);
-            // A file that came and went since the last listing may have a copy too.
-            let has_passed =
-                |file: &TailedFile| file.location.is_none() && file.identity == Identity::Unknown;
-            if self.files.values().any(has_passed) {
-                self.examine_files(has_passed);
-                self.find_copies(&rotated, &mut awaited);
-            }
-        }
-        let is_waiting = self.examine_files(|file| !awaited.contains(&file.input.key));
-        is_waiting
-            || !awaited.is_empty()
-            || self.files.values().any(|file| file.identity == Identity::Overwritten)
     }
 }

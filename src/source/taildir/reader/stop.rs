@@ -2,7 +2,8 @@
 
 use std::io;
 
-use super::{Reader, may_have_writer};
+use super::Reader;
+use super::turn::may_have_writer;
 use crate::fault::Fault;
 use crate::source::Context;
 use crate::source::gone_files::Overdraft;
