@@ -7,8 +7,10 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::replacer::{self, SearchReplace};
+use super::time::IfUnreadable;
 use super::transform::{Draft, HeaderCache, Problems, Transform};
 use crate::config::{Checked, Family, Names, Section, Settings, StrictBool, Type, choice, key, settings};
+use crate::format::TIMESTAMP_HEADER;
 use crate::java::{Charset, DateParser, OnBadBytes, Regex};
 
 pub const SEARCH_REPLACE: Type<dyn Transform> = Type {
@@ -75,7 +77,7 @@ settings! {
         on_bad_bytes: OnBadBytes = key("decodeErrorPolicy").default("FAIL"),
         /// A name for each group, in order.
         _names: Names = key("serializers"),
-        /// For each, `name` is the header. With `type` set to `org.apache.flume.interceptor.RegexExtractorInterceptorMillisSerializer`, or `millis`, the group is read as a date by `pattern`, and the header gets milliseconds since 1970.
+        /// For each, `name` is the header. With `type` set to `org.apache.flume.interceptor.RegexExtractorInterceptorMillisSerializer`, or `millis`, the group is read as a date by `pattern`, and the header gets milliseconds since 1970. `ifUnreadable` is `dirty` or `pass`, for an event whose date does not fit; the default is `dirty` for the header `timestamp`.
         _serializers: Family<String> = key("serializers.*"),
     }
 }
@@ -85,6 +87,14 @@ settings! {
         header: String = key("name"),
         kind: SerializerKind = key("type").default("DEFAULT"),
         date: Option<DateParser> = key("pattern"),
+        if_unreadable: Option<IfUnreadable> = key("ifUnreadable"),
+    }
+}
+
+impl Serializer {
+    /// Without `timestamp` a sink would file the event by the clock. Any other header is merely absent.
+    fn rejects_unreadable(&self) -> bool {
+        self.if_unreadable.map_or(self.header == TIMESTAMP_HEADER, |choice| choice == IfUnreadable::Dirty)
     }
 }
 
@@ -120,6 +130,12 @@ fn check_extractor(section: &mut Section) -> Checked<Arc<dyn Transform>> {
             }
             _ => {}
         }
+        if serializer.date.is_none() {
+            section.warn_if_set(
+                "ifUnreadable",
+                "has no effect unless `type` is the serializer for milliseconds",
+            );
+        }
         Ok(serializer)
     });
     let ExtractorSettings { regex, charset, on_bad_bytes, .. } = settings?;
@@ -150,9 +166,20 @@ impl Transform for Extractor {
                     return false;
                 }
             };
-            let values: Vec<_> = (self.serializers.iter().zip(spans.into_iter().skip(1)))
-                .map(|(serializer, span)| self.serialize(serializer, &text[span?], now, problems))
-                .collect();
+            let mut values = Vec::with_capacity(self.serializers.len());
+            for (serializer, span) in self.serializers.iter().zip(spans.into_iter().skip(1)) {
+                let value = span.map(|span| self.serialize(serializer, &text[span], now));
+                if let Some(None) = value {
+                    let cause =
+                        format!("cannot set `{}`: the text does not fit the date pattern", serializer.header);
+                    if serializer.rejects_unreadable() {
+                        problems.reject(event, cause);
+                        return false;
+                    }
+                    problems.warn(|| cause);
+                }
+                values.push(value.flatten());
+            }
             let is_damaged = |value: &Cow<str>| value.contains(char::REPLACEMENT_CHARACTER);
             if has_bad_bytes && values.iter().flatten().any(is_damaged) {
                 let charset = self.charset.name();
@@ -173,20 +200,9 @@ impl Transform for Extractor {
 }
 
 impl Extractor {
-    fn serialize<'t>(
-        &self,
-        serializer: &Serializer,
-        text: &'t str,
-        now: Timestamp,
-        problems: &mut Problems,
-    ) -> Option<Cow<'t, str>> {
+    /// Returns `None` for a date that does not fit its pattern.
+    fn serialize<'t>(&self, serializer: &Serializer, text: &'t str, now: Timestamp) -> Option<Cow<'t, str>> {
         let Some(date) = &serializer.date else { return Some(text.into()) };
-        let time = date.parse(text, &self.zone, now);
-        if time.is_none() {
-            problems.warn(|| {
-                format!("cannot set `{}`: the text does not fit the date pattern", serializer.header)
-            });
-        }
-        Some(time?.as_millisecond().to_string().into())
+        Some(date.parse(text, &self.zone, now)?.as_millisecond().to_string().into())
     }
 }

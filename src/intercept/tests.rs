@@ -33,7 +33,8 @@ fn headers_are_set_preserved_and_removed() {
 #[test]
 fn a_group_that_took_no_part_or_is_no_date_leaves_its_header_alone() {
     let settings = "type=regex_extractor;regex=(x)?(y)?(.+);serializers=s t u;serializers.s.name=a;serializers.t.name=y;\
-        serializers.u.name=timestamp;serializers.u.type=millis;serializers.u.pattern=yyyy Z";
+        serializers.u.name=timestamp;serializers.u.type=millis;serializers.u.pattern=yyyy Z;\
+        serializers.u.ifUnreadable=pass";
     assert_eq!(
         intercept(settings, &["xy1970 +0000", "y?", "?", "xy1970 +0000"]),
         [

@@ -71,3 +71,13 @@ fn a_unit_that_is_set_holds_and_an_unreadable_time_can_be_let_pass() {
     let (files, dirty) = filed(settings, &[r#"{"ts":1741190399}"#, r#"{"ts":"soon"}"#]);
     assert_eq!((files.len(), &*files[0].0, &*dirty), (2, "1970-01-21_03:39:50", ""));
 }
+
+#[test]
+fn regex_extractor_files_no_unreadable_date_under_today() {
+    let settings = "type=regex_extractor;regex=^([^ ]+);serializers=s;serializers.s.name=timestamp;\
+        serializers.s.type=millis;serializers.s.pattern=yyyy-MM-dd'T'HH:mm:ss[.SSS]X";
+    let lines = ["2025-03-05T15:59:59Z a", "2025-03-05T15:59:59.25Z b", "2025-02-30T15:59:59Z c"];
+    let (files, dirty) = filed(settings, &lines);
+    assert_eq!(files, under("2025-03-05_15:59:59", &lines[..2]));
+    assert!(dirty.contains("the text does not fit the date pattern"), "{dirty}");
+}
