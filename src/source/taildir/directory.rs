@@ -5,8 +5,9 @@ use std::fs::{self, DirEntry, Metadata};
 use std::io;
 use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use super::file::FileId;
+use super::file::{CLOCK_TICK, FileId, modified, nanos};
 use super::plan::Plan;
 use crate::files::{self, if_present};
 use crate::source::directories::ListErrors;
@@ -23,6 +24,7 @@ pub struct Listed {
 
 #[derive(Default)]
 pub struct Listing {
+    pub began: u64,
     pub files: HashMap<FileId, Listed>,
     /// The names that match no pattern.
     pub other_names: Vec<PathBuf>,
@@ -46,7 +48,7 @@ pub struct Lister<'a> {
 impl Lister<'_> {
     /// `link_directories` are those that links have led to before.
     pub fn list(mut self, mut link_directories: HashSet<PathBuf>) -> Listing {
-        let mut listing = Listing::default();
+        let mut listing = Listing { began: nanos(SystemTime::now()), ..Listing::default() };
         let mut directories = HashSet::new();
         for group in &self.plan.groups {
             directories.extend(group.pattern.directory.walk(&mut listing.errors));
@@ -110,6 +112,12 @@ impl Listing {
     /// Whether a file that is missing from the listing may be there all the same.
     pub fn could_not_see(&self, path: &Path) -> bool {
         path.ancestors().any(|place| self.errors.contains_key(place))
+    }
+
+    /// Whether files beside this one may have been renamed while they were listed, or since.
+    pub fn is_outdated_around(&self, path: &Path) -> bool {
+        fs::metadata(files::parent(path))
+            .is_ok_and(|directory| modified(&directory) + CLOCK_TICK >= self.began)
     }
 
     pub fn lies_in_empty_directory(&self, path: &Path) -> bool {

@@ -46,18 +46,18 @@ impl Reader<'_> {
             let has_passed =
                 |file: &TailedFile| file.location.is_none() && file.identity == Identity::Unknown;
             if self.files.values().any(has_passed) {
-                self.examine_files(has_passed);
+                self.examine_files(listing, has_passed);
                 self.find_copies(&rotated, &mut awaited);
             }
         }
-        let is_waiting = self.examine_files(|file| !awaited.contains(&file.input.key));
+        let is_waiting = self.examine_files(listing, |file| !awaited.contains(&file.input.key));
         is_waiting
             || !awaited.is_empty()
             || self.files.values().any(|file| file.identity == Identity::Overwritten)
     }
 
     /// Tells whether a short wait will decide more.
-    fn examine_files(&mut self, is_wanted: impl Fn(&TailedFile) -> bool) -> bool {
+    fn examine_files(&mut self, listing: &Listing, is_wanted: impl Fn(&TailedFile) -> bool) -> bool {
         let unknown =
             self.files.values().filter(|file| file.identity == Identity::Unknown && is_wanted(file));
         let mut unknown: Vec<_> = unknown.filter(|file| file.size() > 0 || file.location.is_none()).collect();
@@ -73,6 +73,10 @@ impl Reader<'_> {
         }
         let mut is_waiting = false;
         for id in unknown {
+            if self.is_amid_rotation(id, listing) {
+                is_waiting = true;
+                continue;
+            }
             match self.examine(id, &strangers) {
                 Ok(is_undecided) => is_waiting |= is_undecided,
                 Err(error) => self.fail(id, &error),
@@ -81,11 +85,21 @@ impl Reader<'_> {
         is_waiting
     }
 
+    /// A listing that a rotation has overtaken can lack the file that this one is a copy of.
+    fn is_amid_rotation(&mut self, id: FileId, listing: &Listing) -> bool {
+        let Some(file) = self.files.get_mut(&id) else { return false };
+        let waited = file.in_doubt_since.get_or_insert_with(Instant::now).elapsed();
+        let Some(home) = file.home().filter(|_| file.location.is_some() && waited < SETTLE_TIME) else {
+            return false;
+        };
+        (self.rotations.contains_key(&home) || !names::origins(&home).is_empty())
+            && listing.is_outdated_around(&home)
+    }
+
     fn examine(&mut self, id: FileId, strangers: &[FileId]) -> io::Result<bool> {
         let Some(file) = self.files.get_mut(&id) else { return Ok(false) };
         let Some(content) = file.view()? else { return Ok(file.location.is_some()) };
         file.follow_move();
-        file.in_doubt_since.get_or_insert_with(Instant::now);
         let is_packed = content.is_packed();
         let metadata = content.file.metadata()?;
         let end = if is_packed {
@@ -192,22 +206,19 @@ impl Reader<'_> {
             originals.into_iter().filter(|(_, is_sure)| *is_sure || is_settling)
         {
             let Some(original) = self.files.get_mut(&original_id) else { continue };
-            let end = original
-                .view()
-                .ok()
-                .flatten()
-                .map(|it| end_if_copied(&it, content, self.plan.unit()))
-                .transpose()?
-                .flatten();
-            let Some(end) = end else {
+            let view = match original.view() {
+                Ok(Some(view)) => view,
+                Ok(None) => return Ok(Decision::WaitBriefly),
+                // Its own fault names the cause.
+                Err(_) => continue,
+            };
+            let Some(end) = end_if_copied(&view, content, self.plan.unit())? else {
                 // Had it been truncated during the comparison, this file could be its copy all the same.
-                if original.identity == Identity::Known {
-                    let _ = original.look(self.plan);
-                    if original.identity == Identity::Overwritten
-                        || original.view().is_ok_and(|it| it.is_none())
-                    {
-                        return Ok(Decision::WaitBriefly);
-                    }
+                if original.identity == Identity::Known
+                    && original.look(self.plan).is_ok()
+                    && original.identity == Identity::Overwritten
+                {
+                    return Ok(Decision::WaitBriefly);
                 }
                 continue;
             };

@@ -5,14 +5,14 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use super::{RECHECK_INTERVAL, Reader};
 use crate::checkpoint::{CheckpointStore, StartFrom};
 use crate::files;
 use crate::source::mark::Mark;
 use crate::source::taildir::directory::{Listed, Lister, Listing};
-use crate::source::taildir::file::{FileDetail, FileId, Identity, TailedFile, changed_at, modified, nanos};
+use crate::source::taildir::file::{FileDetail, FileId, Identity, TailedFile, changed_at, modified};
 use crate::source::taildir::names;
 use crate::source::taildir::plan::Taildir;
 use crate::source::taildir::saved::Resumed;
@@ -24,7 +24,6 @@ const UNKNOWN_DEVICE: u64 = 0;
 impl Reader<'_> {
     pub(super) fn list(&mut self) {
         let started = Instant::now();
-        let listed_at = nanos(SystemTime::now());
         let probe = &self.context.probe;
         let mut listing = self.read_directories();
         self.list_faults.set(probe, "list", &listing.errors);
@@ -63,7 +62,7 @@ impl Reader<'_> {
             self.rotations.clear();
         }
         let is_in_doubt = self.identify(&listing);
-        self.close_rotations(started, listed_at);
+        self.close_rotations(started, listing.began);
         // A file that is rotated out of the patterns after a kill can only be found again by its position.
         if self.files.len() > tracked_before
             && let Err(fault) = self.positions.save()
@@ -240,9 +239,6 @@ impl Reader<'_> {
             file.is_rotated |= names::origins(&listed.target).iter().any(was_home);
             file.is_rotated &= home.as_ref() != Some(&listed.target);
         }
-        if !file.departed && (has_moved || home.as_ref() != Some(&listed.target)) {
-            file.rename(listed.path.clone(), Some(listed.target.clone()), self.plan);
-        }
         file.location = Some(listed.path.clone());
         if has_changed {
             file.changed_at = if old_stamp.is_some() { Instant::now() } else { changed_at(&listed.metadata) };
@@ -250,6 +246,10 @@ impl Reader<'_> {
         if has_changed && file.identity == Identity::Known {
             // The read that follows meets the same error, and reports it.
             let _ = file.look(self.plan);
+        }
+        // The copy of what it held is found by its old name.
+        if !file.departed && file.identity != Identity::Overwritten {
+            file.rename(listed.path.clone(), Some(listed.target.clone()), self.plan);
         }
         let is_unread = file.identity == Identity::Unknown;
         // A compressed file would be unpacked from its start at each try.
