@@ -76,6 +76,22 @@ fn so_it_is_after_a_stop_or_a_kill_with_another_rotation_meanwhile() {
 }
 
 #[test]
+fn a_file_that_is_truncated_filled_and_compressed_between_two_looks_is_two_contents() {
+    let scratch = Scratch::new();
+    scratch.write("in/app.log", numbered(0..10));
+    let agent = start(&scratch, EXACT, ROLL);
+    scratch.expect_output(numbered(0..10));
+    agent.signal(Signal::STOP);
+    copy_and_truncate(&scratch, "in/app.log.2");
+    scratch.append("in/app.log", numbered(10..30));
+    scratch.write("in/app.log.1.gz", gzip(numbered(10..30)));
+    fs::remove_file(scratch.path("in/app.log")).unwrap();
+    scratch.write("in/app.log", numbered(30..40));
+    agent.signal(Signal::CONT);
+    scratch.expect_output(numbered(0..40));
+}
+
+#[test]
 fn without_a_copy_the_unread_lines_are_a_counted_loss() {
     let scratch = Scratch::new();
     let agent = start_behind(&scratch, EXACT);

@@ -131,9 +131,7 @@ fn run(seed: u64) {
     let configuration = flow(&source, "type=memory;capacity=300;transactionCapacity=100", ROLL);
     let start = || {
         let agent = scratch.agent_with("a", &configuration, "--drain-timeout 3");
-        wait_until("it has listed its files", || {
-            scratch.read("state/positions.json.flumen").contains("app.log")
-        });
+        wait_until("it has listed its files", || scratch.read("state/positions.json").contains("app.log"));
         agent.expect_log("following");
         agent
     };

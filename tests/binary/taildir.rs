@@ -252,6 +252,24 @@ fn the_position_file_is_flumes_and_what_is_whole_of_a_torn_one_counts() {
 }
 
 #[test]
+fn the_checks_stand_in_for_a_position_file_that_a_kill_kept_from_being_replaced() {
+    let scratch = Scratch::new();
+    scratch.write("in/a.log", numbered(0..4));
+    let agent = tail(&scratch, "");
+    scratch.expect_output(numbered(0..4));
+    agent.stop();
+    scratch.write("state/positions.json", "[]");
+    let older = scratch.path("state/positions.json").metadata().unwrap();
+    let mut checks: serde_json::Value =
+        serde_json::from_str(&scratch.read("state/positions.json.flumen")).unwrap();
+    checks["replaces"] = (older.ctime() * 1_000_000_000 + older.ctime_nsec()).into();
+    scratch.write("state/positions.json.flumen", checks.to_string());
+    scratch.append("in/a.log", numbered(4..5));
+    let _agent = tail(&scratch, "");
+    scratch.expect_output(numbered(0..5));
+}
+
+#[test]
 fn the_frozen_checks_still_tell_the_same_content_from_other_content() {
     for (content, expected) in [(numbered(0..4), numbered(2..4)), (numbered(5..9), numbered(5..9))] {
         let scratch = Scratch::new();
@@ -275,9 +293,7 @@ fn files_that_come_and_go_behind_a_full_channel_outlast_a_kill() {
     let agent = scratch.agent_with("a", &flow(TAIL, "type=memory", &dead_sink()), WITH_METRICS);
     agent.expect_metric("CHANNEL.c1", "ChannelSize", 100);
     scratch.write("in/b.log", numbered(300..310));
-    wait_until("the new file has a position", || {
-        scratch.read("state/positions.json.flumen").contains("b.log")
-    });
+    wait_until("the new file has a position", || scratch.read("state/positions.json").contains("b.log"));
     scratch.rename("in/b.log", "in/b.log.1");
     agent.kill();
     let _agent = tail(&scratch, "");

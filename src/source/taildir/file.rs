@@ -27,10 +27,13 @@ pub fn modified(metadata: &Metadata) -> u64 {
     metadata.modified().map_or(0, nanos)
 }
 
+pub fn changed(metadata: &Metadata) -> u64 {
+    Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32).as_nanos() as u64
+}
+
 /// For a file that has not been seen before.
 pub fn changed_at(metadata: &Metadata) -> Instant {
-    let changed = Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
-    let age = Duration::from_nanos(nanos(SystemTime::now())).saturating_sub(changed);
+    let age = Duration::from_nanos(nanos(SystemTime::now()).saturating_sub(changed(metadata)));
     Instant::now().checked_sub(age).unwrap_or_else(Instant::now)
 }
 

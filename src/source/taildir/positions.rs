@@ -2,9 +2,10 @@
 //!
 //! The position file is Flume's, so that users can switch both ways. Flume cannot skip a key that
 //! it does not know, so our checks of content go in a second file beside it. The position file
-//! decides, and is written first: checks that are out of date can only cause a file to be read again.
+//! decides, since Flume and operators change it. The checks are written first, and stand in for it
+//! only if a kill came between the two.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -15,7 +16,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::content::Content;
-use super::file::{CLOCK_TICK, FileDetail, FileId, TailedFile, modified, nanos};
+use super::file::{CLOCK_TICK, FileDetail, FileId, TailedFile, changed, modified, nanos};
 use super::plan::Plan;
 use super::saved::{Check, FlumeEntry, Saved};
 use crate::checkpoint::{CheckpointStore, Claim, Inputs, Move, Owners, Undo};
@@ -36,6 +37,9 @@ struct Checks {
     files: Vec<Check>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     listed_at: Option<u64>,
+    /// The change time of the position file that this save was about to replace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    replaces: Option<u64>,
     #[serde(default, skip_serializing_if = "VecDeque::is_empty")]
     absent: VecDeque<Absent>,
 }
@@ -86,7 +90,8 @@ impl Positions {
         if is_seeded || saved_at.is_none() {
             checks.absent.clear();
         }
-        for one in read_saved(path, checks.files, probe)? {
+        let is_outdated = checks.replaces.is_some() && checks.replaces == change_time(path);
+        for one in read_saved(path, checks.files, is_outdated, probe)? {
             if !(is_seeded && one.check.as_ref().is_some_and(|check| check.owned)) {
                 saved.entry(one.entry.inode).or_default().push(one);
             }
@@ -155,18 +160,21 @@ impl CheckpointStore for Positions {
         all.extend(self.inputs.all().iter().filter_map(|input| Saved::of(input)));
         let absent = self.absent.lock().clone();
         drop(unclaimed);
-        all.sort_by(|a, b| a.entry.file.cmp(&b.entry.file));
-        let entries: Vec<_> = all.iter().map(|saved| &saved.entry).collect();
-        files::replace_json(&self.claim.path, &entries)
-            .context("save positions in", self.claim.path.display())?;
+        // Of two entries with one inode and name, Flume takes the later.
+        let born = |saved: &Saved| saved.check.as_ref().and_then(|check| check.born);
+        all.sort_by(|a, b| a.entry.file.cmp(&b.entry.file).then(born(a).cmp(&born(b))));
+        let entries: Vec<_> = all.iter().map(|saved| saved.entry.clone()).collect();
         let checks = Checks {
             version: CHECKS_VERSION,
             files: all.into_iter().filter_map(|saved| saved.check).collect(),
             listed_at,
+            replaces: change_time(&self.claim.path),
             absent,
         };
-        files::replace_json(&self.checks_path, &checks)
-            .context("save positions in", self.checks_path.display())
+        let checked = files::replace_json(&self.checks_path, &checks);
+        files::replace_json(&self.claim.path, &entries)
+            .context("save positions in", self.claim.path.display())?;
+        checked.context("save positions in", self.checks_path.display())
     }
 
     /// A file that was rotated out of the patterns is left alone, and is read to its end.
@@ -214,12 +222,23 @@ impl CheckpointStore for Positions {
     }
 }
 
-fn read_saved(path: &Path, checks: Vec<Check>, probe: &Probe) -> Result<Vec<Saved>, Fault> {
+/// Unlike the time of modification, nobody can put it back.
+fn change_time(path: &Path) -> Option<u64> {
+    fs::metadata(path).ok().map(|metadata| changed(&metadata))
+}
+
+/// With `is_outdated`, the position file adds only the entries that the checks know nothing of.
+fn read_saved(
+    path: &Path,
+    checks: Vec<Check>,
+    is_outdated: bool,
+    probe: &Probe,
+) -> Result<Vec<Saved>, Fault> {
     let Some(bytes) = files::if_present(fs::read(path)).context("read", path.display())? else {
         return Ok(Vec::new());
     };
     // Flume rewrites the file in place, so a kill can leave it empty or cut off.
-    let entries = serde_json::from_slice(&bytes).unwrap_or_else(|error| {
+    let mut entries = serde_json::from_slice(&bytes).unwrap_or_else(|error| {
         let mut entries = whole_entries(&bytes);
         if entries.is_empty() {
             entries = checks.iter().map(Check::entry).collect();
@@ -228,12 +247,25 @@ fn read_saved(path: &Path, checks: Vec<Check>, probe: &Probe) -> Result<Vec<Save
         probe.warn(&format!("found {} damaged ({error}); {kept}", path.display()));
         entries
     });
-    let mut checks: HashMap<_, _> =
-        checks.into_iter().map(|check| ((check.inode, check.file.clone()), check)).collect();
-    Ok(entries
-        .into_iter()
-        .map(|entry| Saved { check: checks.remove(&(entry.inode, entry.file.clone())), entry })
-        .collect())
+    if is_outdated {
+        let checked: HashSet<_> = checks.iter().map(|check| check.inode).collect();
+        entries.retain(|entry| !checked.contains(&entry.inode));
+        entries.extend(checks.iter().map(Check::entry));
+    }
+    // A file that has gone can share its inode and its name with a later one.
+    let mut by_file = HashMap::<_, Vec<Check>>::new();
+    for check in checks {
+        by_file.entry((check.inode, check.file.clone())).or_default().push(check);
+    }
+    let mut saved = Vec::new();
+    for entry in entries {
+        let check =
+            by_file.get_mut(&(entry.inode, entry.file.clone())).filter(|it| !it.is_empty()).map(|checks| {
+                checks.remove(checks.iter().position(|check| check.mark.offset == entry.pos).unwrap_or(0))
+            });
+        saved.push(Saved { entry, check });
+    }
+    Ok(saved)
 }
 
 /// The entries that are whole in a position file that is not valid JSON.

@@ -11,10 +11,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::transfer::FoundCopy;
-use super::{MAX_DOUBT, MAX_STRANGERS, RECHECK_INTERVAL, Reader, SETTLE_TIME};
+use super::{MAX_DOUBT, MAX_STRANGERS, RECHECK_INTERVAL, ROTATION_GRACE, Reader, SETTLE_TIME};
 use crate::files::{self, if_present};
 use crate::source::mark::{Mark, ReadAt};
 use crate::source::taildir::content::Content;
+use crate::source::taildir::directory::Listing;
 use crate::source::taildir::file::{FileId, Identity, TailedFile, changed_at, modified};
 use crate::source::taildir::names::{self, RotatedNames};
 use crate::sys;
@@ -33,6 +34,14 @@ enum Relation {
     RotatedEarlier,
     SameName,
     Stranger,
+}
+
+/// What one listing knows of possible copies.
+struct Search<'a> {
+    listing: &'a Listing,
+    rotated: &'a RotatedNames,
+    /// The new files that have changed last, after those that have gone again.
+    newest: &'a [FileId],
 }
 
 struct Candidate {
@@ -57,7 +66,12 @@ enum Likeness {
 
 impl Reader<'_> {
     /// The files that may yet turn out to be copies go to `awaited`.
-    pub(super) fn find_copies(&mut self, rotated: &RotatedNames, awaited: &mut HashSet<FileId>) {
+    pub(super) fn find_copies(
+        &mut self,
+        listing: &Listing,
+        rotated: &RotatedNames,
+        awaited: &mut HashSet<FileId>,
+    ) {
         let mut originals: Vec<_> = self.files.values().filter(|file| file.needs_copy()).collect();
         // An old copy that was overwritten is free to hold the new one.
         originals.sort_by_cached_key(|file| (!self.is_beside_its_origin(file), file.began));
@@ -66,18 +80,21 @@ impl Reader<'_> {
         let mut new: Vec<_> = new.filter(|file| file.size() > 0 || file.location.is_none()).collect();
         new.sort_by_key(|file| (file.location.is_some(), Reverse(file.changed_at)));
         let newest: Vec<_> = new.iter().take(MAX_STRANGERS).map(|file| file.input.key).collect();
+        let search = Search { listing, rotated, newest: &newest };
         for id in originals {
-            self.find_copy(id, rotated, &newest, awaited);
+            let was_overwritten =
+                self.files.get(&id).is_some_and(|file| file.identity == Identity::Overwritten);
+            self.find_copy(id, &search, awaited);
+            // It may have been written again in place, and then replaced.
+            if was_overwritten
+                && self.files.get(&id).is_some_and(|it| it.identity == Identity::Known && it.needs_copy())
+            {
+                self.find_copy(id, &search, awaited);
+            }
         }
     }
 
-    fn find_copy(
-        &mut self,
-        id: FileId,
-        rotated: &RotatedNames,
-        newest: &[FileId],
-        awaited: &mut HashSet<FileId>,
-    ) {
+    fn find_copy(&mut self, id: FileId, search: &Search, awaited: &mut HashSet<FileId>) {
         let Some(file) = self.files.get_mut(&id) else { return };
         file.follow_move();
         let waited = file.in_doubt_since.get_or_insert_with(Instant::now).elapsed();
@@ -86,7 +103,7 @@ impl Reader<'_> {
         let mut is_undecided = false;
         let mut part = None;
         let is_searched = self.plan.settings.follows_copies && !known.is_blank();
-        let candidates = if is_searched { self.candidates(file, rotated, newest) } else { Vec::new() };
+        let candidates = if is_searched { self.candidates(file, search) } else { Vec::new() };
         let rotated_ids: Vec<_> =
             candidates.iter().filter(|it| it.relation == Relation::Rotated).map(|it| it.id).collect();
         for candidate in candidates {
@@ -112,7 +129,9 @@ impl Reader<'_> {
             }
         }
         // The copy may have been renamed under this listing, so the next one has a look too.
-        let is_early = waited < RECHECK_INTERVAL && !self.is_beside_its_origin(file);
+        let is_outdated = file.home().is_some_and(|home| search.listing.is_outdated_around(&home));
+        let wait = if is_outdated { ROTATION_GRACE } else { RECHECK_INTERVAL };
+        let is_early = waited < wait && !self.is_beside_its_origin(file);
         if let Some(copy) = part.filter(|_| !is_early && !is_undecided) {
             return self.pass_to_copy(id, known, copy);
         }
@@ -127,7 +146,7 @@ impl Reader<'_> {
     }
 
     fn is_beside_its_origin(&self, file: &TailedFile) -> bool {
-        let origins = file.location.as_deref().map(names::origins).unwrap_or_default();
+        let origins = file.home().as_deref().map(names::origins).unwrap_or_default();
         origins.iter().any(|origin| self.by_path.contains_key(&origin.path))
     }
 
@@ -138,7 +157,8 @@ impl Reader<'_> {
         content.end(self.plan.unit()).ok()
     }
 
-    fn candidates(&self, file: &TailedFile, rotated: &RotatedNames, newest: &[FileId]) -> Vec<Candidate> {
+    fn candidates(&self, file: &TailedFile, search: &Search) -> Vec<Candidate> {
+        let Search { rotated, newest, .. } = search;
         let detail = file.input.lock().detail.clone();
         let Some(home) = &detail.home else { return Vec::new() };
         let is_overwritten = file.identity == Identity::Overwritten;
@@ -166,7 +186,8 @@ impl Reader<'_> {
         let is_moved = file.location.is_none() && file.handle.is_some() && !file.is_deleted;
         if is_overwritten {
             found.push(Candidate::tracked(file, Relation::SameName));
-        } else if !is_moved {
+        }
+        if !is_moved && file.location.as_ref() != Some(&detail.name) {
             let successor = self.by_path.get(&detail.name).or(self.by_path.get(home)).and_then(new);
             found.extend(successor.map(|other| Candidate::tracked(other, Relation::SameName)));
         }

@@ -41,13 +41,13 @@ impl Reader<'_> {
             if self.plan.settings.follows_copies {
                 self.adopt_missed_files(&rotated);
             }
-            self.find_copies(&rotated, &mut awaited);
+            self.find_copies(listing, &rotated, &mut awaited);
             // A file that came and went since the last listing may have a copy too.
             let has_passed =
                 |file: &TailedFile| file.location.is_none() && file.identity == Identity::Unknown;
             if self.files.values().any(has_passed) {
                 self.examine_files(listing, has_passed);
-                self.find_copies(&rotated, &mut awaited);
+                self.find_copies(listing, &rotated, &mut awaited);
             }
         }
         let is_waiting = self.examine_files(listing, |file| !awaited.contains(&file.input.key));
@@ -89,7 +89,7 @@ impl Reader<'_> {
     fn is_amid_rotation(&mut self, id: FileId, listing: &Listing) -> bool {
         let Some(file) = self.files.get_mut(&id) else { return false };
         let waited = file.in_doubt_since.get_or_insert_with(Instant::now).elapsed();
-        let Some(home) = file.home().filter(|_| file.location.is_some() && waited < SETTLE_TIME) else {
+        let Some(home) = file.home().filter(|_| !file.is_deleted && waited < SETTLE_TIME) else {
             return false;
         };
         (self.rotations.contains_key(&home) || !names::origins(&home).is_empty())

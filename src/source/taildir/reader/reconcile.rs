@@ -34,7 +34,7 @@ impl Reader<'_> {
         let queued_before = self.ready.len();
         let tracked_before = self.files.len();
         let mut missing: HashSet<FileId> = self.files.keys().copied().collect();
-        let mut unexamined = HashSet::new();
+        let mut unexamined = Vec::new();
         let mut unopened = HashMap::new();
         let vacated = self.vacated_homes();
         self.by_path.clear();
@@ -45,7 +45,7 @@ impl Reader<'_> {
                 self.note_rotation(file.target.clone(), u64::MAX);
             }
             if is_new && let Err(error) = self.adopt(id, &file) {
-                unexamined.insert(id.inode);
+                unexamined.push(id);
                 // It has been renamed since it was listed, which brings another listing.
                 if error.kind() != io::ErrorKind::NotFound {
                     unopened.insert(file.path.clone(), error);
@@ -185,7 +185,7 @@ impl Reader<'_> {
     /// Deals with the positions whose files were not found. Ours may have gone to a copy, so they are
     /// tracked as files that have just gone. One for a file outside the patterns stays for as long as that
     /// file does, since another source may come for it.
-    fn adopt_gone_files(&mut self, unexamined: &HashSet<u64>, listing: &Listing) {
+    fn adopt_gone_files(&mut self, unexamined: &[FileId], listing: &Listing) {
         let mut by_inode = self.positions.saved.lock();
         let count_before = by_inode.len();
         by_inode.retain(|&inode, positions| {
@@ -197,7 +197,10 @@ impl Reader<'_> {
                     self.positions.inputs().request_save();
                 }
                 let home = saved.check.as_ref().map_or(path, |check| check.home());
-                if unexamined.contains(&inode) || listing.could_not_see(path) || listing.could_not_see(home) {
+                let may_be =
+                    |id: &FileId| saved.check.as_ref().map_or(id.inode == inode, |it| it.fits_inode(*id));
+                if unexamined.iter().any(may_be) || listing.could_not_see(path) || listing.could_not_see(home)
+                {
                     return true;
                 }
                 if is_foreign {
@@ -283,6 +286,10 @@ impl Reader<'_> {
         };
         let is_gone = file.is_deleted || !file.location.iter().chain(&home).any(is_out_of_sight);
         let has_handle = file.handle.is_some();
+        // It may have been truncated before it went. The read that follows reports an error.
+        if has_handle && file.identity == Identity::Known {
+            let _ = file.look(self.plan);
+        }
         if is_gone && file.location.take().is_some() {
             file.input.lock().set_gone(true);
             file.departed = true;
