@@ -102,7 +102,10 @@ impl Reader<'_> {
         let known = self.end_by_handle(file).unwrap_or_else(|| file.known_mark());
         let mut is_undecided = false;
         let mut part = None;
-        let is_searched = self.plan.settings.follows_copies && !known.is_blank();
+        // Of a compressed file that is unread, only the first bytes are known.
+        let is_unknown =
+            known.is_blank() || (file.input.lock().detail.is_packed && file.cursor.taken().is_blank());
+        let is_searched = self.plan.settings.follows_copies && !is_unknown;
         let candidates = if is_searched { self.candidates(file, search) } else { Vec::new() };
         let rotated_ids: Vec<_> =
             candidates.iter().filter(|it| it.relation == Relation::Rotated).map(|it| it.id).collect();
@@ -231,25 +234,22 @@ impl Reader<'_> {
         if candidate.relation == Relation::RotatedEarlier && sys::has_writer(&content.file) == Some(true) {
             return Ok(Likeness::Other);
         }
+        let unit = self.plan.unit();
+        if candidate.relation == Relation::SameName {
+            return compare_rewritten(content, known, candidate.changed_at, unit);
+        }
         if known.holds(&content)? {
             return Ok(Likeness::Whole(content));
         }
-        if !known.head_holds(&content)? && !content.read_at(known.head_end().saturating_sub(1), 1)?.is_empty()
+        let is_shorter_than_head = || io::Result::Ok(content.read_at(known.head_end() - 1, 1)?.is_empty());
+        if candidate.relation == Relation::Rotated && (known.head_holds(&content)? || is_shorter_than_head()?)
         {
-            return Ok(Likeness::Other);
+            let end = content.end(unit)?;
+            if end.offset < known.offset && is_earlier_copy(file, candidate, &content, end)? {
+                return Ok(Likeness::Part(content, end));
+            }
         }
-        let end = content.end(self.plan.unit())?;
-        if end.offset >= known.offset {
-            return Ok(Likeness::Other);
-        }
-        if candidate.relation == Relation::SameName {
-            let may_grow = end.offset == 0 || sys::has_writer(&content.file) != Some(false);
-            let is_undecided = may_grow && candidate.changed_at.elapsed() < SETTLE_TIME;
-            return Ok(if is_undecided { Likeness::Undecided } else { Likeness::Other });
-        }
-        let is_part =
-            candidate.relation == Relation::Rotated && is_earlier_copy(file, candidate, &content, end)?;
-        Ok(if is_part { Likeness::Part(content, end) } else { Likeness::Other })
+        Ok(Likeness::Other)
     }
 }
 
@@ -276,6 +276,27 @@ impl Candidate {
             changed_at: changed_at(&metadata),
         })
     }
+}
+
+/// The file that has the original's name may be in the middle of being written again.
+fn compare_rewritten(
+    content: Content,
+    known: Mark,
+    changed_at: Instant,
+    unit: usize,
+) -> io::Result<Likeness> {
+    let has_writer = sys::has_writer(&content.file) != Some(false);
+    // Measured on both sides of the comparison, during which a rewrite can end or begin.
+    let end_before = content.end(unit)?.offset;
+    if known.holds(&content)? {
+        return Ok(Likeness::Whole(content));
+    }
+    let is_head_alike = known.head_holds(&content)?;
+    let end_after = content.end(unit)?.offset;
+    let end = end_before.min(end_after);
+    let may_match = end < known.offset && (is_head_alike || end < known.head_end());
+    let may_grow = (end == 0 || has_writer) && changed_at.elapsed() < SETTLE_TIME || end_before != end_after;
+    Ok(if may_match && may_grow { Likeness::Undecided } else { Likeness::Other })
 }
 
 /// Whether a file that lacks the last lines was copied before them, and is not another that begins alike.
