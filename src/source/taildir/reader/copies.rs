@@ -180,16 +180,13 @@ impl Reader<'_> {
                 Some(id) => found.extend(new(id).map(|other| Candidate::tracked(other, Relation::Rotated))),
                 None => found.extend(
                     Candidate::untracked(path)
-                        .filter(|other| other.modified >= oldest && !self.files.contains_key(&other.id)),
+                        .filter(|other| other.modified >= oldest && !self.is_tracked(other.id)),
                 ),
             }
         }
 
         // One that was moved elsewhere has been rotated, and its successor is a new log.
         let is_moved = file.location.is_none() && file.handle.is_some() && !file.is_deleted;
-        if is_overwritten {
-            found.push(Candidate::tracked(file, Relation::SameName));
-        }
         if !is_moved && file.location.as_ref() != Some(&detail.name) {
             let successor = self.by_path.get(&detail.name).or(self.by_path.get(home)).and_then(new);
             found.extend(successor.map(|other| Candidate::tracked(other, Relation::SameName)));
@@ -214,6 +211,9 @@ impl Reader<'_> {
             Relation::RotatedEarlier => (other.relation, u64::MAX - other.modified),
             _ => (other.relation, other.modified),
         });
+        if is_overwritten {
+            found.insert(0, Candidate::tracked(file, Relation::SameName));
+        }
         found
     }
 

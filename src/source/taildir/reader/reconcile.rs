@@ -15,7 +15,7 @@ use crate::source::taildir::directory::{Listed, Lister, Listing};
 use crate::source::taildir::file::{FileDetail, FileId, Identity, TailedFile, changed_at, modified};
 use crate::source::taildir::names;
 use crate::source::taildir::plan::Taildir;
-use crate::source::taildir::saved::Resumed;
+use crate::source::taildir::saved::{Resumed, Saved};
 
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// That of a saved file which was not found.
@@ -128,6 +128,14 @@ impl Reader<'_> {
         self.files.entry(id).insert_entry(file).into_mut()
     }
 
+    /// It may also be one that this listing missed, because it was being renamed.
+    pub(super) fn is_tracked(&self, id: FileId) -> bool {
+        let is_saved = |saved: &Saved| saved.check.as_ref().is_none_or(|check| check.fits_inode(id));
+        self.files.contains_key(&id)
+            || (id.born.is_some() && self.files.contains_key(&FileId { device: UNKNOWN_DEVICE, ..id }))
+            || self.positions.saved.lock().get(&id.inode).is_some_and(|saved| saved.iter().any(is_saved))
+    }
+
     /// Whether this is a saved file that the first listing missed, as when it was being renamed.
     fn find_again(&mut self, id: FileId, missing: &mut HashSet<FileId>) -> bool {
         let saved_id = FileId { device: UNKNOWN_DEVICE, ..id };
@@ -197,6 +205,9 @@ impl Reader<'_> {
                     self.positions.inputs().request_save();
                 }
                 let home = saved.check.as_ref().map_or(path, |check| check.home());
+                if !is_foreign && saved.usable_check().is_some() {
+                    self.note_rotation(home.to_owned(), u64::MAX);
+                }
                 let may_be =
                     |id: &FileId| saved.check.as_ref().map_or(id.inode == inode, |it| it.fits_inode(*id));
                 if unexamined.iter().any(may_be) || listing.could_not_see(path) || listing.could_not_see(home)
@@ -211,7 +222,6 @@ impl Reader<'_> {
                     return true;
                 }
                 let id = FileId { device: UNKNOWN_DEVICE, inode, born: check.born };
-                self.note_rotation(home.to_owned(), u64::MAX);
                 let file = self.track(id, check.resumed(), StartFrom::Saved);
                 file.departed = true;
                 file.input.lock().set_gone(true);
@@ -290,14 +300,15 @@ impl Reader<'_> {
         if has_handle && file.identity == Identity::Known {
             let _ = file.look(self.plan);
         }
+        let had_location = file.location.is_some();
         if is_gone && file.location.take().is_some() {
             file.input.lock().set_gone(true);
             file.departed = true;
             file.drain_until = metadata.map_or(0, |metadata| metadata.len());
             file.last_activity = Instant::now();
-            if let Some(home) = home {
-                self.note_rotation(home, u64::MAX);
-            }
+        }
+        if let Some(home) = home.filter(|_| had_location) {
+            self.note_rotation(home, u64::MAX);
         }
         if has_handle {
             self.enqueue(id);

@@ -48,9 +48,7 @@ impl Reader<'_> {
                 // A compressed copy of an older file is born later too, but keeps its time of change.
                 let is_new = id.born.is_none_or(|born| born > *after)
                     && (after + 1..=*before).contains(&modified(&metadata));
-                let is_tracked =
-                    self.files.contains_key(&id) || self.positions.saved.lock().contains_key(&id.inode);
-                if is_new && !is_tracked && self.plan.group_of(path).is_none() {
+                if is_new && !self.is_tracked(id) && self.plan.group_of(path).is_none() {
                     missed.push((id, home.clone(), path.clone(), metadata));
                 }
             }
