@@ -144,6 +144,35 @@ fn a_copy_that_was_made_before_the_last_lines_is_not_sent_again() {
 }
 
 #[test]
+fn nor_is_one_that_is_compressed_before_the_truncation_is_noticed() {
+    for (end, is_plain_kept) in [(500, false), (510, false), (500, true), (510, true)] {
+        let scratch = Scratch::new();
+        scratch.write("in/app.log", numbered(0..500));
+        let agent = start(&scratch, WITH_COPIES, ROLL);
+        scratch.expect_output(numbered(0..500));
+        // An open copy is not passed over, however long this takes.
+        let mut copy = File::create(scratch.path("in/app.log.1")).unwrap();
+        copy.write_all(numbered(0..500).as_bytes()).unwrap();
+        scratch.append("in/app.log", numbered(500..end));
+        scratch.expect_output(numbered(0..end));
+        wait_until("it has the copy", || agent.open_files().iter().any(|path| path.ends_with("app.log.1")));
+        agent.signal(Signal::STOP);
+        scratch.write("in/app.log", numbered(end..520));
+        scratch.write("in/app.log.1.gz", gzip(numbered(0..500)));
+        let packed = File::open(scratch.path("in/app.log.1.gz")).unwrap();
+        packed.set_modified(copy.metadata().unwrap().modified().unwrap()).unwrap();
+        drop(copy);
+        if !is_plain_kept {
+            fs::remove_file(scratch.path("in/app.log.1")).unwrap();
+        }
+        agent.signal(Signal::CONT);
+        agent.expect_log(if is_plain_kept { "which is a copy of" } else { "app.log.1.gz" });
+        scratch.append("in/app.log", numbered(520..530));
+        scratch.expect_output(numbered(0..530));
+    }
+}
+
+#[test]
 fn a_copy_of_a_file_that_goes_on_is_passed_over() {
     let scratch = Scratch::new();
     scratch.write("in/app.log", numbered(0..10));

@@ -206,10 +206,16 @@ impl Reader<'_> {
             found.push(Candidate::tracked(other, relation));
         }
 
+        // The content goes the way that it was copied: to a plain file, gone or not, and on to the compressed one.
         // Of two new copies that begin alike, the older is the one that was being read.
-        found.sort_by_key(|other| match other.relation {
-            Relation::RotatedEarlier => (other.relation, u64::MAX - other.modified),
-            _ => (other.relation, other.modified),
+        found.sort_by_key(|other| {
+            let is_packed = other.path.as_deref().is_some_and(|path| names::unpacked(path).is_some());
+            let age = if other.relation == Relation::RotatedEarlier {
+                u64::MAX - other.modified
+            } else {
+                other.modified
+            };
+            (other.relation, is_packed, age)
         });
         if is_overwritten {
             found.insert(0, Candidate::tracked(file, Relation::SameName));

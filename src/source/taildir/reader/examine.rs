@@ -41,12 +41,13 @@ impl Reader<'_> {
             if self.plan.settings.follows_copies {
                 self.adopt_missed_files(&rotated);
             }
-            self.find_copies(listing, &rotated, &mut awaited);
-            // A file that came and went since the last listing may have a copy too.
+            // A file that came and went since the last listing may be a copy, and may have one.
             let has_passed =
                 |file: &TailedFile| file.location.is_none() && file.identity == Identity::Unknown;
-            if self.files.values().any(has_passed) {
-                self.examine_files(listing, has_passed);
+            let had_passed = self.files.values().any(has_passed);
+            self.find_copies(listing, &rotated, &mut awaited);
+            if had_passed || self.files.values().any(has_passed) {
+                self.examine_files(listing, |file| has_passed(file) && !awaited.contains(&file.input.key));
                 self.find_copies(listing, &rotated, &mut awaited);
             }
         }
