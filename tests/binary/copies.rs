@@ -57,6 +57,19 @@ fn the_rest_of_a_truncated_file_is_read_once_from_its_copy() {
 }
 
 #[test]
+fn a_copy_with_an_unrelated_name_counts_if_it_matches_the_pattern() {
+    let scratch = Scratch::new();
+    let agent = start_behind(&scratch, "");
+    agent.signal(Signal::STOP);
+    copy_and_truncate(&scratch, "in/archive.log");
+    scratch.append("in/app.log", numbered(5000..5010));
+    agent.signal(Signal::CONT);
+    agent.expect_log("in its copy");
+    scratch.run("ctl resume k1");
+    scratch.expect_output(numbered(0..5010));
+}
+
+#[test]
 fn so_it_is_after_a_stop_or_a_kill_with_another_rotation_meanwhile() {
     for (pattern, is_killed) in [(EXACT, false), (EXACT, true), (WITH_COPIES, false), (WITH_COPIES, true)] {
         let scratch = Scratch::new();

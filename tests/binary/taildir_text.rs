@@ -39,22 +39,6 @@ fn trailing_nuls_are_the_end_of_the_data_and_are_looked_at_again() {
     }
 }
 
-#[test]
-fn a_line_that_is_filled_in_late_is_neither_torn_nor_passed() {
-    let scratch = Scratch::new();
-    let file = File::create(scratch.path("in/a.log")).unwrap();
-    file.set_len(1 << 20).unwrap();
-    let agent = tail(&scratch, "");
-    file.write_all_at(b"one\n", 0).unwrap();
-    scratch.expect_output("one\n");
-    agent.signal(Signal::STOP);
-    file.write_all_at(b"two\nt\0\0\0e\nfour\n", 4).unwrap();
-    agent.signal(Signal::CONT);
-    scratch.expect_output("one\ntwo\n");
-    file.write_all_at(b"three", 8).unwrap();
-    scratch.expect_output("one\ntwo\nthree\nfour\n");
-}
-
 fn utf_16(text: &str, is_little_endian: bool) -> Vec<u8> {
     text.encode_utf16()
         .flat_map(|unit| if is_little_endian { unit.to_le_bytes() } else { unit.to_be_bytes() })

@@ -131,3 +131,27 @@ fn last_data_end(file: &File, from: u64, until: u64) -> io::Result<u64> {
     }
     Ok(end)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::FileExt;
+
+    use super::*;
+
+    #[test]
+    fn nuls_with_data_behind_them_count_only_once_they_have_stayed() {
+        let file = tempfile::tempfile().unwrap();
+        file.set_len(1 << 20).unwrap();
+        let end = |padding: &mut Padding| padding.data_end(&file, &file.metadata().unwrap(), 0, 1).unwrap();
+        let mut padding = Padding::default();
+        file.write_all_at(b"one\nt\0\0\nthree\n", 0).unwrap();
+        assert_eq!((end(&mut padding), padding.has_gap()), (5, true));
+        file.write_all_at(b"two", 4).unwrap();
+        assert_eq!((end(&mut padding), padding.has_gap()), (14, false));
+
+        file.write_all_at(b"a\0b\n", 14).unwrap();
+        assert_eq!(end(&mut padding), 15);
+        padding.gap.as_mut().unwrap().since -= GAP_WAIT;
+        assert_eq!(end(&mut padding), 18);
+    }
+}
