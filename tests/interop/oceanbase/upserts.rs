@@ -86,8 +86,9 @@ fn rows_of_every_shape_keep_their_order(database: &Database) {
     let settings = UPSERT.replace("id,item,qty", "shop,id,item,qty,note,flags");
     let (agent, scratch) =
         tail_into(database, "shapes", &settings, &Vec::from_iter(lines.iter().map(String::as_str)));
-    scratch.append("in/a.log", "the end\n");
-    bad.push("the end".into());
+    let last = r#"{"shop":"a","id":"the end"}"#;
+    scratch.append("in/a.log", format!("{last}\n"));
+    bad.push(last.into());
     expect_dirty(&scratch, &Vec::from_iter(bad.iter().map(String::as_str)));
     agent.stop();
     let shown = |value: Option<u32>| value.map_or("NULL".into(), |value| value.to_string());
