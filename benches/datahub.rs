@@ -52,7 +52,7 @@ fn write(scratch: &Scratch, compression: &str, is_ours: bool) -> [f64; 3] {
     let peak = megabytes(&writer, "VmHWM");
     drop(writer);
     assert!(hub.run("read").contains(&format!("[\"{}\",", ROWS - 1)), "the last row is not in the topic");
-    for name in &["in/1.log", "in/2.log", "positions.json"] {
+    for name in &["in/1.log", "in/2.log", "state/positions.json"] {
         drop(fs::remove_file(scratch.path(name)));
     }
     [ROWS as f64 / seconds, cpu * 1e6 / ROWS as f64, peak]
