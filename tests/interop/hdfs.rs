@@ -325,10 +325,7 @@ fn a_restart_of_the_cluster_loses_nothing() {
     let cluster = &PLAIN.exclusive().cluster;
     let scratch = &client_of(cluster);
     let mut load = Load { scratch, name: "restart", lines: 0 };
-    let sink = format!(
-        "{NO_ROLLS};{STREAM};hdfs.callTimeout=5000;hdfs.retryInterval=2;hdfs.path={}",
-        cluster.url("/restart")
-    );
+    let sink = format!("{NO_ROLLS};{STREAM};hdfs.callTimeout=5000;hdfs.path={}", cluster.url("/restart"));
     let agent = scratch.agent_with("restart", &load.flow(&sink), WITH_METRICS);
     load.until_more_is_delivered(&agent);
     std::thread::scope(|scope| {

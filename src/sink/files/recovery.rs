@@ -64,6 +64,34 @@ struct RetryState {
     failing_since: Option<Instant>,
 }
 
+impl RetryState {
+    fn new(longest_delay: Duration) -> Self {
+        Self { backoff: Backoff::new(FIRST_DELAY, longest_delay), next: None, failing_since: None }
+    }
+
+    /// Tells for how long it has been failing.
+    fn fail(&mut self, now: Instant) -> Duration {
+        self.next = Some(now + self.backoff.next_delay());
+        now - *self.failing_since.get_or_insert(now)
+    }
+
+    fn wait_for_lease(&mut self, now: Instant) {
+        // A lease takes seconds, however long the outage before it was.
+        if self.failing_since.take().is_some() {
+            self.backoff.reset();
+        }
+        self.next = Some(now + self.backoff.next_delay());
+    }
+
+    /// For when the cause of the failures may be gone, or about to go, as a NameNode's safe mode is.
+    fn retry_now(&mut self, now: Instant) {
+        if self.failing_since.is_some() && self.next.is_some() {
+            self.backoff.reset();
+            self.next = Some(now);
+        }
+    }
+}
+
 impl RecoveryWorker {
     fn run(mut self, inbox: Receiver<Option<oneshot::Sender<()>>>) {
         let mut waiting = None;
@@ -74,9 +102,8 @@ impl RecoveryWorker {
                 Ok(call) => {
                     waiting = call.or(waiting);
                     // Whoever calls has reached the file system, or has something new.
-                    let failing = self.unfinished.values_mut().filter(|tries| tries.failing_since.is_some());
-                    for tries in failing {
-                        tries.next = tries.next.map(|_| Instant::now());
+                    for tries in self.unfinished.values_mut() {
+                        tries.retry_now(Instant::now());
                     }
                 }
                 Err(RecvTimeoutError::Timeout) => {}
@@ -109,28 +136,26 @@ impl RecoveryWorker {
     /// Returns `None` if there is no more to do.
     fn try_once(&self, path: &Path, earlier: Option<RetryState>) -> Option<RetryState> {
         let Shared { probe, plan, .. } = &*self.shared;
-        let failing_since =
-            earlier.as_ref().and_then(|tries| tries.failing_since).unwrap_or_else(Instant::now);
-        let mut backoff =
-            earlier.map_or(Backoff::new(FIRST_DELAY, plan.limits.retry_interval), |tries| tries.backoff);
-        let next = Some(Instant::now() + backoff.next_delay());
-        let mut tries = RetryState { backoff, next, failing_since: Some(failing_since) };
+        let mut tries = earlier.unwrap_or_else(|| RetryState::new(plan.limits.retry_interval));
         let entry = match Entry::adopt(path) {
             Ok(entry) => entry?,
             Err(error) => {
                 probe.incident(Fault::io("read", path.display(), &error));
-                return Some(RetryState { next: None, ..tries });
+                return Some(RetryState { next: None, failing_since: Some(Instant::now()), ..tries });
             }
         };
         let url = format!("{}{}", entry.record.file_system, entry.record.in_use);
         // A file that is not there was renamed just before a kill, or never made.
         let error = match if_present(self.finish(&entry.record)) {
-            Ok(Some(false)) => return Some(RetryState { failing_since: None, ..tries }),
+            Ok(Some(false)) => {
+                tries.wait_for_lease(Instant::now());
+                return Some(tries);
+            }
             Ok(_) => entry.remove().err()?,
             Err(error) => error,
         };
         probe.incident(plan.file_fault("finish", &url, &error));
-        if failing_since.elapsed() >= plan.limits.retry_for {
+        if tries.fail(Instant::now()) >= plan.limits.retry_for {
             let file = plan.public_name(&url);
             probe.warn(&format!("leaves {file} to its next start (hdfs.closeTries, hdfs.retryInterval)"));
             tries.next = None;
@@ -175,5 +200,40 @@ pub fn publish(record: &OpenFileRecord, file_system: &dyn FileSystem) -> io::Res
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
             renamed => return renamed.map(|()| name),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after_a_long_outage(now: Instant) -> RetryState {
+        let mut tries = RetryState::new(Duration::from_secs(180));
+        for _ in 0..10 {
+            tries.fail(now);
+        }
+        assert!(tries.next > Some(now + Duration::from_secs(120)));
+        tries
+    }
+
+    #[test]
+    fn a_lease_is_asked_for_soon_after_an_outage_and_then_at_doubling_delays() {
+        let now = Instant::now();
+        let mut tries = after_a_long_outage(now);
+        tries.wait_for_lease(now);
+        assert!(tries.next <= Some(now + FIRST_DELAY));
+        tries.wait_for_lease(now);
+        tries.retry_now(now);
+        assert!(tries.next > Some(now + FIRST_DELAY));
+    }
+
+    #[test]
+    fn delays_start_over_once_the_file_system_is_reached() {
+        let now = Instant::now();
+        let mut tries = after_a_long_outage(now);
+        tries.retry_now(now);
+        assert_eq!(tries.next, Some(now));
+        assert_eq!(tries.fail(now + FIRST_DELAY), FIRST_DELAY);
+        assert!(tries.next <= Some(now + FIRST_DELAY * 2));
     }
 }
