@@ -1,13 +1,32 @@
 //! File operations that several components must get right in the same way.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
+
+/// Changes whenever a file is written to or replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    pub size: u64,
+    pub modified: SystemTime,
+    inode: u64,
+}
+
+impl Stamp {
+    pub fn of(metadata: &Metadata) -> Self {
+        Self {
+            size: metadata.len(),
+            modified: metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH),
+            inode: metadata.ino(),
+        }
+    }
+}
 
 /// Reads stored JSON. The outer error is a version above `known`, whatever its shape, and the inner one is damage.
 pub fn parse_versioned<T: DeserializeOwned>(bytes: &[u8], known: u32) -> io::Result<serde_json::Result<T>> {

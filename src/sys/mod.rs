@@ -18,13 +18,8 @@ pub fn release_free_memory() {
     }
 }
 
-/// Whether some process has this file open for writing. False when the system will not say, as
+/// Whether some process has this file open for writing. `None` when the system will not say, as
 /// for another user's file or on a network file system.
-pub fn is_open_for_writing(file: &File) -> bool {
-    has_writer(file) == Some(true)
-}
-
-/// As [`is_open_for_writing`], with `None` when the system will not say.
 pub fn has_writer(file: &File) -> Option<bool> {
     // NFS, CIFS and SMB2, which refuse a lease that the server has not granted, writer or not.
     const ASKS_A_SERVER: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];

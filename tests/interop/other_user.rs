@@ -1,9 +1,9 @@
-//! spooldir and files of another user, of which the system does not say who has them open. Giving a file away needs root.
+//! Spool files of another user, of which the system does not say who has them open. Giving a file away needs root.
 
 use std::fs::{File, Permissions};
 use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, fchown};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use crate::support::*;
 
@@ -78,4 +78,27 @@ fn a_file_that_was_only_hidden_is_deleted_when_its_time_is_up() {
     let _agent = spool(&scratch, "deletePolicy=immediate;followTime=200");
     scratch.expect_output("last\n");
     wait_until("it is deleted", || std::os::unix::fs::MetadataExt::nlink(&file.metadata().unwrap()) == 0);
+}
+
+#[test]
+fn avro_client_sends_a_file_only_once_it_has_been_still() {
+    let (scratch, port) = (Scratch::new(), free_port());
+    let _collector = scratch.agent("b", &flow(&rpc_source("avro", port), MEMORY, ROLL));
+    connect(port);
+    let send_directory = || {
+        let mut unshare = scratch.command("unshare");
+        unshare.args(["--map-root-user", FLUMEN, "avro-client", "-H", "127.0.0.1", "--dirname", "in"]);
+        unshare.args(["-p", &port.to_string()]);
+        Process::spawn("avro-client", unshare)
+    };
+    let mut writer = create(&scratch, "in/a", "1\nhal");
+    let mut client = send_directory();
+    client.expect_log("cannot tell whether in/a is still being written");
+    writer.write_all(b"f\n").unwrap();
+    client.expect_log("in/a is still being written, and is left for a later run");
+    assert!(client.wait().success() && scratch.path("in/a").exists());
+
+    writer.set_modified(SystemTime::now() - Duration::from_secs(29)).unwrap();
+    assert!(send_directory().wait().success() && scratch.path("in/a.COMPLETED").exists());
+    scratch.expect_output("1\nhalf\n");
 }

@@ -91,5 +91,5 @@ pub fn is_in_use(layout: &LogDirectories) -> bool {
 
 fn is_held(directory: &Path) -> bool {
     File::open(directory.join(LOCK_FILE))
-        .is_ok_and(|file| sys::is_locked_for_writing(&file) || sys::is_open_for_writing(&file))
+        .is_ok_and(|file| sys::is_locked_for_writing(&file) || sys::has_writer(&file) == Some(true))
 }

@@ -3,31 +3,12 @@
 use std::collections::BTreeSet;
 use std::fs::{self, Metadata};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use super::settings::{ConsumeOrder, Spooldir};
 use crate::fault::{Fault, FaultContext};
+use crate::files::Stamp;
 use crate::source::directories::ListErrors;
-
-/// Changes whenever a file is written to or replaced.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp {
-    pub size: u64,
-    pub modified: SystemTime,
-    inode: u64,
-}
-
-impl Stamp {
-    pub fn of(metadata: &Metadata) -> Self {
-        Self {
-            size: metadata.len(),
-            modified: metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH),
-            inode: metadata.ino(),
-        }
-    }
-}
 
 #[derive(Default)]
 pub struct Listing {

@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::content::Deserializer;
-use super::listing::Stamp;
 use super::marker::Done;
 use super::settings::{DeletePolicy, Plan, Spooldir};
 use super::store::{Name, SpoolFile, SpoolStore, grew_when_done};
@@ -16,6 +15,7 @@ use super::writers::{LastSeen, Writers};
 use crate::checkpoint::{CheckpointStore, ClaimRequest, StartFrom, StateKind};
 use crate::event::{Batch, Headers};
 use crate::fault::{Fault, FaultContext};
+use crate::files::{self, Stamp};
 use crate::format::records::{Cut, Rest};
 use crate::retry::Backoff;
 use crate::source::Context;
@@ -24,7 +24,7 @@ use crate::source::gone_files::Overdraft;
 use crate::source::mark::Mark;
 use crate::source::outlet::Admitted;
 use crate::status::FaultHandle;
-use crate::{files, sys};
+use crate::sys;
 
 const MIN_POLL_DELAY: Duration = Duration::from_millis(10);
 /// Between looks for deleted files while a put waits.

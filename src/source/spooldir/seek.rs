@@ -5,8 +5,8 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::listing::Stamp;
 use super::settings::Spooldir;
+use crate::files::Stamp;
 use crate::source::mark::Mark;
 use crate::status::{InputReset, ResetTarget};
 use crate::sys;

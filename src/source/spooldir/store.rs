@@ -9,7 +9,6 @@ use std::{fmt, io};
 use parking_lot::Mutex;
 
 use super::followed::{Followed, FollowedFile};
-use super::listing::Stamp;
 use super::marker::{self, Done};
 use super::record::{self, Marks};
 use super::seek::{Candidate, DONE};
@@ -18,7 +17,7 @@ use crate::checkpoint::{
     ApplyError, CheckpointStore, Claim, Input, InputKind, Inputs, Move, StartFrom, Undo,
 };
 use crate::fault::{Fault, FaultContext};
-use crate::files;
+use crate::files::{self, Stamp};
 use crate::source::directories::ListErrors;
 use crate::source::mark::Mark;
 use crate::status::{Probe, ResetTarget};

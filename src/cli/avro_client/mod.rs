@@ -1,8 +1,9 @@
 //! `avro-client`: an ordinary agent whose source is some files or standard input, and which gives
 //! up where an agent would retry for ever.
 
+mod directory;
+
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use self::directory::WaitingFile;
 use super::launch;
 use super::logging::{print_error, print_errors};
 use crate::agent::plan::{Component, GroupPlan, Plan, SourcePlan};
@@ -25,11 +27,9 @@ use crate::format::{Line, LineSplitter};
 use crate::sink::{self, Sinks};
 use crate::source::{Context, Source};
 use crate::status::{Command, Link, Phase};
-use crate::task::blocking;
-use crate::{files, sys, text};
+use crate::text;
 
 const MAX_LINE_BYTES: usize = 32 << 20;
-const DONE_SUFFIX: &str = ".COMPLETED";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -159,8 +159,8 @@ impl Input {
     /// A file that fails holds up no other. The first failure is the result.
     async fn send_directory(&self, directory: &Path, context: &Context) -> Result<(), Fault> {
         let mut result = Ok(());
-        for file in waiting_files(directory).await.context("list", directory.display())? {
-            let sent = self.send_and_mark(&file, context).await.context("send", file.display());
+        for file in directory::list(directory).await.context("list", directory.display())? {
+            let sent = self.send_and_mark(&file, context).await.context("send", file.path.display());
             match sent {
                 Err(fault) if result.is_err() => print_error(format_args!("flumen: {fault}")),
                 sent => result = result.and(sent),
@@ -169,30 +169,16 @@ impl Input {
         result
     }
 
-    async fn send_and_mark(&self, path: &Path, context: &Context) -> io::Result<()> {
-        let done = files::with_suffix(path, DONE_SUFFIX);
-        if files::if_present(tokio::fs::symlink_metadata(&done).await)?.is_some() {
-            return Err(io::Error::other(format!(
-                "its name was used before, and {} still exists",
-                done.display()
-            )));
-        }
-        let file = tokio::fs::File::open(path).await?;
-        let before = file.metadata().await?;
-        let file = file.into_std().await;
-        let Some(file) = blocking(move || (!sys::is_open_for_writing(&file)).then_some(file)).await else {
+    async fn send_and_mark(&self, waiting: &WaitingFile, context: &Context) -> io::Result<()> {
+        let Some(file) = waiting.open().await? else {
             print_error(format_args!(
                 "flumen: {} is still being written, and is left for a later run",
-                path.display()
+                waiting.path.display()
             ));
             return Ok(());
         };
         self.send(tokio::fs::File::from_std(file), context).await?;
-        let after = tokio::fs::metadata(path).await?;
-        if (after.ino(), after.len(), after.modified()?) != (before.ino(), before.len(), before.modified()?) {
-            return Err(io::Error::other("it changed while it was sent, so it is not marked as done"));
-        }
-        tokio::fs::rename(path, done).await
+        waiting.mark_as_done().await
     }
 
     async fn send_file(&self, path: &Path, context: &Context) -> Result<(), Fault> {
@@ -234,19 +220,4 @@ impl Input {
         }
         Ok(())
     }
-}
-
-/// Oldest first, as spooldir has them.
-async fn waiting_files(directory: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut entries = tokio::fs::read_dir(directory).await?;
-    let mut found = Vec::new();
-    while let Some(entry) = entries.next_entry().await? {
-        let name = entry.file_name().to_string_lossy().into_owned();
-        let metadata = tokio::fs::metadata(entry.path()).await?;
-        if metadata.is_file() && !name.starts_with('.') && !name.ends_with(DONE_SUFFIX) {
-            found.push((metadata.modified()?, entry.path()));
-        }
-    }
-    found.sort();
-    Ok(found.into_iter().map(|(_, path)| path).collect())
 }
