@@ -183,9 +183,13 @@ fn run(seed: u64) {
     }
     counts.remove(log.banner.trim_end());
     if !has_kills {
-        let repeated = counts.iter().filter(|(_, count)| **count > 1).map(|(line, _)| line);
-        assert_eq!(repeated.min(), None, "seed {seed} repeats");
-        assert_eq!(counts.len() as u64, log.lines, "seed {seed} has lines that were not written");
+        let repeated = Vec::from_iter(counts.iter().filter(|(_, count)| **count > 1).map(|(line, _)| line));
+        let (first, last) = (repeated.iter().min(), repeated.iter().max());
+        assert!(repeated.is_empty(), "seed {seed} repeats {} lines, {first:?} to {last:?}", repeated.len());
+        for line in numbered(0..log.lines).lines() {
+            counts.remove(line);
+        }
+        assert!(counts.is_empty(), "seed {seed} has lines that were not written: {counts:?}");
     }
     assert!(!(agent.log() + &history.0).contains("no copy beside it"), "seed {seed} reports a loss");
 }
