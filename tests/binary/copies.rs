@@ -2,7 +2,8 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::time::{Duration, Instant};
 
 use crate::support::*;
 
@@ -30,6 +31,10 @@ fn copy_and_truncate(scratch: &Scratch, copy: &str) {
     let content = scratch.read("in/app.log");
     scratch.write(copy, if copy.ends_with(".gz") { gzip(content) } else { content.into_bytes() });
     scratch.write("in/app.log", "");
+}
+
+fn padded(text: String) -> String {
+    format!("{text:\0<4096}")
 }
 
 fn lost(scratch: &Scratch) -> u64 {
@@ -102,6 +107,75 @@ fn a_file_that_is_truncated_filled_and_compressed_between_two_looks_is_two_conte
     scratch.write("in/app.log", numbered(30..40));
     agent.signal(Signal::CONT);
     scratch.expect_output(numbered(0..40));
+}
+
+#[test]
+fn a_compressed_copy_waits_for_its_deleted_original_to_be_known() {
+    let scratch = Scratch::new();
+    scratch.write("in/app.log.other", numbered(0..5));
+    let agent = start(&scratch, WITH_COPIES, ROLL);
+    scratch.expect_output(numbered(0..5));
+    scratch.write("in/app.log", numbered(5..10));
+    scratch.expect_output(numbered(0..10));
+    agent.stop();
+    // A position without a file, with which new files cannot be compared.
+    fs::remove_file(scratch.path("in/app.log.other")).unwrap();
+    let agent = start(&scratch, WITH_COPIES, ROLL);
+    wait_until("it has the log", || agent.open_files().iter().any(|path| path.ends_with("app.log")));
+    agent.signal(Signal::STOP);
+    copy_and_truncate(&scratch, "in/app.log.2");
+    scratch.append("in/app.log", numbered(10..30));
+    scratch.write("in/app.log.1.gz", gzip(numbered(10..30)));
+    fs::remove_file(scratch.path("in/app.log")).unwrap();
+    let packed_at = Instant::now();
+    wait_until("the copy has settled", || packed_at.elapsed() > Duration::from_secs(1));
+    agent.signal(Signal::CONT);
+    scratch.expect_output(numbered(0..30));
+    wait_until("it has let go of the log", || !agent.open_files().iter().any(|it| it.ends_with("(deleted)")));
+    scratch.write("in/app.log", numbered(30..40));
+    scratch.expect_output(numbered(0..40));
+}
+
+#[test]
+fn the_padding_of_a_compressed_file_is_no_data() {
+    for (text, padding) in [("a\nb\n", 16), ("a\nb", 16), ("a\nb", 3 << 20)] {
+        let scratch = Scratch::new();
+        scratch.write("in/app.log.1.gz", gzip(text.to_owned() + &"\0".repeat(padding)));
+        let _agent = start(&scratch, WITH_COPIES, ROLL);
+        scratch.expect_output("a\nb\n");
+        scratch.write("in/app.log", "c\n");
+        scratch.expect_output("a\nb\nc\n");
+    }
+}
+
+#[test]
+fn a_short_padded_copy_that_lacks_the_last_line_is_not_sent_again() {
+    let scratch = Scratch::new();
+    scratch.write("in/app.log", padded(numbered(0..5)));
+    let agent = start(&scratch, WITH_COPIES, ROLL);
+    scratch.expect_output(numbered(0..5));
+    let log = File::options().write(true).open(scratch.path("in/app.log")).unwrap();
+    log.write_all_at(numbered(0..6).as_bytes(), 0).unwrap();
+    scratch.expect_output(numbered(0..6));
+    agent.signal(Signal::STOP);
+    scratch.write("in/app.log.1", padded(numbered(0..5)));
+    let copy = File::open(scratch.path("in/app.log.1")).unwrap();
+    copy.set_modified(log.metadata().unwrap().modified().unwrap()).unwrap();
+    scratch.write("in/app.log", padded(numbered(6..10)));
+    agent.signal(Signal::CONT);
+    agent.expect_log("in its copy");
+    scratch.expect_output(numbered(0..10));
+}
+
+#[test]
+fn nor_is_one_whose_original_goes_on() {
+    let scratch = Scratch::new();
+    scratch.write("in/app.log", padded(numbered(0..6)));
+    let agent = start(&scratch, WITH_COPIES, ROLL);
+    scratch.expect_output(numbered(0..6));
+    scratch.write("in/app.log.1", padded(numbered(0..5)));
+    agent.expect_log("which is a copy of");
+    scratch.expect_output(numbered(0..6));
 }
 
 #[test]

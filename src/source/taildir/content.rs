@@ -85,6 +85,8 @@ struct Unpacker {
     compression: Compression,
     window: Option<Window>,
     keep_from: u64,
+    /// Known once a read has ended in a NUL.
+    data_end: Option<u64>,
 }
 
 struct Window {
@@ -122,8 +124,9 @@ pub struct Content {
 
 impl Content {
     pub fn new(file: File) -> io::Result<Self> {
-        let unpacker = Compression::of(&read_at(&file, 0, 10)?)
-            .map(|compression| RefCell::new(Unpacker { compression, window: None, keep_from: u64::MAX }));
+        let unpacker = Compression::of(&read_at(&file, 0, 10)?).map(|compression| {
+            RefCell::new(Unpacker { compression, window: None, keep_from: u64::MAX, data_end: None })
+        });
         Ok(Self { file, unpacker })
     }
 
@@ -167,6 +170,28 @@ impl Content {
                 return Mark::at(self, end.next_multiple_of(unit as u64).min(at));
             }
         }
+    }
+
+    /// Leaves out the padding of a compressed file, which is unpacked once more if it may have any.
+    pub fn read_data(&self, offset: u64, length: usize, unit: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = self.read_at(offset, length)?;
+        let Some(unpacker) = self.unpacker.as_ref().filter(|_| bytes.last() == Some(&0)) else {
+            return Ok(bytes);
+        };
+        let Unpacker { data_end, keep_from, .. } = *unpacker.borrow();
+        let end = match data_end {
+            Some(end) => end,
+            None => {
+                // Or the search would keep all that it passes in memory.
+                self.keep_from(u64::MAX);
+                let end = self.end(unit);
+                self.keep_from(keep_from);
+                end?.offset
+            }
+        };
+        unpacker.borrow_mut().data_end = Some(end);
+        bytes.truncate(end.saturating_sub(offset).min(length as u64) as usize);
+        Ok(bytes)
     }
 
     /// From the first byte on.

@@ -63,13 +63,15 @@ pub struct Cursor {
 struct Data<'a> {
     content: &'a Content,
     end: u64,
+    /// The number of bytes in a NUL.
+    unit: usize,
     /// No more will follow.
     is_finished: bool,
 }
 
 impl Data<'_> {
     fn read(&self, offset: u64, length: usize) -> io::Result<Vec<u8>> {
-        self.content.read_at(offset, self.end.saturating_sub(offset).min(length as u64) as usize)
+        self.content.read_data(offset, self.end.saturating_sub(offset).min(length as u64) as usize, self.unit)
     }
 
     /// Doubles `bytes`, which begin at `offset`. False at the end.
@@ -168,7 +170,7 @@ impl Cursor {
             return Ok(Found::Nothing);
         }
         let is_idle = now.duration_since(self.quiet_since) >= plan.settings.idle_timeout.0;
-        let data = Data { content, end, is_finished: is_finished || is_idle };
+        let data = Data { content, end, unit: plan.unit(), is_finished: is_finished || is_idle };
         let (coding, start) = self.coding_and_start(content, plan)?;
         let format = LineFormat::new(coding);
         content.keep_from(start.offset.saturating_sub(plan.unit() as u64));

@@ -220,6 +220,11 @@ impl TailedFile {
         self.in_doubt_since = None;
     }
 
+    /// Whether it has gone before its content was known.
+    pub fn is_gone_unknown(&self) -> bool {
+        self.location.is_none() && self.identity == Identity::Unknown
+    }
+
     /// Whether its content has lost its file, and is looked for in others.
     pub fn needs_copy(&self) -> bool {
         let Some(home) = self.home() else { return false };

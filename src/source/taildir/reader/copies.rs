@@ -94,6 +94,21 @@ impl Reader<'_> {
         }
     }
 
+    /// A file that has gone can claim its copies only once it is known, so until then they go to `awaited`.
+    pub(super) fn await_copies_of_unknown_files(
+        &self,
+        listing: &Listing,
+        rotated: &RotatedNames,
+        awaited: &mut HashSet<FileId>,
+    ) {
+        let search = Search { listing, rotated, newest: &[] };
+        for file in self.files.values().filter(|file| file.is_gone_unknown() && file.handle.is_some()) {
+            if file.in_doubt_since.is_none_or(|since| since.elapsed() < MAX_DOUBT) {
+                awaited.extend(self.candidates(file, &search).iter().map(|copy| copy.id));
+            }
+        }
+    }
+
     fn find_copy(&mut self, id: FileId, search: &Search, awaited: &mut HashSet<FileId>) {
         let Some(file) = self.files.get_mut(&id) else { return };
         file.follow_move();
@@ -247,7 +262,8 @@ impl Reader<'_> {
         if known.holds(&content)? {
             return Ok(Likeness::Whole(content));
         }
-        let is_shorter_than_head = || io::Result::Ok(content.read_at(known.head_end() - 1, 1)?.is_empty());
+        let is_shorter_than_head =
+            || io::Result::Ok(content.read_at(known.head_end() - 1, 1)?.iter().all(|&byte| byte == 0));
         if candidate.relation == Relation::Rotated && (known.head_holds(&content)? || is_shorter_than_head()?)
         {
             let end = content.end(unit)?;

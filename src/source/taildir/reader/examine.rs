@@ -42,13 +42,14 @@ impl Reader<'_> {
                 self.adopt_missed_files(&rotated);
             }
             // A file that came and went since the last listing may be a copy, and may have one.
-            let has_passed =
-                |file: &TailedFile| file.location.is_none() && file.identity == Identity::Unknown;
-            let had_passed = self.files.values().any(has_passed);
+            let had_gone_files = self.files.values().any(TailedFile::is_gone_unknown);
             self.find_copies(listing, &rotated, &mut awaited);
-            if had_passed || self.files.values().any(has_passed) {
-                self.examine_files(listing, |file| has_passed(file) && !awaited.contains(&file.input.key));
+            if had_gone_files || self.files.values().any(TailedFile::is_gone_unknown) {
+                self.examine_files(listing, |file| {
+                    file.is_gone_unknown() && !awaited.contains(&file.input.key)
+                });
                 self.find_copies(listing, &rotated, &mut awaited);
+                self.await_copies_of_unknown_files(listing, &rotated, &mut awaited);
             }
         }
         let is_waiting = self.examine_files(listing, |file| !awaited.contains(&file.input.key));
@@ -261,7 +262,7 @@ impl Reader<'_> {
             if (is_same || is_packed_form)
                 && !mark.is_blank()
                 && mark.holds(content)?
-                && (is_same || content.read_at(mark.offset, 1)?.is_empty())
+                && (is_same || content.read_data(mark.offset, 1, self.plan.unit())?.is_empty())
             {
                 absent.remove(index);
                 return Ok(Some(mark));
@@ -273,7 +274,10 @@ impl Reader<'_> {
 
 /// The end of `copy`, if `original` begins with it.
 fn end_if_copied(original: &Content, copy: &Content, unit: usize) -> io::Result<Option<Mark>> {
-    let head = Mark::default().after(&copy.read_at(0, HEAD_BYTES as usize)?);
+    let mut head = copy.read_at(0, HEAD_BYTES as usize)?;
+    // The original may have filled in its padding since.
+    head.truncate(memchr::memchr(0, &head).unwrap_or(head.len()));
+    let head = Mark::default().after(&head);
     if original.is_packed() || !head.holds(original)? {
         return Ok(None);
     }
