@@ -137,6 +137,31 @@ fn a_compressed_copy_waits_for_its_deleted_original_to_be_known() {
 }
 
 #[test]
+fn deleted_files_that_are_yet_unknown_claim_their_copies_oldest_first() {
+    let scratch = Scratch::new();
+    scratch.write("in/app.log.other", numbered(0..5));
+    let agent = start(&scratch, WITH_COPIES, ROLL);
+    scratch.expect_output(numbered(0..5));
+    // Empty files stay unknown.
+    let names = ["in/app.log", "in/app.log.1"];
+    for name in names {
+        scratch.write(name, "");
+        wait_until("it has the file", || agent.open_files().iter().any(|path| path.ends_with(name)));
+    }
+    agent.signal(Signal::STOP);
+    scratch.append(names[0], numbered(5..10));
+    scratch.append(names[1], numbered(5..30));
+    scratch.write("in/app.log.2.gz", gzip(numbered(5..30)));
+    for name in names {
+        fs::remove_file(scratch.path(name)).unwrap();
+    }
+    agent.signal(Signal::CONT);
+    wait_until("it has let go of both", || !agent.open_files().iter().any(|it| it.ends_with("(deleted)")));
+    scratch.write("in/app.log", numbered(30..40));
+    scratch.expect_output(numbered(0..40));
+}
+
+#[test]
 fn the_padding_of_a_compressed_file_is_no_data() {
     for (text, padding) in [("a\nb\n", 16), ("a\nb", 16), ("a\nb", 3 << 20)] {
         let scratch = Scratch::new();

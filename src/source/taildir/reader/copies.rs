@@ -94,19 +94,24 @@ impl Reader<'_> {
         }
     }
 
-    /// A file that has gone can claim its copies only once it is known, so until then they go to `awaited`.
-    pub(super) fn await_copies_of_unknown_files(
-        &self,
-        listing: &Listing,
-        rotated: &RotatedNames,
-        awaited: &mut HashSet<FileId>,
-    ) {
-        let search = Search { listing, rotated, newest: &[] };
-        for file in self.files.values().filter(|file| file.is_gone_unknown() && file.handle.is_some()) {
-            if file.in_doubt_since.is_none_or(|since| since.elapsed() < MAX_DOUBT) {
-                awaited.extend(self.candidates(file, &search).iter().map(|copy| copy.id));
+    /// The possible copies of the files that have gone before they were known, and cannot claim them yet.
+    pub(super) fn unclaimed_copies(&self, listing: &Listing, rotated: &RotatedNames) -> HashSet<FileId> {
+        let mut gone = Vec::new();
+        for (&id, file) in self.files.iter() {
+            let is_overdue = file.in_doubt_since.is_some_and(|since| since.elapsed() >= MAX_DOUBT);
+            if file.is_gone_unknown() && file.handle.is_some() && !is_overdue {
+                gone.push(id);
             }
         }
+        // Among themselves, only a later one can be the copy of another.
+        gone.sort_by_key(|id| (id.born, self.files[id].stamp.map(|(_, modified)| modified), *id));
+        let mut copies = HashSet::new();
+        for (index, id) in gone.iter().enumerate() {
+            let later = &gone[index + 1..];
+            let search = Search { listing, rotated, newest: &later[..later.len().min(MAX_STRANGERS)] };
+            copies.extend(self.candidates(&self.files[id], &search).iter().map(|copy| copy.id));
+        }
+        copies
     }
 
     fn find_copy(&mut self, id: FileId, search: &Search, awaited: &mut HashSet<FileId>) {

@@ -41,21 +41,39 @@ impl Reader<'_> {
             if self.plan.settings.follows_copies {
                 self.adopt_missed_files(&rotated);
             }
-            // A file that came and went since the last listing may be a copy, and may have one.
-            let had_gone_files = self.files.values().any(TailedFile::is_gone_unknown);
             self.find_copies(listing, &rotated, &mut awaited);
-            if had_gone_files || self.files.values().any(TailedFile::is_gone_unknown) {
-                self.examine_files(listing, |file| {
-                    file.is_gone_unknown() && !awaited.contains(&file.input.key)
-                });
-                self.find_copies(listing, &rotated, &mut awaited);
-                self.await_copies_of_unknown_files(listing, &rotated, &mut awaited);
-            }
+            self.identify_gone_files(listing, &rotated, &mut awaited);
         }
         let is_waiting = self.examine_files(listing, |file| !awaited.contains(&file.input.key));
         is_waiting
             || !awaited.is_empty()
             || self.files.values().any(|file| file.identity == Identity::Overwritten)
+    }
+
+    /// A file that came and went since the last listing may be a copy, and may have one. So each round
+    /// takes those that are no other's possible copy.
+    fn identify_gone_files(
+        &mut self,
+        listing: &Listing,
+        rotated: &RotatedNames,
+        awaited: &mut HashSet<FileId>,
+    ) {
+        let mut tried = HashSet::new();
+        loop {
+            let unclaimed = self.unclaimed_copies(listing, rotated);
+            let mut round = HashSet::new();
+            for (&id, file) in self.files.iter() {
+                let is_free = !awaited.contains(&id) && !unclaimed.contains(&id);
+                if file.is_gone_unknown() && is_free && tried.insert(id) {
+                    round.insert(id);
+                }
+            }
+            if round.is_empty() {
+                return awaited.extend(unclaimed);
+            }
+            self.examine_files(listing, |file| round.contains(&file.input.key));
+            self.find_copies(listing, rotated, awaited);
+        }
     }
 
     /// Tells whether a short wait will decide more.
