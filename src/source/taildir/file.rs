@@ -288,7 +288,11 @@ impl TailedFile {
     pub fn look(&mut self, plan: &Plan) -> io::Result<()> {
         self.follow_move();
         let FileDetail { is_packed, modified: last_modified, .. } = self.input.lock().detail;
-        let Some(content) = self.view()? else { return Ok(()) };
+        let Some(content) = self.view()? else {
+            // It was renamed after it was listed, so the next listing must have it checked.
+            self.stamp = None;
+            return Ok(());
+        };
         let metadata = content.file.metadata()?;
         let modified = Some(modified(&metadata));
         if is_packed && modified == last_modified {

@@ -226,7 +226,7 @@ impl Reader<'_> {
             found.push(Candidate::tracked(other, relation));
         }
 
-        // The content goes the way that it was copied: to a plain file, gone or not, and on to the compressed one.
+        // The content goes the way that it was copied: to a file that has gone, to a plain one, and on to the compressed one.
         // Of two new copies that begin alike, the older is the one that was being read.
         found.sort_by_key(|other| {
             let is_packed = other.path.as_deref().is_some_and(|path| names::unpacked(path).is_some());
@@ -235,7 +235,7 @@ impl Reader<'_> {
             } else {
                 other.modified
             };
-            (other.relation, is_packed, age)
+            (other.path.is_some(), other.relation, is_packed, age)
         });
         if is_overwritten {
             found.insert(0, Candidate::tracked(file, Relation::SameName));
