@@ -175,9 +175,8 @@ impl Content {
     /// Leaves out the padding of a compressed file, which is unpacked once more if it may have any.
     pub fn read_data(&self, offset: u64, length: usize, unit: usize) -> io::Result<Vec<u8>> {
         let mut bytes = self.read_at(offset, length)?;
-        let Some(unpacker) = self.unpacker.as_ref().filter(|_| bytes.last() == Some(&0)) else {
-            return Ok(bytes);
-        };
+        let ends_in_nul = !bytes.is_empty() && bytes.iter().rev().take(unit).all(|&byte| byte == 0);
+        let Some(unpacker) = self.unpacker.as_ref().filter(|_| ends_in_nul) else { return Ok(bytes) };
         let Unpacker { data_end, keep_from, .. } = *unpacker.borrow();
         let end = match data_end {
             Some(end) => end,

@@ -226,8 +226,8 @@ impl Reader<'_> {
             found.push(Candidate::tracked(other, relation));
         }
 
-        // The content goes the way that it was copied: to a file that has gone, to a plain one, and on to the compressed one.
-        // Of two new copies that begin alike, the older is the one that was being read.
+        // The content goes the way that it was copied: to a file that has gone, to a plain one, and on to
+        // the compressed one. Of two new copies that begin alike, the older is the one that was being read.
         found.sort_by_key(|other| {
             let is_packed = other.path.as_deref().is_some_and(|path| names::unpacked(path).is_some());
             let age = if other.relation == Relation::RotatedEarlier {
