@@ -20,6 +20,9 @@ use crate::text;
 
 /// Asking again too soon makes an older NameNode begin the recovery anew, so the delay doubles.
 const FIRST_DELAY: Duration = Duration::from_millis(500);
+/// Any request can begin a recovery, as when an earlier one found no DataNode. That takes about a
+/// heartbeat, so a longer delay is followed by this one.
+const FOLLOW_UP_DELAY: Duration = Duration::from_secs(5);
 
 /// The thread ends once every clone is dropped. A message wakes it, and may bring
 /// a sender that it drops once it has tried every leftover.
@@ -62,11 +65,17 @@ struct RetryState {
     next: Option<Instant>,
     /// `None` while the NameNode recovers the lease.
     failing_since: Option<Instant>,
+    needs_follow_up: bool,
 }
 
 impl RetryState {
     fn new(longest_delay: Duration) -> Self {
-        Self { backoff: Backoff::new(FIRST_DELAY, longest_delay), next: None, failing_since: None }
+        Self {
+            backoff: Backoff::new(FIRST_DELAY, longest_delay),
+            next: None,
+            failing_since: None,
+            needs_follow_up: false,
+        }
     }
 
     /// Tells for how long it has been failing.
@@ -79,8 +88,11 @@ impl RetryState {
         // A lease takes seconds, however long the outage before it was.
         if self.failing_since.take().is_some() {
             self.backoff.reset();
+            self.needs_follow_up = false;
         }
-        self.next = Some(now + self.backoff.next_delay());
+        let delay = if self.needs_follow_up { FOLLOW_UP_DELAY } else { self.backoff.next_delay() };
+        self.needs_follow_up = delay > FOLLOW_UP_DELAY;
+        self.next = Some(now + delay);
     }
 
     /// For when the cause of the failures may be gone, or about to go, as a NameNode's safe mode is.
@@ -225,6 +237,18 @@ mod tests {
         tries.wait_for_lease(now);
         tries.retry_now(now);
         assert!(tries.next > Some(now + FIRST_DELAY));
+    }
+
+    #[test]
+    fn long_waits_for_a_lease_alternate_with_short_ones() {
+        let (now, mut tries) = (Instant::now(), RetryState::new(Duration::from_secs(180)));
+        let mut delays = Vec::new();
+        for _ in 0..10 {
+            tries.wait_for_lease(now);
+            delays.push(tries.next.unwrap() - now);
+        }
+        assert_eq!([delays[5], delays[7], delays[9]], [FOLLOW_UP_DELAY; 3]);
+        assert!(FOLLOW_UP_DELAY < delays[4] && delays[4] < delays[6] && delays[6] < delays[8]);
     }
 
     #[test]
