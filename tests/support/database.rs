@@ -69,6 +69,7 @@ impl Database {
             "--force",
             "--innodb-log-file-size=16M",
         ]);
+        install.env("TMPDIR", home.root());
         let output = install.arg(format!("--datadir={}", home.path("data").display())).output().unwrap();
         assert!(output.status.success(), "{output:?}");
         database.restart();
@@ -146,7 +147,8 @@ impl Database {
             server.args(rustix::process::geteuid().is_root().then_some("--user=root"));
             server
         };
-        command.env("TZ", self.system_zone);
+        // A server that starts deletes the temporary tables in its directory, which crashes their owner.
+        command.env("TZ", self.system_zone).env("TMPDIR", self.home.root());
         self.server = Some(Process::spawn("database", command));
         wait_for(|| self.run("CREATE DATABASE IF NOT EXISTS test", None));
     }
