@@ -64,6 +64,42 @@ impl Cluster {
         format!("hdfs://{}{path}", self.name_nodes[0])
     }
 
+    /// Settings for `Scratch::site` under which `hdfs://lake` is the two NameNodes.
+    pub fn name_service(&self) -> String {
+        let [one, two] = &self.name_nodes[..] else { panic!("two NameNodes") };
+        format!(
+            "dfs.nameservices=lake;dfs.ha.namenodes.lake=a,b;
+            dfs.namenode.rpc-address.lake.a={one};dfs.namenode.rpc-address.lake.b={two}"
+        )
+    }
+
+    /// A stopped node is away without the NameNodes' knowledge. Nodes are numbered from 0.
+    pub fn stop_data_node(&self, number: usize) {
+        self.ask(&["stop-datanode", &number.to_string()]);
+    }
+
+    pub fn start_data_node(&self, number: usize) {
+        self.ask(&["start-datanode", &number.to_string()]);
+    }
+
+    pub fn stop_name_node(&self, number: usize) {
+        self.ask(&["stop-namenode", &number.to_string()]);
+    }
+
+    /// Also starts one that was stopped. It is active again unless there was a failover.
+    pub fn restart_name_node(&self, number: usize) {
+        self.ask(&["restart-namenode", &number.to_string()]);
+    }
+
+    /// Makes the other NameNode the active one.
+    pub fn fail_over(&self) {
+        self.ask(&["failover"]);
+    }
+
+    pub fn active_name_node(&self) -> usize {
+        self.ask(&["active"]).parse().unwrap()
+    }
+
     #[track_caller]
     pub fn ask(&self, command: &[&str]) -> String {
         let mut socket = connect(self.control);

@@ -12,7 +12,9 @@ import java.net.ServerSocket;
 import java.net.Socket;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
+import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 import java.util.zip.CRC32C;
@@ -24,8 +26,10 @@ import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.fs.permission.FsPermission;
+import org.apache.hadoop.hdfs.DistributedFileSystem;
 import org.apache.hadoop.hdfs.MiniDFSCluster;
 import org.apache.hadoop.hdfs.MiniDFSNNTopology;
+import org.apache.hadoop.hdfs.server.datanode.DataNode;
 import org.apache.hadoop.hdfs.server.namenode.ha.HATestUtil;
 import org.apache.hadoop.io.SequenceFile;
 import org.apache.hadoop.io.Writable;
@@ -36,34 +40,51 @@ import org.apache.hadoop.util.ReflectionUtils;
 import org.apache.nifi.util.FlowFilePackagerV3;
 
 /**
- * A real NameNode and DataNode, Hadoop's own readers, and NiFi's FlowFile packager.
+ * Real NameNodes and DataNodes, Hadoop's own readers, and NiFi's FlowFile packager.
  *
- * <p>With the argument "secure" there are two NameNodes, and Kerberos. Each connection to the
- * control port carries one command, with a tab before each argument, and gets "ok" and the answer.
+ * <p>The argument "ha" makes two NameNodes, "secure" two with Kerberos, and "datanodes=N" more than
+ * one DataNode. Any other KEY=VALUE is a setting of the cluster. Each connection to the control port
+ * carries one command, with a tab before each argument, and gets "ok" and the answer.
  */
 public final class HadoopPeer {
     private static final Configuration CONF = new Configuration();
+    /** The port of each DataNode, by its number. The cluster's own order changes at each restart. */
+    private static final List<Integer> DATA_PORTS = new ArrayList<>();
+    private static final Map<Integer, MiniDFSCluster.DataNodeProperties> STOPPED = new HashMap<>();
     private static MiniDFSCluster cluster;
-    private static MiniDFSCluster.DataNodeProperties stopped;
-    private static FileSystem hdfs;
+    private static DistributedFileSystem hdfs;
+    private static boolean hasStandby;
+    private static int active;
 
     public static void main(String[] arguments) throws Exception {
-        boolean secure = arguments.length > 0;
+        boolean secure = List.of(arguments).contains("secure");
+        hasStandby = secure || List.of(arguments).contains("ha");
         CONF.set("dfs.heartbeat.interval", "1");
         CONF.set("io.compression.codecs", "io.airlift.compress.lzo.LzoCodec,io.airlift.compress.lzo.LzopCodec");
-        var builder = new MiniDFSCluster.Builder(CONF, new File("cluster").getAbsoluteFile()).numDataNodes(1);
+        CONF.set("dfs.client.failover.sleep.base.millis", "50");
+        CONF.set("dfs.namenode.redundancy.considerLoad", "false");
+        var builder = new MiniDFSCluster.Builder(CONF, new File("cluster").getAbsoluteFile());
         if (secure) {
             useKerberos();
+        }
+        for (String argument : arguments) {
+            String[] pair = argument.split("=", 2);
+            if (pair.length == 2) {
+                CONF.set(pair[0], pair[1]);
+            }
+        }
+        if (hasStandby) {
             builder.nnTopology(MiniDFSNNTopology.simpleHATopology());
         }
-        cluster = builder.build();
+        cluster = builder.numDataNodes(CONF.getInt("datanodes", 1)).build();
         cluster.waitActive();
+        cluster.getDataNodes().forEach(node -> DATA_PORTS.add(node.getXferPort()));
         String ports = "" + cluster.getNameNodePort(0);
-        if (secure) {
+        if (hasStandby) {
             cluster.transitionToActive(0);
             ports += " " + cluster.getNameNodePort(1);
         }
-        hdfs = secure ? HATestUtil.configureFailoverFs(cluster, CONF) : cluster.getFileSystem();
+        hdfs = hasStandby ? HATestUtil.configureFailoverFs(cluster, CONF) : cluster.getFileSystem();
         hdfs.setPermission(new Path("/"), new FsPermission((short) 0777));
         try (var control = new ServerSocket(0, 8, InetAddress.getLoopbackAddress())) {
             System.out.println("READY " + control.getLocalPort() + " " + ports);
@@ -131,22 +152,60 @@ public final class HadoopPeer {
             case "put" -> hdfs.copyFromLocalFile(new Path(words[1]), new Path(words[2]));
             case "delete" -> hdfs.delete(new Path(words[1]), true);
             case "down" -> {
-                stopped = cluster.stopDataNode(0);
+                stopDataNode(0);
                 cluster.shutdownNameNode(0);
             }
             case "up" -> {
-                cluster.restartNameNode(0, false);
-                cluster.restartDataNode(stopped, true);
+                restartNameNode(0);
+                startDataNode(0);
                 cluster.waitActive();
             }
+            case "stop-datanode" -> stopDataNode(Integer.parseInt(words[1]));
+            case "start-datanode" -> startDataNode(Integer.parseInt(words[1]));
+            case "stop-namenode" -> cluster.shutdownNameNode(Integer.parseInt(words[1]));
+            case "restart-namenode" -> restartNameNode(Integer.parseInt(words[1]));
             case "failover" -> {
-                cluster.transitionToStandby(0);
-                cluster.transitionToActive(1);
+                if (cluster.getNameNode(active) != null) {
+                    cluster.transitionToStandby(active);
+                }
+                active = 1 - active;
+                cluster.transitionToActive(active);
+            }
+            case "active" -> {
+                return "" + active;
             }
             case "pack" -> pack(words);
             default -> throw new IllegalArgumentException(words[0]);
         }
         return "";
+    }
+
+    /** The NameNodes are not told, and go on handing the node out. */
+    private static void stopDataNode(int number) {
+        var nodes = cluster.getDataNodes();
+        for (int index = 0; index < nodes.size(); index++) {
+            if (nodes.get(index).getXferPort() == DATA_PORTS.get(number)) {
+                STOPPED.put(number, cluster.stopDataNode(index));
+            }
+        }
+    }
+
+    private static void startDataNode(int number) throws Exception {
+        if (STOPPED.containsKey(number)) {
+            cluster.restartDataNode(STOPPED.remove(number), true);
+            DataNode node = cluster.getDataNodes().get(cluster.getDataNodes().size() - 1);
+            while (!node.isDatanodeFullyStarted()) {
+                Thread.sleep(50);
+            }
+        }
+    }
+
+    /** It comes back in the role that it had. */
+    private static void restartNameNode(int number) throws IOException {
+        cluster.restartNameNode(number, false);
+        if (hasStandby && number == active) {
+            cluster.transitionToActive(number);
+        }
     }
 
     /** Adds a FlowFile to a stream: the stream's file, the content, and then attributes as KEY=VALUE. */
