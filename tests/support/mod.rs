@@ -8,6 +8,8 @@ mod datahub;
 mod hadoop;
 mod inputs;
 mod kafka;
+mod kafka_client;
+mod kafka_cluster;
 mod nifi;
 mod peers;
 mod process;
@@ -26,8 +28,8 @@ use std::time::{Duration, Instant};
 
 #[allow(unused_imports, reason = "each test binary uses its own part")]
 pub use self::{
-    avro::*, database::*, datahub::*, hadoop::*, inputs::*, kafka::*, nifi::*, peers::*, process::*,
-    replicat::*, scratch::*, terminal::*, trail::*, web::*, window::*,
+    avro::*, database::*, datahub::*, hadoop::*, inputs::*, kafka::*, kafka_client::*, kafka_cluster::*,
+    nifi::*, peers::*, process::*, replicat::*, scratch::*, terminal::*, trail::*, web::*, window::*,
 };
 
 pub const FLUMEN: &str = env!("CARGO_BIN_EXE_flumen");

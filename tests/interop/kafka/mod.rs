@@ -11,18 +11,19 @@ use crate::shared::Shared;
 use crate::support::*;
 
 pub static BROKER: Shared<Broker> = Shared::new(Broker::start);
+pub static CLUSTER: Shared<KafkaCluster> = Shared::new(KafkaCluster::start);
 
 const EARLIEST: &str = "kafka.consumer.auto.offset.reset=earliest";
 
-fn source(broker: &Broker, settings: &str) -> String {
+fn source(broker: &KafkaClient, settings: &str) -> String {
     broker.component(KAFKA_SOURCE, settings)
 }
 
-fn sink(broker: &Broker, settings: &str) -> String {
+fn sink(broker: &KafkaClient, settings: &str) -> String {
     broker.component(KAFKA_SINK, settings)
 }
 
-fn channel(broker: &Broker, settings: &str) -> String {
+fn channel(broker: &KafkaClient, settings: &str) -> String {
     broker.component(KAFKA_CHANNEL, settings)
 }
 
