@@ -1,4 +1,4 @@
-//! librdkafka's consumer, and the questions that are put to the brokers through it.
+//! librdkafka's consumer, with its callbacks and its lists of partitions.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,22 +6,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
-use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::consumer::{BaseConsumer, ConsumerContext};
+use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use crate::java::Regex;
 use crate::wire::kafka::broker_health::BrokerHealth;
 
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(5);
-/// Java's client keeps these from every pattern.
-const INTERNAL_TOPICS: [&str; 3] = ["__consumer_offsets", "__share_group_state", "__transaction_state"];
-
-pub enum Topics {
-    Named(Vec<String>),
-    Matching(Regex),
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
@@ -89,10 +81,6 @@ pub fn list<'a>(offsets: impl IntoIterator<Item = (&'a Key, Offset)>) -> TopicPa
     list
 }
 
-pub fn list_of(offsets: &Offsets) -> TopicPartitionList {
-    list(offsets.iter().map(|(key, offset)| (key, Offset::Offset(*offset))))
-}
-
 /// Leaves out the partitions that have an error or no offset.
 pub fn offsets_in(list: &TopicPartitionList) -> Offsets {
     let known = list.elements().into_iter().filter_map(|one| match (one.error(), one.offset()) {
@@ -100,25 +88,4 @@ pub fn offsets_in(list: &TopicPartitionList) -> Offsets {
         _ => None,
     });
     known.collect()
-}
-
-/// The offsets at the beginning, at the end or at a time. It lacks a partition with nothing from that time on.
-pub fn look_up(client: &Client, keys: &[Key], place: Offset) -> KafkaResult<Offsets> {
-    client
-        .offsets_for_times(list(keys.iter().map(|key| (key, place))), CALL_TIMEOUT)
-        .map(|found| offsets_in(&found))
-}
-
-/// All partitions of these topics, whoever holds them.
-pub fn partitions(client: &Client, topics: &Topics) -> KafkaResult<Vec<Key>> {
-    let metadata = client.fetch_metadata(None, CALL_TIMEOUT)?;
-    let subscribed = metadata.topics().iter().filter(|topic| match topics {
-        Topics::Named(names) => names.iter().any(|name| name == topic.name()),
-        Topics::Matching(pattern) => {
-            pattern.matches(topic.name()) && !INTERNAL_TOPICS.contains(&topic.name())
-        }
-    });
-    Ok(subscribed
-        .flat_map(|topic| topic.partitions().iter().map(|one| Key::new(topic.name(), one.id())))
-        .collect())
 }

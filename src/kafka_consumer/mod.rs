@@ -5,32 +5,39 @@
 //! events that are still on their way.
 
 mod client;
+mod connection;
+mod gather;
+mod history;
+mod label;
 mod monitor;
 mod partitions;
 mod seek;
 mod session;
 mod shared;
+mod starts;
+mod topics;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use rdkafka::consumer::{CommitMode, Consumer as _};
 use serde::Deserialize;
 use tokio::sync::Notify;
 
-pub use self::client::Topics;
-use self::client::{Client, list_of};
+use self::connection::Connection;
+use self::history::History;
 use self::partitions::Partition;
 pub use self::shared::Subscription;
 use self::shared::{Fetched, Shared};
+pub use self::topics::{Pattern, Topics};
 use crate::checkpoint::{ApplyError, Checkpoint, CheckpointStore, Checkpoints, Inputs, Move, Receipt, Undo};
 use crate::dirty::DirtyLog;
 use crate::fault::{Fault, FaultContext};
 use crate::files;
 use crate::status::{Position, Probe, ResetTarget};
 use crate::task::blocking;
+use crate::text::counted;
 use crate::wire::kafka::broker_health::describe;
 
 /// How long closing waits for the last commit, and for the group to hear that this member has left.
@@ -61,9 +68,9 @@ impl Consumer {
     ) -> Result<Arc<Checkpoint<Self>>, Fault> {
         let brokers = subscription.client.brokers().to_owned();
         let group_id = subscription.client.get("group.id").to_owned();
-        let undo_name =
-            format!("kafka-reset-{}-{}.json", probe.kind().word(), files::safe_name(probe.name()));
-        let first_release_undo = checkpoints.state_dir().join(undo_name);
+        let component = format!("{}-{}", probe.kind().word(), files::safe_name(probe.name()));
+        let first_release_undo = checkpoints.state_dir().join(format!("kafka-reset-{component}.json"));
+        let history_path = checkpoints.state_dir().join(format!("checkpoints/{component}.topics.json"));
         blocking(move || {
             checkpoints.open(&probe, format!("kafka {brokers} {group_id}"), |partitions| {
                 let shared = Arc::new(Shared {
@@ -72,6 +79,7 @@ impl Consumer {
                     changed: Condvar::new(),
                     arrival: Notify::new(),
                     partitions,
+                    history: History::load(history_path)?.into(),
                     offsets_lock: Mutex::default(),
                     probe: probe.clone(),
                     connection_fault: probe.fault_handle(),
@@ -123,6 +131,11 @@ impl Consumer {
         // Every partition is asked, so that if one has moved, the others go back to this batch too.
         let receipts: Vec<_> = fetched.ends.iter().map(|(input, end)| input.receipt(*end)).collect();
         let receipts: Vec<_> = receipts.into_iter().collect::<Option<_>>()?;
+        drop(state);
+        for (key, count) in &fetched.expired {
+            let cause = format!("{} expired unread", counted(*count, "record"));
+            self.shared.probe.lost(*count, Fault::new("keep up with", key, cause));
+        }
         Some(Receipt::until_safe(|is_safe| {
             for receipt in receipts.into_iter().filter(|_| is_safe) {
                 receipt.resolve();
@@ -130,17 +143,15 @@ impl Consumer {
         }))
     }
 
-    /// Over the partitions that this member holds. Unknown if it holds none.
+    /// Over the partitions that this member holds, and whose end it knows. Unknown if there is none.
     pub fn lag(&self) -> Option<u64> {
-        let lags: Vec<_> =
-            self.inputs().held().iter().map(|key| self.inputs().get(key)?.lock().lag()).collect();
-        lags.iter().copied().sum::<Option<u64>>().filter(|_| !lags.is_empty())
+        let held = self.inputs().held();
+        held.iter().filter_map(|key| self.inputs().get(key)?.lock().lag()).reduce(u64::saturating_add)
     }
 
-    fn joined(&self) -> Result<(Arc<Client>, Arc<Subscription>), Fault> {
-        let state = self.shared.state.lock();
-        let joined = state.client.clone().zip(state.subscription.clone());
-        joined.ok_or_else(|| Fault::new("reset", self.shared.probe.name(), "it is not in its group"))
+    fn joined(&self) -> Result<Arc<Connection>, Fault> {
+        let connection = self.shared.state.lock().connection.clone();
+        connection.ok_or_else(|| Fault::new("reset", self.shared.probe.name(), "it is not in its group"))
     }
 
     fn begin_closing(&self) {
@@ -176,25 +187,25 @@ impl CheckpointStore for Consumer {
     /// Between two sessions nothing can be committed. The next asks for a save when it has its partitions.
     fn save(&self) -> Result<(), Fault> {
         let _offsets = self.shared.offsets_lock.lock();
-        self.joined().map_or(Ok(()), |(client, _)| self.shared.commit(&client))
+        let committed = self.joined().map_or(Ok(()), |connection| self.shared.commit(&connection));
+        committed.and(self.shared.history.lock().save())
     }
 
     fn seek(&self, target: ResetTarget, undo: &Undo<Partition>) -> Result<Vec<Move<Partition>>, Fault> {
-        let (client, subscription) = self.joined()?;
-        seek::seek(&client, &subscription.topics, self.inputs(), target, undo)
+        seek::seek(&*self.joined()?, self.inputs(), target, undo)
             .map_err(|cause| Fault::new("reset", self.subject(), cause))
     }
 
     fn apply(&self, moves: &[Move<Partition>]) -> Result<(), ApplyError> {
         let _offsets = self.shared.offsets_lock.lock();
-        let (client, _) = self.joined().map_err(ApplyError::Refused)?;
+        let connection = self.joined().map_err(ApplyError::Refused)?;
         if moves.len() > self.inputs().held().len() {
             let cause = "its partitions have just been assigned anew";
             return Err(ApplyError::Refused(Fault::new("reset", self.subject(), cause)));
         }
         let offsets = moves.iter().map(|one| (one.key.clone(), one.to)).collect();
-        client
-            .commit(&list_of(&offsets), CommitMode::Sync)
+        connection
+            .commit(&offsets, |key| self.inputs().topic_id(key))
             .map_err(|error| Fault::new("reset", self.subject(), describe(&error)))?;
         self.restart_inputs(moves);
         self.shared.end_session(|_| self.inputs().retain(|_| false));

@@ -1,13 +1,39 @@
 //! The partitions that this member holds, or held while events of theirs are still on their way.
 
+use std::collections::BTreeMap;
+
 use super::client::{Key, Offsets};
-use crate::checkpoint::{InputKind, Inputs, StartFrom};
+use crate::checkpoint::{InputKind, Inputs, Progress, StartFrom};
 
 #[derive(Default)]
 pub struct Partition {
     pub is_held: bool,
     /// The group's last assignment gave it to another member.
-    is_elsewhere: bool,
+    pub is_elsewhere: bool,
+    /// The id of the topic in which its offsets count.
+    pub topic_id: Option<String>,
+    /// An end that is known to be this topic's, and not that of a later one of its name.
+    pub confirmed_end: u64,
+    /// It was taken up at its beginning, which could not be asked for. Its position is 0 until it is read.
+    is_unplaced: bool,
+}
+
+/// Where the group stands in a partition, or else where the partition begins.
+#[derive(Default)]
+pub struct Start {
+    /// Unknown if there is no leader to ask.
+    pub offset: Option<i64>,
+    pub topic_id: Option<String>,
+    pub is_committed: bool,
+    /// It is committed with the label that this member would give it.
+    pub is_labelled: bool,
+}
+
+pub type Starts = BTreeMap<Key, Start>;
+
+/// Whether the group lacks the safe offset.
+fn is_uncommitted(progress: &Progress<Partition>) -> bool {
+    progress.committed != Some(progress.safe()) && !(progress.detail.is_unplaced && progress.safe() == 0)
 }
 
 impl InputKind for Partition {
@@ -20,21 +46,29 @@ impl InputKind for Partition {
 }
 
 impl Inputs<Partition> {
-    /// Takes up partitions at the group's offsets, and returns those to read from. Unless someone else
-    /// has moved a partition that was held before, what was taken of it then is not read again.
-    pub fn hold(&self, committed: &Offsets) -> Offsets {
+    /// Takes up partitions, and returns the offsets to read from. Unless someone else has moved a
+    /// partition that was held before, what was taken of it then is not read again.
+    pub fn hold(&self, starts: Starts) -> BTreeMap<Key, Option<i64>> {
         self.retain(|input| {
+            let Some(start) = starts.get(&input.key) else { return true };
             let progress = input.lock();
             let known = progress.committed.unwrap_or_default()..=progress.safe();
-            committed.get(&input.key).is_none_or(|offset| known.contains(offset))
+            let is_unmoved = match start.offset.filter(|_| start.is_committed) {
+                Some(offset) => known.contains(&offset),
+                None => progress.committed.is_none(),
+            };
+            is_unmoved && progress.detail.topic_id == start.topic_id
         });
-        let mut starts = Offsets::new();
-        for (key, &offset) in committed {
-            let input = self.add(key.clone(), offset, StartFrom::Saved, Partition::default());
+        let mut offsets = BTreeMap::new();
+        for (key, Start { offset, topic_id, is_committed, is_labelled }) in starts {
+            let start_from = if is_committed { StartFrom::Saved } else { StartFrom::New };
+            let detail = Partition { topic_id, is_unplaced: offset.is_none(), ..Partition::default() };
+            let input = self.add(key.clone(), offset.unwrap_or(0), start_from, detail);
             let mut progress = input.lock();
             progress.detail.is_held = true;
-            progress.committed = Some(offset);
-            starts.insert(key.clone(), progress.resume());
+            progress.committed = offset.filter(|_| is_labelled);
+            let read = progress.resume();
+            offsets.insert(key, (read > 0 || !progress.detail.is_unplaced).then_some(read));
         }
         self.retain(|input| {
             let mut progress = input.lock();
@@ -42,7 +76,11 @@ impl Inputs<Partition> {
             progress.detail.is_held || !progress.is_settled()
         });
         self.request_save();
-        starts
+        offsets
+    }
+
+    pub fn topic_id(&self, key: &Key) -> Option<String> {
+        self.get(key)?.lock().detail.topic_id.clone()
     }
 
     pub fn release(&self, is_released: impl Fn(&Key) -> bool) {
@@ -61,14 +99,13 @@ impl Inputs<Partition> {
 
     /// The safe offsets that the group does not have yet.
     pub fn to_commit(&self) -> Offsets {
-        let due =
-            self.keys(|progress| progress.detail.is_held && progress.committed != Some(progress.safe()));
+        let due = self.keys(|progress| progress.detail.is_held && is_uncommitted(progress));
         due.into_iter().filter_map(|key| Some((key.clone(), self.get(&key)?.lock().safe()))).collect()
     }
 
     /// Whether the group lacks a safe offset that this member could give it, if need be by joining again.
     pub fn is_ahead_of_group(&self) -> bool {
-        self.any(|progress| !progress.detail.is_elsewhere && progress.committed != Some(progress.safe()))
+        self.any(|progress| !progress.detail.is_elsewhere && is_uncommitted(progress))
     }
 }
 
@@ -80,6 +117,11 @@ mod tests {
         [(Key::new("logs", 0), offset)].into()
     }
 
+    fn committed_at(offset: i64) -> Starts {
+        let start = Start { offset: Some(offset), topic_id: None, is_committed: true, is_labelled: true };
+        [(Key::new("logs", 0), start)].into()
+    }
+
     fn take(partitions: &Inputs<Partition>, end: i64) -> crate::checkpoint::Receipt {
         partitions.get(&Key::new("logs", 0)).unwrap().receipt(end).unwrap()
     }
@@ -87,7 +129,7 @@ mod tests {
     #[test]
     fn only_what_is_safe_is_committed_and_only_while_the_partition_is_held() {
         let partitions = Inputs::<Partition>::new(Default::default());
-        partitions.hold(&at(10));
+        partitions.hold(committed_at(10));
         let [first, second, third] = [20, 30, 40].map(|end| take(&partitions, end));
         second.resolve();
         assert_eq!(partitions.to_commit(), Offsets::new());
@@ -102,11 +144,11 @@ mod tests {
     fn what_becomes_safe_after_leaving_is_owed_unless_another_member_has_the_partition() {
         for has_moved in [false, true] {
             let partitions = Inputs::<Partition>::new(Default::default());
-            partitions.hold(&at(10));
+            partitions.hold(committed_at(10));
             let on_its_way = take(&partitions, 20);
             partitions.release(|_| true);
             if has_moved {
-                partitions.hold(&Offsets::new());
+                partitions.hold(Starts::new());
             }
             assert!(!partitions.is_ahead_of_group());
             on_its_way.resolve();
@@ -115,13 +157,23 @@ mod tests {
     }
 
     #[test]
+    fn a_beginning_that_could_not_be_asked_for_is_not_committed() {
+        let partitions = Inputs::<Partition>::new(Default::default());
+        let key = Key::new("logs", 0);
+        assert_eq!(partitions.hold([(key.clone(), Start::default())].into())[&key], None);
+        assert!(partitions.to_commit().is_empty() && !partitions.is_ahead_of_group());
+        take(&partitions, 20).resolve();
+        assert_eq!(partitions.to_commit(), at(20));
+    }
+
+    #[test]
     fn a_partition_that_comes_back_goes_on_unless_another_member_moved_it() {
         for (committed, start, due) in [(10, 20, at(20)), (15, 15, Offsets::new()), (5, 5, Offsets::new())] {
             let partitions = Inputs::<Partition>::new(Default::default());
-            partitions.hold(&at(10));
+            partitions.hold(committed_at(10));
             let on_its_way = take(&partitions, 20);
             partitions.release(|_| true);
-            assert_eq!(partitions.hold(&at(committed)), at(start));
+            assert_eq!(partitions.hold(committed_at(committed))[&Key::new("logs", 0)], Some(start));
             on_its_way.resolve();
             assert_eq!(partitions.to_commit(), due);
         }

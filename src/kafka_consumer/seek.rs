@@ -2,7 +2,7 @@
 
 use rdkafka::Offset;
 
-use super::client::{Client, Topics, look_up, partitions};
+use super::connection::Connection;
 use super::partitions::Partition;
 use crate::checkpoint::{Inputs, Move, Undo};
 use crate::status::{InputReset, ResetTarget};
@@ -10,14 +10,16 @@ use crate::text::counted;
 use crate::wire::kafka::broker_health::describe;
 
 pub fn seek(
-    client: &Client,
-    topics: &Topics,
+    connection: &Connection,
     inputs: &Inputs<Partition>,
     target: ResetTarget,
     undo: &Undo<Partition>,
 ) -> Result<Vec<Move<Partition>>, String> {
     target.check_for_server()?;
-    let keys = partitions(client, topics).map_err(|error| describe(&error))?;
+    let layout =
+        connection.list_topics().and_then(|listing| connection.layout(&listing.into_keys().collect()));
+    let layout = layout.map_err(|error| describe(&error))?;
+    let keys = layout.partitions();
     let held: Vec<_> =
         keys.iter().filter_map(|key| inputs.get(key).filter(|input| input.lock().detail.is_held)).collect();
     if keys.is_empty() {
@@ -28,7 +30,13 @@ pub fn seek(
         let missing = counted((keys.len() - held.len()) as u64, "partition");
         return Err(format!("this agent does not hold {missing}; stop the group's other members first"));
     }
-    let offsets_at = |place| look_up(client, &keys, place).map_err(|error| describe(&error));
+    let offsets_at = |place| {
+        let mut answers = connection.look_up(&layout, &keys, place);
+        match answers.failures.pop_first() {
+            Some((key, cause)) => Err(format!("{key} cannot be moved: {cause}")),
+            None => Ok(answers.offsets),
+        }
+    };
     let oldest = offsets_at(Offset::Beginning)?;
     let latest = offsets_at(Offset::End)?;
     let wanted = match target {
@@ -43,7 +51,7 @@ pub fn seek(
     for input in held {
         let key = input.key.clone();
         let (Some(&first), Some(&end)) = (oldest.get(&key), latest.get(&key)) else {
-            return Err(format!("{key} has no leader"));
+            return Err(format!("the leader of {key} gives no offset"));
         };
         let progress = input.lock();
         // Records that have expired can be neither skipped nor replayed.

@@ -5,18 +5,17 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
-use rdkafka::consumer::{CommitMode, Consumer, RebalanceProtocol};
+use rdkafka::consumer::{Consumer, RebalanceProtocol};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::message::BorrowedMessage;
-use rdkafka::{Message, Offset, TopicPartitionList};
+use rdkafka::{Offset, TopicPartitionList};
 
-use super::client::{
-    CALL_TIMEOUT, Callbacks, Client, Key, Notice, Offsets, Topics, list, list_of, look_up, offsets_in,
-};
-use super::monitor;
-use super::shared::{Fetched, Shared, Subscription};
-use crate::dirty::DirtyEvent;
-use crate::event::{BatchBuilder, Event};
+use super::client::{Callbacks, Client, Key, Notice, list};
+use super::connection::{Connection, Listing};
+use super::gather::Gatherer;
+use super::monitor::Monitor;
+use super::shared::{Shared, Subscription};
+use super::starts::Finder;
+use super::topics::Topics;
 use crate::fault::Fault;
 use crate::retry::Backoff;
 use crate::status::{FaultHandle, Phase};
@@ -25,7 +24,8 @@ use crate::wire::kafka::broker_health::{BrokerHealth, describe};
 
 /// librdkafka's wait cannot be interrupted, so this is how soon a stop or a restart is noticed.
 const POLL: Duration = Duration::from_millis(100);
-const BATCH_BYTES: usize = 1 << 20;
+/// How often the moves that no record shows are looked for.
+const SILENT_MOVES_INTERVAL: Duration = Duration::from_millis(500);
 const BATCHES_AHEAD: usize = 2;
 /// Pausing throws away what librdkafka has fetched ahead, so a short wait for the owner does without.
 const PAUSE_AFTER: Duration = Duration::from_secs(1);
@@ -48,13 +48,7 @@ pub fn run_all(shared: &Shared) {
             break;
         }
         let has_failed =
-            MutexGuard::unlocked(&mut state, || match Session::connect(shared, &subscription, generation) {
-                Ok(session) => session.run().map_err(|fault| shared.group_fault.raise(fault)).is_err(),
-                Err(fault) => {
-                    shared.connection_fault.raise(fault);
-                    true
-                }
-            });
+            MutexGuard::unlocked(&mut state, || run_one(shared, &subscription, generation).is_err());
         if is_last {
             break;
         }
@@ -71,74 +65,103 @@ pub fn run_all(shared: &Shared) {
     shared.changed.notify_all();
 }
 
-/// The batch that is being gathered.
-#[derive(Default)]
-struct Gathered {
-    events: BatchBuilder,
-    bytes: usize,
-    unreadable: Vec<DirtyEvent>,
-    /// Searched from the back, because records come in runs of one partition.
-    ends: Vec<(Key, i64)>,
+/// Raises the fault that it ends with.
+fn run_one(shared: &Shared, subscription: &Subscription, generation: u64) -> Result<(), ()> {
+    shared.probe.enter(Phase::Connecting);
+    let connected = connect(shared, subscription, generation).map_err(|fault| {
+        shared.probe.count(|counters| counters.connections_failed += 1);
+        shared.connection_fault.raise(fault);
+    })?;
+    let Some((connection, listing)) = connected else { return Ok(()) };
+    let connection = Arc::new(connection);
+    shared.probe.count(|counters| counters.connections_opened += 1);
+    shared.connection_fault.clear();
+    shared.probe.enter(Phase::Running);
+    let group_id = subscription.client.get("group.id");
+    shared.update_history(|history| {
+        history.subscribe(&connection.cluster_id, group_id, &subscription.topics, listing.keys());
+    });
+    shared.state.lock().connection = Some(connection.clone());
+    let session = Session {
+        shared,
+        subscription,
+        generation,
+        connection: &connection,
+        client: &connection.client,
+        gatherer: Gatherer::new(shared, &subscription.decoder),
+        followed_at: Instant::now(),
+        paused: None,
+        is_leaving: false,
+        offset_fault: shared.probe.fault_handle(),
+    };
+    session.run(listing).map_err(|fault| shared.group_fault.raise(fault))
+}
+
+/// Returns `None` if the generation ends first.
+fn connect(
+    shared: &Shared,
+    subscription: &Subscription,
+    generation: u64,
+) -> Result<Option<(Connection, Listing)>, Fault> {
+    let settings = &subscription.client;
+    let brokers = settings.brokers();
+    let mut config = settings.load()?;
+    // librdkafka is always told where to start, so it asks this only of an offset that is out of range.
+    if settings.get("auto.offset.reset") == "latest" {
+        config.set("auto.offset.reset", "earliest");
+    }
+    // librdkafka gets the names that match, and would bring back a topic that is deleted.
+    if matches!(subscription.topics, Topics::Matching(_)) {
+        config.set("allow.auto.create.topics", "false");
+    }
+    let callbacks = Callbacks { broker_health: BrokerHealth::new(brokers), notices: Mutex::default() };
+    let client: Client = config
+        .create_with_context(callbacks)
+        .map_err(|error| Fault::new("connect to", brokers, describe(&error)))?;
+    let is_current = || shared.state.lock().generation == generation;
+    client.context().broker_health.connect(client.client(), || {
+        while client.poll(Duration::ZERO).is_some() {}
+        is_current()
+    })?;
+    if !is_current() {
+        return Ok(None);
+    }
+    let fetch_wait = Duration::from_millis(settings.number("fetch.wait.max.ms"));
+    let connection = Connection::new(client, subscription.topics.clone(), fetch_wait);
+    match connection.list_topics() {
+        Ok(listing) => Ok(Some((connection, listing))),
+        Err(error) => Err(connection.client.context().broker_health.fault("connect to", &describe(&error))),
+    }
 }
 
 struct Session<'a> {
     shared: &'a Shared,
     subscription: &'a Subscription,
     generation: u64,
-    client: Arc<Client>,
+    connection: &'a Connection,
+    client: &'a Client,
+    gatherer: Gatherer<'a>,
+    /// When silent moves were last looked for.
+    followed_at: Instant,
     /// The partitions that are paused.
     paused: Option<TopicPartitionList>,
-    is_joining: bool,
     is_leaving: bool,
     /// librdkafka has stopped reading a partition. It says so only once, so only a new assignment clears this.
     offset_fault: FaultHandle,
 }
 
-impl<'a> Session<'a> {
-    fn connect(shared: &'a Shared, subscription: &'a Subscription, generation: u64) -> Result<Self, Fault> {
-        let brokers = subscription.client.brokers();
-        let callbacks = Callbacks { broker_health: BrokerHealth::new(brokers), notices: Mutex::default() };
-        let client = subscription.client.load()?.create_with_context(callbacks);
-        let client: Arc<Client> =
-            Arc::new(client.map_err(|error| Fault::new("connect to", brokers, describe(&error)))?);
-        let probe = &shared.probe;
-        let session = Self {
-            shared,
-            subscription,
-            generation,
-            client: client.clone(),
-            paused: None,
-            is_joining: true,
-            is_leaving: false,
-            offset_fault: probe.fault_handle(),
-        };
-        probe.enter(Phase::Connecting);
-        let connected = client.context().broker_health.connect(client.client(), || {
-            while client.poll(Duration::ZERO).is_some() {}
-            session.is_current()
-        });
-        connected.inspect_err(|_| probe.count(|counters| counters.connections_failed += 1))?;
-        if let Topics::Named(topics) = &subscription.topics {
-            client
-                .subscribe(&Vec::from_iter(topics.iter().map(String::as_str)))
-                .map_err(|error| session.fault("join", &error))?;
-        }
-        probe.count(|counters| counters.connections_opened += 1);
-        shared.connection_fault.clear();
-        probe.enter(Phase::Running);
-        shared.state.lock().client = Some(client);
-        Ok(session)
-    }
-
+impl Session<'_> {
     /// Ends when its generation does, or at a fault that librdkafka will not get over by itself.
-    fn run(mut self) -> Result<(), Fault> {
-        let shared = self.shared;
-        let subscription = self.subscription;
-        let client = self.client.clone();
+    fn run(mut self, listing: Listing) -> Result<(), Fault> {
+        let refresh = self.subscription.client.number("topic.metadata.refresh.interval.ms");
+        let monitor =
+            Monitor::subscribe(self.shared, self.connection, listing, Duration::from_millis(refresh));
         std::thread::scope(|scope| {
             let (running, ended) = mpsc::channel();
-            scope.spawn(move || monitor::run(shared, subscription, &client, &ended));
-            let read = self.read();
+            let read = monitor.map_err(|error| self.fault("join", &error)).and_then(|monitor| {
+                scope.spawn(move || monitor.run(&ended));
+                self.read()
+            });
             drop(running);
             self.leave();
             read
@@ -193,8 +216,8 @@ impl<'a> Session<'a> {
         let partitions = &self.shared.partitions;
         match (state.is_wanted, state.is_closing) {
             (true, _) => false,
-            (false, false) => self.is_joining || !partitions.are_held_settled(),
-            (false, true) => self.is_joining && partitions.is_ahead_of_group(),
+            (false, false) => !state.is_assigned || !partitions.are_held_settled(),
+            (false, true) => !state.is_assigned && partitions.is_ahead_of_group(),
         }
     }
 
@@ -214,59 +237,52 @@ impl<'a> Session<'a> {
     }
 
     /// Waits a little for one record, adds those that are already there, and hands them over.
-    fn fetch(&self) -> Result<(), Fault> {
-        let mut gathered = Gathered::default();
+    fn fetch(&mut self) -> Result<(), Fault> {
         let mut wait = POLL;
         let began = Instant::now();
-        while gathered.events.len() + gathered.unreadable.len() < self.subscription.batch_size
-            && gathered.bytes < BATCH_BYTES
-        {
+        let mut is_drained = false;
+        while !is_drained && !self.gatherer.is_full(self.subscription.batch_size) {
             match self.client.poll(std::mem::take(&mut wait)) {
-                Some(Ok(record)) => self.gather(&record, &mut gathered),
+                Some(Ok(record)) => self.gatherer.add(self.client, &record),
                 Some(Err(error)) => {
                     self.record_error(&error)?;
                     break;
                 }
-                None => break,
+                None => is_drained = true,
             }
         }
-        let Gathered { events, unreadable, ends, .. } = gathered;
-        self.shared.probe.count(|counters| match ends.is_empty() {
-            true => counters.batches_empty += 1,
-            false => counters.fetch_micros += began.elapsed().as_micros() as u64,
+        let has_records = self.hand_over()?;
+        self.shared.probe.count(|counters| match has_records {
+            true => counters.fetch_micros += began.elapsed().as_micros() as u64,
+            false => counters.batches_empty += 1,
         });
-        if ends.is_empty() {
-            return Ok(());
+        if is_drained && self.paused.is_none() && self.followed_at.elapsed() >= SILENT_MOVES_INTERVAL {
+            self.followed_at = Instant::now();
+            self.gatherer.follow_silent_moves(self.client);
+            self.hand_over()?;
         }
-        let ends = ends.into_iter().filter_map(|(key, end)| Some((self.shared.partitions.get(&key)?, end)));
-        let fetched = Fetched { batch: events.finish(), unreadable: unreadable.into(), ends: ends.collect() };
+        Ok(())
+    }
+
+    /// Leaves what was gathered for the owner, and tells whether there was anything.
+    fn hand_over(&mut self) -> Result<bool, Fault> {
+        // Its topic may have been made again. The next session would then repeat these records.
+        if self.gatherer.has_gone_back() {
+            let inputs = self.shared.partitions.all();
+            let layout =
+                self.connection.layout(&inputs.iter().map(|input| input.key.topic.clone()).collect());
+            self.shared.forget_deleted(&inputs, &layout.map_err(|error| self.fault("read for", &error))?);
+        }
+        let Some(fetched) = self.gatherer.finish() else { return Ok(false) };
         let mut state = self.shared.state.lock();
         if state.generation == self.generation {
             state.fetched.push_back(fetched.into());
             self.shared.arrival.notify_waiters();
         }
-        Ok(())
+        Ok(true)
     }
 
-    fn gather(&self, record: &BorrowedMessage, gathered: &mut Gathered) {
-        let topic = record.topic();
-        let partition = record.partition();
-        let value = record.payload().unwrap_or_default();
-        match gathered.ends.iter_mut().rfind(|(key, _)| key.partition == partition && key.topic == topic) {
-            Some((_, end)) => *end = record.offset() + 1,
-            None => gathered.ends.push((Key::new(topic, partition), record.offset() + 1)),
-        }
-        gathered.bytes += value.len();
-        match self.subscription.decoder.decode(record, topic) {
-            Ok((headers, body)) => gathered.events.push(&headers, body),
-            Err((headers, reason)) => {
-                let event = Event { headers: &headers, body: value };
-                gathered.unreadable.push(DirtyEvent::new(&self.shared.probe, event, reason));
-            }
-        }
-    }
-
-    /// The `monitor` reports on connections, which librdkafka repairs by itself.
+    /// The `monitor` reports on connections and missing topics, which librdkafka gets over by itself.
     fn record_error(&self, error: &KafkaError) -> Result<(), Fault> {
         let broker_health = &self.client.context().broker_health;
         match error.rdkafka_error_code() {
@@ -276,7 +292,10 @@ impl<'a> Session<'a> {
                 | Code::Resolve
                 | Code::SSL
                 | Code::Authentication
-                | Code::OperationTimedOut,
+                | Code::OperationTimedOut
+                | Code::UnknownTopicOrPartition
+                | Code::UnknownTopic
+                | Code::UnknownPartition,
             ) => {}
             Some(Code::AutoOffsetReset) => {
                 let target = format!("a partition of {}", self.shared.group);
@@ -303,6 +322,7 @@ impl<'a> Session<'a> {
                 Notice::Assigned(keys) => self.on_assigned(&keys),
                 Notice::Revoked(keys) => self.on_revoked(&keys),
                 Notice::OutOfRange(message) => {
+                    self.gatherer.has_left_range = true;
                     self.shared
                         .probe
                         .warn(&format!("found an offset that the broker no longer has: {message}"));
@@ -322,67 +342,45 @@ impl<'a> Session<'a> {
         let shared = self.shared;
         let resumed = self.set_paused(false);
         let _offsets = shared.offsets_lock.lock();
+        let policy = self.subscription.client.get("auto.offset.reset");
         // The inputs hear only of an assignment that is taken, or it would forget what is yet to commit.
-        let held = match self.is_leaving {
-            true => Ok(Offsets::new()),
-            false => self.group_offsets(keys).map(|committed| shared.partitions.hold(&committed)),
+        let found = match self.is_leaving {
+            true => Ok(None),
+            false => Finder { shared, connection: self.connection, policy }.find(keys),
         };
+        let held = found.map(|starts| starts.map(|starts| shared.partitions.hold(starts)));
         // librdkafka waits for an answer, even if that is to take nothing.
-        let starts = list_of(held.as_ref().unwrap_or(&Offsets::new()));
+        let offsets = held.iter().flatten().flatten();
+        let starts =
+            list(offsets.map(|(key, offset)| (key, offset.map_or(Offset::Beginning, Offset::Offset))));
         let assigned = if self.is_cooperative() {
             self.client.incremental_assign(&starts)
         } else {
             self.client.assign(&starts)
         };
-        resumed.and(held).and(assigned.map_err(|error| self.fault("join", &error)))?;
-        self.is_joining = false;
-        if !self.is_leaving {
-            let group = &self.shared.group;
-            if !keys.is_empty() {
-                shared.group_fault.clear();
+        let held = resumed.and(held)?;
+        assigned.map_err(|error| self.fault("join", &error))?;
+        let Some(offsets) = held else {
+            // The group takes these partitions to be ours, so it must hear that we have left.
+            if !self.is_leaving {
+                shared.end_session(|_| {});
             }
-            shared.probe.announce(format_args!(
-                "holds {} in {group}",
-                counted(shared.partitions.held().len() as u64, "partition")
-            ));
-        }
-        Ok(())
-    }
-
-    /// Where the group stands, or else where `auto.offset.reset` begins.
-    fn group_offsets(&self, keys: &[Key]) -> Result<Offsets, Fault> {
-        if keys.is_empty() {
-            return Ok(Offsets::new());
-        }
-        let failed = |error| self.fault("find the offsets of", &error);
-        let committed = self
-            .client
-            .committed_offsets(list(keys.iter().map(|key| (key, Offset::Invalid))), CALL_TIMEOUT)
-            .map_err(failed)?;
-        committed.elements().iter().try_for_each(|one| one.error()).map_err(failed)?;
-        let mut offsets = offsets_in(&committed);
-        let new: Vec<_> = keys.iter().filter(|key| !offsets.contains_key(key)).cloned().collect();
-        let Some(first) = new.first() else { return Ok(offsets) };
-        let place = match self.subscription.client.get("auto.offset.reset") {
-            "earliest" => Offset::Beginning,
-            "latest" => Offset::End,
-            _ => {
-                let cause = format!("it has no offset for {first}, and `auto.offset.reset` is none");
-                return Err(Fault::new("read for", &self.shared.group, cause));
-            }
+            return Ok(());
         };
-        let starts = look_up(&self.client, &new, place).map_err(failed)?;
-        if starts.len() < new.len() {
-            return Err(failed(KafkaError::Global(Code::LeaderNotAvailable)));
+        for (key, offset) in offsets {
+            self.gatherer.assign(key, offset);
         }
-        // Otherwise a kill before the first commit would skip all that came in between.
-        if place == Offset::End {
-            self.client
-                .commit(&list_of(&starts), CommitMode::Sync)
-                .map_err(|error| self.fault("commit for", &error))?;
+        shared.state.lock().is_assigned = true;
+        if !keys.is_empty() {
+            shared.group_fault.clear();
         }
-        offsets.extend(starts);
-        Ok(offsets)
+        // The group knows where each partition starts, and in which topic, before any is read.
+        if let Err(fault) = shared.commit(self.connection) {
+            shared.group_fault.raise(fault);
+        }
+        let count = counted(shared.partitions.held().len() as u64, "partition");
+        shared.probe.announce(format_args!("holds {count} in {}", shared.group));
+        Ok(())
     }
 
     fn on_revoked(&mut self, keys: &[Key]) -> Result<(), Fault> {
@@ -390,12 +388,17 @@ impl<'a> Session<'a> {
         let resumed = self.set_paused(false);
         let shared = self.shared;
         let began = Instant::now();
+        let is_ours = !self.client.assignment_lost();
         if !self.is_cooperative() {
-            self.is_joining = true;
             shared.state.lock().fetched.clear();
             self.offset_fault.clear();
         }
-        let is_ours = !self.client.assignment_lost();
+        if !self.is_cooperative() || !is_ours {
+            shared.state.lock().is_assigned = false;
+        }
+        for key in keys {
+            self.gatherer.revoke(key);
+        }
         while is_ours
             && !self.is_leaving
             && !shared.partitions.are_held_settled()
@@ -404,7 +407,7 @@ impl<'a> Session<'a> {
             std::thread::sleep(POLL / 10);
         }
         let _offsets = shared.offsets_lock.lock();
-        if is_ours && let Err(fault) = shared.commit(&self.client) {
+        if is_ours && let Err(fault) = shared.commit(self.connection) {
             shared.group_fault.raise(fault);
         }
         shared.partitions.release(|key| keys.contains(key));
@@ -416,7 +419,7 @@ impl<'a> Session<'a> {
     }
 
     fn leave(&mut self) {
-        self.shared.state.lock().client = None;
+        self.shared.state.lock().connection = None;
         self.is_leaving = true;
         if self.client.close_queue().is_ok() {
             while !self.client.closed() {
@@ -426,6 +429,7 @@ impl<'a> Session<'a> {
             }
         }
         self.shared.partitions.release(|_| true);
+        self.shared.state.lock().is_assigned = false;
         self.shared.probe.count(|counters| counters.connections_closed += 1);
     }
 }

@@ -10,7 +10,7 @@ use crate::config::{
 };
 use crate::fault::Fault;
 use crate::java::Regex;
-use crate::kafka_consumer::{Consumer, Subscription, Topics};
+use crate::kafka_consumer::{Consumer, Pattern, Subscription, Topics};
 use crate::text::excerpt;
 use crate::wire::kafka::{Brokers, Decoder, Group, Role, TopicName};
 
@@ -30,7 +30,7 @@ settings! {
         /// Reads every topic whose whole name matches, new ones included.
         pattern: Option<Regex> = key("kafka.topics.regex"),
         group: Group = nested(),
-        /// Where a group without offsets begins: `earliest`, `latest`, or `none` for a fault.
+        /// Where a group [first starts](kafka.md#where-a-partition-is-read-from) on a topic: `earliest`, `latest`, or `none` for a fault.
         _start: String = key("kafka.consumer.auto.offset.reset").default("latest"),
         /// Most events in one put.
         batch_size: BatchSize = key("batchSize").default("1000"),
@@ -86,11 +86,12 @@ fn check(section: &mut Section) -> Checked<Arc<dyn Source>> {
     let kafka: Kafka = section.read()?;
     let client = kafka.brokers.client(section, Role::Consumer, &[kafka.group.property()]);
     let (written, topics) = match (kafka.pattern, kafka.topics) {
-        (Some(pattern), named) => {
+        (Some(regex), named) => {
             if named.is_some() {
                 section.warn("kafka.topics.regex", "is set, so the list of topics is ignored");
             }
-            (section.text("kafka.topics.regex").unwrap_or_default().to_owned(), Topics::Matching(pattern))
+            let text = section.text("kafka.topics.regex").unwrap_or_default().to_owned();
+            (text.clone(), Topics::Matching(Pattern { text, regex }))
         }
         (None, Some(TopicList(names))) => (names.join(","), Topics::Named(names)),
         (None, None) => return Err(section.missing("kafka.topics")),

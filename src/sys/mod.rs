@@ -3,6 +3,7 @@
 
 mod common_name;
 pub mod gssapi;
+pub mod kafka;
 
 use std::fs::File;
 use std::os::fd::AsRawFd;

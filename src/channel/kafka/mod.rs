@@ -151,6 +151,9 @@ impl Store for KafkaStore {
         status.reading.target = format!("{}/{}", plan.producer.brokers(), plan.topic);
         status.capacity = 0;
         status.fill = 0.0;
+        // Records that left the topic unread were in the channel, though they never reached its queue.
+        status.accounts.recovered += status.reading.counters.lost;
+        status.accounts.lost += status.reading.counters.lost;
         status.shared = Some(
             consumer.map(|one| SharedLog { lag: one.lag(), positions: one.positions() }).unwrap_or_default(),
         );

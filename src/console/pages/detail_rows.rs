@@ -163,6 +163,9 @@ fn accounts(now: EventAccounts, is_shared: bool, earlier: Option<EventAccounts>)
         ("dirty", since(|b| b.dirty)),
         if is_shared { ("written to topic", since(|b| b.sent)) } else { ("lost", since(|b| b.lost)) },
     ];
+    if is_shared && now.lost > 0 {
+        went.push(("lost", since(|b| b.lost)));
+    }
     if now.withdrawn > 0 {
         went.push(("withdrawn", since(|b| b.withdrawn)));
     }

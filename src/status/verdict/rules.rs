@@ -95,7 +95,7 @@ fn diagnose(snapshot: &Snapshot, unsaved: &Unsaved) -> Vec<Diagnosis> {
     diagnoses.extend(snapshot.channels.iter().flat_map(|channel| channel_trouble(snapshot, channel)));
     let sources = || snapshot.sources.iter().map(|source| &source.reading);
     diagnoses.extend(sources().filter_map(|source| source_trouble(snapshot, source)));
-    diagnoses.extend(sources().filter_map(|source| source_loss(snapshot, source)));
+    diagnoses.extend(sources().filter_map(|source| input_loss(snapshot, Kind::Source, source)));
     diagnoses.extend(snapshot.readings().filter_map(|reading| dirty(snapshot, reading)));
     diagnoses.extend(sources().filter_map(|source| far_behind(snapshot, &source.name, unsaved)));
     diagnoses
@@ -204,8 +204,10 @@ fn channel_trouble(snapshot: &Snapshot, channel: &ChannelStatus) -> Vec<Diagnosi
     {
         found.extend(slow(snapshot, channel, &sink.reading.name, backed_up));
     }
-    if channel.accounts.lost > 0 {
-        let cause = format!("{name} lost {} to damage on disk", counted(channel.accounts.lost, "event"));
+    found.extend(input_loss(snapshot, Kind::Channel, &channel.reading));
+    let damaged = channel.accounts.lost.saturating_sub(channel.reading.counters.lost);
+    if damaged > 0 {
+        let cause = format!("{name} lost {} to damage on disk", counted(damaged, "event"));
         let next_step = "The log says which, and where the damaged bytes are kept. The rest is delivered.";
         found.push(Diagnosis::new(Health::Error, name, cause, next_step));
     }
@@ -258,13 +260,17 @@ fn source_trouble(snapshot: &Snapshot, source: &Reading) -> Option<Diagnosis> {
     })
 }
 
-fn source_loss(snapshot: &Snapshot, source: &Reading) -> Option<Diagnosis> {
-    let FaultRecord { fault, last_seen, .. } = source.last_loss.as_ref()?;
+/// Of a source, or of a channel that reads from Kafka.
+fn input_loss(snapshot: &Snapshot, kind: Kind, reader: &Reading) -> Option<Diagnosis> {
+    let FaultRecord { fault, last_seen, .. } = reader.last_loss.as_ref()?;
     let health = if snapshot.age(*last_seen) < RECENT_LOSS { Health::Error } else { Health::Degraded };
-    let lost = counted(source.counters.lost, "event");
-    let cause = format!("{} has lost {lost}, last at {}: {fault}", source.name, snapshot.clock(*last_seen));
-    let next_step = "The log names each file. Keep rotated files beside their log until they are read.";
-    Some(Diagnosis::new(health, &source.name, cause, next_step).inspect(Kind::Source))
+    let lost = counted(reader.counters.lost, "event");
+    let cause = format!("{} has lost {lost}, last at {}: {fault}", reader.name, snapshot.clock(*last_seen));
+    let next_step = match reader.type_name.as_str() {
+        "kafka" => "The log names each partition. Have Kafka keep records until they are read.",
+        _ => "The log names each file. Keep rotated files beside their log until they are read.",
+    };
+    Some(Diagnosis::new(health, &reader.name, cause, next_step).inspect(kind))
 }
 
 fn far_behind(snapshot: &Snapshot, source: &str, unsaved: &Unsaved) -> Option<Diagnosis> {

@@ -123,7 +123,7 @@ pub const PRODUCER_DEFAULTS: &[(&str, &str)] = &[
 ];
 
 pub const CONSUMER_DEFAULTS: &[(&str, &str)] = &[
-    ("allow.auto.create.topics", "true"),
+    ("allow.auto.create.topics", "false"),
     ("auto.offset.reset", "latest"),
     ("check.crcs", "true"),
     ("enable.auto.commit", "false"),
