@@ -208,7 +208,7 @@ impl Topology {
         }
         for group in &plan.groups {
             if self.groups.iter().all(|running| running.plan != *group) {
-                self.start_group(group);
+                self.start_group(group, &plan);
                 started.extend(group.members.iter().map(|member| member.component.name.clone()));
             }
         }
@@ -301,7 +301,7 @@ impl Topology {
         probe
     }
 
-    fn start_group(&mut self, plan: &GroupPlan) {
+    fn start_group(&mut self, plan: &GroupPlan, agent: &Plan) {
         let group_members = GroupMember::all(plan, self.shared.timeline.clone());
         let sinks = plan.members.iter().zip(group_members).map(|(member, group_member)| {
             let sink = member.component.plan.clone();
@@ -317,6 +317,7 @@ impl Topology {
                 line_context: self.line_contexts.of(channel.name()),
                 channel,
                 group_member,
+                is_only_sink: agent.members().filter(|other| other.channel == member.channel).count() == 1,
                 dirty: self.shared.options.dirty.clone(),
                 state_dir: self.shared.options.state_dir.clone(),
                 commands: commands.subscribe(),

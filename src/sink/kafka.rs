@@ -1,11 +1,11 @@
 //! Writes events to Kafka topics, with many batches in flight.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 
 use super::{Deadlines, Outcome, Rejection, Sink, SinkContext, SinkPlan, count_connection};
 use crate::channel::BatchLimits;
@@ -18,7 +18,7 @@ use crate::format::{Calendar, Template};
 use crate::status::Probe;
 use crate::text::excerpt;
 use crate::wire::kafka::{
-    Brokers, ClientSettings, Encoder, Partitioning, Producer, Role, Sent, TopicName, TopicRule,
+    Brokers, ClientSettings, Encoder, News, Partitioning, Producer, Role, Sent, TopicName, TopicRule, Window,
 };
 
 pub const TYPE: Type<dyn SinkPlan> = Type {
@@ -30,7 +30,7 @@ pub const TYPE: Type<dyn SinkPlan> = Type {
 };
 
 const BATCH_BYTES: usize = 512 << 10;
-/// Enough to keep a broker busy, and no more, because a fault repeats what is in flight.
+/// Enough to keep a broker busy, and no more, because a kill repeats what is in flight.
 const EVENTS_IN_FLIGHT: usize = 16_000;
 
 settings! {
@@ -51,7 +51,7 @@ settings! {
         timestamp_header: Option<String> = key("timestampHeader"),
         /// `header.NAME = KEY` copies the event's header NAME to the record's header KEY.
         headers: Family<String> = key("header.*"),
-        /// How many replicas must have a record: `0`, `1` or `all`. It is `1` unless idempotence is on.
+        /// How many replicas must have a record: `0`, `1` or `all`. It is `all` unless set, and fewer can lose records.
         acks: Option<String> = key("kafka.producer.acks").also(&["requiredAcks"]),
         /// Properties of Java's producer, which are [translated](kafka.md#client-properties).
         _producer: Family<Hidden> = key("kafka.producer.*"),
@@ -101,11 +101,23 @@ impl SinkPlan for Plan {
     }
 
     fn deadlines(&self) -> Deadlines {
-        Deadlines { prepare: Duration::from_secs(30), deliver: Producer::time_limit(&self.client) }
+        Deadlines { prepare: Duration::from_secs(30), deliver: Duration::MAX }
+    }
+
+    fn holds_batches(&self) -> bool {
+        true
     }
 
     fn build(&self, SinkContext { probe, .. }: SinkContext) -> Box<dyn Sink> {
-        Box::new(KafkaSink { plan: self.clone(), probe, producer: None, is_proven: Arc::default() })
+        Box::new(KafkaSink { plan: self.clone(), probe, producer: None, window: self.new_window() })
+    }
+}
+
+impl Plan {
+    fn new_window(&self) -> Arc<Mutex<Window>> {
+        let most =
+            (self.client.buffer_bytes / BATCH_BYTES).min(EVENTS_IN_FLIGHT.div_ceil(self.batch_size).max(2));
+        Arc::new(Mutex::new(Window::new(most)))
     }
 }
 
@@ -113,20 +125,27 @@ struct KafkaSink {
     plan: Plan,
     probe: Arc<Probe>,
     producer: Option<Producer>,
-    /// A whole batch has been stored since the last fault. Until then one is sent at a time, or each
-    /// try at a missing topic would repeat all the batches behind it.
-    is_proven: Arc<AtomicBool>,
+    window: Arc<Mutex<Window>>,
 }
 
 #[async_trait]
 impl Sink for KafkaSink {
     async fn prepare(&mut self) -> Result<(), Fault> {
-        if self.producer.is_none() {
-            let connected = Producer::connect(self.plan.client.clone(), self.plan.encoder.clone()).await;
-            count_connection(&self.probe, &connected);
-            self.producer = Some(connected?);
-            self.probe.inform(&format!("connected to {}", self.plan.target()));
+        if let Some(producer) = &self.producer {
+            producer.set_patient(true);
+            return Ok(());
         }
+        let probe = self.probe.clone();
+        let stall = probe.fault_handle();
+        let tell = move |news| match news {
+            News::Warning(warning) => probe.warn(&warning),
+            News::Stalled(fault) => stall.raise(fault),
+            News::Resumed => stall.clear(),
+        };
+        let connected = Producer::connect(self.plan.client.clone(), self.plan.encoder.clone(), tell).await;
+        count_connection(&self.probe, &connected);
+        self.producer = Some(connected?);
+        self.probe.inform(&format!("connected to {}", self.plan.target()));
         Ok(())
     }
 
@@ -136,14 +155,12 @@ impl Sink for KafkaSink {
             return Box::pin(std::future::ready(Err(fault).into()));
         };
         let sending = producer.send(batch);
-        let probe = self.probe.clone();
-        let is_proven = self.is_proven.clone();
+        let window = self.window.clone();
+        let place = window.lock().enter();
+        let sent_at = Instant::now();
         Box::pin(async move {
-            let Sent { rejected, failed, warning } = sending.await;
-            if let Some(warning) = warning {
-                probe.warn(warning);
-            }
-            is_proven.store(failed.is_none(), Ordering::Relaxed);
+            let Sent { rejected, failed } = sending.await;
+            window.lock().leave(place, sent_at.elapsed());
             let rejected = rejected.into_iter().map(|(index, reason)| Rejection::new(index, reason));
             let (unsent, fault) = failed.unzip();
             Outcome::partial(rejected.collect(), unsent.into_iter().flatten(), fault)
@@ -151,13 +168,17 @@ impl Sink for KafkaSink {
     }
 
     fn window(&self) -> usize {
-        let most = (self.plan.client.buffer_bytes / BATCH_BYTES)
-            .min(EVENTS_IN_FLIGHT.div_ceil(self.plan.batch_size).max(2));
-        if self.is_proven.load(Ordering::Relaxed) { most.max(1) } else { 1 }
+        self.window.lock().size()
+    }
+
+    fn stop_holding(&mut self) {
+        if let Some(producer) = &self.producer {
+            producer.set_patient(false);
+        }
     }
 
     async fn close(&mut self) {
-        self.is_proven = Arc::default();
+        self.window = self.plan.new_window();
         if self.producer.take().is_some() {
             self.probe.count(|counters| counters.connections_closed += 1);
         }

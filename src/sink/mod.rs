@@ -59,6 +59,12 @@ pub trait SinkPlan: Any + Send + Sync {
         Deadlines { prepare: Duration::from_secs(60), deliver: Duration::from_secs(60) }
     }
 
+    /// Whether the sink holds on to its batches while the target is away, and shows that fault itself, because only
+    /// it can send them again without a repeat. After a fault the runner then awaits the outcomes of all in flight.
+    fn holds_batches(&self) -> bool {
+        false
+    }
+
     /// How long the runner waits for [`Sink::close`].
     fn close_deadline(&self) -> Duration {
         Duration::from_secs(5)
@@ -106,6 +112,10 @@ pub trait Sink: Send {
     /// calls it before a roll, a pause, a stop and a `close`; when a sender, a put or a drain waits for
     /// such batches; when they take much memory; and when one has waited for five seconds.
     fn flush(&mut self) {}
+
+    /// Until the next `prepare`, a sink that [holds batches](SinkPlan::holds_batches) gives them back when its target is
+    /// away. The runner calls it when another sink could take them, and at a pause or a stop.
+    fn stop_holding(&mut self) {}
 
     /// Resolves when the sink needs `prepare` again, as at a roll. Must be safe to cancel.
     async fn expired(&mut self) {

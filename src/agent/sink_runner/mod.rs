@@ -53,6 +53,8 @@ pub struct SinkRunner {
     pub probe: Arc<Probe>,
     pub channel: Arc<Channel>,
     pub group_member: GroupMember,
+    /// No other sink drains the channel.
+    pub is_only_sink: bool,
     pub dirty: Arc<DirtyLog>,
     pub state_dir: PathBuf,
     pub line_context: Arc<LineContext>,
@@ -139,7 +141,7 @@ impl SinkRunner {
     }
 
     /// Prepares the sink and feeds it until a command comes or it must be prepared again. After a
-    /// fault, all that was in flight goes back to the channel.
+    /// fault, all that has no outcome goes back to the channel.
     async fn work(&mut self, session: &mut Session) -> Result<(), Fault> {
         let deadline = self.plan.deadlines().prepare;
         self.probe.enter(Phase::Connecting);
@@ -151,6 +153,9 @@ impl SinkRunner {
                 prepared.map_err(|_| no_reply("connect to", &self.plan.target(), deadline))??;
             }
             _ = self.commands.wait_for(|command| *command != RunnerCommand::Run) => return Ok(()),
+        }
+        if !self.is_only_sink {
+            session.sink.stop_holding();
         }
         if !session.failed_in_delivery {
             self.probe.run_fault().clear();
@@ -167,6 +172,9 @@ impl SinkRunner {
         let batch_limits = self.plan.batch_limits();
         let mut in_flight = FuturesOrdered::<DeliveryFuture>::new();
         let mut winding_down = false;
+        let mut fed = Ok(());
+        let mut commands = self.commands.clone();
+        let mut is_holding = self.plan.holds_batches();
         while !(winding_down && in_flight.is_empty() && session.unsynced.is_empty()) {
             // With a sink and a channel that are always ready, nothing below would ever yield.
             tokio::task::coop::consume_budget().await;
@@ -183,10 +191,15 @@ impl SinkRunner {
                     self.show_phase(session, in_flight.is_empty());
                 }
                 Some((Sent { screened, owner, shown }, outcome)) = in_flight.next() => {
-                    match owner {
-                        BatchOwner::Channel(lease) => self.settle_screened(session, lease, screened, &shown, outcome).await?,
-                        BatchOwner::DirtyLog(replay) => self.settle_replay(session, replay, outcome).await?,
+                    let settled = match owner {
+                        BatchOwner::Channel(lease) => self.settle_screened(session, lease, screened, &shown, outcome).await,
+                        BatchOwner::DirtyLog(replay) => self.settle_replay(session, replay, outcome).await,
+                    };
+                    fed = fed.and(settled);
+                    if fed.is_err() && !self.plan.holds_batches() {
+                        break;
                     }
+                    winding_down |= fed.is_err();
                     if !session.unsynced.is_flushing() {
                         self.show_phase(session, in_flight.is_empty());
                     }
@@ -195,6 +208,10 @@ impl SinkRunner {
                     }
                 }
                 _ = self.commands.changed(), if !winding_down => winding_down = true,
+                () = commands.wait_for(|command| *command != RunnerCommand::Run).map(drop), if winding_down && is_holding => {
+                    is_holding = false;
+                    session.sink.stop_holding();
+                }
                 () = async { tokio::time::sleep(FAULT_EXPIRY).await },
                     if session.failed_in_delivery && in_flight.is_empty() && session.unsynced.is_empty() && self.has_nothing_to_do() =>
                 {
@@ -211,7 +228,7 @@ impl SinkRunner {
                 () = self.channel.flush_wanted(), if may_flush => self.flush(session),
             }
         }
-        Ok(())
+        fed
     }
 
     /// Restarts the phase's clock. During a flush only a sync may do that, or further writes would hide one that hangs.

@@ -23,7 +23,7 @@ settings! {
         /// Whether a record holds the whole event in Avro, headers included, and not just its body.
         flume_format: bool = key("parseAsFlumeEvent").default("true"),
         partitioning: Partitioning = nested(),
-        /// How many replicas must have a record before its put is acknowledged: `0`, `1` or `all`.
+        /// How many replicas must have a record before its put is acknowledged: `0`, `1` or `all`. Fewer than all can lose records.
         acks: String = key("kafka.producer.acks").default("all"),
         /// Properties of Java's producer, which are [translated](kafka.md#client-properties).
         _producer: Family<Hidden> = key("kafka.producer.*"),

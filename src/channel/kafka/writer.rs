@@ -16,7 +16,7 @@ use crate::event::Batch;
 use crate::fault::Fault;
 use crate::retry::Backoff;
 use crate::status::Probe;
-use crate::wire::kafka::{Producer, Sent};
+use crate::wire::kafka::{News, Producer, Sent};
 
 pub struct Put {
     /// The events that are still to be written.
@@ -61,7 +61,7 @@ impl Writer {
     /// Writes over one connection, until a fault or a new plan.
     async fn write(&mut self, unsent: &mut VecDeque<Put>, backoff: &mut Backoff) -> Result<(), Fault> {
         let Plan { producer, encoder, .. } = self.plan.borrow_and_update().clone();
-        let producer = Producer::connect(producer, encoder).await?;
+        let producer = Producer::connect(producer, encoder, self.listener()).await?;
         let send = |put: Put| {
             let sending = producer.send(put.batch.clone());
             let sent_at = Instant::now();
@@ -77,7 +77,7 @@ impl Writer {
                     match self.settle(put, sent).await {
                         Some((rest, fault)) => {
                             unsent.push_back(rest);
-                            ended = Some(Err(fault));
+                            ended = Some(ended.unwrap_or(Ok(())).and(Err(fault)));
                         }
                         None if backoff.failures() > 0 && unsent.is_empty() => {
                             backoff.reset();
@@ -87,18 +87,37 @@ impl Writer {
                         None => {}
                     }
                 }
-                _ = self.plan.changed(), if ended.is_none() => ended = Some(Ok(())),
+                Ok(()) = self.plan.changed() => {
+                    // The new plan may be the cure for a stall.
+                    producer.set_patient(false);
+                    ended.get_or_insert(Ok(()));
+                }
                 Some(put) = self.waiting.recv(), if ended.is_none() => in_flight.push_back(send(put)),
             }
         }
         ended.unwrap_or(Ok(()))
     }
 
-    /// Gives back what is left of the put, if anything is, and why.
-    async fn settle(&self, mut put: Put, Sent { rejected, failed, warning }: Sent) -> Option<(Put, Fault)> {
-        if let Some(warning) = warning {
-            self.probe.warn(warning);
+    /// During a stall no more puts are taken, so that their senders can turn elsewhere.
+    fn listener(&self) -> impl Fn(News) + Send + Sync + use<> {
+        let probe = self.probe.clone();
+        let queue = self.queue.clone();
+        let stall = probe.fault_handle();
+        move |news| match news {
+            News::Warning(warning) => probe.warn(&warning),
+            News::Stalled(fault) => {
+                queue.set_accepting(false);
+                stall.raise(fault);
+            }
+            News::Resumed => {
+                stall.clear();
+                queue.set_accepting(true);
+            }
         }
+    }
+
+    /// Gives back what is left of the put, if anything is, and why.
+    async fn settle(&self, mut put: Put, Sent { rejected, failed }: Sent) -> Option<(Put, Fault)> {
         let (mut left, mut fault) = failed.map_or((Vec::new(), None), |(left, fault)| (left, Some(fault)));
         let events = if rejected.is_empty() && left.is_empty() {
             Vec::new()

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -25,22 +26,39 @@ pub struct BrokerHealth {
     reason: Mutex<Option<String>>,
     /// Sent each time that no broker is left to try, or the client is beyond use.
     outage: watch::Sender<()>,
+    is_down: AtomicBool,
 }
 
 impl BrokerHealth {
     pub fn new(brokers: &str) -> Self {
-        Self { brokers: brokers.to_owned(), reason: Mutex::default(), outage: watch::Sender::default() }
+        Self {
+            brokers: brokers.to_owned(),
+            reason: Mutex::default(),
+            outage: watch::Sender::default(),
+            is_down: false.into(),
+        }
     }
 
     /// For `ClientContext::error`.
     pub fn record_error(&self, error: &KafkaError, reason: &str) {
         let code = error.rdkafka_error_code();
-        if code != Some(Code::AllBrokersDown) {
+        if code == Some(Code::AllBrokersDown) {
+            self.is_down.store(true, Ordering::Relaxed);
+        } else {
             *self.reason.lock() = Some(plain(reason));
         }
         if matches!(code, Some(Code::AllBrokersDown | Code::Fatal)) {
             self.outage.send_replace(());
         }
+    }
+
+    pub fn record_answer(&self) {
+        self.is_down.store(false, Ordering::Relaxed);
+    }
+
+    /// Whether every broker has failed since an answer was last recorded.
+    pub fn is_down(&self) -> bool {
+        self.is_down.load(Ordering::Relaxed)
     }
 
     /// Changes at each outage from now on.

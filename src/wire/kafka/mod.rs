@@ -16,6 +16,6 @@ pub mod mock;
 
 pub use decoder::Decoder;
 pub use encoder::{Encoder, Partitioning, TopicName, TopicRule};
-pub use producer::{Producer, Sent};
+pub use producer::{News, Producer, Sent, Window};
 pub use properties::{ClientSettings, Role};
 pub use settings::{Brokers, Group};

@@ -150,6 +150,7 @@ impl Fixture {
             let abandon = CancellationToken::new();
             let (handle, replays) = SinkHandle::new(fake.batch_limits());
             let runner = SinkRunner {
+                is_only_sink: false,
                 plan: fake.clone(),
                 probe: probe.clone(),
                 channel: channel.clone(),

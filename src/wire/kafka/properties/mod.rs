@@ -3,6 +3,7 @@
 //! The defaults are Java's wherever a pipeline could tell the difference. Translating touches nothing on
 //! the host: stores and JAAS files are read each time a client is made, so they can be renewed.
 
+mod delivery;
 mod rules;
 mod security;
 mod translation;
@@ -34,6 +35,8 @@ pub struct ClientSettings {
     native: BTreeMap<&'static str, String>,
     /// `buffer.memory`.
     pub buffer_bytes: usize,
+    /// `enable.idempotence` is written as true, so a producer may not do without.
+    pub requires_idempotence: bool,
     keys: Option<StoreFile>,
     trust: Option<StoreFile>,
     jaas_file: Option<PathBuf>,
@@ -58,6 +61,10 @@ impl ClientSettings {
 
     pub fn number(&self, key: &str) -> u64 {
         self.get(key).parse().unwrap_or(0)
+    }
+
+    pub fn is_idempotent(&self) -> bool {
+        self.get("enable.idempotence") == "true"
     }
 
     /// Blocks while it reads the files that the settings name.

@@ -62,7 +62,7 @@ pub const PRODUCER: &[(&str, Rule)] = &[
     ("buffer.memory", Rule::Special),
     ("compression.type", Rule::Same),
     ("delivery.timeout.ms", Rule::Within("message.timeout.ms", 1000, MILLIS)),
-    ("enable.idempotence", Rule::Same),
+    ("enable.idempotence", Rule::Special),
     ("key.serializer", Rule::Special),
     ("linger.ms", Rule::Within("linger.ms", 0, MOST_LINGER_MILLIS)),
     ("max.block.ms", Rule::NoEffect("events wait in the channel for as long as it takes")),
@@ -108,7 +108,7 @@ pub const COMMON_DEFAULTS: &[(&str, &str)] = &[
 ];
 
 pub const PRODUCER_DEFAULTS: &[(&str, &str)] = &[
-    ("acks", "1"),
+    ("acks", "all"),
     // Below the size limit of almost any topic, which a batch must keep to as a whole.
     ("batch.size", "131072"),
     ("linger.ms", "1"),
@@ -119,7 +119,9 @@ pub const PRODUCER_DEFAULTS: &[(&str, &str)] = &[
     // What is in flight is bounded by whoever sends it.
     ("queue.buffering.max.kbytes", "2147483647"),
     ("queue.buffering.max.messages", "0"),
+    ("request.timeout.ms", "30000"),
     ("topic.metadata.propagation.max.ms", "5000"),
+    ("topic.metadata.refresh.interval.ms", "300000"),
 ];
 
 pub const CONSUMER_DEFAULTS: &[(&str, &str)] = &[

@@ -54,6 +54,26 @@ fn java_names_become_native_ones() {
 }
 
 #[test]
+fn a_producer_is_idempotent_unless_a_property_stands_against_it() {
+    let cases = [
+        ("", "all", true, ""),
+        ("acks=-1|retries=3", "-1", true, ""),
+        ("acks=1", "1", false, "acks is 1, so records can be lost"),
+        ("acks=0", "0", false, "acks is 0, so records can be lost"),
+        ("retries=0", "all", false, ""),
+        ("max.in.flight.requests.per.connection=6", "all", false, ""),
+        ("enable.idempotence=False", "all", false, ""),
+    ];
+    for (lines, acks, is_idempotent, warning) in cases {
+        let (settings, findings) = translate(Role::Producer, lines);
+        let settings = settings.expect(&findings);
+        assert_eq!((settings.get("acks"), settings.is_idempotent()), (acks, is_idempotent), "{lines}");
+        assert!(findings.starts_with(warning) && findings.is_empty() == warning.is_empty(), "{findings}");
+        settings.load().unwrap().create_native_config().map(drop).unwrap();
+    }
+}
+
+#[test]
 fn what_cannot_work_is_an_error_and_what_has_no_equivalent_a_warning() {
     let cases = [
         ("metric.reporters=x", true, "metric.reporters has no equivalent"),
@@ -64,6 +84,7 @@ fn what_cannot_work_is_an_error_and_what_has_no_equivalent_a_warning() {
         ("partitioner.class=com.example.Mine", false, "a key would change its partition"),
         ("value.serializer=io.confluent.KafkaAvroSerializer", false, "plain bytes"),
         ("enable.idempotence=true|acks=1", false, "needs `acks = all`"),
+        ("enable.idempotence=true|retries=0", false, "needs `retries` above 0"),
         ("security.protocol=SASL_SSL", false, "sasl.mechanism is Kerberos"),
         ("security.protocol=SASL_SSL|sasl.mechanism=PLAIN", false, "sasl.jaas.config is required"),
         ("security.protocol=SASL_SSL|sasl.mechanism=PLAIN|sasl.jaas.config=hunter2", false, "names neither"),

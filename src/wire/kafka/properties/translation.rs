@@ -36,6 +36,7 @@ impl ClientSettings {
         let settings = Self {
             native: native.collect(),
             buffer_bytes: 32 << 20,
+            requires_idempotence: false,
             keys: None,
             trust: None,
             jaas_file: None,
@@ -56,6 +57,9 @@ impl ClientSettings {
             }
         }
         translation.reconcile();
+        if role == Role::Producer {
+            translation.settle_delivery();
+        }
         translation.secure(system);
         let Translation { settings, findings, .. } = translation;
         (findings.iter().all(|finding| finding.level != Level::Error).then_some(settings), findings)
@@ -129,6 +133,8 @@ impl Translation<'_> {
             ("enable.auto.commit", _) => {
                 self.warn(key, "has no effect: an offset is committed once its events are safe")
             }
+            ("enable.idempotence", choice @ ("true" | "false")) => self.put(key, choice),
+            ("enable.idempotence", _) => self.refuse_value(key, value, "is neither true nor false"),
             ("buffer.memory", _) => match value.parse() {
                 Ok(bytes) => self.settings.buffer_bytes = bytes,
                 Err(_) => self.refuse_value(key, value, "is not a number of bytes"),
@@ -181,15 +187,6 @@ impl Translation<'_> {
     fn reconcile(&mut self) {
         if !self.java.contains_key("bootstrap.servers") {
             self.refuse("bootstrap.servers", "is required");
-        }
-        if self.settings.get("enable.idempotence").eq_ignore_ascii_case("true") {
-            match self.java.get("acks") {
-                None | Some(&"all" | &"-1") => self.put("acks", "all"),
-                Some(_) => self.refuse("enable.idempotence", "is true, which needs `acks = all`"),
-            }
-            if self.settings.number("max.in.flight.requests.per.connection") > 5 {
-                self.refuse("enable.idempotence", "is true, which allows 5 requests in flight at most");
-            }
         }
         // Java takes each pair in either order.
         let pairs = [

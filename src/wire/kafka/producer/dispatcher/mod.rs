@@ -1,0 +1,200 @@
+//! The task behind a producer: it hands events to a client in order, and acts on the reports.
+//!
+//! It works in rounds. Any error ends a round: nothing more is sent until every record has its report, and
+//! then the oldest event that is not stored goes first. With idempotence a refusal also stops the client for
+//! good, so no later record of that partition can pass the refused ones.
+//!
+//! A broker refuses a request as a whole. Its records are then suspects, and a second client sends each in a
+//! round of its own, so that only those at fault are rejected.
+
+mod reports;
+mod sending;
+mod watch;
+
+use std::collections::HashMap;
+use std::future::pending;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use rdkafka::error::RDKafkaErrorCode as Code;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, MissedTickBehavior};
+
+use super::backlog::{Backlog, Job};
+use super::client::Client;
+use super::refusal::LoneRecord;
+use super::topics::{Layout, Topics};
+use crate::fault::Fault;
+use crate::wire::kafka::{ClientSettings, Encoder};
+
+const WATCH_INTERVAL: Duration = Duration::from_millis(250);
+
+/// What a producer tells its owner between answers.
+pub enum News {
+    Warning(String),
+    /// Records are held up, and stay with the producer. It is told again for as long as that lasts.
+    Stalled(Fault),
+    Resumed,
+}
+
+pub struct Dispatcher {
+    settings: Arc<ClientSettings>,
+    encoder: Arc<Encoder>,
+    is_patient: Arc<AtomicBool>,
+    tell: Box<dyn Fn(News) + Send + Sync>,
+    is_idempotent: bool,
+    places_by_key: bool,
+    request_bytes: usize,
+
+    backlog: Backlog,
+    client: Option<Client>,
+    /// As `client` knows them.
+    topics: Topics,
+    lookup: Option<BoxFuture<'static, (String, Option<Layout>)>>,
+    lone_client: Option<Client>,
+
+    round: Round,
+    /// A request has been too large, and no record has been since.
+    suspects_request_size: bool,
+    /// When the oldest batch last had a report, or began to wait.
+    progress_at: Instant,
+    stall_told_at: Option<Instant>,
+    /// Fails every event that is yet to be sent.
+    fault: Option<Fault>,
+    /// The same for the events of one topic.
+    topic_faults: HashMap<String, Fault>,
+}
+
+#[derive(Default)]
+struct Round {
+    number: u64,
+    is_ending: bool,
+    /// Its only record, if that is with the lone client.
+    lone: Option<LoneRecord>,
+    was_too_large: bool,
+    refusal_of_idempotence: Option<Code>,
+}
+
+impl Dispatcher {
+    pub fn new(
+        settings: Arc<ClientSettings>,
+        encoder: Arc<Encoder>,
+        is_patient: Arc<AtomicBool>,
+        tell: Box<dyn Fn(News) + Send + Sync>,
+    ) -> Self {
+        Self {
+            is_idempotent: settings.is_idempotent(),
+            places_by_key: settings.get("partitioner") != "random",
+            request_bytes: settings.number("batch.size") as usize,
+            settings,
+            encoder,
+            is_patient,
+            tell,
+            backlog: Backlog::default(),
+            client: None,
+            topics: Topics::default(),
+            lookup: None,
+            lone_client: None,
+            round: Round::default(),
+            suspects_request_size: false,
+            progress_at: Instant::now(),
+            stall_told_at: None,
+            fault: None,
+            topic_faults: HashMap::new(),
+        }
+    }
+
+    pub async fn connect(&mut self) -> Result<(), Fault> {
+        let changes = vec![
+            ("enable.idempotence", self.is_idempotent.to_string()),
+            ("enable.gapless.guarantee", self.is_idempotent.to_string()),
+            ("batch.size", self.request_bytes.to_string()),
+        ];
+        self.client = Some(Client::connect(self.settings.clone(), changes).await?);
+        Ok(())
+    }
+
+    async fn connect_lone(&mut self) -> Result<(), Fault> {
+        let changes = vec![("enable.idempotence", self.is_idempotent.to_string()), ("linger.ms", "0".into())];
+        self.lone_client = Some(Client::connect(self.settings.clone(), changes).await?);
+        Ok(())
+    }
+
+    /// Records that are awaited count as unsent again.
+    fn disconnect(&mut self) {
+        self.client = None;
+        if self.round.lone.is_some() {
+            self.lone_client = None;
+        }
+        self.topics = Topics::default();
+        self.lookup = None;
+        self.backlog.take_back_awaited();
+        self.round.is_ending = true;
+    }
+
+    /// The one that has the awaited records.
+    fn busy_client(&self) -> Option<&Client> {
+        if self.round.lone.is_some() { self.lone_client.as_ref() } else { self.client.as_ref() }
+    }
+
+    pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Job>) {
+        let mut ticks = tokio::time::interval(WATCH_INTERVAL);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            self.read_reports();
+            self.send_all().await;
+            let awaited = self.backlog.oldest_awaiting().map(|job| job.awaited);
+            let mut lookup = self.lookup.take();
+            let client = self.busy_client();
+            let reported = async {
+                match client.zip(awaited) {
+                    Some((client, count)) => client.has_reports(count).await,
+                    None => pending().await,
+                }
+            };
+            let looked_up = async {
+                match &mut lookup {
+                    Some(lookup) => lookup.await,
+                    None => pending().await,
+                }
+            };
+            let wake = tokio::select! {
+                biased;
+                _ = ticks.tick(), if awaited.is_some() => Wake::Tick,
+                (topic, layout) = looked_up => Wake::LookedUp(topic, layout),
+                () = reported => Wake::Reports,
+                job = inbox.recv() => Wake::Job(job),
+            };
+            self.lookup = lookup;
+            match wake {
+                Wake::Tick => self.watch().await,
+                Wake::LookedUp(topic, layout) => {
+                    self.lookup = None;
+                    self.topics.update(&topic, layout);
+                    self.watch().await;
+                }
+                Wake::Reports => {}
+                Wake::Job(Some(job)) => self.accept(job),
+                Wake::Job(None) => return,
+            }
+        }
+    }
+
+    fn accept(&mut self, job: Job) {
+        // No record is in doubt yet, so a fault can go to the owner, who may have another use for the events.
+        if !self.backlog.is_awaiting() && self.client.as_ref().is_some_and(|client| client.health().is_down())
+        {
+            self.disconnect();
+        }
+        self.backlog.push(job);
+    }
+}
+
+enum Wake {
+    Tick,
+    LookedUp(String, Option<Layout>),
+    Reports,
+    Job(Option<Job>),
+}

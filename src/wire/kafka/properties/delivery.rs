@@ -1,0 +1,46 @@
+//! What a producer promises. As in Java, it is idempotent unless a property stands against that.
+
+use super::translation::Translation;
+
+/// The broker's own wait for its replicas must be able to end first.
+const ANSWER_MARGIN_MILLIS: u64 = 5000;
+const MOST_SOCKET_MILLIS: u64 = 300_000;
+
+impl Translation<'_> {
+    pub fn settle_delivery(&mut self) {
+        let acks = self.settings.get("acks").to_ascii_lowercase();
+        let is_retrying = self.settings.get("retries") != "0";
+        let in_flight = self.settings.number("max.in.flight.requests.per.connection");
+        let conflict = if !matches!(&*acks, "all" | "-1") {
+            Some("needs `acks = all`")
+        } else if !is_retrying {
+            Some("needs `retries` above 0")
+        } else {
+            (in_flight > 5).then_some("allows 5 requests in flight at most")
+        };
+        let choice = self.settings.get("enable.idempotence");
+        let is_idempotent = choice != "false" && conflict.is_none();
+        self.settings.requires_idempotence = choice == "true";
+        if let Some(conflict) = conflict.filter(|_| self.settings.requires_idempotence) {
+            self.refuse("enable.idempotence", format!("is true, which {conflict}"));
+        }
+        self.put("enable.idempotence", is_idempotent);
+        if is_idempotent {
+            // A record is tried for ever anyway, and only the client can do that without a repeat.
+            self.put("retries", i32::MAX);
+        }
+        let loss = match &*acks {
+            "0" => Some("whenever a broker fails or refuses them"),
+            "1" => Some("when a partition's leader changes, even as planned"),
+            _ => None,
+        };
+        if let Some(loss) = loss {
+            self.warn(
+                "acks",
+                format!("is {acks}, so records can be lost {loss}; without it, all replicas must have them"),
+            );
+        }
+        let answer_millis = self.settings.number("request.timeout.ms") + ANSWER_MARGIN_MILLIS;
+        self.put("socket.timeout.ms", answer_millis.min(MOST_SOCKET_MILLIS));
+    }
+}
