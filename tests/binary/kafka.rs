@@ -27,6 +27,18 @@ fn the_old_names_work_and_a_finding_uses_the_name_that_was_written() {
 }
 
 #[test]
+fn fewer_acks_than_all_are_a_warning() {
+    let brokers = "kafka.bootstrap.servers=localhost:9092";
+    let sink = format!("type={KAFKA_SINK};{brokers};requiredAcks=1");
+    let channel = format!("type={KAFKA_CHANNEL};{brokers};kafka.producer.acks=0");
+    let (status, report) = check(&flow(TAIL, &channel, &sink));
+    assert_eq!(status, 0, "{report}");
+    for key in ["`a1.sinks.k1.requiredAcks` is 1", "`a1.channels.c1.kafka.producer.acks` is 0"] {
+        assert!(report.contains(&format!("{key}, so records can be lost")), "{report}");
+    }
+}
+
+#[test]
 fn the_batch_size_is_also_taken_as_flumes_guide_spells_it() {
     let sink = format!("type={KAFKA_SINK};brokerList=localhost:9092;kafka.flumeBatchSize=some");
     let (status, report) = check(&flow(TAIL, MEMORY, &sink));

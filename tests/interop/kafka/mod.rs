@@ -2,6 +2,8 @@
 
 mod beside_flume;
 mod groups;
+mod once_in_order;
+mod placing;
 mod security;
 mod writing;
 
@@ -91,7 +93,9 @@ fn a_broker_that_is_killed_under_load_loses_nothing() {
     broker.kill();
     write_more();
     let refused = format!("{}: Connection refused", broker.address());
-    agent.expect_log(&format!("sink k1 cannot connect to {refused}"));
+    wait_until("the sink names the cause", || {
+        agent.log().lines().any(|line| line.contains("sink k1 cannot") && line.contains(&refused))
+    });
     agent.expect_log("source r2 cannot read from");
     agent.expect_log("channel c3 cannot");
     broker.restart();

@@ -25,7 +25,7 @@ fn a_record_over_a_limit_is_dirty_and_the_rest_land_once() {
     agent.expect_metric("CHANNEL.c1", "EventTakeSuccessCount", 452);
     agent.expect_metric("CHANNEL.c2", "EventPutSuccessCount", 452);
     for topic in topics {
-        assert_eq!(sorted(broker.read(topic, 450).iter().map(KafkaRecord::text).collect()), numbered(0..450));
+        assert_eq!(text(&broker.read(topic, 450)), numbered(0..450));
     }
     let dirty = scratch.read("a.state/dirty.jsonl");
     let reasons = ["\n", "29 KiB is over the broker's limit", "68 KiB is over `max.request.size`"];
