@@ -41,6 +41,7 @@ struct Gathered {
 pub struct Gatherer<'a> {
     shared: &'a Shared,
     decoder: &'a Decoder,
+    cluster_id: &'a str,
     cursors: BTreeMap<Key, Cursor>,
     gathered: Gathered,
     /// librdkafka has found some offset out of range.
@@ -48,10 +49,11 @@ pub struct Gatherer<'a> {
 }
 
 impl<'a> Gatherer<'a> {
-    pub fn new(shared: &'a Shared, decoder: &'a Decoder) -> Self {
+    pub fn new(shared: &'a Shared, decoder: &'a Decoder, cluster_id: &'a str) -> Self {
         Self {
             shared,
             decoder,
+            cluster_id,
             cursors: BTreeMap::new(),
             gathered: Gathered::default(),
             has_left_range: false,
@@ -88,7 +90,7 @@ impl<'a> Gatherer<'a> {
         let gathered = &mut self.gathered;
         let value = record.payload().unwrap_or_default();
         gathered.bytes += value.len();
-        match self.decoder.decode(record, topic) {
+        match self.decoder.decode(record, self.cluster_id, topic) {
             Ok((headers, body)) => gathered.events.push(&headers, body),
             Err((headers, reason)) => {
                 let event = Event { headers: &headers, body: value };

@@ -88,7 +88,7 @@ fn run_one(shared: &Shared, subscription: &Subscription, generation: u64) -> Res
         generation,
         connection: &connection,
         client: &connection.client,
-        gatherer: Gatherer::new(shared, &subscription.decoder),
+        gatherer: Gatherer::new(shared, &subscription.decoder, &connection.cluster_id),
         followed_at: Instant::now(),
         paused: None,
         is_leaving: false,

@@ -87,6 +87,8 @@ fn check(section: &mut Section) -> Checked<Arc<dyn SinkPlan>> {
         timestamp_header: kafka.timestamp_header,
         copied_headers: kafka.headers.0.into_iter().collect(),
         flume_format: kafka.flume_format,
+        writes_tombstones: true,
+        cluster_id: String::new(),
     };
     Ok(Arc::new(Plan { client: client?.into(), encoder: encoder.into(), batch_size: kafka.batch_size.0 }))
 }

@@ -40,6 +40,8 @@ settings! {
         sets_topic: bool = key("setTopicHeader").default("true"),
         /// That header.
         topic_header: String = key("topicHeader").default("topic"),
+        /// Whether an event with that header also gets `flumen.readFrom`, which keeps a Kafka sink from [sending it back](kafka.md#from-kafka-to-kafka). By default it does if it can reach a Kafka, Avro or Thrift sink.
+        marks_read_from: bool = key("setReadFromHeader").default("false"),
         /// `header.NAME = KEY` copies the record's header KEY to the event's header NAME.
         headers: Family<String> = key("header.*"),
         /// Properties of Java's consumer, which are [translated](kafka.md#client-properties).
@@ -101,6 +103,7 @@ fn check(section: &mut Section) -> Checked<Arc<dyn Source>> {
         tells_origin: true,
         keys_are_strings: Decoder::asks_for_string_keys(section),
         topic_header: kafka.sets_topic.then_some(kafka.topic_header),
+        marks_read_from: kafka.sets_topic && kafka.marks_read_from,
         copied_headers: kafka.headers.0.into_iter().collect(),
     };
     let subscription = Subscription { client: client?, topics, decoder, batch_size: kafka.batch_size.0 };

@@ -46,26 +46,27 @@ fn the_batch_size_is_also_taken_as_flumes_guide_spells_it() {
 }
 
 #[test]
-fn a_topic_header_that_sends_events_back_is_reported_by_check_and_at_the_start() {
-    const WARNING: &str = "writes each event back to the topic that it came from";
+fn a_sink_that_writes_to_a_topic_that_its_source_reads_is_reported_by_check_and_at_the_start() {
+    const WARNING: &str = "each event that passes comes round again, for ever";
     let brokers = format!("kafka.bootstrap.servers=127.0.0.1:{}", free_port());
     let relay = |source: &str, sink: &str| {
         let source = format!("type={KAFKA_SOURCE};{brokers};kafka.topics=raw;{source}");
         flow(&source, MEMORY, &format!("type={KAFKA_SINK};{brokers};kafka.topic=clean;{sink}"))
     };
-    assert!(check(&relay("", "")).1.contains(WARNING));
-    let cures = [
-        ("setTopicHeader=false", ""),
-        ("topicHeader=origin", ""),
-        ("", "allowTopicOverride=false"),
-        ("", "kafka.bootstrap.servers=localhost:1"),
-    ];
-    for (source, sink) in cures {
+    for (source, sink, loops) in [
+        ("", "", false),
+        ("", "kafka.topic=raw", true),
+        ("kafka.topics.regex=.*", "", true),
+        ("", "kafka.topic=raw;kafka.bootstrap.servers=localhost:1", false),
+        ("setReadFromHeader=false", "", true),
+        ("setReadFromHeader=false;topicHeader=origin", "", false),
+        ("setReadFromHeader=false", "allowTopicOverride=false", false),
+    ] {
         let (status, report) = check(&relay(source, sink));
-        assert!(status == 0 && !report.contains(WARNING), "{report}");
+        assert!(status == 0 && report.contains(WARNING) == loops, "{source} and {sink}: {report}");
     }
     let scratch = Scratch::new();
-    let agent = scratch.agent("a", &relay("", ""));
+    let agent = scratch.agent("a", &relay("", "kafka.topic=raw"));
     agent.expect_log(WARNING);
     agent.expect_log("source r1 cannot connect to 127.0.0.1");
     assert!(agent.stop().contains("Connection refused"));

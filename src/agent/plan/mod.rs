@@ -11,6 +11,7 @@ mod planner;
 mod replicat;
 mod rows;
 mod stray;
+mod topic_loops;
 mod wiring;
 
 #[cfg(test)]

@@ -1,12 +1,11 @@
 //! Checks each listed component, and how they are wired to each other.
 
-use std::any::Any;
 use std::collections::{HashMap, HashSet};
 
 use super::planner::{Planner, agent_names};
 use super::rows::Destinations;
 use super::stray::warn_of_stray_keys;
-use super::{Component, GroupPlan, Plan, SourcePlan};
+use super::{Component, GroupPlan, Plan, SourcePlan, topic_loops};
 use crate::agent::selector::SelectorSettings;
 use crate::channel::{self, ChannelPlan};
 use crate::config::{
@@ -14,8 +13,8 @@ use crate::config::{
     nearest, nested, settings,
 };
 use crate::intercept::Chain;
-use crate::sink::{self, KafkaSinkPlan, SinkPlan};
-use crate::source::{self, KafkaSourcePlan};
+use crate::sink::{self, SinkPlan};
+use crate::source;
 
 settings! {
     pub struct SourceWiring {
@@ -138,7 +137,6 @@ impl Planner<'_> {
                     );
                     return Err(Invalid);
                 }
-                warn_of_topic_loops(&sinks_by_channel, &source, section);
                 Ok(source)
             });
             plan.sources.extend(checked);
@@ -291,38 +289,15 @@ fn check_source<'a>(
         Ok((wiring.selector.check(section, &channels)?, channels))
     });
     let interceptors = Chain::check(section);
+    let mut reached = Vec::new();
     if let Ok((_, channels)) = &wiring {
         known.destinations(channels, sinks).imply_deserializer(section);
+        reached.extend(channels.iter().filter_map(|channel| sinks.get(channel.as_str())).flatten());
+        topic_loops::imply_read_from(&reached, section);
     }
     let component = Component::check(source::TYPES, "source", section);
     let (selector, channels) = wiring?;
-    Ok(SourcePlan { component: component?, interceptors: interceptors?, channels, selector })
-}
-
-/// By Flume's defaults, a Kafka sink obeys the very header in which a Kafka source names its topic.
-fn warn_of_topic_loops(sinks: &SinksByChannel, source: &SourcePlan, section: &mut Section) {
-    let Some(reader) = (&*source.component.plan as &dyn Any).downcast_ref::<KafkaSourcePlan>() else {
-        return;
-    };
-    let Some(header) = &reader.subscription.decoder.topic_header else { return };
-    // The usual cure is an interceptor that replaces or removes the header.
-    if section.entries().iter().any(|(key, value)| key.starts_with("interceptors.") && value == header) {
-        return;
-    }
-    let is_read_from = |broker: &str| {
-        reader.subscription.client.brokers().split(',').any(|one| one.eq_ignore_ascii_case(broker))
-    };
-    for sink in source.channels.iter().filter_map(|channel| sinks.get(channel.as_str())).flatten() {
-        if let Some(writer) = (&*sink.plan as &dyn Any).downcast_ref::<KafkaSinkPlan>()
-            && writer.encoder.topic_header.as_ref() == Some(header)
-            && writer.client.brokers().split(',').any(is_read_from)
-        {
-            let name = &sink.name;
-            let cause = format!(
-                "is true, so the sink {name} obeys the header `{header}` and writes each event back to the topic that \
-                 it came from, for ever; set it to false, or set `allowTopicOverride = false` on {name}"
-            );
-            section.warn("setTopicHeader", cause);
-        }
-    }
+    let component = component?;
+    topic_loops::warn(&component, &reached, section);
+    Ok(SourcePlan { component, interceptors: interceptors?, channels, selector })
 }

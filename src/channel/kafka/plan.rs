@@ -67,6 +67,7 @@ pub fn check(section: &mut Section) -> Checked<Plan> {
             tells_origin: false,
             keys_are_strings: Decoder::asks_for_string_keys(section),
             topic_header: None,
+            marks_read_from: false,
             copied_headers: Vec::new(),
         },
         batch_size: FETCH_EVENTS,
@@ -78,6 +79,9 @@ pub fn check(section: &mut Section) -> Checked<Plan> {
         timestamp_header: None,
         copied_headers: Vec::new(),
         flume_format,
+        // In Flume's format the other headers have to be kept too.
+        writes_tombstones: !flume_format,
+        cluster_id: String::new(),
     };
     Ok(Plan { topic, producer: producer?.into(), encoder: encoder.into(), subscription: subscription.into() })
 }

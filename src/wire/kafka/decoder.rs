@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use rdkafka::Message;
 use rdkafka::message::{BorrowedMessage, Headers as _};
 
-use super::encoder::KEY_HEADER;
+use super::encoder::{KEY_HEADER, READ_FROM_HEADER, TOMBSTONE_HEADER};
 use crate::config::Section;
 use crate::event::Headers;
 use crate::wire::avro::read_event;
@@ -20,6 +20,8 @@ pub struct Decoder {
     /// Whether the user has asked for keys as Java's strings, in which bad bytes are replaced.
     pub keys_are_strings: bool,
     pub topic_header: Option<String>,
+    /// Whether an event gets the header by which a Kafka sink knows not to send it back.
+    pub marks_read_from: bool,
     /// Each event header that is copied, with the name of its record header.
     pub copied_headers: Vec<(String, String)>,
 }
@@ -35,6 +37,7 @@ impl Decoder {
     pub fn decode<'a>(
         &self,
         record: &'a BorrowedMessage,
+        cluster_id: &str,
         topic: &str,
     ) -> Result<(Headers, &'a [u8]), (Headers, String)> {
         let [mut offset, mut partition, mut timestamp] = [itoa::Buffer::new(); 3];
@@ -46,8 +49,13 @@ impl Decoder {
             true => (KEY_HEADER.into(), String::from_utf8_lossy(key)),
             false => header_bytes::to_text(KEY_HEADER.as_bytes(), key),
         });
+        let read_from = (self.marks_read_from && !cluster_id.is_empty())
+            .then(|| (READ_FROM_HEADER.into(), [cluster_id, topic].join("/").into()));
+        let mut strongest = [read_from, key];
         let is_plain = !self.flume_format && self.copied_headers.is_empty();
-        pairs.extend(key.clone().filter(|_| is_plain));
+        if is_plain {
+            pairs.extend(strongest.iter_mut().filter_map(Option::take));
+        }
         if self.tells_origin {
             pairs.extend(place.map(|(name, value)| (name.into(), value.into())));
             pairs.push((
@@ -64,13 +72,17 @@ impl Decoder {
                         format!("the record is not in Flume's event format: {error}"),
                     )
                 })?,
-            value => value.unwrap_or_default(),
+            Some(value) => value,
+            None => {
+                pairs.push((TOMBSTONE_HEADER.into(), "true".into()));
+                &[]
+            }
         };
         for (name, wanted) in &self.copied_headers {
             let last = last_header(record, wanted);
             pairs.extend(last.map(|value| header_bytes::to_text(name.as_bytes(), value)));
         }
-        pairs.extend(key.filter(|_| !is_plain));
+        pairs.extend(strongest.into_iter().flatten());
         Ok((pairs.into_iter().collect(), body))
     }
 }

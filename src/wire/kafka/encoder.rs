@@ -15,6 +15,10 @@ use crate::wire::avro::put_event;
 use crate::wire::header_bytes;
 
 pub(super) const KEY_HEADER: &str = "key";
+/// Is `true` if the record had no value at all, which an empty body does not tell.
+pub(super) const TOMBSTONE_HEADER: &str = "flumen.tombstone";
+/// The cluster's id and the topic, as `CLUSTER/TOPIC`.
+pub(super) const READ_FROM_HEADER: &str = "flumen.readFrom";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct TopicName(pub String);
@@ -67,6 +71,10 @@ pub struct Encoder {
     pub copied_headers: Vec<(String, String)>,
     /// Whether the value is the whole event in Avro, and not just its body.
     pub flume_format: bool,
+    /// Whether a tombstone is written without a value. Otherwise it is an event like any other.
+    pub writes_tombstones: bool,
+    /// The id of the cluster that is written to, which is known once it is connected.
+    pub cluster_id: String,
 }
 
 /// Holds the parts of a record that are not in its event.
@@ -110,6 +118,15 @@ impl Encoder {
             }
         };
         buffers.topic.replace_range(.., &self.topic(event)?);
+        let payload = if self.writes_tombstones && is_tombstone(event) {
+            None
+        } else if self.flume_format {
+            buffers.value.clear();
+            put_event(&mut buffers.value, event);
+            Some(&buffers.value[..])
+        } else {
+            Some(event.body)
+        };
         Ok(BaseRecord {
             topic: &buffers.topic,
             delivery_opaque: number,
@@ -119,18 +136,12 @@ impl Encoder {
                 .and_then(|text| text.parse().ok())
                 .filter(|millis| *millis > 0),
             headers,
-            payload: Some(if self.flume_format {
-                buffers.value.clear();
-                put_event(&mut buffers.value, event);
-                &buffers.value
-            } else {
-                event.body
-            }),
+            payload,
         })
     }
 
     pub(super) fn topic<'a>(&'a self, event: Event<'a>) -> Result<Cow<'a, str>, Reason> {
-        let topic = match (self.topic_header.as_ref().and_then(|name| event.headers.get(name)), &self.topic) {
+        let topic = match (self.named_topic(event), &self.topic) {
             (Some(named), _) => Cow::from(named),
             (None, TopicRule::Fixed(TopicName(name))) => return Ok(name.into()),
             (None, TopicRule::Escaped(template, calendar)) => {
@@ -151,13 +162,24 @@ impl Encoder {
         }
     }
 
+    /// The topic in the event's header, unless that would send it back to where it was read, for ever.
+    fn named_topic<'a>(&self, event: Event<'a>) -> Option<&'a str> {
+        let named = event.headers.get(self.topic_header.as_deref()?)?;
+        let read_from = event.headers.get(READ_FROM_HEADER).and_then(|place| place.rsplit_once('/'));
+        (read_from != Some((&self.cluster_id, named))).then_some(named)
+    }
+
     /// Whether the event's topic is the one in the settings, and so no part of the event.
     pub(super) fn has_fixed_topic(&self, event: Event) -> bool {
-        let is_named = self.topic_header.as_ref().is_some_and(|name| event.headers.get(name).is_some());
-        !is_named && matches!(self.topic, TopicRule::Fixed(_))
+        self.named_topic(event).is_none() && matches!(self.topic, TopicRule::Fixed(_))
     }
 
     pub(super) fn names_its_partition(&self, event: Event) -> bool {
         self.partitioning.header.as_ref().is_some_and(|name| event.headers.get(name).is_some())
     }
+}
+
+/// An interceptor may have given it a body since.
+fn is_tombstone(event: Event) -> bool {
+    event.body.is_empty() && event.headers.get(TOMBSTONE_HEADER) == Some("true")
 }

@@ -1,6 +1,7 @@
 //! The Kafka source, sink and channel against a real broker, and beside real Flume.
 
 mod beside_flume;
+mod copying;
 mod groups;
 mod once_in_order;
 mod placing;

@@ -1,6 +1,7 @@
 //! One of librdkafka's producers, and the reports that it has for us.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
@@ -65,6 +66,11 @@ impl Client {
 
     fn context(&self) -> &Context {
         self.native.producer().context()
+    }
+
+    /// Empty if the cluster has none. It came with the first answer, so this does not wait.
+    pub fn cluster_id(&self) -> String {
+        self.native.producer().client().fetch_cluster_id(Duration::ZERO).unwrap_or_default()
     }
 
     pub fn health(&self) -> &BrokerHealth {

@@ -112,7 +112,8 @@ impl Dispatcher {
             ("enable.gapless.guarantee", self.is_idempotent.to_string()),
             ("batch.size", self.request_bytes.to_string()),
         ];
-        self.client = Some(Client::connect(self.settings.clone(), changes).await?);
+        let client = self.client.insert(Client::connect(self.settings.clone(), changes).await?);
+        Arc::make_mut(&mut self.encoder).cluster_id = client.cluster_id();
         Ok(())
     }
 
