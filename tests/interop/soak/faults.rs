@@ -1,6 +1,7 @@
 //! What can go wrong, and how it ends.
 
 use super::Pipeline;
+use super::clusters::NodeFault;
 use super::stores::Store;
 use super::tiers::{Ending, Role};
 use crate::support::Signal;
@@ -22,6 +23,7 @@ pub enum Fault {
     Rotate(Role),
     Outage(Store),
     StoreHangs(Store),
+    Node(NodeFault),
     FullDisk,
 }
 
@@ -36,7 +38,7 @@ enum Victim {
 
 impl Fault {
     /// The agents named b are never killed, so that a leak has time to show.
-    pub fn all() -> Vec<Self> {
+    pub fn all(random: &mut fastrand::Rng) -> Vec<Self> {
         let of_tiers = [
             [Role::EdgeA, Role::CollectorA].map(Self::Kill),
             [Role::EdgeA, Role::CollectorA].map(Self::Kill),
@@ -51,7 +53,13 @@ impl Fault {
             Role::EDGES.map(Self::Rotate),
         ];
         let of_stores = Store::ALL.map(|store| [Self::Outage(store), Self::StoreHangs(store)]);
-        [of_tiers.as_flattened(), of_stores.as_flattened(), &[Self::FullDisk]].concat()
+        [
+            of_tiers.as_flattened(),
+            of_stores.as_flattened(),
+            &NodeFault::all(random).map(Self::Node),
+            &[Self::FullDisk],
+        ]
+        .concat()
     }
 
     pub fn shares_a_victim_with(self, other: Self) -> bool {
@@ -77,6 +85,9 @@ impl Fault {
             }
             Self::Rotate(edge) => vec![Victim::Log(edge)],
             Self::Outage(store) | Self::StoreHangs(store) => vec![Victim::Store(store)],
+            Self::Node(fault) => {
+                vec![Victim::Store(if fault.is_of_hdfs() { Store::Hdfs } else { Store::Kafka })]
+            }
             Self::FullDisk => vec![Victim::Disk],
         }
     }
@@ -113,6 +124,7 @@ impl Fault {
             Self::Rotate(edge) => logs.rotate(edge),
             Self::Outage(store) => stores.take_down(store),
             Self::StoreHangs(store) => stores.signal(store, Signal::STOP),
+            Self::Node(fault) => stores.clusters.inject(fault),
             Self::FullDisk => tiers.fill_disk(),
         }
     }
@@ -134,6 +146,7 @@ impl Fault {
             Self::Reload(_) | Self::HangUp(_) | Self::Rotate(_) => {}
             Self::Outage(store) => stores.bring_up(store),
             Self::StoreHangs(store) => stores.signal(store, Signal::CONT),
+            Self::Node(fault) => stores.clusters.heal(fault),
             Self::FullDisk => tiers.free_disk(),
         }
     }

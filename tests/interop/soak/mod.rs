@@ -6,9 +6,12 @@
 //! log -> edge-b / \ collector-b / \ HDFS and DataHub
 //! ```
 //!
+//! Kafka has three brokers, and a sixth agent reads its topic back. HDFS has two NameNodes and four DataNodes.
+//!
 //! A round has every fault once, each overlapping the next, and then waits until all has drained.
 //! The suite runs one round. `run`, beside this file, runs them for as long as it is told.
 
+mod clusters;
 mod faults;
 mod logs;
 mod sender;
@@ -44,6 +47,9 @@ fn nothing_is_lost_and_nothing_grows() {
     println!("seed {seed}");
     let (scratch, mut random) = (Scratch::new(), fastrand::Rng::with_seed(seed));
     let stores = Stores::start(&scratch);
+    let reading = format!("kafka.topics={};kafka.consumer.auto.offset.reset=earliest", clusters::TOPIC);
+    let reader = scratch
+        .agent("reader", &flow(&stores.clusters.kafka.component(KAFKA_SOURCE, &reading), MEMORY, ROLL));
     let gateway_port = free_port();
     let tiers = Tiers::start(&scratch, &stores, gateway_port);
     let mut pipeline =
@@ -52,7 +58,7 @@ fn nothing_is_lost_and_nothing_grows() {
     let (started, mut faults) = (Instant::now(), 0);
     let mut footprints = vec![pipeline.round(&[], &mut random)];
     while faults == 0 || started.elapsed() < duration {
-        let mut round = Fault::all();
+        let mut round = Fault::all(&mut random);
         random.shuffle(&mut round);
         footprints.push(pipeline.round(&round, &mut random));
         faults += round.len();
@@ -65,8 +71,8 @@ fn nothing_is_lost_and_nothing_grows() {
 
     let Pipeline { logs, tiers, stores, .. } = pipeline;
     tiers.stop();
-    let written = numbered(0..logs.lines());
-    let written = HashSet::<&str>::from_iter(written.lines());
+    let text = numbered(0..logs.lines());
+    let written = HashSet::<&str>::from_iter(text.lines());
     let mut wrong = Vec::new();
     for store in Store::ALL {
         let lines = stores.read(store);
@@ -83,6 +89,8 @@ fn nothing_is_lost_and_nothing_grows() {
         }
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
+    println!("read back from Kafka: {} events", scratch.expect_every_line(&["out"], &text).len());
+    reader.stop();
     require_flat(&footprints);
 }
 

@@ -5,6 +5,7 @@ use std::net::{Shutdown, TcpListener};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
+use super::clusters::{Clusters, TOPIC};
 use crate::support::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,37 +21,34 @@ impl Store {
 }
 
 pub struct Stores<'a> {
-    broker: Broker,
+    pub clusters: Clusters,
     database: Database,
     database_port: u16,
-    cluster: Cluster,
     hub: Hub<'a>,
 }
 
 impl<'a> Stores<'a> {
     pub fn start(scratch: &'a Scratch) -> Self {
-        let (broker, database) = (Broker::start(), Database::oceanbase());
-        broker.create_topic("soak", 3, &[]);
+        let (clusters, database) = (Clusters::start(scratch), Database::oceanbase());
         database.sql(
             "CREATE TABLE soak (message VARCHAR(40), createTime DATETIME);
              CREATE USER app IDENTIFIED BY 'secret'; GRANT INSERT ON test.* TO app",
         );
         let database_port = relay_to(database.home.path("data/run/sql.sock"));
         let hub = scratch.hub("lab/soak", "--shards 2 --memory 1024");
-        Self { broker, database, database_port, cluster: scratch.cluster(SMALL_JVM, &[]), hub }
+        Self { clusters, database, database_port, hub }
     }
 
     /// The settings of a sink of the agent with this name.
     pub fn sink(&self, store: Store, agent: &str) -> String {
         match store {
-            Store::Kafka => self.broker.component(KAFKA_SINK, "kafka.topic=soak"),
+            Store::Kafka => self.clusters.kafka.component(KAFKA_SINK, &format!("kafka.topic={TOPIC}")),
             Store::OceanBase => format!(
                 "type=oceanbase;hostname=127.0.0.1;port={};databaseName=test;tableName=soak;user=app;password=secret",
                 self.database_port
             ),
             Store::Hdfs => format!(
-                "{NO_ROLLS};hdfs.rollInterval=7;hdfs.fileType=CompressedStream;hdfs.codeC=gzip;hdfs.filePrefix={agent};hdfs.path={}",
-                self.cluster.url("/soak")
+                "{NO_ROLLS};hdfs.rollInterval=7;hdfs.fileType=CompressedStream;hdfs.codeC=gzip;hdfs.filePrefix={agent};hdfs.path=hdfs://lake/soak"
             ),
             Store::DataHub => self.hub.component("serializer=BLOB;datahub.batchTimeout=1"),
         }
@@ -58,18 +56,18 @@ impl<'a> Stores<'a> {
 
     pub fn signal(&self, store: Store, signal: Signal) {
         match store {
-            Store::Kafka => self.broker.signal(signal),
+            Store::Kafka => self.clusters.kafka.signal(signal),
             Store::OceanBase => self.database.signal(signal),
-            Store::Hdfs => self.cluster.process.signal(signal),
+            Store::Hdfs => self.clusters.hdfs.process.signal(signal),
             Store::DataHub => self.hub.process.signal(signal),
         }
     }
 
     pub fn take_down(&mut self, store: Store) {
         match store {
-            Store::Kafka => self.broker.kill(),
+            Store::Kafka => self.clusters.kafka.kill(),
             Store::OceanBase => self.database.kill(),
-            Store::Hdfs => drop(self.cluster.ask(&["down"])),
+            Store::Hdfs => self.clusters.stop_hdfs(),
             // It keeps its records in memory, so it cannot be killed.
             Store::DataHub => drop(self.hub.run("inject outage")),
         }
@@ -77,9 +75,12 @@ impl<'a> Stores<'a> {
 
     pub fn bring_up(&mut self, store: Store) {
         match store {
-            Store::Kafka => self.broker.restart(),
+            Store::Kafka => {
+                self.clusters.kafka.restart();
+                self.clusters.kafka.await_replicas();
+            }
             Store::OceanBase => self.database.restart(),
-            Store::Hdfs => drop(self.cluster.ask(&["up"])),
+            Store::Hdfs => self.clusters.start_hdfs(),
             Store::DataHub => drop(self.hub.run("heal")),
         }
     }
@@ -87,9 +88,11 @@ impl<'a> Stores<'a> {
     /// Every event that it holds, as often as it holds it.
     pub fn read(&self, store: Store) -> Vec<String> {
         let text = match store {
-            Store::Kafka => return self.broker.read("soak", 0).iter().map(KafkaRecord::text).collect(),
+            Store::Kafka => {
+                return self.clusters.kafka.read(TOPIC, 0).iter().map(KafkaRecord::text).collect();
+            }
             Store::OceanBase => self.database.sql("SELECT message FROM soak"),
-            Store::Hdfs => self.cluster.read("/soak").into_values().collect(),
+            Store::Hdfs => self.clusters.hdfs.read("/soak").into_values().collect(),
             Store::DataHub => self.hub.run("read"),
         };
         text.lines().map(String::from).collect()

@@ -101,7 +101,8 @@ impl<'a> Tiers<'a> {
         let (mut nsenter, agent) = (self.scratch.command("nsenter"), &mut self.agents[role as usize]);
         nsenter.args(["--user", "--preserve-credentials", "--mount", "--wd", "--target"]);
         nsenter.args([&self.disk.pid().to_string(), FLUMEN]);
-        agent.process = Some(self.scratch.agent_through(nsenter, role.name(), &agent.text(), ""));
+        agent.process =
+            Some(self.scratch.agent_through(nsenter, role.name(), &agent.text(), "--conf hadoop"));
     }
 
     fn process(&self, role: Role) -> &Process {
