@@ -8,9 +8,10 @@ use crate::support::*;
 
 const LINES: u64 = 1_500_000;
 const PARTITIONS: i32 = 3;
+const ACKS: &str = "kafka.producer.acks=all;kafka.producer.enable.idempotence=true";
 const FIGURES: [&str; 3] = ["events/s", "CPU us per event", "peak MB"];
 
-/// Both sides have `acks = 1`, which is Flume's default.
+/// Both sides have `acks = all` with idempotence. That is flumen's default, and Flume has to be told.
 pub fn sink() {
     let (scratch, broker, expected) = set_up();
     let mut topics = (0..).map(|round| format!("round{round}"));
@@ -60,7 +61,7 @@ fn writer(broker: &Broker, topic: &str) -> String {
     flow(
         &tail_source(),
         LARGE_MEMORY,
-        &broker.component(KAFKA_SINK, &format!("kafka.topic={topic};flumeBatchSize=1000")),
+        &broker.component(KAFKA_SINK, &format!("kafka.topic={topic};flumeBatchSize=1000;{ACKS}")),
     )
 }
 

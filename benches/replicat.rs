@@ -11,7 +11,7 @@ use crate::support::*;
 const ROWS: usize = 5_400_000;
 const TRANSACTION: usize = 1_000_000;
 const PRODUCER: &str =
-    "acks=1\nbatch.size=131072\nlinger.ms=5\nbuffer.memory=33554432\nenable.idempotence=false\n";
+    "acks=all\nbatch.size=131072\nlinger.ms=5\nbuffer.memory=33554432\nenable.idempotence=true\n";
 
 /// Rows of one size, in transactions of `per_transaction`.
 fn write_trail(scratch: &Scratch, name: &str, rows: usize, per_transaction: usize) {
