@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::SinkPlan;
-use super::files::{FilePlan, Limits, Login, Naming, Series};
+use super::files::{FilePlan, Limits, Naming, Series};
 use crate::config::{BatchSize, Checked, Seconds, Section, Settings, Type, choice, key, nested, settings};
 use crate::format::PrefixedSerializerSettings;
+use crate::wire::hdfs::Login;
 
 pub const TYPE: Type<dyn SinkPlan> = Type {
     name: "file_roll",

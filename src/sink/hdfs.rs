@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
-use super::files::{FilePlan, Limits, Login, MAX_WINDOW, Naming, PathPattern, Scheme, directory_of};
+use super::files::{FilePlan, Limits, MAX_WINDOW, Naming, PathPattern, Scheme, directory_of};
 use super::{Deadlines, SinkPlan};
 use crate::config::{
     BatchSize, Checked, Count, NoEffect, Seconds, Section, Settings, Type, Value, choice, key, nested,
@@ -14,6 +14,7 @@ use crate::config::{
 };
 use crate::format::{Calendar, Codec, FileFormat, Rounding, SerializerSettings, Template, ValueClass};
 use crate::text::excerpt;
+use crate::wire::hdfs::Login;
 
 /// Stands for no limit, and can still be added to a clock.
 const A_YEAR: Duration = Duration::from_secs(365 * 86_400);
@@ -32,8 +33,6 @@ settings! {
         limits: LimitSettings = nested(),
         content: Content = nested(),
         identity: Identity = nested(),
-        /// The client does not tell how many replicas a block has. It replaces a failed DataNode by itself.
-        _min_block_replicas: NoEffect = key("hdfs.minBlockReplicas"),
         /// Timers need no threads.
         _roll_timer_pool_size: NoEffect = key("hdfs.rollTimerPoolSize"),
         /// No `.crc` file is ever written beside a local file.
@@ -78,6 +77,8 @@ settings! {
         roll_count: i64 = key("hdfs.rollCount").default("10"),
         /// Seconds without an event after which a file is closed; 0 is never.
         idle_timeout: Seconds = key("hdfs.idleTimeout").default("0"),
+        /// A file is closed when it loses a DataNode and has fewer than this left. Without it, the file's replication counts.
+        min_replicas: Option<u32> = key("hdfs.minBlockReplicas"),
         /// Most open files. The one that was used longest ago is closed first.
         max_open_files: Count = key("hdfs.maxOpenFiles").default("5000"),
         /// Most events in one batch. Up to 32 batches share a sync.
@@ -142,6 +143,7 @@ impl LimitSettings {
             idle_timeout: self.idle_timeout.unless_zero(),
             roll_size: unless_off(self.roll_size).unwrap_or(u64::MAX),
             roll_count: unless_off(self.roll_count).unwrap_or(u64::MAX),
+            min_replicas: self.min_replicas.map(|count| count as usize),
             max_open_files: self.max_open_files.0,
             files_at_once: self.threads.0.min(self.max_open_files.0).min(64),
             call_timeout,

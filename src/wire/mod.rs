@@ -6,6 +6,7 @@ pub mod client;
 pub mod datahub;
 pub mod flowfile;
 pub mod frame;
+pub mod hdfs;
 mod header_bytes;
 pub mod http;
 pub mod kafka;

@@ -14,6 +14,14 @@ pub struct Cluster {
     pub process: Process,
 }
 
+#[derive(Debug, PartialEq)]
+pub struct Block {
+    /// Rises with each repair.
+    pub generation: usize,
+    /// In the order of the pipeline, while the block is open.
+    pub nodes: Vec<usize>,
+}
+
 impl Scratch {
     /// `arguments` are the peer's.
     pub fn cluster(&self, jvm_options: &str, arguments: &[&str]) -> Cluster {
@@ -80,6 +88,16 @@ impl Cluster {
 
     pub fn start_data_node(&self, number: usize) {
         self.ask(&["start-datanode", &number.to_string()]);
+    }
+
+    pub fn data_port(&self, number: usize) -> u16 {
+        self.ask(&["data-port", &number.to_string()]).parse().unwrap()
+    }
+
+    pub fn last_block(&self, path: &str) -> Block {
+        let answer = self.ask(&["last-block", path]);
+        let mut numbers = answer.split(' ').map(|number| number.parse().unwrap());
+        Block { generation: numbers.next().unwrap(), nodes: numbers.collect() }
     }
 
     pub fn stop_name_node(&self, number: usize) {

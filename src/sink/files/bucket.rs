@@ -22,6 +22,7 @@ use crate::files::if_present;
 use crate::format::{BodySchema, SchemaSource, Serializer};
 use crate::sink::{Rejection, count_connection};
 use crate::text::{self, counted};
+use crate::wire::hdfs::Replication;
 
 thread_local! {
     /// For encoding. There is one to a thread and not to a bucket, since thousands of those can be open.
@@ -251,7 +252,12 @@ impl Bucket {
         if self.events >= limits.roll_count {
             return Some("rollCount");
         }
-        (self.body_bytes >= limits.roll_size).then_some("rollSize")
+        if self.body_bytes >= limits.roll_size {
+            return Some("rollSize");
+        }
+        let Replication { wanted, most, present } = self.file.output.replication()?;
+        // A file that never had more stays, since the next would fare no better.
+        (present < limits.min_replicas.unwrap_or(wanted).min(most)).then_some("minBlockReplicas")
     }
 
     /// When the file is to be closed, and by which setting.
@@ -300,7 +306,7 @@ impl Bucket {
             entry.record.written = self.length;
             entry.save()?;
         }
-        self.file.output.write(&mut piece)?;
+        self.file.output.write(&piece)?;
         piece.clear();
         piece.shrink_to(2 * limits.piece_bytes as usize);
         BUFFER.set(piece);
@@ -316,9 +322,22 @@ impl Bucket {
             // It is saved with the next write. Until then the file has just this length.
             entry.record.synced = self.length;
         }
+        if !self.has_commit {
+            self.warn_of_few_replicas(context.shared);
+        }
         self.has_commit = true;
         self.used_at = Instant::now();
         Ok(())
+    }
+
+    fn warn_of_few_replicas(&self, Shared { plan, probe, .. }: &Shared) {
+        if let Some((Replication { most, .. }, least)) =
+            self.file.output.replication().zip(plan.limits.min_replicas)
+            && (1..least).contains(&most)
+        {
+            let nodes = counted(most as u64, "DataNode");
+            probe.warn(&format!("writes a file to only {nodes}, and hdfs.minBlockReplicas is {least}"));
+        }
     }
 
     /// Once this succeeds the events are committed, even if the recovery thread has to do the renaming.
@@ -331,7 +350,7 @@ impl Bucket {
         }
         let mut ending = Vec::new();
         self.serializer.end(&mut ending)?;
-        self.file.output.write(&mut ending)?;
+        self.file.output.write(&ending)?;
         if let Some(entry) = self.file.entry.take() {
             return self.close_and_rename(context, entry, reason);
         }

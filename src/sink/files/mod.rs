@@ -21,7 +21,7 @@ mod writer;
 #[cfg(test)]
 mod tests;
 
-pub use file_system::{Login, Scheme, directory_of};
+pub use file_system::{Scheme, directory_of};
 pub use path_pattern::PathPattern;
 pub use plan::{FilePlan, Limits, MAX_WINDOW, Naming};
 pub use series::Series;

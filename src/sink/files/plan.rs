@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::file_system::{FileSystems, Login};
+use super::file_system::FileSystems;
 use super::journal::OpenFileJournal;
 use super::path_pattern::PathPattern;
 use super::series::Series;
@@ -14,6 +14,7 @@ use crate::fault::{Fault, Reason};
 use crate::format::FileFormat;
 use crate::sink::Deadlines;
 use crate::status::Probe;
+use crate::wire::hdfs::Login;
 
 pub const MAX_WINDOW: usize = 32;
 
@@ -78,6 +79,8 @@ pub struct Limits {
     pub idle_timeout: Option<Duration>,
     pub roll_size: u64,
     pub roll_count: u64,
+    /// A file in a cluster rolls when it falls below so many DataNodes, or without this below its replication.
+    pub min_replicas: Option<usize>,
     pub max_open_files: usize,
     /// Most files that are written or closed at the same time.
     pub files_at_once: usize,
@@ -104,6 +107,7 @@ impl Default for Limits {
             idle_timeout: None,
             roll_size: u64::MAX,
             roll_count: u64::MAX,
+            min_replicas: None,
             max_open_files: 1,
             files_at_once: 1,
             call_timeout: Duration::from_secs(30),

@@ -20,9 +20,9 @@ use crate::text;
 
 /// Asking again too soon makes an older NameNode begin the recovery anew, so the delay doubles.
 const FIRST_DELAY: Duration = Duration::from_millis(500);
-/// Any request can begin a recovery, as when an earlier one found no DataNode. That takes about a
-/// heartbeat, so a longer delay is followed by this one.
-const FOLLOW_UP_DELAY: Duration = Duration::from_secs(5);
+/// Between those requests, the longest wait before a look at whether the file is closed.
+const POLL_INTERVAL: Duration = Duration::from_secs(5);
+const MAY_BE_TORN: &str = ", whose last write may be torn";
 
 /// The thread ends once every clone is dropped. A message wakes it, and may bring
 /// a sender that it drops once it has tried every leftover.
@@ -65,7 +65,8 @@ struct RetryState {
     next: Option<Instant>,
     /// `None` while the NameNode recovers the lease.
     failing_since: Option<Instant>,
-    needs_follow_up: bool,
+    /// Until then a try only looks whether the lease is recovered.
+    next_request: Option<Instant>,
 }
 
 impl RetryState {
@@ -74,25 +75,30 @@ impl RetryState {
             backoff: Backoff::new(FIRST_DELAY, longest_delay),
             next: None,
             failing_since: None,
-            needs_follow_up: false,
+            next_request: None,
         }
     }
 
     /// Tells for how long it has been failing.
     fn fail(&mut self, now: Instant) -> Duration {
         self.next = Some(now + self.backoff.next_delay());
+        self.next_request = None;
         now - *self.failing_since.get_or_insert(now)
+    }
+
+    fn is_request_due(&self, now: Instant) -> bool {
+        self.next_request.is_none_or(|at| at <= now)
     }
 
     fn wait_for_lease(&mut self, now: Instant) {
         // A lease takes seconds, however long the outage before it was.
         if self.failing_since.take().is_some() {
             self.backoff.reset();
-            self.needs_follow_up = false;
         }
-        let delay = if self.needs_follow_up { FOLLOW_UP_DELAY } else { self.backoff.next_delay() };
-        self.needs_follow_up = delay > FOLLOW_UP_DELAY;
-        self.next = Some(now + delay);
+        if self.is_request_due(now) {
+            self.next_request = Some(now + self.backoff.next_delay());
+        }
+        self.next = self.next_request.min(Some(now + POLL_INTERVAL));
     }
 
     /// For when the cause of the failures may be gone, or about to go, as a NameNode's safe mode is.
@@ -157,10 +163,11 @@ impl RecoveryWorker {
             }
         };
         let url = format!("{}{}", entry.record.file_system, entry.record.in_use);
+        let now = Instant::now();
         // A file that is not there was renamed just before a kill, or never made.
-        let error = match if_present(self.finish(&entry.record)) {
+        let error = match if_present(self.finish(&entry.record, tries.is_request_due(now))) {
             Ok(Some(false)) => {
-                tries.wait_for_lease(Instant::now());
+                tries.wait_for_lease(now);
                 return Some(tries);
             }
             Ok(_) => entry.remove().err()?,
@@ -176,19 +183,24 @@ impl RecoveryWorker {
     }
 
     /// Tells whether the file is finished, and not still waiting for its lease.
-    fn finish(&self, record: &OpenFileRecord) -> io::Result<bool> {
+    fn finish(&self, record: &OpenFileRecord, is_request_due: bool) -> io::Result<bool> {
         let (scheme, _) = Scheme::split(&record.file_system).map_err(io::Error::other)?;
         let file_system = self.shared.file_systems.get(&scheme)?;
+        if !is_request_due && !file_system.is_closed(&record.in_use)? {
+            return Ok(false);
+        }
         let Some(length) = file_system.take_over(&record.in_use)? else { return Ok(false) };
         let has_trailer = length == record.written + record.trailer.len() as u64;
         let remark = match record.whole_length(length) {
             Some(0) => return file_system.delete(&record.in_use).map(|()| true),
             Some(whole) if has_trailer || (whole == length && record.trailer.is_empty()) => String::new(),
-            Some(whole) => {
-                file_system.cut(&record.in_use, whole, &record.trailer)?;
-                format!(", less {} that had not been acknowledged", text::bytes(length - whole))
-            }
-            None => ", whose last write may be torn".into(),
+            Some(whole) => match file_system.cut(&record.in_use, whole, &record.trailer) {
+                Ok(()) => format!(", less {} that had not been acknowledged", text::bytes(length - whole)),
+                // Hadoop before 2.7.
+                Err(error) if error.kind() == io::ErrorKind::Unsupported => MAY_BE_TORN.into(),
+                Err(error) => return Err(error),
+            },
+            None => MAY_BE_TORN.into(),
         };
         let name = publish(record, &*file_system)?;
         if scheme == Scheme::Local {
@@ -234,21 +246,23 @@ mod tests {
         let mut tries = after_a_long_outage(now);
         tries.wait_for_lease(now);
         assert!(tries.next <= Some(now + FIRST_DELAY));
+        let now = tries.next.unwrap();
         tries.wait_for_lease(now);
         tries.retry_now(now);
         assert!(tries.next > Some(now + FIRST_DELAY));
     }
 
     #[test]
-    fn long_waits_for_a_lease_alternate_with_short_ones() {
-        let (now, mut tries) = (Instant::now(), RetryState::new(Duration::from_secs(180)));
-        let mut delays = Vec::new();
-        for _ in 0..10 {
+    fn a_slow_recovery_is_looked_at_often_and_asked_for_seldom() {
+        let (mut now, mut tries) = (Instant::now(), RetryState::new(Duration::from_secs(180)));
+        let mut requests = 0;
+        for _ in 0..40 {
+            requests += usize::from(tries.is_request_due(now));
             tries.wait_for_lease(now);
-            delays.push(tries.next.unwrap() - now);
+            assert!(tries.next <= Some(now + POLL_INTERVAL));
+            now = tries.next.unwrap();
         }
-        assert_eq!([delays[5], delays[7], delays[9]], [FOLLOW_UP_DELAY; 3]);
-        assert!(FOLLOW_UP_DELAY < delays[4] && delays[4] < delays[6] && delays[6] < delays[8]);
+        assert!((8..=10).contains(&requests), "{requests}");
     }
 
     #[test]

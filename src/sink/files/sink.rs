@@ -65,7 +65,12 @@ impl FileSink {
         let shared = Arc::new(Shared {
             plan: self.plan.clone(),
             probe: self.probe.clone(),
-            file_systems: FileSystems::new(system.clone(), login.clone(), limits.call_timeout),
+            file_systems: FileSystems::new(
+                system.clone(),
+                login.clone(),
+                limits.call_timeout,
+                self.probe.clone(),
+            ),
             journal: OpenFileJournal::new(&self.state_dir, self.probe.name()),
         });
         let recovery = Recovery::start(shared.clone())?;

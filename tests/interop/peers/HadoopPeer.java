@@ -17,11 +17,13 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
+import java.util.concurrent.TimeUnit;
 import java.util.zip.CRC32C;
 import java.util.zip.CheckedOutputStream;
 import org.apache.avro.file.DataFileStream;
 import org.apache.avro.generic.GenericDatumReader;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.crypto.key.KeyProvider;
 import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
@@ -30,12 +32,14 @@ import org.apache.hadoop.hdfs.DistributedFileSystem;
 import org.apache.hadoop.hdfs.MiniDFSCluster;
 import org.apache.hadoop.hdfs.MiniDFSNNTopology;
 import org.apache.hadoop.hdfs.server.datanode.DataNode;
+import org.apache.hadoop.hdfs.server.datanode.DataNodeFaultInjector;
 import org.apache.hadoop.hdfs.server.namenode.ha.HATestUtil;
 import org.apache.hadoop.io.SequenceFile;
 import org.apache.hadoop.io.Writable;
 import org.apache.hadoop.io.compress.CompressionCodec;
 import org.apache.hadoop.io.compress.CompressionCodecFactory;
 import org.apache.hadoop.security.UserGroupInformation;
+import org.apache.hadoop.thirdparty.com.google.common.util.concurrent.Uninterruptibles;
 import org.apache.hadoop.util.ReflectionUtils;
 import org.apache.nifi.util.FlowFilePackagerV3;
 
@@ -55,6 +59,7 @@ public final class HadoopPeer {
     private static DistributedFileSystem hdfs;
     private static boolean hasStandby;
     private static int active;
+    private static volatile ThreadGroup frozen;
 
     public static void main(String[] arguments) throws Exception {
         boolean secure = List.of(arguments).contains("secure");
@@ -63,6 +68,7 @@ public final class HadoopPeer {
         CONF.set("io.compression.codecs", "io.airlift.compress.lzo.LzoCodec,io.airlift.compress.lzo.LzopCodec");
         CONF.set("dfs.client.failover.sleep.base.millis", "50");
         CONF.set("dfs.namenode.redundancy.considerLoad", "false");
+        DataNodeFaultInjector.set(new HangingDisk());
         var builder = new MiniDFSCluster.Builder(CONF, new File("cluster").getAbsoluteFile());
         if (secure) {
             useKerberos();
@@ -174,6 +180,31 @@ public final class HadoopPeer {
             case "active" -> {
                 return "" + active;
             }
+            case "data-port" -> {
+                return "" + DATA_PORTS.get(Integer.parseInt(words[1]));
+            }
+            case "freeze" -> frozen = threadsOf(cluster.getDataNodes().get(indexOf(Integer.parseInt(words[1]))));
+            case "thaw" -> frozen = null;
+            case "last-block" -> {
+                return lastBlock(words[1]);
+            }
+            case "blocks-allocated" -> {
+                var ids = cluster.getNamesystem(active).getBlockManager().getBlockIdManager();
+                return "" + ids.getLastAllocatedContiguousBlockId();
+            }
+            case "lease-limit" -> cluster.setLeasePeriod(Long.parseLong(words[1]), Long.parseLong(words[1]));
+            case "erasure-code" -> {
+                hdfs.enableErasureCodingPolicy(words[2]);
+                hdfs.mkdirs(new Path(words[1]));
+                hdfs.setErasureCodingPolicy(new Path(words[1]), words[2]);
+            }
+            case "encrypt" -> {
+                var keys = cluster.getNamesystem(active).getProvider();
+                keys.createKey("key", KeyProvider.options(CONF));
+                keys.flush();
+                hdfs.mkdirs(new Path(words[1]));
+                hdfs.createEncryptionZone(new Path(words[1]), "key");
+            }
             case "pack" -> pack(words);
             default -> throw new IllegalArgumentException(words[0]);
         }
@@ -182,12 +213,45 @@ public final class HadoopPeer {
 
     /** The NameNodes are not told, and go on handing the node out. */
     private static void stopDataNode(int number) {
-        var nodes = cluster.getDataNodes();
-        for (int index = 0; index < nodes.size(); index++) {
-            if (nodes.get(index).getXferPort() == DATA_PORTS.get(number)) {
-                STOPPED.put(number, cluster.stopDataNode(index));
+        if (!STOPPED.containsKey(number)) {
+            STOPPED.put(number, cluster.stopDataNode(indexOf(number)));
+        }
+    }
+
+    private static int indexOf(int number) {
+        return cluster.getDataNodes().stream().map(DataNode::getXferPort).toList().indexOf(DATA_PORTS.get(number));
+    }
+
+    /** Those that take blocks. */
+    private static ThreadGroup threadsOf(DataNode node) throws ReflectiveOperationException {
+        var field = DataNode.class.getDeclaredField("threadGroup");
+        field.setAccessible(true);
+        return (ThreadGroup) field.get(node);
+    }
+
+    /** A frozen node still answers, but its writes hang, and no interrupt ends them. */
+    private static final class HangingDisk extends DataNodeFaultInjector {
+        @Override
+        public void delayWriteToDisk() {
+            while (Thread.currentThread().getThreadGroup() == frozen) {
+                Uninterruptibles.sleepUninterruptibly(50, TimeUnit.MILLISECONDS);
             }
         }
+    }
+
+    /** Its generation, and then the numbers of its DataNodes, in the order of the pipeline while it is open. */
+    private static String lastBlock(String path) throws IOException {
+        var file = cluster.getNamesystem(active).getFSDirectory().getINode(path).asFile();
+        var block = file.getLastBlock();
+        var words = new StringBuilder("" + block.getGenerationStamp());
+        var storages = cluster.getNamesystem(active).getBlockManager().getStorages(block);
+        if (!block.isComplete()) {
+            storages = block.getUnderConstructionFeature().getExpectedStorageLocations();
+        }
+        for (var storage : storages) {
+            words.append(" ").append(DATA_PORTS.indexOf(storage.getDatanodeDescriptor().getXferPort()));
+        }
+        return words.toString();
     }
 
     private static void startDataNode(int number) throws Exception {

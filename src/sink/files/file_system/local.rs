@@ -64,6 +64,10 @@ impl FileSystem for LocalDisk {
         Ok(Some(file.metadata()?.len()))
     }
 
+    fn is_closed(&self, _: &str) -> io::Result<bool> {
+        Ok(true)
+    }
+
     fn cut(&self, path: &str, length: u64, tail: &[u8]) -> io::Result<()> {
         let file = OpenOptions::new().write(true).open(path)?;
         file.set_len(length)?;
@@ -85,7 +89,7 @@ impl Output for LocalFile {
         Ok(length == 0)
     }
 
-    fn write(&mut self, bytes: &mut Vec<u8>) -> io::Result<()> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         let mut file = &self.shared.file;
         file.write_all(bytes).or_else(|error| file.set_len(self.committed).and(Err(error)))
     }

@@ -9,11 +9,11 @@ mod url;
 use std::io;
 use std::sync::Arc;
 
-pub use self::cluster::Login;
 pub use self::registry::FileSystems;
 pub use self::site::NO_DEFAULT;
 pub use self::url::Scheme;
 use super::syncer::SharedFile;
+use crate::wire::hdfs::Replication;
 
 /// The kind of error for a local file that was deleted while it was open. NFS reports that in the same way.
 pub const DELETED: io::ErrorKind = io::ErrorKind::StaleNetworkFileHandle;
@@ -41,7 +41,11 @@ pub trait FileSystem: Send + Sync {
     /// while and the call is to be made again.
     fn take_over(&self, path: &str) -> io::Result<Option<u64>>;
 
-    /// Leaves the first `length` bytes of a closed file, and then `tail`.
+    /// Whether a [`Self::take_over`] that took a while is done. Asking this disturbs nothing.
+    fn is_closed(&self, path: &str) -> io::Result<bool>;
+
+    /// Leaves the first `length` bytes of a closed file, and then `tail`. Fails with `Unsupported` if the
+    /// file system cannot.
     fn cut(&self, path: &str, length: u64, tail: &[u8]) -> io::Result<()>;
 }
 
@@ -49,14 +53,18 @@ pub trait FileSystem: Send + Sync {
 pub trait Output: Send {
     fn is_empty(&mut self) -> io::Result<bool>;
 
-    /// It may take the bytes out of the buffer.
-    fn write(&mut self, bytes: &mut Vec<u8>) -> io::Result<()>;
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()>;
 
     /// Makes what was written survive the death of this process, and in a cluster a power cut.
     fn commit(&mut self) -> io::Result<()>;
 
     /// A local file is not durable until this is synced.
     fn local(&self) -> Option<&Arc<SharedFile>> {
+        None
+    }
+
+    /// For a file in a cluster, as of its last write or commit.
+    fn replication(&self) -> Option<Replication> {
         None
     }
 

@@ -7,22 +7,30 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::cluster::{Cluster, Login};
+use super::cluster::Cluster;
 use super::local::LocalDisk;
 use super::site::{NO_DEFAULT, Site};
 use super::{FileSystem, Scheme};
 use crate::config::SystemProperties;
+use crate::status::Probe;
+use crate::wire::hdfs::{Health, Login, Settings};
+
+/// Events can name clusters, for their schemas, and each connection has a thread.
+const MAX_UNUSED_CLUSTERS: usize = 8;
 
 pub struct FileSystems {
     system: SystemProperties,
     login: Login,
     call_timeout: Duration,
+    probe: Arc<Probe>,
     clusters: Mutex<HashMap<String, Arc<Cluster>>>,
+    /// It is kept when the connections are dropped.
+    health: Mutex<HashMap<String, Arc<Health>>>,
 }
 
 impl FileSystems {
-    pub fn new(system: SystemProperties, login: Login, call_timeout: Duration) -> Self {
-        Self { system, login, call_timeout, clusters: Mutex::default() }
+    pub fn new(system: SystemProperties, login: Login, call_timeout: Duration, probe: Arc<Probe>) -> Self {
+        Self { system, login, call_timeout, probe, clusters: Mutex::default(), health: Mutex::default() }
     }
 
     pub fn system(&self) -> &SystemProperties {
@@ -46,12 +54,23 @@ impl FileSystems {
         if let Some(cluster) = clusters.get(authority) {
             return Ok(cluster.clone());
         }
-        // Events can name clusters, for their schemas, and each connection has a thread.
-        if clusters.len() >= 8 {
+        if clusters.len() >= MAX_UNUSED_CLUSTERS {
             clusters.retain(|_, cluster| Arc::strong_count(cluster) > 1);
         }
-        let cluster = Cluster::new(authority, Site::load(&self.system)?, &self.login, self.call_timeout)?;
+        let values = Site::load(&self.system)?.values;
+        let settings = Settings::new(authority, values, &self.login, self.call_timeout)?;
+        let cluster = Cluster::new(authority, settings, self.health_of(authority), self.call_timeout)?;
         Ok(clusters.entry(authority.clone()).or_insert(Arc::new(cluster)).clone())
+    }
+
+    fn health_of(&self, authority: &str) -> Arc<Health> {
+        let mut known = self.health.lock();
+        if known.len() >= MAX_UNUSED_CLUSTERS {
+            known.retain(|other, health| other == authority || Arc::strong_count(health) > 1);
+        }
+        let probe = self.probe.clone();
+        let unknown = || Arc::new(Health::new(move |news| probe.warn(news)));
+        known.entry(authority.to_owned()).or_insert_with(unknown).clone()
     }
 
     /// The next use reads Hadoop's settings and connects again.

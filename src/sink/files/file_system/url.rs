@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-/// Of a NameNode.
-pub(super) const DEFAULT_PORT: u16 = 8020;
+use crate::wire::hdfs::DEFAULT_PORT;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Scheme {

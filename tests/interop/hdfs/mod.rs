@@ -1,11 +1,18 @@
 //! The HDFS sink against a real NameNode and DataNode.
 
+mod data_nodes;
+mod directories;
+mod hosts;
+mod load;
+mod name_nodes;
+mod secure;
+
 use std::collections::{BTreeMap, HashSet};
 
+use self::load::Load;
 use crate::shared::Shared;
 use crate::support::*;
 
-const KERBEROS: &str = "-Djava.security.krb5.conf=krb5.conf";
 const STREAM: &str = "hdfs.fileType=DataStream";
 const COMPRESSED: &str = "hdfs.fileType=CompressedStream;hdfs.codeC";
 const AVRO_BODIES: &str =
@@ -15,6 +22,13 @@ const EVERY_ESCAPE: &str = "%Y-%y-%m-%n-%d-%e-%j/%H-%k-%I-%l-%M-%S-%p-%z/%a-%A-%
 pub static PLAIN: Shared<Hdfs> = Shared::new(|| {
     let home = Scratch::new();
     Hdfs { cluster: home.cluster(SMALL_JVM, &[]), home }
+});
+
+/// Two NameNodes and four DataNodes.
+static WIDE: Shared<Hdfs> = Shared::new(|| {
+    let home = Scratch::new();
+    let keys = format!("hadoop.security.key.provider.path=jceks://file{}", home.absolute("keys.jks"));
+    Hdfs { cluster: home.cluster(SMALL_JVM, &["ha", "datanodes=4", &keys]), home }
 });
 
 pub struct Hdfs {
@@ -27,6 +41,13 @@ pub fn client_of(cluster: &Cluster) -> Scratch {
     let scratch = Scratch::new();
     scratch.site("hadoop/core-site.xml", &format!("fs.defaultFS={}", cluster.url("")));
     scratch.site("hadoop/hdfs-site.xml", "dfs.blocksize=1m");
+    scratch
+}
+
+/// A directory in which `--conf hadoop` makes `hdfs://lake` that cluster, with these settings too.
+fn client_of_lake(cluster: &Cluster, settings: &str) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.site("hadoop/hdfs-site.xml", &format!("{};{settings}", cluster.name_service()));
     scratch
 }
 
@@ -203,7 +224,6 @@ fn large_files_of_every_codec_are_read_back() {
     assert!(unpacked.status.success() && unpacked.stdout == text.as_bytes(), "{:?}", unpacked.stderr);
 }
 
-/// No kill can be timed to tear a write, so this sets up what one would leave.
 #[test]
 fn a_sender_may_name_a_schema_on_the_sinks_own_cluster_and_no_name_holds_it_up() {
     let cluster = &PLAIN.get().cluster;
@@ -233,78 +253,66 @@ fn a_sender_may_name_a_schema_on_the_sinks_own_cluster_and_no_name_holds_it_up()
     assert_eq!(scratch.read("named.state/dirty.jsonl").lines().count(), bad.len() + 1);
 }
 
+/// No kill can be timed to tear a write, so this sets up what one would leave.
 #[test]
 fn a_torn_write_is_cut_off() {
     let cluster = &PLAIN.get().cluster;
     let scratch = &client_of(cluster);
     scratch.write("torn", "whole\nto");
-    cluster.ask(&["put", &scratch.absolute("torn"), "/torn/a.1.tmp"]);
-    let entry = serde_json::json!({
-        "version": 1, "file_system": cluster.url(""), "in_use": "/torn/a.1.tmp", "stem": "/torn/a.", "number": 1,
-        "suffix": "", "trailer": [], "synced": 6, "written": 11,
-    });
-    scratch.write("torn.state/open-files/k1/entry.json", entry.to_string());
+    for (stem, trailer) in [("a", ""), ("b", "end")] {
+        let in_use = format!("/torn/{stem}.1.tmp");
+        cluster.ask(&["put", &scratch.absolute("torn"), &in_use]);
+        let entry = serde_json::json!({
+            "version": 1, "file_system": cluster.url(""), "in_use": in_use, "stem": format!("/torn/{stem}."),
+            "number": 1, "suffix": "", "trailer": trailer.as_bytes(), "synced": 6, "written": 11,
+        });
+        scratch.write(&format!("torn.state/open-files/k1/{stem}.json"), entry.to_string());
+    }
     let agent =
         scratch.agent("torn", &flow(TAIL, MEMORY, &format!("{NO_ROLLS};hdfs.path={}", cluster.url("/torn"))));
     agent.expect_log("/torn/a.1, less 2 B");
-    assert_eq!(cluster.read("/torn"), [("a.1".to_owned(), "whole\n".to_owned())].into());
+    agent.expect_log("/torn/b.1, less 2 B");
+    let expected = [("a.1", "whole\n"), ("b.1", "whole\nend")];
+    assert_eq!(cluster.read("/torn"), expected.map(|(name, text)| (name.into(), text.into())).into());
 }
 
-/// A log that grows for as long as a test waits for something.
-struct Load<'a> {
-    scratch: &'a Scratch,
-    name: &'a str,
-    lines: u64,
+#[test]
+fn a_relative_path_starts_at_the_users_home() {
+    let cluster = &PLAIN.get().cluster;
+    let scratch = &client_of(cluster);
+    scratch.write("in/a.log", "one\n");
+    let sink = format!("{NO_ROLLS};{STREAM};hdfs.path=logs;hdfs.proxyUser=ann");
+    let agent =
+        scratch.agent_with("home", &flow(TAIL, MEMORY, &sink), &format!("--conf hadoop {WITH_METRICS}"));
+    agent.expect_metric("SINK.k1", "EventDrainSuccessCount", 1);
+    agent.stop();
+    assert_eq!(Vec::from_iter(cluster.read("/user/ann/logs").into_values()), ["one\n"]);
 }
 
-impl Load<'_> {
-    fn flow(&self, sink: &str) -> String {
-        let name = self.name;
-        flow(
-            &format!("type=TAILDIR;filegroups=g;filegroups.g=in/{name};positionFile={name}.json"),
-            MEMORY,
-            sink,
-        )
-    }
-
-    fn until(&mut self, what: &str, mut condition: impl FnMut() -> bool) {
-        wait_until(what, || {
-            self.scratch.append(&format!("in/{}", self.name), numbered(self.lines..self.lines + 200));
-            self.lines += 200;
-            condition()
-        });
-    }
-
-    fn until_more_is_delivered(&mut self, agent: &Process) {
-        let delivered = || agent.metric("SINK.k1", "EventDrainSuccessCount");
-        let goal = delivered() + 5000;
-        self.until("more is delivered", || delivered() >= goal);
-    }
-
-    /// Requires that every line arrives, that every file can be read, and that none is left in use.
-    fn finish(self, agent: Process, cluster: &Cluster) {
-        let (name, end) = (self.name, format!("\"pos\":{},", numbered(0..1).len() as u64 * self.lines));
-        wait_until("all is delivered", || self.scratch.read(&format!("{name}.json")).contains(&end));
-        let ledger = format!("{name}.state/open-files/k1");
-        wait_until("the leftovers are finished", || self.scratch.files(&ledger).len() <= 1);
-        agent.stop();
-        let files = cluster.read(&format!("/{name}"));
-        assert!(
-            files.keys().all(|name| name.starts_with("FlumeData.") && !name.ends_with(".tmp")),
-            "{:?}",
-            files.keys()
-        );
-        let expected = numbered(0..self.lines);
-        let found: HashSet<_> = files.values().flat_map(|text| text.lines()).collect();
-        assert!(found == expected.lines().collect(), "{} of {} lines", found.len(), self.lines);
-    }
+/// This cluster soon gives up on a silent writer. It also encrypts without Kerberos, and without AES.
+#[test]
+fn an_idle_file_keeps_its_lease_and_its_encrypted_pipeline() {
+    let scratch = &Scratch::new();
+    let settings =
+        "dfs.client.socket-timeout=5000 dfs.encrypt.data.transfer=true dfs.block.access.token.enable=true";
+    let cluster = &scratch.cluster(SMALL_JVM, &Vec::from_iter(settings.split(' ')));
+    cluster.ask(&["lease-limit", "5000"]);
+    scratch.site("hadoop/hdfs-site.xml", "dfs.client.socket-timeout=1000");
+    let mut load = Load::new(scratch, "idle");
+    let agent = load.start(&format!("hdfs.path={}", cluster.url("/idle")));
+    load.deliver(&agent, 10_000);
+    let (file, block) = load.open_block(cluster);
+    std::thread::sleep(std::time::Duration::from_secs(9));
+    load.deliver(&agent, 1);
+    assert_eq!(cluster.last_block(&file), block);
+    assert_eq!(load.finish_exactly(agent, cluster), 1);
 }
 
 #[test]
 fn kills_lose_nothing() {
     let cluster = &PLAIN.get().cluster;
     let scratch = &client_of(cluster);
-    let mut load = Load { scratch, name: "kills", lines: 0 };
+    let mut load = Load::new(scratch, "kills");
     let start = |load: &Load, codec| {
         let sink = format!("{NO_ROLLS};{COMPRESSED}={codec};hdfs.path={}", cluster.url("/kills"));
         scratch.agent_with("kills", &load.flow(&sink), WITH_METRICS)
@@ -324,7 +332,7 @@ fn kills_lose_nothing() {
 fn a_restart_of_the_cluster_loses_nothing() {
     let cluster = &PLAIN.exclusive().cluster;
     let scratch = &client_of(cluster);
-    let mut load = Load { scratch, name: "restart", lines: 0 };
+    let mut load = Load::new(scratch, "restart");
     let sink = format!("{NO_ROLLS};{STREAM};hdfs.callTimeout=5000;hdfs.path={}", cluster.url("/restart"));
     let agent = scratch.agent_with("restart", &load.flow(&sink), WITH_METRICS);
     load.until_more_is_delivered(&agent);
@@ -337,70 +345,4 @@ fn a_restart_of_the_cluster_loses_nothing() {
     load.until_more_is_delivered(&agent);
     agent.expect_log("(recovery)");
     load.finish(agent, cluster);
-}
-
-/// Two NameNodes behind Kerberos. Agents run in its `home`, which has the keytabs.
-static SECURE: Shared<(Hdfs, Process)> = Shared::new(|| {
-    let scratch = Scratch::new();
-    let kdc = crate::kerberos::kdc(&scratch, "1h");
-    let cluster = scratch.cluster(&format!("{SMALL_JVM} {KERBEROS}"), &["secure"]);
-    let [one, two] = &cluster.name_nodes[..] else { panic!("two NameNodes") };
-    scratch.site(
-        "hadoop/core-site.xml",
-        "fs.defaultFS=hdfs://lake;hadoop.rpc.protection=privacy;fs.permissions.umask-mode=027",
-    );
-    scratch.site(
-        "hadoop/hdfs-site.xml",
-        &format!(
-            "dfs.nameservices=lake;dfs.ha.namenodes.lake=b, a;dfs.data.transfer.protection=privacy;
-            dfs.namenode.rpc-address.lake.a={one};dfs.namenode.rpc-address.lake.b={two}"
-        ),
-    );
-    (Hdfs { cluster, home: scratch }, kdc)
-});
-
-fn secure_agent(scratch: &Scratch, name: &str, configuration: &str) -> Process {
-    scratch.agent_with(name, configuration, &format!("--conf hadoop {KERBEROS} {WITH_METRICS}"))
-}
-
-fn secure_sink(settings: &str) -> String {
-    format!("{NO_ROLLS};{STREAM};hdfs.path=hdfs://lake/secure;hdfs.retryInterval=2;{settings}")
-}
-
-fn login(name: &str) -> String {
-    format!("hdfs.kerberosPrincipal={name}/localhost@FLUMEN.TEST;hdfs.kerberosKeytab={name}.keytab")
-}
-
-#[test]
-fn each_refusal_of_kerberos_is_named() {
-    let (Hdfs { home, .. }, _kdc) = &*SECURE.get();
-    let refusals = [
-        (String::new(), "it requires Kerberos"),
-        (login("stranger"), "Kerberos: "),
-        (login("absent"), "the keytab absent.keytab: No such file"),
-        (format!("{};hdfs.proxyUser=root", login("client")), "act for root"),
-    ];
-    let start = |(settings, cause): (String, &'static str)| {
-        let name = cause.replace(|c: char| !c.is_alphabetic(), "");
-        let source = TAIL.replace("positions", &name);
-        (secure_agent(home, &name, &flow(&source, MEMORY, &secure_sink(&settings))), cause)
-    };
-    for (agent, cause) in refusals.map(start) {
-        let fault = agent.expect_log("cannot write to hdfs://lake/secure");
-        assert!(fault.contains(cause), "{fault}");
-    }
-}
-
-#[test]
-fn a_proxy_user_writes_through_a_failover() {
-    let (Hdfs { cluster, home }, _kdc) = &*SECURE.exclusive();
-    let mut load = Load { scratch: home, name: "secure", lines: 0 };
-    let sink = secure_sink(&format!("{};hdfs.proxyUser=etl", login("client")));
-    let agent = secure_agent(home, "secure", &load.flow(&sink));
-    load.until_more_is_delivered(&agent);
-    cluster.ask(&["failover"]);
-    load.until_more_is_delivered(&agent);
-    load.finish(agent, cluster);
-    let files = cluster.ask(&["list", "/secure"]);
-    assert!(files.lines().all(|line| line.ends_with("\tetl\trw-r-----")), "{files}");
 }
