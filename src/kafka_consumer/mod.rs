@@ -9,6 +9,7 @@ mod connection;
 mod gather;
 mod history;
 mod label;
+mod migration;
 mod monitor;
 mod partitions;
 mod seek;

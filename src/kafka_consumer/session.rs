@@ -342,11 +342,11 @@ impl Session<'_> {
         let shared = self.shared;
         let resumed = self.set_paused(false);
         let _offsets = shared.offsets_lock.lock();
-        let policy = self.subscription.client.get("auto.offset.reset");
+        let settings = &self.subscription.client;
         // The inputs hear only of an assignment that is taken, or it would forget what is yet to commit.
         let found = match self.is_leaving {
             true => Ok(None),
-            false => Finder { shared, connection: self.connection, policy }.find(keys),
+            false => Finder { shared, connection: self.connection, settings }.find(keys),
         };
         let held = found.map(|starts| starts.map(|starts| shared.partitions.hold(starts)));
         // librdkafka waits for an answer, even if that is to take nothing.

@@ -12,11 +12,13 @@ use rdkafka::error::KafkaError;
 
 use super::client::{Key, Offsets};
 use super::connection::{Committed, Connection, Layout, is_overtaken};
+use super::migration::Migration;
 use super::partitions::{Start, Starts};
 use super::shared::Shared;
 use crate::fault::Fault;
 use crate::retry::Backoff;
 use crate::text::counted;
+use crate::wire::kafka::ClientSettings;
 use crate::wire::kafka::broker_health::describe;
 
 /// How long a first start tries a leader that fails. The cluster needs 9 seconds to replace a dead one.
@@ -25,19 +27,25 @@ const FIRST_START_TIMEOUT: Duration = Duration::from_secs(15);
 pub struct Finder<'a> {
     pub shared: &'a Shared,
     pub connection: &'a Connection,
-    /// `auto.offset.reset`, in librdkafka's words.
-    pub policy: &'a str,
+    pub settings: &'a ClientSettings,
 }
 
 impl Finder<'_> {
     /// Returns `None` if the group has moved on before its first start was committed.
     pub fn find(&self, keys: &[Key]) -> Result<Option<Starts>, Fault> {
-        let unstarted = self.shared.history.lock().unstarted();
-        if self.policy == "latest" && !unstarted.is_empty() {
-            match self.start_at_ends(&unstarted) {
-                Err(error) if is_overtaken(&error) => return Ok(None),
-                started => started.map_err(|error| self.fault(&error))?,
-            }
+        let policy = self.settings.get("auto.offset.reset");
+        let mut unstarted = self.shared.history.lock().unstarted();
+        // Under `none`, a group starts on a topic only once it has offsets.
+        if policy == "error" {
+            unstarted.extend(keys.iter().map(|key| key.topic.clone()));
+        }
+        let migration = Migration::find(self.shared, self.connection, self.settings, &unstarted)?;
+        let unstarted = &unstarted - &migration.topics;
+        let starts_at_ends = policy == "latest" && !unstarted.is_empty();
+        let started = if starts_at_ends { self.start_at_ends(&unstarted) } else { Ok(()) };
+        match started.and_then(|()| migration.commit(self.shared, self.connection)) {
+            Err(error) if is_overtaken(&error) => return Ok(None),
+            started => started.map_err(|error| self.fault(&error))?,
         }
         self.shared.update_history(|history| history.mark_started());
 
@@ -53,7 +61,7 @@ impl Finder<'_> {
         }
 
         let new: Vec<_> = keys.iter().filter(|key| !starts.contains_key(key)).cloned().collect();
-        if let Some(first) = new.first().filter(|_| self.policy == "error") {
+        if let Some(first) = new.first().filter(|_| policy == "error") {
             let cause = format!("it has no offset for {first}, and `auto.offset.reset` is none");
             return Err(Fault::new("read for", &self.shared.group, cause));
         }

@@ -86,7 +86,7 @@ pub struct Plan {
 
 fn check(section: &mut Section) -> Checked<Arc<dyn Source>> {
     let kafka: Kafka = section.read()?;
-    let client = kafka.brokers.client(section, Role::Consumer, &[kafka.group.property()]);
+    let client = kafka.group.client(&kafka.brokers, section, Role::Consumer, &[kafka.group.property()]);
     let (written, topics) = match (kafka.pattern, kafka.topics) {
         (Some(regex), named) => {
             if named.is_some() {

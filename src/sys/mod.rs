@@ -2,6 +2,8 @@
 #![allow(unsafe_code)]
 
 mod common_name;
+#[cfg(feature = "gssapi")]
+mod cyrus;
 pub mod gssapi;
 pub mod kafka;
 

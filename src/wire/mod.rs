@@ -16,6 +16,7 @@ pub mod sasl;
 pub mod stream;
 pub mod thrift;
 pub mod tls;
+pub mod zookeeper;
 
 use std::io;
 

@@ -65,7 +65,6 @@ impl Login {
         let Self { principal, keytab } = self.clone();
         let server = server.to_owned();
         blocking(move || {
-            std::fs::File::open(&keytab)?;
             let mut context =
                 SecurityContext::client(&on_this_host(&principal)?, &keytab, &on_this_host(&server)?)?;
             context.step(&[]).map(|(token, _)| (context, token))

@@ -9,13 +9,6 @@ fn check(configuration: &str) -> (i32, String) {
 }
 
 #[test]
-fn a_source_with_only_zookeeper_names_the_key_to_add() {
-    let source = format!("type={KAFKA_SOURCE};zookeeperConnect=localhost:2181;topic=logs;groupId=old");
-    let (status, report) = check(&flow(&source, MEMORY, ROLL));
-    assert!(status == 1 && report.contains("add `kafka.bootstrap.servers`"), "{report}");
-}
-
-#[test]
 fn the_old_names_work_and_a_finding_uses_the_name_that_was_written() {
     let sink = |acks| {
         format!("type={KAFKA_SINK};brokerList=localhost:9092;topic=logs;batchSize=20;requiredAcks={acks}")

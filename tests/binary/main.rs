@@ -27,6 +27,7 @@ mod hdfs;
 mod host_names;
 mod http;
 mod kafka;
+mod kafka_access;
 mod kills;
 mod large_headers;
 mod leaks;

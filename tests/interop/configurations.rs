@@ -7,14 +7,13 @@ use serde_json::Value;
 use crate::support::*;
 
 /// Every other file needs something that flumen does not have, or has a mistake that stops Flume too.
-const PASSING: usize = 92;
+const PASSING: usize = 93;
 /// How an error says that flumen lacks something, as against the file being wrong.
-const UNSUPPORTED: [&str; 5] = [
+const UNSUPPORTED: [&str; 4] = [
     "a Java class that flumen does not have",
     "that flumen does not support",
     "is not a handler that flumen has",
     "flumen supports only",
-    "flumen does not ask ZooKeeper",
 ];
 
 #[test]

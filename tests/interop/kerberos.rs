@@ -1,5 +1,7 @@
 //! Kerberos on Thrift, through a real MIT KDC.
 
+use std::process::Command;
+
 use crate::support::*;
 use crate::transports::relay;
 
@@ -22,24 +24,30 @@ pub fn kdc(scratch: &Scratch, ticket_life: &str) -> Process {
         format!("database_name = {root}/principals\nkey_stash_file = {root}/stash\nmax_life = {ticket_life}");
     let listening = format!("kdc_listen = 127.0.0.1:{port}\nkdc_tcp_listen = 127.0.0.1:{port}");
     scratch.write("kdc.conf", format!("[kdcdefaults]\n{listening}\n[realms]\nFLUMEN.TEST = {{\n{database}\n}}\n[logging]\nkdc = STDERR\n"));
-    let command = |line: &str| {
-        let mut shell = scratch.command("/bin/sh");
-        shell
-            .args(["-ec", &format!("PATH=$PATH:/usr/sbin; {line}")])
-            .envs([("KRB5_CONFIG", "krb5.conf"), ("KRB5_KDC_PROFILE", "kdc.conf")]);
-        shell
-    };
     let set_up = "kdb5_util create -s -P testmaster
         for name in flume client stranger; do
             kadmin.local addprinc -randkey $name/localhost
             kadmin.local ktadd -k $name.keytab $name/localhost
         done
         kadmin.local cpw -randkey stranger/localhost";
-    let output = command(set_up).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    let kdc = Process::spawn("kdc", command("exec krb5kdc -n"));
+    with_kerberos(scratch, set_up);
+    let kdc = Process::spawn("kdc", shell(scratch, "exec krb5kdc -n"));
     kdc.expect_log("commencing operation");
     kdc
+}
+
+/// Runs MIT's tools on the realm of the KDC in `scratch`.
+pub fn with_kerberos(scratch: &Scratch, script: &str) {
+    let output = shell(scratch, script).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+}
+
+fn shell(scratch: &Scratch, script: &str) -> Command {
+    let mut shell = scratch.command("/bin/sh");
+    shell
+        .args(["-ec", &format!("PATH=$PATH:/usr/sbin; {script}")])
+        .envs([("KRB5_CONFIG", "krb5.conf"), ("KRB5_KDC_PROFILE", "kdc.conf")]);
+    shell
 }
 
 #[test]

@@ -15,7 +15,11 @@ fn both_hold_a_working_agent_with_its_unit_and_manuals() {
     let run = |line: &str| shell(&scratch, line);
     run(&format!("{}/packaging/build --flume-ng --binary {FLUMEN} made", env!("CARGO_MANIFEST_DIR")));
     run("dpkg-deb -x made/*.deb root; mkdir local; tar -xf made/*.tar.gz -C local --strip-components=1");
-    assert!(run("dpkg-deb -f made/*.deb Depends").contains("libc6 (>="));
+    let depends = run("dpkg-deb -f made/*.deb Depends");
+    assert!(depends.contains("libc6 (>="));
+    for package in ["libsasl2-2", "libsasl2-modules-gssapi-mit"] {
+        assert_eq!(depends.contains(package), cfg!(feature = "gssapi"), "{depends}");
+    }
     assert!(run("local/bin/flume-ng version").starts_with("flumen "));
     assert!(run("man -M root/usr/share/man flumen-agent").contains("--state-dir"));
     let completed =

@@ -51,8 +51,9 @@ pub fn check(section: &mut Section) -> Checked<Plan> {
     } else {
         kafka.start.as_deref().unwrap_or("earliest")
     };
-    let producer = kafka.brokers.client(section, Role::Producer, &[("acks", &kafka.acks, "")]);
-    let consumer = kafka.brokers.client(
+    let producer = kafka.group.client(&kafka.brokers, section, Role::Producer, &[("acks", &kafka.acks, "")]);
+    let consumer = kafka.group.client(
+        &kafka.brokers,
         section,
         Role::Consumer,
         &[kafka.group.property(), ("auto.offset.reset", start, "")],

@@ -128,7 +128,11 @@ fn plain(reason: &str) -> String {
         Regex::new(r"^\w+://|/(bootstrap|\d+)\b|Connect to ipv[46]#\S+ failed: | \(after \d+ms in state .*$")
             .expect("a valid pattern")
     });
-    let reason = NOISE.replace_all(reason, "");
+    static KERBEROS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"SASL handshake failed .*GSSAPI Error: [^(]*\((.+)\)").expect("a valid pattern")
+    });
+    let reason = NOISE.replace_all(reason, "").replace("Failed to initialize SASL authentication: ", "");
+    let reason = KERBEROS.replace(&reason, "Kerberos: $1");
     match reason.split_once("SSL handshake failed") {
         Some((broker, detail)) if detail.contains("certificate verify failed") => {
             format!("{broker}{UNTRUSTED}")

@@ -9,7 +9,9 @@ mod encoder;
 mod jaas;
 mod producer;
 mod properties;
+mod sasl;
 mod settings;
+mod zookeeper;
 
 #[cfg(test)]
 pub mod mock;
@@ -19,3 +21,4 @@ pub use encoder::{Encoder, Partitioning, TopicName, TopicRule};
 pub use producer::{News, Producer, Sent, Window};
 pub use properties::{ClientSettings, Role};
 pub use settings::{Brokers, Group};
+pub use zookeeper::OldOffsets;

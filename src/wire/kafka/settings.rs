@@ -1,12 +1,18 @@
 //! Flume's keys for the Kafka client, which its source, sink and channel share.
 
+use super::zookeeper::ZooKeeper;
 use super::{ClientSettings, Role};
-use crate::config::{Checked, Invalid, Level, NoEffect, Section, key, settings};
+use crate::config::{Checked, Invalid, Level, Section, key, settings};
+use crate::wire::zookeeper::Ensemble;
+
+const SERVERS: &str = "kafka.bootstrap.servers";
+const ZOOKEEPER: &str = "zookeeperConnect";
+const MIGRATES: &str = "migrateZookeeperOffsets";
 
 settings! {
     pub struct Brokers {
-        /// The brokers to ask first, as `host:port` separated by commas. Required.
-        servers: Option<String> = key("kafka.bootstrap.servers").also(&["brokerList"]),
+        /// The brokers to ask first, as `host:port` separated by commas. Required, unless a source or channel has `zookeeperConnect`.
+        servers: Option<String> = key(SERVERS).also(&["brokerList"]),
     }
 }
 
@@ -19,17 +25,18 @@ impl Brokers {
         role: Role,
         own: &[(&str, &str, &str)],
     ) -> Checked<ClientSettings> {
-        const SERVERS: &str = "kafka.bootstrap.servers";
-        let servers = match (&self.servers, section.text("zookeeperConnect")) {
-            (Some(servers), _) => servers.as_str(),
-            (None, Some(_)) => {
-                let cause = format!(
-                    "cannot lead to the brokers, because flumen does not ask ZooKeeper; add `{SERVERS}`"
-                );
-                return Err(section.error("zookeeperConnect", cause));
-            }
-            (None, None) => return Err(section.missing(SERVERS)),
-        };
+        if self.servers.is_none() {
+            return Err(section.missing(SERVERS));
+        }
+        self.translate(section, role, own)
+    }
+
+    fn translate(
+        &self,
+        section: &mut Section,
+        role: Role,
+        own: &[(&str, &str, &str)],
+    ) -> Checked<ClientSettings> {
         let prefix = if role == Role::Producer { "kafka.producer." } else { "kafka.consumer." };
         let entries = section.entries();
         let written =
@@ -37,8 +44,8 @@ impl Brokers {
         let properties = own
             .iter()
             .map(|(key, value, _)| (*key, *value))
-            .chain(written)
-            .chain([("bootstrap.servers", servers)]);
+            .chain(written.filter(|(key, _)| *key != "bootstrap.servers"))
+            .chain(self.servers.as_deref().map(|servers| ("bootstrap.servers", servers)));
         let (client, findings) = ClientSettings::translate(role, properties, section.system());
         for finding in findings {
             let full_name = format!("{prefix}{}", finding.key);
@@ -61,10 +68,10 @@ settings! {
     pub struct Group {
         /// The consumer group. Its members share the partitions, and it keeps the offsets.
         id: String = key("kafka.consumer.group.id").also(&["groupId"]).default("flume"),
-        /// flumen never asks ZooKeeper.
-        _zookeeper: NoEffect = key("zookeeperConnect"),
-        /// Offsets that are still in ZooKeeper must be moved by Flume first.
-        _migrates: NoEffect = key("migrateZookeeperOffsets"),
+        /// The [ZooKeeper](kafka.md#zookeeper) of an older cluster, as `host:port,host:port/path`.
+        zookeeper: Option<String> = key(ZOOKEEPER),
+        /// Whether the group takes over its offsets from ZooKeeper, for a topic on which it has none in Kafka.
+        migrates: bool = key(MIGRATES).default("true"),
     }
 }
 
@@ -72,5 +79,51 @@ impl Group {
     /// As [`Brokers::client`] takes it.
     pub fn property(&self) -> (&str, &str, &str) {
         ("group.id", &self.id, "groupId")
+    }
+
+    /// As [`Brokers::client`], for a component that may find its brokers and offsets in ZooKeeper.
+    pub fn client(
+        &self,
+        brokers: &Brokers,
+        section: &mut Section,
+        role: Role,
+        own: &[(&str, &str, &str)],
+    ) -> Checked<ClientSettings> {
+        let finds_brokers = brokers.servers.is_none();
+        let migrates = self.migrates && role == Role::Consumer;
+        // A channel has a client of each role, and one finding is enough.
+        if role == Role::Consumer {
+            self.check_zookeeper(section, finds_brokers);
+        }
+        let ensemble = match self.zookeeper.as_deref().map(Ensemble::parse) {
+            Some(Ok(ensemble)) => ensemble,
+            Some(Err(_)) if finds_brokers => return Err(Invalid),
+            _ => return brokers.client(section, role, own),
+        };
+        let mut client = brokers.translate(section, role, own)?;
+        if finds_brokers {
+            client.find_brokers_in(ensemble.clone());
+        }
+        if migrates {
+            client.offsets_in = Some(ZooKeeper::new(ensemble));
+        }
+        Ok(client)
+    }
+
+    fn check_zookeeper(&self, section: &mut Section, finds_brokers: bool) {
+        match self.zookeeper.as_deref().map(Ensemble::parse) {
+            None if self.migrates => {
+                section.warn_if_set(MIGRATES, format_args!("has no effect without `{ZOOKEEPER}`"));
+            }
+            Some(Err(cause)) if finds_brokers => _ = section.error(ZOOKEEPER, cause),
+            Some(_) if !finds_brokers && !self.migrates => {
+                section.warn(
+                    ZOOKEEPER,
+                    format_args!("has no effect: the brokers are set, and `{MIGRATES}` is false"),
+                );
+            }
+            Some(Err(cause)) => section.warn(ZOOKEEPER, format_args!("is ignored, because it {cause}")),
+            _ => {}
+        }
     }
 }

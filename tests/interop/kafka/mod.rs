@@ -3,10 +3,14 @@
 mod beside_flume;
 mod copying;
 mod groups;
+#[cfg(feature = "gssapi")]
+mod kerberos;
+mod older_broker;
 mod once_in_order;
 mod placing;
 mod security;
 mod writing;
+mod zookeeper;
 
 use std::collections::HashSet;
 

@@ -1,7 +1,8 @@
 //! The Java client's properties, translated to librdkafka's.
 //!
 //! The defaults are Java's wherever a pipeline could tell the difference. Translating touches nothing on
-//! the host: stores and JAAS files are read each time a client is made, so they can be renewed.
+//! the host: stores and JAAS files are read each time a client is made, so they can be renewed. ZooKeeper
+//! and the KDC are asked then too.
 
 mod delivery;
 mod rules;
@@ -13,15 +14,16 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
 
 use openssl::x509::X509;
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 
-use super::jaas::Login;
-use crate::fault::{Fault, FaultContext};
+use super::sasl::Sasl;
+use super::zookeeper::ZooKeeper;
+use crate::fault::Fault;
 use crate::wire::tls::StoreFile;
+use crate::wire::zookeeper::Ensemble;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -30,7 +32,7 @@ pub enum Role {
 }
 
 /// All that is needed to make a client.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct ClientSettings {
     native: BTreeMap<&'static str, String>,
     /// `buffer.memory`.
@@ -39,7 +41,10 @@ pub struct ClientSettings {
     pub requires_idempotence: bool,
     keys: Option<StoreFile>,
     trust: Option<StoreFile>,
-    jaas_file: Option<PathBuf>,
+    sasl: Option<Sasl>,
+    brokers_in: Option<ZooKeeper>,
+    /// Where the group may have offsets to take over.
+    pub offsets_in: Option<ZooKeeper>,
 }
 
 impl fmt::Debug for ClientSettings {
@@ -49,7 +54,7 @@ impl fmt::Debug for ClientSettings {
 }
 
 impl ClientSettings {
-    /// As `host:port`, separated by commas.
+    /// As `host:port`, separated by commas, or else the ZooKeeper that lists them as a URL.
     pub fn brokers(&self) -> &str {
         self.get("bootstrap.servers")
     }
@@ -67,7 +72,12 @@ impl ClientSettings {
         self.get("enable.idempotence") == "true"
     }
 
-    /// Blocks while it reads the files that the settings name.
+    pub(super) fn find_brokers_in(&mut self, ensemble: Ensemble) {
+        self.native.insert("bootstrap.servers", format!("zookeeper://{ensemble}"));
+        self.brokers_in = Some(ZooKeeper::new(ensemble));
+    }
+
+    /// Blocks while it reads the files that the settings name, logs in to Kerberos, and asks ZooKeeper.
     pub fn load(&self) -> Result<ClientConfig, Fault> {
         let mut config: ClientConfig =
             self.native.iter().map(|(key, value)| ((*key).to_owned(), value.clone())).collect();
@@ -84,11 +94,12 @@ impl ClientSettings {
                 file.with_identity(|key, chain| Ok((key.private_key_to_pem_pkcs8()?, pem(chain)?)))?;
             config.set("ssl.key.pem", text(key)).set("ssl.certificate.pem", chain);
         }
-        if let Some(path) = &self.jaas_file {
-            let login = Login::of_file(&text(std::fs::read(path).context("read", path.display())?));
-            let Login { user, password } =
-                login.map_err(|cause| Fault::new("log in with", path.display(), format!("it {cause}")))?;
-            config.set("sasl.username", user).set("sasl.password", password.expose());
+        if let Some(sasl) = &self.sasl {
+            sasl.apply(&mut config)?;
+        }
+        if let Some(zookeeper) = &self.brokers_in {
+            let protocol = config.get("security.protocol").unwrap_or("PLAINTEXT").to_ascii_uppercase();
+            config.set("bootstrap.servers", zookeeper.brokers(&protocol)?);
         }
         Ok(config)
     }

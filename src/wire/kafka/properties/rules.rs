@@ -21,6 +21,7 @@ pub enum Rule {
 
 const MILLIS: u64 = 86_400_000;
 const GIGABYTE: u64 = 1_000_000_000;
+const OWN_RENEWAL: &str = "a ticket is replaced from the keytab when half of its life has passed";
 
 pub const COMMON: &[(&str, Rule)] = &[
     ("bootstrap.servers", Rule::Special),
@@ -35,6 +36,11 @@ pub const COMMON: &[(&str, Rule)] = &[
     ("retry.backoff.max.ms", Rule::Within("retry.backoff.max.ms", 1, 300_000)),
     ("retry.backoff.ms", Rule::Within("retry.backoff.ms", 1, 300_000)),
     ("sasl.jaas.config", Rule::Security),
+    ("sasl.kerberos.kinit.cmd", Rule::NoEffect(OWN_RENEWAL)),
+    ("sasl.kerberos.min.time.before.relogin", Rule::NoEffect(OWN_RENEWAL)),
+    ("sasl.kerberos.service.name", Rule::Security),
+    ("sasl.kerberos.ticket.renew.jitter", Rule::NoEffect(OWN_RENEWAL)),
+    ("sasl.kerberos.ticket.renew.window.factor", Rule::NoEffect(OWN_RENEWAL)),
     ("sasl.mechanism", Rule::Security),
     ("security.protocol", Rule::Same),
     ("send.buffer.bytes", Rule::Within("socket.send.buffer.bytes", 0, 100_000_000)),

@@ -8,7 +8,8 @@ use regex::Regex;
 
 use super::translation::Translation;
 use crate::config::{Secret, SystemProperties};
-use crate::wire::kafka::jaas::Login;
+use crate::wire::kafka::jaas::LoginKind;
+use crate::wire::kafka::sasl::{SERVICE_KEY, Sasl};
 use crate::wire::tls::StoreFile;
 
 impl Translation<'_> {
@@ -79,33 +80,49 @@ impl Translation<'_> {
     }
 
     fn use_sasl(&mut self, system: &SystemProperties) {
-        const SUPPORTED: &str = "flumen has PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512";
-        match self.java.get("sasl.mechanism").map(|name| name.to_ascii_uppercase()) {
-            Some(name) if ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"].contains(&&*name) => {
-                self.put("sasl.mechanism", name)
-            }
-            Some(name) => {
-                return self.refuse_value("sasl.mechanism", &name, &format!("is not supported; {SUPPORTED}"));
-            }
-            None => {
-                return self.refuse("sasl.mechanism", format!("is Kerberos unless it is set; {SUPPORTED}"));
-            }
+        let Some(kind) = self.use_mechanism() else { return };
+        let service =
+            self.java.get(SERVICE_KEY).filter(|name| !name.is_empty()).map(|name| (*name).to_owned());
+        if kind != LoginKind::Kerberos && service.is_some() {
+            self.warn(SERVICE_KEY, "has no effect unless `sasl.mechanism` is GSSAPI");
         }
-        match (
-            self.java.get("sasl.jaas.config").map(|entry| Login::parse(entry)),
-            system.get("java.security.auth.login.config"),
-        ) {
-            (Some(Ok(Login { user, password })), _) => {
-                self.put("sasl.username", user);
-                self.put("sasl.password", password.expose());
+        let sasl = match (self.java.get("sasl.jaas.config"), system.get("java.security.auth.login.config")) {
+            (Some(entry), _) => Sasl::of_entry(entry, kind, service),
+            (None, Some(path)) => {
+                Ok(Sasl::of_file(path.trim_start_matches('=').into(), kind, service, system))
             }
-            (Some(Err(cause)), _) => self.refuse("sasl.jaas.config", cause),
-            (None, Some(path)) => self.settings.jaas_file = Some(path.trim_start_matches('=').into()),
-            (None, None) => self.refuse(
-                "sasl.jaas.config",
-                "is required, unless -Djava.security.auth.login.config names a file",
-            ),
+            (None, None) => Err("is required, unless -Djava.security.auth.login.config names a file"),
+        };
+        match sasl {
+            Ok(sasl) => self.settings.sasl = Some(sasl),
+            Err(cause) => self.refuse("sasl.jaas.config", cause),
         }
+    }
+
+    fn use_mechanism(&mut self) -> Option<LoginKind> {
+        const KEY: &str = "sasl.mechanism";
+        const SUPPORTED: &str = "flumen has GSSAPI, PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512";
+        let written = self.java.get(KEY).map(|name| name.to_ascii_uppercase());
+        let name = written.as_deref().unwrap_or("GSSAPI");
+        let kind = match name {
+            "PLAIN" | "SCRAM-SHA-256" | "SCRAM-SHA-512" => LoginKind::Password,
+            "GSSAPI" if cfg!(feature = "gssapi") => LoginKind::Kerberos,
+            "GSSAPI" => {
+                let value = if written.is_some() { "is GSSAPI" } else { "is GSSAPI unless it is set" };
+                let cure = "install the Debian package, or build it with `--features gssapi`";
+                self.refuse(
+                    KEY,
+                    format!("{value}, and this flumen was built without Kerberos for Kafka; {cure}"),
+                );
+                return None;
+            }
+            _ => {
+                self.refuse_value(KEY, name, &format!("is not supported; {SUPPORTED}"));
+                return None;
+            }
+        };
+        self.put(KEY, name);
+        Some(kind)
     }
 }
 

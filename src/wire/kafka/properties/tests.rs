@@ -45,11 +45,11 @@ fn java_names_become_native_ones() {
         ("message.max.bytes", "8388608"),
         ("linger.ms", "5"),
         ("acks", "all"),
-        ("sasl.password", "p;w"),
         ("ssl.endpoint.identification.algorithm", "none"),
         ("ssl.ca.pem", "-----BEGIN CERTIFICATE-----\nAABB\n-----END CERTIFICATE-----\n"),
     ];
     assert_eq!((expected.map(|(key, _)| (key, settings.get(key))), &*findings), (expected, ""));
+    assert_eq!(settings.load().unwrap().get("sasl.password"), Some("p;w"));
     assert!(!format!("{settings:?}").contains("p;w"));
 }
 
@@ -85,7 +85,7 @@ fn what_cannot_work_is_an_error_and_what_has_no_equivalent_a_warning() {
         ("value.serializer=io.confluent.KafkaAvroSerializer", false, "plain bytes"),
         ("enable.idempotence=true|acks=1", false, "needs `acks = all`"),
         ("enable.idempotence=true|retries=0", false, "needs `retries` above 0"),
-        ("security.protocol=SASL_SSL", false, "sasl.mechanism is Kerberos"),
+        ("security.protocol=SASL_SSL|sasl.mechanism=OAUTHBEARER", false, "is not supported"),
         ("security.protocol=SASL_SSL|sasl.mechanism=PLAIN", false, "sasl.jaas.config is required"),
         ("security.protocol=SASL_SSL|sasl.mechanism=PLAIN|sasl.jaas.config=hunter2", false, "names neither"),
     ];

@@ -33,14 +33,7 @@ impl ClientSettings {
             Role::Consumer => (CONSUMER, CONSUMER_DEFAULTS),
         };
         let native = COMMON_DEFAULTS.iter().chain(defaults).map(|(key, value)| (*key, (*value).to_owned()));
-        let settings = Self {
-            native: native.collect(),
-            buffer_bytes: 32 << 20,
-            requires_idempotence: false,
-            keys: None,
-            trust: None,
-            jaas_file: None,
-        };
+        let settings = Self { native: native.collect(), buffer_bytes: 32 << 20, ..Self::default() };
         let java = properties.into_iter().map(|(key, value)| (key, value.trim())).collect();
         let mut translation = Translation { java, settings, findings: Vec::new() };
         let rules = || COMMON.iter().chain(rules);
@@ -185,9 +178,6 @@ impl Translation<'_> {
 
     /// Rules between properties, which librdkafka would otherwise enforce only when a client is made.
     fn reconcile(&mut self) {
-        if !self.java.contains_key("bootstrap.servers") {
-            self.refuse("bootstrap.servers", "is required");
-        }
         // Java takes each pair in either order.
         let pairs = [
             ("reconnect.backoff.ms", "reconnect.backoff.max.ms"),

@@ -1,130 +1,121 @@
-//! Kerberos through MIT's GSSAPI library, which is loaded on first use so that the binary also
-//! starts on a host without it. Every call may block on a file or on the KDC.
+//! Kerberos, through MIT's GSSAPI library. Every call may block on a file or on the KDC.
 
-use std::ffi::{CString, c_char, c_int, c_void};
+mod library;
+
+use std::ffi::{CStr, CString};
+use std::fmt;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
-use std::sync::OnceLock;
 
-const LIBRARY: &str = "libgssapi_krb5.so.2";
-const CONTINUE_NEEDED: u32 = 1;
-const ERROR_BITS: u32 = 0xffff_0000;
+use serde::{Deserialize, Serialize};
+
+use self::library::{Buffer, Counted, Failure, Handle, Library, Oid};
+
 const INDEFINITE: u32 = u32::MAX;
 const MUTUAL_AND_INTEGRITY: u32 = 2 | 32;
 /// 1.2.840.113554.1.2.2, and below it the name type of a principal.
 const KERBEROS: &[u8] = b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x02";
 const PRINCIPAL_NAME: &[u8] = b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x02\x01";
 
-type Handle = *mut c_void;
-type Status = *mut u32;
+const KRB5KDC_ERR_PREAUTH_FAILED: i32 = -1_765_328_360;
+const KRB5KRB_AP_ERR_BAD_INTEGRITY: i32 = -1_765_328_353;
+const KRB5_FCC_NOFILE: i32 = -1_765_328_189;
 
-#[repr(C)]
-struct Buffer {
-    length: usize,
-    value: *const u8,
+/// Where a client gets its tickets.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Tickets {
+    /// They are kept in memory for later logins, and replaced once half of their life has passed.
+    Keytab { principal: String, file: PathBuf },
+    /// Someone else keeps them fresh, in this file or in the user's default cache.
+    Cache { principal: Option<String>, file: Option<PathBuf> },
 }
 
-#[repr(C)]
-struct Oid {
-    length: u32,
-    elements: *const u8,
-}
-
-/// A counted array, which is the layout of both a set of OIDs and a credential store.
-#[repr(C)]
-struct Counted<Count, T> {
-    count: Count,
-    elements: *const T,
-}
-
-macro_rules! library {
-    ($(fn $name:ident($($argument:ty),*);)*) => {
-        struct Library {
-            $($name: unsafe extern "C" fn(Status, $($argument),*) -> u32,)*
-            _loaded: libloading::Library,
+impl Tickets {
+    /// Succeeds if there is a valid ticket afterwards.
+    pub fn log_in(&self) -> io::Result<SecurityContext> {
+        let cache = self.cache_name()?;
+        let context = self.acquire(&cache)?;
+        if context.seconds_left > 0 {
+            return Ok(context);
         }
+        // The library says why a keytab got no ticket only if the cache is empty.
+        if matches!(self, Self::Keytab { .. }) {
+            self.acquire(&[&cache, b" spare".as_slice()].concat())?;
+        }
+        Err(io::Error::other("Kerberos: the ticket has expired"))
+    }
 
-        fn load() -> Result<Library, libloading::Error> {
-            // SAFETY: loading runs only the system library's own initialisers. The signatures are
-            // those of gssapi.h and gssapi_ext.h, and the library stays loaded beside the pointers.
-            unsafe {
-                let loaded = libloading::Library::new(LIBRARY)?;
-                Ok(Library { $($name: *loaded.get(stringify!($name))?,)* _loaded: loaded })
+    /// Makes them the default for other libraries' calls from this thread.
+    #[cfg(feature = "gssapi")]
+    pub fn use_in_this_thread(&self) -> io::Result<()> {
+        let library = Library::get()?;
+        let name = CString::new(self.cache_name()?)?;
+        // SAFETY: the name outlives the call, which copies it, and the output is optional.
+        library
+            .call(|minor, _| unsafe { (library.gss_krb5_ccache_name)(minor, name.as_ptr(), null_mut()) })?;
+        Ok(())
+    }
+
+    fn acquire(&self, cache: &[u8]) -> io::Result<SecurityContext> {
+        match self {
+            Self::Keytab { principal, file } => {
+                // The library would not say that it cannot read the file.
+                std::fs::File::open(file)?;
+                let store = [("client_keytab", file.as_os_str().as_bytes()), ("ccache", cache)];
+                SecurityContext::with_credentials(Some(principal), &store, true)
+                    .map_err(|error| explain_keytab(error, principal))
+            }
+            Self::Cache { principal, .. } => {
+                SecurityContext::with_credentials(principal.as_deref(), &[("ccache", cache)], true)
             }
         }
-    };
-}
-
-library! {
-    fn gss_import_name(*const Buffer, *const Oid, *mut Handle);
-    fn gss_display_name(Handle, *mut Buffer, *mut Handle);
-    fn gss_acquire_cred_from(Handle, u32, *const Counted<usize, Oid>, c_int, *const Counted<u32, [*const c_char; 2]>, *mut Handle, *mut Handle, *mut u32);
-    fn gss_init_sec_context(Handle, *mut Handle, Handle, *const Oid, u32, u32, Handle, *const Buffer, *mut Handle, *mut Buffer, *mut u32, *mut u32);
-    fn gss_accept_sec_context(*mut Handle, Handle, *const Buffer, Handle, *mut Handle, *mut Handle, *mut Buffer, *mut u32, *mut u32, *mut Handle);
-    fn gss_wrap(Handle, c_int, u32, *const Buffer, *mut c_int, *mut Buffer);
-    fn gss_unwrap(Handle, *const Buffer, *mut Buffer, *mut c_int, *mut u32);
-    fn gss_display_status(u32, c_int, *const Oid, *mut u32, *mut Buffer);
-    fn gss_release_buffer(*mut Buffer);
-    fn gss_release_name(*mut Handle);
-    fn gss_release_cred(*mut Handle);
-    fn gss_delete_sec_context(*mut Handle, *mut Buffer);
-}
-
-impl Buffer {
-    fn of(bytes: &[u8]) -> Self {
-        Self { length: bytes.len(), value: bytes.as_ptr() }
-    }
-}
-
-impl Oid {
-    fn of(bytes: &'static [u8]) -> Self {
-        Self { length: bytes.len() as u32, elements: bytes.as_ptr() }
-    }
-}
-
-impl Library {
-    fn get() -> io::Result<&'static Self> {
-        static LOADED: OnceLock<Option<Library>> = OnceLock::new();
-        let missing = || {
-            io::Error::other(format!(
-                "Kerberos needs {LIBRARY}, which is not installed (Debian: libgssapi-krb5-2)"
-            ))
-        };
-        LOADED.get_or_init(|| load().ok()).as_ref().ok_or_else(missing)
     }
 
-    /// Makes a call that may fill a buffer. Gives those bytes, and whether the exchange goes on.
-    fn call(&self, call: impl FnOnce(Status, *mut Buffer) -> u32) -> io::Result<(Vec<u8>, bool)> {
-        let (major, minor, output) = self.collect(call);
-        if major & ERROR_BITS == 0 {
-            return Ok((output, major & CONTINUE_NEEDED != 0));
+    fn cache_name(&self) -> io::Result<Vec<u8>> {
+        match self {
+            Self::Keytab { principal, file } => {
+                Ok(format!("MEMORY:flumen {principal} {}", file.display()).into())
+            }
+            Self::Cache { file: Some(file), .. } => Ok([b"FILE:", file.as_os_str().as_bytes()].concat()),
+            Self::Cache { file: None, .. } => default_cache_name(),
         }
-        // The mechanism's own code says far more than the general one, when there is one.
-        let (code, kind) = if minor == 0 { (major, 1) } else { (minor, 2) };
-        // SAFETY: both pointers from `collect` are valid for the call, and the OID may be null.
-        let (.., text) = self.collect(|minor, text| unsafe {
-            (self.gss_display_status)(minor, code, kind, null(), &mut 0, text)
-        });
-        Err(io::Error::other(format!("Kerberos: {}", String::from_utf8_lossy(&text).trim_end_matches('\0'))))
     }
+}
 
-    fn collect(&self, call: impl FnOnce(Status, *mut Buffer) -> u32) -> (u32, u32, Vec<u8>) {
-        let mut minor = 0;
-        let mut buffer = Buffer { length: 0, value: null() };
-        let major = call(&raw mut minor, &raw mut buffer);
-        if buffer.value.is_null() {
-            return (major, minor, Vec::new());
+impl fmt::Display for Tickets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Keytab { file, .. } => file.display().fmt(f),
+            Self::Cache { file: Some(file), .. } => write!(f, "the ticket cache {}", file.display()),
+            Self::Cache { file: None, .. } => f.write_str("the default ticket cache"),
         }
-        // SAFETY: the library filled the buffer with `length` bytes of its own, which are released once.
-        let bytes = unsafe {
-            let bytes = std::slice::from_raw_parts(buffer.value, buffer.length).to_vec();
-            (self.gss_release_buffer)(&mut 0, &raw mut buffer);
-            bytes
-        };
-        (major, minor, bytes)
     }
+}
+
+/// The library's own words for these two mistakes lead elsewhere.
+fn explain_keytab(error: io::Error, principal: &str) -> io::Error {
+    let failure = error.get_ref().and_then(|inner| inner.downcast_ref::<Failure>());
+    match failure.map(|failure| failure.code) {
+        Some(KRB5_FCC_NOFILE) => io::Error::other(format!("it has no key for {principal}")),
+        Some(KRB5KDC_ERR_PREAUTH_FAILED | KRB5KRB_AP_ERR_BAD_INTEGRITY) => {
+            io::Error::other(format!("{error}; the KDC has another key for {principal}"))
+        }
+        _ => error,
+    }
+}
+
+fn default_cache_name() -> io::Result<Vec<u8>> {
+    let library = Library::get()?;
+    let mut name = null();
+    // SAFETY: a null input takes the thread back to the default, and the output is valid for the call.
+    library.call(|minor, _| unsafe { (library.gss_krb5_ccache_name)(minor, null(), &raw mut name) })?;
+    if name.is_null() {
+        return Err(io::Error::other("Kerberos: there is no default ticket cache"));
+    }
+    // SAFETY: the library keeps the name until this thread's next such call.
+    Ok(unsafe { CStr::from_ptr(name) }.to_bytes().to_vec())
 }
 
 /// One side of one authentication. Each handle is null until the library has made it.
@@ -135,30 +126,30 @@ pub struct SecurityContext {
     credentials: Handle,
     context: Handle,
     is_client: bool,
+    /// Of the credentials, when they were acquired.
+    seconds_left: u32,
 }
 
 // SAFETY: the library's objects may move between threads, and `&mut self` keeps them to one at a time.
 unsafe impl Send for SecurityContext {}
 
 impl SecurityContext {
-    /// Logs in from the keytab. The ticket is kept in memory for later connections, and the library
-    /// replaces it from the keytab once half of its life has passed.
     pub fn client(principal: &str, keytab: &Path, server: &str) -> io::Result<Self> {
-        let cache = format!("MEMORY:flumen-{principal}");
-        let mut context = Self::with_credentials(
-            principal,
-            &[("client_keytab", keytab.as_os_str().as_bytes()), ("ccache", cache.as_bytes())],
-            true,
-        )?;
+        let mut context =
+            Tickets::Keytab { principal: principal.to_owned(), file: keytab.to_owned() }.log_in()?;
         context.peer_name = context.import_name(server)?;
         Ok(context)
     }
 
     pub fn server(principal: &str, keytab: &Path) -> io::Result<Self> {
-        Self::with_credentials(principal, &[("keytab", keytab.as_os_str().as_bytes())], false)
+        Self::with_credentials(Some(principal), &[("keytab", keytab.as_os_str().as_bytes())], false)
     }
 
-    fn with_credentials(principal: &str, store: &[(&str, &[u8])], is_client: bool) -> io::Result<Self> {
+    fn with_credentials(
+        principal: Option<&str>,
+        store: &[(&str, &[u8])],
+        is_client: bool,
+    ) -> io::Result<Self> {
         let library = Library::get()?;
         let mut this = Self {
             library,
@@ -167,8 +158,11 @@ impl SecurityContext {
             credentials: null_mut(),
             context: null_mut(),
             is_client,
+            seconds_left: 0,
         };
-        this.own_name = this.import_name(principal)?;
+        if let Some(principal) = principal {
+            this.own_name = this.import_name(principal)?;
+        }
         let texts = store
             .iter()
             .map(|&(key, value)| Ok([CString::new(key)?, CString::new(value)?]))
@@ -178,7 +172,7 @@ impl SecurityContext {
         let kerberos = Oid::of(KERBEROS);
         let mechanisms = Counted { count: 1, elements: &raw const kerberos };
         let usage = if is_client { 1 } else { 2 };
-        // SAFETY: the name is live, all that the pointers lead to outlives the call, and the last two outputs are optional.
+        // SAFETY: the name is live or null, all that the pointers lead to outlives the call, and the null output is optional.
         library.call(|minor, _| unsafe {
             (library.gss_acquire_cred_from)(
                 minor,
@@ -189,7 +183,7 @@ impl SecurityContext {
                 &store,
                 &raw mut this.credentials,
                 null_mut(),
-                null_mut(),
+                &raw mut this.seconds_left,
             )
         })?;
         Ok(this)
