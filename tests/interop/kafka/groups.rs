@@ -1,11 +1,13 @@
 //! Offsets through kills, stalls, rebalances and resets.
 
+use std::ops::Range;
+
 use serde_json::Value;
 
 use super::*;
 
 /// So that the group soon notices a member that was killed.
-const BRISK: &str = "kafka.consumer.session.timeout.ms=4000;kafka.consumer.heartbeat.interval.ms=300";
+pub const BRISK: &str = "kafka.consumer.session.timeout.ms=4000;kafka.consumer.heartbeat.interval.ms=300";
 
 /// Makes a configuration around the given sink.
 type Configure<'a> = Box<dyn Fn(&str) -> String + 'a>;
@@ -30,17 +32,57 @@ fn another_client_id(reader: &str) -> String {
     format!("a1.{kind}.{reader}.kafka.consumer.client.id=other\n")
 }
 
-/// The partitions that the agent holds.
-fn positions(scratch: &Scratch, agent: &str) -> Vec<Value> {
+/// Null until the agent answers.
+pub fn status(scratch: &Scratch, agent: &str) -> Value {
     let status = scratch.run(&format!("ctl status --json --state-dir {agent}.state")).1;
-    let status: Value = serde_json::from_str(&status).unwrap_or_default();
+    serde_json::from_str(&status).unwrap_or_default()
+}
+
+/// The partitions that the agent holds.
+pub fn positions(scratch: &Scratch, agent: &str) -> Vec<Value> {
+    let status = status(scratch, agent);
     let held = status["sources"][0]["positions"]
         .as_array()
         .or(status["channels"][0]["shared"]["positions"].as_array());
     held.cloned().unwrap_or_default()
 }
 
-fn sum(positions: &[Value], figure: &str) -> u64 {
+#[track_caller]
+pub fn expect_held(scratch: &Scratch, agent: &str, count: usize) {
+    wait_until(&format!("{agent} holds {count} partitions"), || positions(scratch, agent).len() == count);
+}
+
+/// Waits until the saved offsets of an agent's partitions add up to `total`.
+#[track_caller]
+pub fn expect_saved(scratch: &Scratch, agent: &str, total: u64) {
+    wait_for(|| match sum(&positions(scratch, agent), "saved") {
+        saved if saved == total => Ok(()),
+        saved => Err(format!("{agent} has saved {saved}, and not {total}")),
+    });
+}
+
+pub fn write_to(kafka: &KafkaClient, topic: &str, partition: i32, numbers: Range<u64>) {
+    let record = |line| KafkaRecord { partition, ..KafkaRecord::new(line, &[]) };
+    kafka.write_records(topic, numbered(numbers).lines().map(record));
+}
+
+/// Waits for these lines, in any order, and allows no other and no repeat.
+#[track_caller]
+pub fn expect_exactly(scratch: &Scratch, directories: &[&str], lines: &str) {
+    assert_eq!(sorted(scratch.expect_every_line(directories, lines)), lines);
+}
+
+/// An agent that reads through a source, and writes to a directory.
+pub fn through_source(kafka: &KafkaClient, settings: &str, directory: &str) -> String {
+    flow(&source(kafka, &format!("{BRISK};{settings}")), MEMORY, &roll(directory))
+}
+
+/// The same through a channel.
+pub fn through_channel(kafka: &KafkaClient, settings: &str, directory: &str) -> String {
+    flows(&[["", &channel(kafka, &format!("{BRISK};parseAsFlumeEvent=false;{settings}")), &roll(directory)]])
+}
+
+pub fn sum(positions: &[Value], figure: &str) -> u64 {
     positions.iter().filter_map(|position| position[figure].as_u64()).sum()
 }
 

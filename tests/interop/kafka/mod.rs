@@ -5,10 +5,15 @@ mod copying;
 mod groups;
 #[cfg(feature = "gssapi")]
 mod kerberos;
+mod late_topics;
+mod leaderless;
+mod members;
 mod older_broker;
 mod once_in_order;
 mod placing;
+mod remade_topics;
 mod security;
+mod transactions;
 mod writing;
 mod zookeeper;
 
