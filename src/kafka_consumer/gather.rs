@@ -44,7 +44,7 @@ pub struct Gatherer<'a> {
     cluster_id: &'a str,
     cursors: BTreeMap<Key, Cursor>,
     gathered: Gathered,
-    /// librdkafka has found some offset out of range.
+    /// librdkafka has found some offset out of range since the last assignment.
     pub has_left_range: bool,
 }
 
@@ -61,6 +61,7 @@ impl<'a> Gatherer<'a> {
     }
 
     pub fn assign(&mut self, key: Key, next: Option<i64>) {
+        self.has_left_range = false;
         self.cursors.insert(key, Cursor { next, position: None });
     }
 

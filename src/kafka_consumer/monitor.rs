@@ -10,13 +10,14 @@ use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::KafkaResult;
 
-use super::client::Key;
+use super::client::{CALL_TIMEOUT, Key};
 use super::connection::{Connection, Layout, Listing};
 use super::shared::Shared;
 use super::topics::Topics;
 use crate::fault::Fault;
 use crate::status::{FaultHandle, Kind};
 use crate::text::counted;
+use crate::wire::kafka::ClientSettings;
 use crate::wire::kafka::broker_health::describe;
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -28,8 +29,12 @@ pub struct Monitor<'a> {
     connection: &'a Connection,
     /// How often a pattern is matched again.
     refresh: Duration,
+    /// Whether the user wants a named topic made if it is missing.
+    creates_topics: bool,
     listing: Listing,
     listed_at: Instant,
+    /// Of every topic that this session has seen.
+    topic_ids: BTreeMap<String, String>,
     /// The partitions that did not answer last time. Once is no fault, because leaders move.
     failures: BTreeMap<Key, String>,
     /// Since when there have been topics to read, and no assignment.
@@ -45,12 +50,15 @@ impl<'a> Monitor<'a> {
         shared: &'a Shared,
         connection: &'a Connection,
         listing: Listing,
-        refresh: Duration,
+        settings: &ClientSettings,
     ) -> KafkaResult<Self> {
         let monitor = Self {
             shared,
             connection,
-            refresh,
+            refresh: Duration::from_millis(settings.number("topic.metadata.refresh.interval.ms")),
+            creates_topics: matches!(connection.topics, Topics::Named(_))
+                && settings.get("allow.auto.create.topics").eq_ignore_ascii_case("true"),
+            topic_ids: BTreeMap::new(),
             listing,
             listed_at: Instant::now(),
             failures: BTreeMap::new(),
@@ -130,12 +138,29 @@ impl<'a> Monitor<'a> {
         let names = subscribed.iter().chain(inputs.iter().map(|input| &input.key.topic)).cloned().collect();
         let layout = self.connection.layout(&names)?;
         self.shared.forget_deleted(&inputs, &layout);
+        self.start_over_if_remade(&layout);
+        for topic in layout.missing.intersection(&subscribed).filter(|_| self.creates_topics) {
+            self.connection.client.fetch_metadata(Some(topic), CALL_TIMEOUT)?;
+        }
         let mut listing = layout.listing();
         listing.retain(|topic, _| subscribed.contains(topic));
         if listing != self.listing {
             self.list_again()?;
         }
         Ok(layout)
+    }
+
+    /// librdkafka remembers the leaders' epochs of the earlier topic, and would take the new ones for
+    /// stale. That holds also for a member that has none of its partitions now.
+    fn start_over_if_remade(&mut self, layout: &Layout) {
+        for (name, topic) in &layout.topics {
+            if let Some(id) = &topic.id
+                && self.topic_ids.insert(name.clone(), id.clone()).is_some_and(|earlier| earlier != *id)
+            {
+                self.shared.probe.announce(format_args!("finds that the topic {name} was made again"));
+                self.shared.end_session(|_| {});
+            }
+        }
     }
 
     fn report_missing(&self, layout: &Layout) {

@@ -153,9 +153,7 @@ struct Session<'a> {
 impl Session<'_> {
     /// Ends when its generation does, or at a fault that librdkafka will not get over by itself.
     fn run(mut self, listing: Listing) -> Result<(), Fault> {
-        let refresh = self.subscription.client.number("topic.metadata.refresh.interval.ms");
-        let monitor =
-            Monitor::subscribe(self.shared, self.connection, listing, Duration::from_millis(refresh));
+        let monitor = Monitor::subscribe(self.shared, self.connection, listing, &self.subscription.client);
         std::thread::scope(|scope| {
             let (running, ended) = mpsc::channel();
             let read = monitor.map_err(|error| self.fault("join", &error)).and_then(|monitor| {

@@ -60,8 +60,17 @@ fn a_topic_that_is_made_again_is_read_whole() {
     cluster.move_leaders("remade");
     write_to(cluster, "remade", 0, 0..100);
     expect(100, 100);
-    remake(100..150);
-    expect(150, 50);
+    remake(100..120);
+    expect(120, 20);
+
+    cluster.move_leaders("remade");
+    cluster.delete_topic("remade");
+    for name in NAMES {
+        expect_held(&scratch, name, 0);
+    }
+    cluster.place_topic("remade", "12", &[]);
+    write_to(cluster, "remade", 0, 120..150);
+    expect(150, 30);
 
     // Frozen, they never see the topic missing, and their offset is within the new one.
     for agent in &agents {
