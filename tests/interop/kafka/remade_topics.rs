@@ -9,6 +9,7 @@ use super::groups::*;
 use super::*;
 
 const NAMES: [&str; 2] = ["source", "channel"];
+const SMALL: &str = "type=memory;capacity=100;transactionCapacity=100";
 
 /// A source and a channel in groups of their own, each with its default start.
 fn start_both(scratch: &Scratch, cluster: &KafkaCluster, topic: &str) -> [Process; 2] {
@@ -124,6 +125,26 @@ fn records_that_are_gone_unread_are_a_counted_loss() {
 }
 
 #[test]
+fn what_expires_during_a_stall_is_either_delivered_or_counted() {
+    // More than librdkafka fetches ahead.
+    const RECORDS: u64 = 200_000;
+    let cluster = &*CLUSTER.get();
+    let scratch = Scratch::new();
+    cluster.place_topic("stalled", "2", &[]);
+    write_to(cluster, "stalled", 0, 0..RECORDS);
+    let reader = source(cluster, &format!("topic=stalled;groupId=stalled;batchSize=100;{EARLIEST}"));
+    let agent = scratch.agent("a", &flow(&reader, SMALL, &dead_sink()));
+    wait_until("something is read", || sum(&positions(&scratch, "a"), "read") > 0);
+    cluster.expire("stalled", 0, RECORDS as i64 - 10);
+    scratch.write("a.conf", flow(&reader, SMALL, ROLL));
+    agent.signal(Signal::HUP);
+    let delivered = scratch.expect_every_line(&["out"], &numbered(RECORDS - 10..RECORDS)).len() as u64;
+    expect_saved(&scratch, "a", RECORDS);
+    let lost = status(&scratch, "a")["sources"][0]["counters"]["lost"].as_u64().unwrap();
+    assert!(lost > 0 && delivered + lost == RECORDS, "{delivered} are delivered and {lost} lost");
+}
+
+#[test]
 fn a_backlog_that_is_deleted_with_its_topic_is_a_counted_loss() {
     const RECORDS: u64 = 5000;
     let cluster = &*CLUSTER.get();
@@ -131,8 +152,7 @@ fn a_backlog_that_is_deleted_with_its_topic_is_a_counted_loss() {
     cluster.place_topic("dropped", "1", &[]);
     write_to(cluster, "dropped", 0, 0..RECORDS);
     let reader = source(cluster, &format!("topic=dropped;groupId=dropped;batchSize=100;{EARLIEST}"));
-    let small = "type=memory;capacity=100;transactionCapacity=100";
-    let agent = scratch.agent("a", &flow(&reader, small, &dead_sink()));
+    let agent = scratch.agent("a", &flow(&reader, SMALL, &dead_sink()));
     wait_until("its lag shows", || sum(&positions(&scratch, "a"), "end") == RECORDS);
     // The end is confirmed at the look after the one that found it, which this record shows.
     write_to(cluster, "dropped", 0, 0..1);
