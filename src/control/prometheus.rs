@@ -25,7 +25,9 @@ const CHANNELS: &[Column<ChannelStatus>] = &[
     }),
     ("channel_delivered_events_total", "Events that left, delivered.", |c| c.accounts.delivered),
     ("channel_dirty_events_total", "Events that left for the dirty log.", |c| c.accounts.dirty),
-    ("channel_lost_events_total", "Events lost to damage on disk.", |c| c.accounts.lost),
+    ("channel_lost_events_total", "Events lost to damage on disk, or gone from Kafka unread.", |c| {
+        c.accounts.lost
+    }),
     ("channel_withdrawn_events_total", "Events that exec-sink gave back to their sender.", |c| {
         c.accounts.withdrawn
     }),

@@ -397,7 +397,7 @@ pub struct EventAccounts {
     pub queued: u64,
     pub in_flight: u64,
     pub dirty: u64,
-    /// To damage on disk.
+    /// To damage on disk, or gone from a shared topic unread.
     pub lost: u64,
     /// Written to a shared topic.
     pub sent: u64,

@@ -3,13 +3,19 @@
 use super::groups::*;
 use super::*;
 
+/// The broker that has the offsets of all groups.
+fn coordinator(cluster: &KafkaCluster) -> u8 {
+    // Their topic is made when a group first asks for it.
+    cluster.write_records("any", [KafkaRecord::new("", &[])].into_iter());
+    cluster.committed("any", "any");
+    cluster.leaders("__consumer_offsets")[0].unwrap()
+}
+
 #[test]
 fn a_partition_without_a_leader_holds_up_no_other_and_is_read_when_it_is_back() {
     let cluster = &*CLUSTER.exclusive();
     let scratch = Scratch::new();
-    cluster.place_topic("away-seed", "123", &[]);
-    cluster.commit("away-seed", "away-seed", &[0]);
-    let coordinator = cluster.leaders("__consumer_offsets")[0].unwrap();
+    let coordinator = coordinator(cluster);
     let other = coordinator % 3 + 1;
     cluster.place_topic("away", &format!("{other} {other} {coordinator}"), &[]);
     write_to(cluster, "away", 0, 0..10);
@@ -61,4 +67,21 @@ fn a_partition_without_a_leader_holds_up_no_other_and_is_read_when_it_is_back() 
         assert_eq!(cluster.committed(&format!("away-{name}"), "away"), 60);
         wait_until("the fault is over", || !status(&scratch, name)["verdict"].to_string().contains("cannot"));
     }
+}
+
+#[test]
+fn a_first_start_waits_for_a_dead_leader_to_be_replaced() {
+    let cluster = &*CLUSTER.exclusive();
+    let scratch = Scratch::new();
+    let victim = coordinator(cluster) % 3 + 1;
+    let other = victim % 3 + 1;
+    cluster.place_topic("replaced", &format!("{victim}{other} {other}{victim}"), &[]);
+    cluster.write("replaced", "from before\nfrom before\n");
+    cluster.crash_broker(victim);
+    let _agent = scratch.agent("a", &through_source(cluster, "topic=replaced;groupId=replaced", "out"));
+    expect_held(&scratch, "a", 2);
+    cluster.write("replaced", &numbered(0..10));
+    expect_exactly(&scratch, &["out"], &numbered(0..10));
+    cluster.start_broker(victim);
+    cluster.await_replicas();
 }
