@@ -1,26 +1,27 @@
 //! One membership in the group, from connecting to leaving.
 
+mod connecting;
+mod rebalance;
+
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use parking_lot::{Mutex, MutexGuard};
-use rdkafka::consumer::{Consumer, RebalanceProtocol};
+use parking_lot::MutexGuard;
+use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::client::{Callbacks, Client, Key, Notice, list};
+use self::connecting::connect;
+use super::client::{Client, list};
 use super::connection::{Connection, Listing};
 use super::gather::Gatherer;
 use super::monitor::Monitor;
 use super::shared::{Shared, Subscription};
-use super::starts::Finder;
-use super::topics::Topics;
 use crate::fault::Fault;
 use crate::retry::Backoff;
 use crate::status::{FaultHandle, Phase};
-use crate::text::counted;
-use crate::wire::kafka::broker_health::{BrokerHealth, describe};
+use crate::wire::kafka::broker_health::describe;
 
 /// librdkafka's wait cannot be interrupted, so this is how soon a stop or a restart is noticed.
 const POLL: Duration = Duration::from_millis(100);
@@ -29,9 +30,7 @@ const SILENT_MOVES_INTERVAL: Duration = Duration::from_millis(500);
 const BATCHES_AHEAD: usize = 2;
 /// Pausing throws away what librdkafka has fetched ahead, so a short wait for the owner does without.
 const PAUSE_AFTER: Duration = Duration::from_secs(1);
-/// How long a rebalance waits for events on their way. The next member repeats any that take longer.
-const HANDOVER_TIMEOUT: Duration = Duration::from_secs(2);
-/// The same, for a member that is no longer wanted.
+/// How long a member that is no longer wanted waits for events on their way.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Runs one session after another, until the consumer is closed.
@@ -95,43 +94,6 @@ fn run_one(shared: &Shared, subscription: &Subscription, generation: u64) -> Res
         offset_fault: shared.probe.fault_handle(),
     };
     session.run(listing).map_err(|fault| shared.group_fault.raise(fault))
-}
-
-/// Returns `None` if the generation ends first.
-fn connect(
-    shared: &Shared,
-    subscription: &Subscription,
-    generation: u64,
-) -> Result<Option<(Connection, Listing)>, Fault> {
-    let settings = &subscription.client;
-    let brokers = settings.brokers();
-    let mut config = settings.load()?;
-    // librdkafka is always told where to start, so it asks this only of an offset that is out of range.
-    if settings.get("auto.offset.reset") == "latest" {
-        config.set("auto.offset.reset", "earliest");
-    }
-    // librdkafka gets the names that match, and would bring back a topic that is deleted.
-    if matches!(subscription.topics, Topics::Matching(_)) {
-        config.set("allow.auto.create.topics", "false");
-    }
-    let callbacks = Callbacks { broker_health: BrokerHealth::new(brokers), notices: Mutex::default() };
-    let client: Client = config
-        .create_with_context(callbacks)
-        .map_err(|error| Fault::new("connect to", brokers, describe(&error)))?;
-    let is_current = || shared.state.lock().generation == generation;
-    client.context().broker_health.connect(client.client(), || {
-        while client.poll(Duration::ZERO).is_some() {}
-        is_current()
-    })?;
-    if !is_current() {
-        return Ok(None);
-    }
-    let fetch_wait = Duration::from_millis(settings.number("fetch.wait.max.ms"));
-    let connection = Connection::new(client, subscription.topics.clone(), fetch_wait);
-    match connection.list_topics() {
-        Ok(listing) => Ok(Some((connection, listing))),
-        Err(error) => Err(connection.client.context().broker_health.fault("connect to", &describe(&error))),
-    }
 }
 
 struct Session<'a> {
@@ -310,124 +272,5 @@ impl Session<'_> {
             }
         }
         Ok(())
-    }
-
-    fn act_on_notices(&mut self) -> Result<(), Fault> {
-        let notices = std::mem::take(&mut *self.client.context().notices.lock());
-        let mut result = Ok(());
-        for notice in notices {
-            let acted = match notice {
-                Notice::Assigned(keys) => self.on_assigned(&keys),
-                Notice::Revoked(keys) => self.on_revoked(&keys),
-                Notice::OutOfRange(message) => {
-                    self.gatherer.has_left_range = true;
-                    self.shared
-                        .probe
-                        .warn(&format!("found an offset that the broker no longer has: {message}"));
-                    Ok(())
-                }
-            };
-            result = result.and(acted);
-        }
-        result
-    }
-
-    fn is_cooperative(&self) -> bool {
-        matches!(self.client.rebalance_protocol(), RebalanceProtocol::Cooperative)
-    }
-
-    fn on_assigned(&mut self, keys: &[Key]) -> Result<(), Fault> {
-        let shared = self.shared;
-        let resumed = self.set_paused(false);
-        let _offsets = shared.offsets_lock.lock();
-        let settings = &self.subscription.client;
-        // The inputs hear only of an assignment that is taken, or it would forget what is yet to commit.
-        let found = match self.is_leaving {
-            true => Ok(None),
-            false => Finder { shared, connection: self.connection, settings }.find(keys),
-        };
-        let held = found.map(|starts| starts.map(|starts| shared.partitions.hold(starts)));
-        // librdkafka waits for an answer, even if that is to take nothing.
-        let offsets = held.iter().flatten().flatten();
-        let starts =
-            list(offsets.map(|(key, offset)| (key, offset.map_or(Offset::Beginning, Offset::Offset))));
-        let assigned = if self.is_cooperative() {
-            self.client.incremental_assign(&starts)
-        } else {
-            self.client.assign(&starts)
-        };
-        let held = resumed.and(held)?;
-        assigned.map_err(|error| self.fault("join", &error))?;
-        let Some(offsets) = held else {
-            // The group takes these partitions to be ours, so it must hear that we have left.
-            if !self.is_leaving {
-                shared.end_session(|_| {});
-            }
-            return Ok(());
-        };
-        for (key, offset) in offsets {
-            self.gatherer.assign(key, offset);
-        }
-        shared.state.lock().is_assigned = true;
-        if !keys.is_empty() {
-            shared.group_fault.clear();
-        }
-        // The group knows where each partition starts, and in which topic, before any is read.
-        if let Err(fault) = shared.commit(self.connection) {
-            shared.group_fault.raise(fault);
-        }
-        let count = counted(shared.partitions.held().len() as u64, "partition");
-        shared.probe.announce(format_args!("holds {count} in {}", shared.group));
-        Ok(())
-    }
-
-    fn on_revoked(&mut self, keys: &[Key]) -> Result<(), Fault> {
-        // librdkafka would remember the pause if a partition came back.
-        let resumed = self.set_paused(false);
-        let shared = self.shared;
-        let began = Instant::now();
-        let is_ours = !self.client.assignment_lost();
-        if !self.is_cooperative() {
-            shared.state.lock().fetched.clear();
-            self.offset_fault.clear();
-        }
-        if !self.is_cooperative() || !is_ours {
-            shared.state.lock().is_assigned = false;
-        }
-        for key in keys {
-            self.gatherer.revoke(key);
-        }
-        while is_ours
-            && !self.is_leaving
-            && !shared.partitions.are_held_settled()
-            && began.elapsed() < HANDOVER_TIMEOUT
-        {
-            std::thread::sleep(POLL / 10);
-        }
-        let _offsets = shared.offsets_lock.lock();
-        if is_ours && let Err(fault) = shared.commit(self.connection) {
-            shared.group_fault.raise(fault);
-        }
-        shared.partitions.release(|key| keys.contains(key));
-        let unassigned = match self.is_cooperative() {
-            true => self.client.incremental_unassign(&list(keys.iter().map(|key| (key, Offset::Invalid)))),
-            false => self.client.unassign(),
-        };
-        resumed.and(unassigned.map_err(|error| self.fault("leave", &error)))
-    }
-
-    fn leave(&mut self) {
-        self.shared.state.lock().connection = None;
-        self.is_leaving = true;
-        if self.client.close_queue().is_ok() {
-            while !self.client.closed() {
-                // Whatever fails now, the next session or the next member reads again.
-                let _ = self.act_on_notices();
-                self.client.poll(POLL / 10);
-            }
-        }
-        self.shared.partitions.release(|_| true);
-        self.shared.state.lock().is_assigned = false;
-        self.shared.probe.count(|counters| counters.connections_closed += 1);
     }
 }
