@@ -13,6 +13,7 @@ mod console;
 mod control;
 mod copies;
 mod crowds;
+mod datahub_replies;
 mod datahub_sink;
 mod datahub_source;
 mod dirty_log;

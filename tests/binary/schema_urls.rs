@@ -54,6 +54,15 @@ fn by_default_nothing_that_a_sender_names_is_fetched_or_holds_up_the_sink() {
 }
 
 #[test]
+fn a_reply_that_is_too_large_does_not_hold_up_the_sink() {
+    let server = WebServer::start(|_, _| (200, " ".repeat(33 << 20)));
+    let url = format!("http://127.0.0.1:{}/all", server.port);
+    let sink = format!("sink.serializer.allowedSchemaURLs={url}");
+    assert_eq!(fates(&Scratch::new(), "", &sink, &[format!("{url}/large")]), [0, 1]);
+    assert_eq!(requested_paths(&server), ["/all/large"]);
+}
+
+#[test]
 fn urls_in_the_configuration_and_under_a_prefix_are_fetched() {
     let (scratch, server) = (Scratch::new(), schema_server());
     let url = |path: &str| format!("http://127.0.0.1:{}{path}", server.port);

@@ -73,6 +73,7 @@ fn is_outage(error: &io::Error) -> bool {
             | InvalidInput
             | InvalidData
             | InvalidFilename
+            | FileTooLarge
             | PermissionDenied
             | IsADirectory
             | NotADirectory

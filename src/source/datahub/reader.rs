@@ -1,5 +1,6 @@
 //! Reads one shard into the channels. It may be aborted at any await: a page is put whole or not at all.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -55,7 +56,7 @@ pub struct Reader {
     shard: ShardId,
     input: Arc<Input<ShardSession>>,
     cursor: Option<String>,
-    /// Shrinks while pages are too large for a reply, and grows back slowly, since each such reply is wasted.
+    /// Shrinks while pages are too large or too slow for a reply, and grows back slowly, since each such reply is wasted.
     limit: usize,
 }
 
@@ -119,9 +120,14 @@ impl Reader {
         let page = match shared.plan.client.read(self.shard, &cursor, self.limit).await {
             Ok(Some(page)) => page,
             Ok(None) => return Ok(Step::Ended),
-            Err(Error::Io(error)) if error.kind() == std::io::ErrorKind::FileTooLarge && self.limit > 1 => {
+            Err(Error::Io(error)) if error.kind() == ErrorKind::FileTooLarge && self.limit > 1 => {
                 self.limit = self.limit.div_ceil(4);
                 return Ok(Step::Quiet);
+            }
+            // On a slow link a large page would never arrive in time.
+            Err(Error::Io(error)) if error.kind() == ErrorKind::TimedOut => {
+                self.limit = self.limit.div_ceil(2);
+                return Err(fault(error.into()));
             }
             Err(error) => return Err(fault(error)),
         };

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::{Body, Incoming};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::header::{AUTHORIZATION, CONNECTION, HOST, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT};
 use hyper::{HeaderMap, Method, Request, Response, StatusCode};
@@ -63,7 +64,7 @@ impl Client {
         Ok(())
     }
 
-    /// Gives the reply, whatever its status.
+    /// Gives the reply, whatever its status. One past [`MAX_REPLY_BYTES`] is an error of the kind `FileTooLarge`.
     pub async fn send(
         &self,
         method: Method,
@@ -112,18 +113,11 @@ impl Client {
         if let (Some(proxy), StatusCode::PROXY_AUTHENTICATION_REQUIRED) = (self.forwarder(), head.status) {
             return Err(tunnel::login_refused(proxy));
         }
-        let body = match Limited::new(body, MAX_REPLY_BYTES).collect().await {
-            Ok(body) => body,
-            Err(error) if error.is::<LengthLimitError>() => {
-                let limit = text::bytes(MAX_REPLY_BYTES as u64);
-                return Err(malformed(format!("the reply is larger than {limit}")));
-            }
-            Err(error) => return Err(io::Error::other(error)),
-        };
+        let body = read_whole(body).await?;
         if self.forwarder().is_none() || promises_to_stay_open(&head.headers) {
             self.keep(connection);
         }
-        Ok(Response::from_parts(head, body.to_bytes()))
+        Ok(Response::from_parts(head, body))
     }
 
     fn keep(&self, connection: Connection) {
@@ -157,6 +151,20 @@ impl Client {
     }
 }
 
+async fn read_whole(body: Incoming) -> io::Result<Bytes> {
+    let too_large = || {
+        let cause = format!("the reply is larger than {}", text::bytes(MAX_REPLY_BYTES as u64));
+        io::Error::new(io::ErrorKind::FileTooLarge, cause)
+    };
+    if body.size_hint().lower() > MAX_REPLY_BYTES as u64 {
+        return Err(too_large());
+    }
+    match Limited::new(body, MAX_REPLY_BYTES).collect().await {
+        Ok(body) => Ok(body.to_bytes()),
+        Err(error) => Err(error.downcast().map_or_else(|_limit| too_large(), |error| broken(*error))),
+    }
+}
+
 /// Some proxies hang up after each reply without saying so, and the next request would fail if it raced with that.
 fn promises_to_stay_open(reply: &HeaderMap) -> bool {
     let values = ["connection", "proxy-connection"].into_iter().filter_map(|name| reply.get(name));
@@ -167,7 +175,11 @@ fn broken(error: hyper::Error) -> io::Error {
     if error.is_parse() {
         return malformed("the reply is not HTTP; check the scheme and the port of the address");
     }
-    let cause = std::error::Error::source(&error)
-        .map_or_else(|| "it closed the connection".into(), ToString::to_string);
-    io::Error::new(io::ErrorKind::ConnectionAborted, cause)
+    let source = std::error::Error::source(&error);
+    // Any other kind, such as `InvalidData` from TLS, would make a caller blame what it asked for.
+    let kind = match source.and_then(|source| source.downcast_ref()).map(io::Error::kind) {
+        Some(io::ErrorKind::TimedOut) => io::ErrorKind::TimedOut,
+        _ => io::ErrorKind::ConnectionAborted,
+    };
+    io::Error::new(kind, source.map_or_else(|| "it closed the connection".into(), ToString::to_string))
 }
