@@ -18,6 +18,7 @@ mod kerberos;
 mod logrotate;
 mod mounts;
 mod nifi;
+mod nifi_processors;
 mod oceanbase;
 mod other_user;
 mod packages;

@@ -11,6 +11,7 @@ mod kafka;
 mod kafka_client;
 mod kafka_cluster;
 mod nifi;
+mod nifi_processors;
 mod peers;
 mod process;
 mod replicat;
@@ -29,7 +30,8 @@ use std::time::{Duration, Instant};
 #[allow(unused_imports, reason = "each test binary uses its own part")]
 pub use self::{
     avro::*, database::*, datahub::*, hadoop::*, inputs::*, kafka::*, kafka_client::*, kafka_cluster::*,
-    nifi::*, peers::*, process::*, replicat::*, scratch::*, terminal::*, trail::*, web::*, window::*,
+    nifi::*, nifi_processors::*, peers::*, process::*, replicat::*, scratch::*, terminal::*, trail::*,
+    web::*, window::*,
 };
 
 pub const FLUMEN: &str = env!("CARGO_BIN_EXE_flumen");

@@ -3,10 +3,12 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
+use hyper::header::EXPECT;
 use hyper::{HeaderMap, Request, StatusCode};
 use tokio::net::TcpStream;
 
@@ -19,6 +21,10 @@ use crate::text;
 use crate::wire::budget::{Budget, Share};
 use crate::wire::stream::Stream;
 use crate::wire::tls::{Peer, Tls};
+
+/// How long the rest of a refused body is read, and how long a pause in it may last.
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(60);
+const DISCARD_PAUSE: Duration = Duration::from_secs(5);
 
 settings! {
     pub struct HttpLimits {
@@ -106,9 +112,14 @@ impl Server {
     }
 
     async fn respond(&self, request: Request<Incoming>, peer: SocketAddr) -> io::Result<Response> {
-        let (head, body) = request.into_parts();
+        let (head, mut body) = request.into_parts();
         let handled = async {
-            let (body, mut share) = self.read(body, self.handler.max_bytes(&head.headers)).await?;
+            let read = self.read(&mut body, self.handler.max_bytes(&head.headers)).await;
+            // Reading would invite the body of a client that is waiting to be asked for it.
+            if read.is_err() && !head.headers.contains_key(EXPECT) {
+                tokio::spawn(tokio::time::timeout(DISCARD_TIMEOUT, discard(body)));
+            }
+            let (body, mut share) = read?;
             self.handler.handle(Request::from_parts(head, body), &mut share, &self.context).await
         };
         let Err(Refusal(status, cause)) = handled.await else { return Ok(Response::default()) };
@@ -121,7 +132,7 @@ impl Server {
     }
 
     /// Room is taken as bytes arrive, so a client cannot hold more than it has sent.
-    async fn read(&self, mut body: Incoming, limit: usize) -> Result<(Vec<u8>, Share), Refusal> {
+    async fn read(&self, body: &mut Incoming, limit: usize) -> Result<(Vec<u8>, Share), Refusal> {
         let mut bytes = Vec::new();
         let mut share = self.room.empty_share();
         let limit = self.limits.max_request_bytes.0.min(limit);
@@ -150,4 +161,9 @@ impl Server {
             bytes.extend_from_slice(data);
         }
     }
+}
+
+/// Java's clients send all of a body before they look for an answer, and would see only a broken connection.
+async fn discard(mut body: Incoming) {
+    while let Ok(Some(Ok(_))) = tokio::time::timeout(DISCARD_PAUSE, body.frame()).await {}
 }
