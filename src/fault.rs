@@ -20,6 +20,8 @@ pub enum FaultKind {
     /// The peer answered that it has no room.
     PeerFull,
     DiskFull,
+    /// The event at the head of the channel is itself at fault, and may not be passed.
+    Rejected,
     Other,
 }
 

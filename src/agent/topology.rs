@@ -254,7 +254,14 @@ impl Topology {
         for running in &self.channels {
             running.channel.serve(false);
         }
-        let draining = self.sinks().filter(|sink| *sink.commands.borrow() == RunnerCommand::Run);
+        // Waiting does not help a channel whose first event is rejected.
+        let is_stalled = |channel: &Arc<Channel>| {
+            let mut sinks = self.sinks().filter(|sink| Arc::ptr_eq(&sink.watched.channel, channel));
+            sinks.any(|sink| sink.watched.probe.read().rejection().is_some())
+        };
+        let draining = (self.sinks()).filter(|sink| {
+            *sink.commands.borrow() == RunnerCommand::Run && !is_stalled(&sink.watched.channel)
+        });
         tokio::select! {
             _ = join_all(draining.map(|sink| sink.watched.channel.drained())) => {}
             _ = out_of_time() => {}
@@ -318,6 +325,7 @@ impl Topology {
                 channel,
                 group_member,
                 is_only_sink: agent.members().filter(|other| other.channel == member.channel).count() == 1,
+                on_rejection: plan.on_rejection,
                 dirty: self.shared.options.dirty.clone(),
                 state_dir: self.shared.options.state_dir.clone(),
                 commands: commands.subscribe(),

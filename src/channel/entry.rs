@@ -107,7 +107,7 @@ impl Entry {
         let front = Self {
             batch: self.batch.split_front(count),
             weight,
-            receipt: self.receipt.clone(),
+            receipt: self.receipt.as_mut().map(|receipt| receipt.split_front(count)),
             file: self.file.clone(),
             ..*self
         };

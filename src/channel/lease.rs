@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::entry::Entry;
-use super::{BatchLimits, Channel, Fate};
+use super::{BatchLimits, Channel, Fate, Receipt};
 use crate::event::Batch;
 
 /// Events that are out with a sink. Dropping a lease gives them back, to be served again first.
@@ -110,18 +110,27 @@ impl Lease {
     }
 
     /// Tells a sender that waits for delivery why the event at this index is to be dirty.
-    pub fn note_rejection(&self, mut index: usize, reason: &str) {
+    pub fn note_rejection(&self, index: usize, reason: &str) {
+        if let Some((receipt, _)) = self.receipt_at(index) {
+            receipt.reject(0, reason);
+        }
+    }
+
+    /// What the event at this index stands for, if its source can tell.
+    pub fn describe(&self, index: usize) -> Option<String> {
+        let (receipt, index) = self.receipt_at(index)?;
+        receipt.describe(index)
+    }
+
+    /// With the event's index among those that the receipt is held for.
+    fn receipt_at(&self, mut index: usize) -> Option<(&Receipt, usize)> {
         for entry in &self.entries {
             match index.checked_sub(entry.batch.len()) {
                 Some(rest) => index = rest,
-                None => {
-                    if let Some(receipt) = &entry.receipt {
-                        receipt.reject(0, reason);
-                    }
-                    return;
-                }
+                None => return Some((entry.receipt.as_ref()?, index)),
             }
         }
+        None
     }
 
     pub fn settle(mut self, fate: Fate) {

@@ -55,6 +55,11 @@ pub trait ChannelPlan: Any + Send + Sync {
         false
     }
 
+    /// Whether other agents may feed and drain it.
+    fn is_shared(&self) -> bool {
+        false
+    }
+
     /// Must return at once. A store that takes time to open calls [`Queue::set_accepting`] later.
     fn open(&self, queue: Arc<Queue>, probe: Arc<Probe>, channel_context: &ChannelContext) -> Box<dyn Store>;
 }

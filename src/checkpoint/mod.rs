@@ -25,6 +25,6 @@ mod store;
 
 pub use input::{Input, InputKind, Inputs, Progress, StartFrom};
 pub use owner::{Claim, ClaimRequest, Owners, StateKind};
-pub use receipt::{InputFile, Receipt, Rejections, Stage};
+pub use receipt::{InputFile, Manifest, Receipt, Rejections, Stage};
 pub use registry::Checkpoints;
 pub use store::{AnyCheckpoint, ApplyError, Checkpoint, CheckpointStore, Move, Undo};

@@ -1,5 +1,6 @@
 //! How a source learns what became of a put.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -42,11 +43,24 @@ impl InputFile {
     }
 }
 
+/// For a source that knows what each event of a put stands for. Events go by their index in the put.
+pub trait Manifest: Send + Sync {
+    /// In words that anyone may read.
+    fn describe(&self, index: usize) -> Option<String>;
+
+    fn note_dirty(&self, indexes: Range<usize>);
+
+    /// Called before the source hears of it. It must be quick.
+    fn note_safe(self: Box<Self>);
+}
+
 /// Each holder of some of a put's events has a clone. The source is told when the last clone is gone:
 /// of success if all were resolved, and of failure if any was just dropped.
 #[derive(Clone)]
 pub struct Receipt {
     put: Arc<Put>,
+    /// The index in the put of this holder's first event.
+    first: usize,
     is_resolved: bool,
 }
 
@@ -56,6 +70,7 @@ struct Put {
     /// `None` once a clone was dropped unresolved.
     outcome: Mutex<Option<Rejections>>,
     listener: Option<Listener>,
+    manifest: Option<Box<dyn Manifest>>,
 }
 
 enum Listener {
@@ -83,9 +98,27 @@ impl Receipt {
     }
 
     fn new(stage: Stage, file: Option<Arc<InputFile>>, listener: Listener) -> Self {
-        let put =
-            Put { stage, file, outcome: Mutex::new(Some(Rejections::default())), listener: Some(listener) };
-        Self { put: Arc::new(put), is_resolved: false }
+        let outcome = Mutex::new(Some(Rejections::default()));
+        let put = Put { stage, file, outcome, listener: Some(listener), manifest: None };
+        Self { put: Arc::new(put), first: 0, is_resolved: false }
+    }
+
+    /// For a receipt that has no clone yet.
+    pub fn with_manifest(mut self, manifest: impl Manifest + 'static) -> Self {
+        Arc::get_mut(&mut self.put).expect("it is not cloned yet").manifest = Some(Box::new(manifest));
+        self
+    }
+
+    /// A clone for the holder's first `count` events. This one stays with the rest.
+    pub fn split_front(&mut self, count: usize) -> Self {
+        let front = self.clone();
+        self.first += count;
+        front
+    }
+
+    /// What the holder's event at this index stands for, if its source can tell.
+    pub fn describe(&self, index: usize) -> Option<String> {
+        self.put.manifest.as_ref()?.describe(self.first + index)
     }
 
     pub fn resolve(mut self) {
@@ -105,8 +138,11 @@ impl Receipt {
             && matches!(&self.put.listener, Some(Listener::Sender(sender)) if sender.is_closed())
     }
 
-    /// Notes that so many of the events are in the dirty log.
+    /// Notes that the holder's first `count` events are in the dirty log.
     pub fn reject(&self, count: usize, reason: &str) {
+        if let Some(manifest) = &self.put.manifest {
+            manifest.note_dirty(self.first..self.first + count);
+        }
         if let Some(rejections) = &mut *self.put.outcome.lock() {
             rejections.count += count;
             rejections.first_reason.get_or_insert_with(|| reason.to_owned());
@@ -124,7 +160,11 @@ impl Drop for Receipt {
 
 impl Drop for Put {
     fn drop(&mut self) {
-        match (self.listener.take(), self.outcome.get_mut().take()) {
+        let outcome = self.outcome.get_mut().take();
+        if let Some(manifest) = self.manifest.take().filter(|_| outcome.is_some()) {
+            manifest.note_safe();
+        }
+        match (self.listener.take(), outcome) {
             (Some(Listener::Callback(on_end)), outcome) => on_end(outcome.is_some()),
             (Some(Listener::Sender(sender)), Some(rejections)) => drop(sender.send(rejections)),
             _ => {}

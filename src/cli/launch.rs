@@ -17,7 +17,7 @@ use super::logging::{self, Destination, RootLogger, print_error, print_errors};
 use super::signals::Signals;
 use super::state_dir::{self, StateDir};
 use super::state_keeper::StateKeeper;
-use super::until_end::{self, Outcome};
+use super::until_end;
 use crate::agent::plan::{Configuration, Plan};
 use crate::agent::{self, ConsoleOptions, FileWatch, Options};
 use crate::channel::SavedChannels;
@@ -59,7 +59,7 @@ pub struct RunOptions {
     pub is_demo: bool,
     #[arg(skip)]
     pub drills: Option<Arc<dyn Drills>>,
-    /// Stops the agent once every source has finished or failed. Headless, such a run logs to standard error.
+    /// Stops the agent once every source has finished or failed, or a sink stalls on an event. Headless, such a run logs to standard error.
     #[arg(skip)]
     pub ends_with_sources: bool,
 }
@@ -112,11 +112,12 @@ pub fn run_plan(
     let log = logging::start(root.level, destination, system.time_zone(), recent_log.clone())?;
     report_findings(&plan, is_logging_to_files && !has_console);
 
+    let dirty = DirtyLog::new(state.dirty_log(), u64::from(options.dirty_limit) << 20);
     let agent_options = Options {
         configuration: Some(configuration),
         file_watch,
         drain_timeout: Duration::from_secs(options.drain_timeout.into()),
-        dirty: DirtyLog::new(state.dirty_log(), u64::from(options.dirty_limit) << 20),
+        dirty: dirty.clone(),
         state_dir: state.path().to_owned(),
         saved: Some(SavedChannels::find(state.path(), &former_dirs)?),
         console: ConsoleOptions {
@@ -163,7 +164,7 @@ pub fn run_plan(
     // A thread that hangs on a dead disk must not keep the process alive.
     runtime.shutdown_background();
     let (last, at_end, shown, _locked_state) = ended?;
-    for line in at_end.iter().flat_map(Outcome::tally).chain(shutdown_summary(&last)) {
+    for line in at_end.iter().flat_map(|_| until_end::tally(&last)).chain(shutdown_summary(&last)) {
         tracing::info!("{line}");
         if is_logging_to_files {
             print_error(line);
@@ -175,7 +176,9 @@ pub fn run_plan(
     if lost > 0 {
         bail!("lost {} that could not be saved at the stop", counted(lost, "event"));
     }
-    at_end.iter().try_for_each(Outcome::check)?;
+    if let Some(outcome) = at_end {
+        outcome.check(&dirty)?;
+    }
     Ok(ExitCode::SUCCESS)
 }
 

@@ -20,7 +20,7 @@ pub struct Arguments {
     /// Where a first run begins, as a file's number and an RBA [default: the oldest file]
     #[arg(long, value_name = "FILE/OFFSET", value_parser = TrailOffset::parse)]
     start_at: Option<TrailOffset>,
-    /// Exits once the whole trail is delivered, and does not wait for more.
+    /// Exits once the whole trail is delivered, and does not wait for more. The status is 1 if any of it is refused or dirty.
     #[arg(long)]
     until_end: bool,
     #[command(flatten)]

@@ -119,7 +119,7 @@ fn summary(Scene { snapshot, theme, .. }: &Scene, width: usize) -> Text {
 
 /// How long until the first channel is full, while something is wrong.
 fn time_until_full(snapshot: &Snapshot) -> Option<String> {
-    let filling = snapshot.channels.iter().filter_map(|channel| {
+    let filling = snapshot.channels.iter().filter(|channel| channel.shared.is_none()).filter_map(|channel| {
         let left =
             if channel.full_since.is_some() { Some(Default::default()) } else { channel.time_to_full() };
         Some((left.filter(|_| channel.accepting && channel.accounts.held() > 0)?, &channel.reading.name))

@@ -113,8 +113,8 @@ pub fn render(snapshot: &Snapshot) -> String {
     let operations = tables.iter().flat_map(|(labels, counts)| {
         counts.by_kind().map(|(kind, count)| (labels.clone() + &label("kind", kind), count as f64))
     });
-    page.family("table_operations_total", "Operations read from a trail.", operations);
-    let help = "The age of a table's latest operation when it was read.";
+    page.family("table_operations_total", "A trail's operations, once they are safe.", operations);
+    let help = "The age of a table's latest operation when it became safe.";
     page.column("table_lag_seconds", help, &tables, |counts| Some(counts.lag_millis? as f64 / 1e3));
     let channels: Vec<_> =
         snapshot.channels.iter().map(|one| (label("name", &one.reading.name), one)).collect();

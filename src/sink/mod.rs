@@ -27,7 +27,7 @@ use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 pub use kafka::Plan as KafkaSinkPlan;
 pub use logger::{EventLog, set_event_log};
-pub use policy::Policy;
+pub use policy::{OnRejection, Policy};
 pub use rpc::check_client;
 use tokio::sync::oneshot;
 pub use types::TYPES;

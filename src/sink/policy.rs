@@ -1,8 +1,16 @@
-//! How the sinks of a group share the work.
+//! How the sinks of a group share the work, and what becomes of an event that they reject.
 
 use std::time::Duration;
 
 use crate::channel::BalanceOrder;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnRejection {
+    /// It goes to the dirty log, and the rest flows on.
+    SetAside,
+    /// It is tried again, and nothing passes it until it is delivered or an operator skips it.
+    Stall,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Policy {

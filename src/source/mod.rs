@@ -40,7 +40,7 @@ pub use outlet::{Outlet, Route, Shares};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
-pub use trail::TrailSource;
+pub use trail::{Doubt, TrailSource};
 pub use types::TYPES;
 
 use self::loss::InHand;

@@ -133,7 +133,7 @@ impl Probe {
         update(&mut reading.counters);
     }
 
-    /// For a source of change data: adds to what it has read of a table.
+    /// For a source of change data: adds to the counts of a table.
     pub fn count_table(&self, table: Arc<str>, counts: &TableCounts) {
         self.state.lock().tables.entry(table).or_default().add(counts);
     }

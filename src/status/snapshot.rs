@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::UnreadableLines;
 use super::{Kind, Latency, Moment, Subject, Verdict};
 use crate::config::Finding;
-use crate::fault::Fault;
+use crate::fault::{Fault, FaultKind};
 use crate::text;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -142,6 +142,13 @@ pub struct Reading {
     pub trend: Vec<f32>,
 }
 
+impl Reading {
+    /// The fault of a sink that stalls on an event.
+    pub fn rejection(&self) -> Option<&Fault> {
+        self.faults.iter().map(|record| &record.fault).find(|fault| fault.kind == FaultKind::Rejected)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", tag = "name")]
 pub enum Phase {
@@ -245,7 +252,7 @@ pub struct SourceStatus {
     pub tables: Vec<(String, TableCounts)>,
 }
 
-/// The operations on one table that have been read since the agent started.
+/// The operations on one table that have become safe since the agent started.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TableCounts {
     pub inserts: u64,
@@ -254,22 +261,32 @@ pub struct TableCounts {
     pub truncates: u64,
     /// Those that no `MAP` matched, or that a filter left out.
     pub skipped: u64,
+    /// Those of a Replicat that went to the dirty log.
+    #[serde(default)]
+    pub dirty: u64,
     /// The time that the trail gives the latest.
     pub last_at: Option<Timestamp>,
-    /// How old that one was when it was read.
+    /// How old that one was when it became safe.
     pub lag_millis: Option<u64>,
 }
 
 impl TableCounts {
-    pub fn by_kind(&self) -> [(&'static str, u64); 5] {
-        let Self { inserts, updates, deletes, truncates, skipped, .. } = *self;
+    pub fn by_kind(&self) -> [(&'static str, u64); 6] {
+        let Self { inserts, updates, deletes, truncates, skipped, dirty, .. } = *self;
         [
             ("insert", inserts),
             ("update", updates),
             ("delete", deletes),
             ("truncate", truncates),
             ("skipped", skipped),
+            ("dirty", dirty),
         ]
+    }
+
+    /// The same operations, if their event is not delivered.
+    pub fn as_dirty(&self) -> Self {
+        let Self { skipped, last_at, lag_millis, .. } = *self;
+        Self { skipped, dirty: self.total() - skipped, last_at, lag_millis, ..Self::default() }
     }
 
     pub fn total(&self) -> u64 {
@@ -282,7 +299,8 @@ impl TableCounts {
         self.deletes += later.deletes;
         self.truncates += later.truncates;
         self.skipped += later.skipped;
-        self.last_at = later.last_at;
+        self.dirty += later.dirty;
+        self.last_at = self.last_at.max(later.last_at);
         self.lag_millis = later.lag_millis;
     }
 }

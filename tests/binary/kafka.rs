@@ -9,6 +9,21 @@ fn check(configuration: &str) -> (i32, String) {
 }
 
 #[test]
+fn a_channel_needs_neither_a_sink_nor_a_source_in_its_own_agent() {
+    let kafka = format!("type={KAFKA_CHANNEL};kafka.bootstrap.servers=localhost:9092");
+    let without = |list: &str, channel: &str| {
+        let whole = flow(TAIL, channel, ROLL);
+        let kept = whole.lines().filter(|line| !line.trim_start().starts_with(&format!("a1.{list}")));
+        check(&Vec::from_iter(kept).join("\n"))
+    };
+    assert!(without("sinks", MEMORY).1.contains("will fill up"));
+    for list in ["sinks", "sources"] {
+        let (status, report) = without(list, &kafka);
+        assert!(status == 0 && !report.contains("warning:"), "{report}");
+    }
+}
+
+#[test]
 fn the_old_names_work_and_a_finding_uses_the_name_that_was_written() {
     let sink = |acks| {
         format!("type={KAFKA_SINK};brokerList=localhost:9092;topic=logs;batchSize=20;requiredAcks={acks}")

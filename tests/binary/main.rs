@@ -37,6 +37,7 @@ mod proxies;
 mod records;
 mod reload;
 mod replicat;
+mod replicat_refusals;
 mod replicat_values;
 mod rereading;
 mod rotation;

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use super::{Component, Planner};
 use crate::channel::BalanceOrder;
 use crate::config::{Checked, Family, Millis, Names, Section, choice, key, settings};
-use crate::sink::{Policy, SinkPlan, Sinks};
+use crate::sink::{OnRejection, Policy, SinkPlan, Sinks};
 
 #[derive(Clone, PartialEq)]
 pub struct GroupPlan {
     pub name: String,
     /// Absent for a sink on its own.
     pub policy: Option<Policy>,
+    pub on_rejection: OnRejection,
     pub members: Vec<Member>,
 }
 
@@ -76,7 +77,7 @@ impl GroupPlan {
                 (Some(*policy), members.collect())
             }
         };
-        Self { name: name.clone(), policy, members }
+        Self { name: name.clone(), policy, on_rejection: OnRejection::SetAside, members }
     }
 }
 
@@ -151,5 +152,5 @@ fn check_group(section: &mut Section, sinks: Vec<GroupPlan>) -> Checked<GroupPla
             );
         }
     }
-    Ok(GroupPlan { name: section.name().to_owned(), policy, members })
+    Ok(GroupPlan { name: section.name().to_owned(), policy, on_rejection: OnRejection::SetAside, members })
 }

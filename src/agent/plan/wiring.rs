@@ -162,6 +162,7 @@ impl Planner<'_> {
             let is_drained = drained.contains(name);
             match (is_fed, is_drained) {
                 _ if has_errors => {}
+                (true, false) if channel.plan.is_shared() => {}
                 (true, false) => self
                     .agent_section()
                     .warn("channels", format!("lists `{name}`, which no sink drains, so it will fill up")),

@@ -4,6 +4,7 @@
 mod line_context;
 mod screen;
 mod settle;
+mod stall;
 mod unsynced;
 
 #[cfg(test)]
@@ -27,11 +28,11 @@ use self::screen::{Screen, Screened};
 use self::unsynced::Unsynced;
 use super::group::{GroupMember, MemberState};
 use super::handle::{InFlightBatch, Replay, SinkHandle};
-use crate::channel::{Channel, Lease};
+use crate::channel::{BatchLimits, Channel, Lease};
 use crate::dirty::DirtyLog;
 use crate::fault::{Fault, FaultKind};
 use crate::retry::Backoff;
-use crate::sink::{Outcome, Sink, SinkContext, SinkPlan};
+use crate::sink::{OnRejection, Outcome, Sink, SinkContext, SinkPlan};
 use crate::status::{Phase, Probe};
 use crate::text;
 
@@ -55,6 +56,7 @@ pub struct SinkRunner {
     pub group_member: GroupMember,
     /// No other sink drains the channel.
     pub is_only_sink: bool,
+    pub on_rejection: OnRejection,
     pub dirty: Arc<DirtyLog>,
     pub state_dir: PathBuf,
     pub line_context: Arc<LineContext>,
@@ -71,6 +73,13 @@ struct Session {
     backoff: Backoff,
     /// The last failure was in delivering, so connecting again does not show that it is over.
     failed_in_delivery: bool,
+    stall: Option<Stall>,
+}
+
+/// A rejected event has gone back to the channel. Events go one by one, until one is delivered.
+struct Stall {
+    since: std::time::Instant,
+    fault: Fault,
 }
 
 /// Where a batch in flight came from, and so who must hear how it went.
@@ -99,6 +108,7 @@ impl SinkRunner {
             unsynced: Unsynced::new(self.plan.deadlines().deliver),
             backoff: self.group_member.backoff(),
             failed_in_delivery: false,
+            stall: None,
         };
         self.probe.announce(format_args!("started, draining {}", self.channel.name()));
         abandon.run_until_cancelled(self.run_loop(&mut session)).await;
@@ -169,7 +179,7 @@ impl SinkRunner {
     }
 
     async fn feed(&mut self, session: &mut Session) -> Result<(), Fault> {
-        let batch_limits = self.plan.batch_limits();
+        let usual_limits = self.plan.batch_limits();
         let mut in_flight = FuturesOrdered::<DeliveryFuture>::new();
         let mut winding_down = false;
         let mut fed = Ok(());
@@ -182,7 +192,9 @@ impl SinkRunner {
             if (winding_down && in_flight.is_empty()) || (session.unsynced.is_half_full() && !is_flushing) {
                 self.flush(session);
             }
-            let has_room = in_flight.len() < session.sink.window() && !session.unsynced.is_full();
+            let window = if session.stall.is_some() { 1 } else { session.sink.window() };
+            let batch_limits = if session.stall.is_some() { BatchLimits::up_to(1) } else { usual_limits };
+            let has_room = in_flight.len() < window && !session.unsynced.is_full();
             let may_flush = !session.unsynced.is_empty() && !session.unsynced.is_flushing();
             tokio::select! {
                 biased;

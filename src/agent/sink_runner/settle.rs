@@ -11,7 +11,7 @@ use crate::channel::{Fate, Lease};
 use crate::dirty::DirtyEvent;
 use crate::event::Batch;
 use crate::fault::Fault;
-use crate::sink::{Outcome, Rejection};
+use crate::sink::{OnRejection, Outcome, Rejection};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum EventFate {
@@ -32,6 +32,7 @@ impl SinkRunner {
         if session.backoff.failures() > 0 {
             session.backoff.reset();
             session.failed_in_delivery = false;
+            session.stall = None;
             self.probe.run_fault().clear();
             self.group_member.set_state(MemberState::Up);
         }
@@ -129,8 +130,12 @@ impl SinkRunner {
         mut lease: Lease,
         screened: Option<&mut Screened>,
         InFlightBatch { batch, sent_at }: &InFlightBatch,
-        Outcome { rejected, retry, durable }: Outcome,
+        outcome: Outcome,
     ) -> Result<(), Fault> {
+        let Outcome { rejected, retry, durable } = match self.on_rejection {
+            OnRejection::SetAside => outcome,
+            OnRejection::Stall => self.stall_at_rejection(session, &lease, *sent_at, outcome),
+        };
         if retry.is_none() {
             self.probe.tap().offer(batch);
         }

@@ -4,14 +4,11 @@
 //! of them. Only a whole piece moves on, so that a batch always ends at a position and a fault drops no more than
 //! what will be read again.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
-use crate::cdc::{Kind, Position};
+use super::label::{Content, Counts, Label, one_operation};
+use crate::cdc::{Change, Kind, Position, TrailOffset};
 use crate::event::{Batch, BatchBuilder, Headers};
-use crate::status::TableCounts;
 
 /// So that the channel's memory is shared among many batches, whatever the size of a row.
 const MAX_BATCH_BYTES: usize = 256 << 10;
@@ -32,7 +29,11 @@ pub struct Piece {
     pub events: Vec<(usize, Headers)>,
     pub messages: u64,
     pub operations: u64,
-    counts: HashMap<Arc<str>, TableCounts>,
+    counts: Counts,
+    /// Where an event is one operation: the one that its events are made from.
+    operation: Option<Content>,
+    /// Of its first operation.
+    place: Option<TrailOffset>,
     end: Option<Position>,
 }
 
@@ -42,6 +43,7 @@ impl Piece {
         for (table, counts) in self.counts.drain() {
             next.counts.entry(table).or_default().add(&counts);
         }
+        next.place = next.place.or(self.place.take());
         next.end = self.end.take().or(next.end);
         next.operations += std::mem::take(&mut self.operations);
         next.messages += std::mem::take(&mut self.messages);
@@ -53,8 +55,11 @@ impl Piece {
 /// Events, and the position that is reached once they are safe.
 pub struct Output {
     pub batch: Batch,
+    /// One for each event.
+    pub labels: Vec<Label>,
     pub end: Position,
-    pub counts: HashMap<Arc<str>, TableCounts>,
+    /// The operations that are in no label.
+    pub skipped: Counts,
 }
 
 #[derive(Default)]
@@ -64,6 +69,7 @@ pub struct OutputBuffer {
     /// Only its counts and position are used.
     gathered: Piece,
     batch: BatchBuilder,
+    labels: Vec<Label>,
     batch_bytes: usize,
     /// Flume's events of transactions tell how many operations they hold.
     has_count_header: bool,
@@ -77,25 +83,23 @@ impl OutputBuffer {
     }
 
     /// Counts an operation whose messages are in the open piece. `kind` is absent if it is not delivered.
-    pub fn count(&mut self, table: &Arc<str>, kind: Option<Kind>, time: Timestamp) {
+    pub fn count(&mut self, table: &Arc<str>, kind: Option<Kind>, change: &Change) {
+        let (table, time) = (table.clone(), change.time);
+        self.open.operations += 1;
+        self.open.place.get_or_insert(change.record.position.place);
         // A piece of one operation is whole by now, so its count need not pass through it.
-        let piece = if self.is_grouping { &mut self.open } else { &mut self.gathered };
-        let counts = piece.counts.entry(table.clone()).or_default();
-        counts.last_at = Some(time);
-        *match kind {
-            Some(Kind::Insert) => &mut counts.inserts,
-            Some(Kind::Update) => &mut counts.updates,
-            Some(Kind::Delete) => &mut counts.deletes,
-            Some(Kind::Truncate) => &mut counts.truncates,
-            None => &mut counts.skipped,
-        } += 1;
-        piece.operations += 1;
+        let piece = match kind {
+            _ if self.is_grouping => &mut self.open,
+            Some(kind) => return self.open.operation = Some(Content::Operation { table, kind, time }),
+            None => &mut self.gathered,
+        };
+        piece.counts.entry(table).or_default().add(&one_operation(kind, time));
     }
 
     /// Makes an event of each message in the open piece.
     pub fn end_operation(&mut self, end: Position) {
         self.open.end = Some(end);
-        self.batch_bytes += emit(&mut self.open, &mut self.batch);
+        self.batch_bytes += emit(&mut self.open, &mut self.batch, &mut self.labels);
         self.open.close_into(&mut self.gathered);
     }
 
@@ -126,7 +130,7 @@ impl OutputBuffer {
                 *headers = headers.with("OP_COUNT", &self.group.messages.to_string());
             }
         }
-        self.batch_bytes += emit(&mut self.group, &mut self.batch);
+        self.batch_bytes += emit(&mut self.group, &mut self.batch, &mut self.labels);
         self.group.close_into(&mut self.gathered);
     }
 
@@ -140,14 +144,25 @@ impl OutputBuffer {
     pub fn take(&mut self) -> Option<Output> {
         let Piece { end, counts, .. } = std::mem::take(&mut self.gathered);
         self.batch_bytes = 0;
-        Some(Output { end: end?, counts, batch: std::mem::take(&mut self.batch).finish() })
+        let labels = std::mem::take(&mut self.labels);
+        Some(Output { end: end?, skipped: counts, labels, batch: std::mem::take(&mut self.batch).finish() })
     }
 }
 
 /// Returns the bytes that it added.
-fn emit(piece: &mut Piece, batch: &mut BatchBuilder) -> usize {
+fn emit(piece: &mut Piece, batch: &mut BatchBuilder, labels: &mut Vec<Label>) -> usize {
+    let place = piece.place.unwrap_or_default();
     for schema in piece.schemas.drain(..) {
         batch.push(&schema.headers, &schema.body);
+        labels.push(Label { place, content: Content::Schema, end: None });
+    }
+    if let Some(before_last) = piece.events.len().checked_sub(1) {
+        let content = piece.operation.take();
+        let content = content.unwrap_or_else(|| Content::Transactions(std::mem::take(&mut piece.counts)));
+        for _ in 0..before_last {
+            labels.push(Label { place, content: content.clone(), end: None });
+        }
+        labels.push(Label { place, content, end: piece.end });
     }
     piece.events.iter().fold(0, |start, (end, headers)| {
         batch.push(headers, &piece.body[start..*end]);

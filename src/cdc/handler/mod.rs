@@ -1,6 +1,7 @@
 //! Does the work of the Flume and Kafka handlers: maps each change, formats it, and makes events of the messages.
 
 mod buffer;
+mod label;
 mod routes;
 mod settings;
 
@@ -14,6 +15,7 @@ use jiff::Timestamp;
 
 pub use self::buffer::Output;
 use self::buffer::OutputBuffer;
+pub use self::label::{Content, Counts, Label};
 use self::routes::{Route, Routes};
 pub use self::settings::{HandlerContext, HandlerPlan, HandlerType, SPECS};
 use super::format::{KeyUpdates, Operation, SchemaFile};
@@ -76,7 +78,7 @@ impl Handler {
                 delivered = Some(change.images.kind);
             }
         }
-        self.output.buffer.count(&table.name, delivered, change.time);
+        self.output.buffer.count(&table.name, delivered, change);
         self.output.end_piece(change)
     }
 

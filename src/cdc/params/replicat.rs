@@ -15,7 +15,8 @@ use crate::config::{self, Findings, Origin};
 use crate::java::{self, Charset};
 
 const KEYWORDS: &str = "REPLICAT TARGETDB MAP MAPEXCLUDE GROUPTRANSOPS MAXTRANSOPS REPORTCOUNT SOURCEDEFS \
-    SOURCECATALOG SOURCECHARSET GETTRUNCATES GETUPDATEBEFORES IGNOREINSERTS IGNOREUPDATES IGNOREDELETES OBEY";
+    SOURCECATALOG SOURCECHARSET GETTRUNCATES GETUPDATEBEFORES IGNOREINSERTS IGNOREUPDATES IGNOREDELETES OBEY \
+    REPERROR";
 
 #[derive(Clone, Debug, Default)]
 pub struct Replicat {
@@ -28,6 +29,8 @@ pub struct Replicat {
     pub group_operations: u64,
     pub max_operations: Option<u64>,
     pub report: Option<Report>,
+    /// An operation that the target refuses goes to the dirty log, and does not stall the rest.
+    pub discards_refused: bool,
     pub definitions: Arc<SourceDefinitions>,
     pub charset: Option<Charset>,
     pub zone: Option<TimeZone>,
@@ -191,6 +194,14 @@ impl Replicat {
             "GROUPTRANSOPS" => self.group_operations = statement.count()?,
             "MAXTRANSOPS" => self.max_operations = Some(statement.count()?),
             "REPORTCOUNT" => self.report = Some(report(statement)?),
+            "REPERROR" => {
+                match discards_by_default(statement) {
+                    Some(discards) => self.discards_refused = discards,
+                    None => statement
+                        .warn(findings, "has no effect, except with `DEFAULT` and `DISCARD` or `ABEND`"),
+                }
+                return Ok(());
+            }
             "SOURCEDEFS" => self.read_definitions(statement, findings)?,
             "SOURCECATALOG" => scope.catalog = Some(statement.word("a name")?),
             "SOURCECHARSET" => {
@@ -267,6 +278,16 @@ fn map(statement: &mut Statement, scope: &Scope) -> Result<Map, String> {
     }
     let label = format!("MAP {written} at {}", statement.origin);
     Ok(Map { label, source, target, keys, operations: scope.operations })
+}
+
+/// Reads `REPERROR`. Other errors than `DEFAULT` are a database's, which no handler meets.
+fn discards_by_default(statement: &mut Statement) -> Option<bool> {
+    statement.accept("(");
+    if !statement.accept("DEFAULT") {
+        return None;
+    }
+    let discards = statement.accept("DISCARD");
+    (discards || statement.accept("ABEND")).then_some(discards)
 }
 
 fn report(statement: &mut Statement) -> Result<Report, String> {

@@ -36,6 +36,17 @@ fn a_file_is_read_however_it_was_saved() {
 }
 
 #[test]
+fn only_a_default_of_discard_has_refused_operations_set_aside() {
+    let read = |text| {
+        let (replicat, findings) = replicat(text);
+        (replicat.discards_refused, findings.len())
+    };
+    assert_eq!(["REPERROR (DEFAULT, DISCARD)", "reperror default discard"].map(read), [(true, 0); 2]);
+    assert_eq!(read("REPERROR (DEFAULT, DISCARD)\nREPERROR (DEFAULT, ABEND)"), (false, 0));
+    assert_eq!(["REPERROR (1403, DISCARD)", "REPERROR (DEFAULT, IGNORE)"].map(read), [(false, 1); 2]);
+}
+
+#[test]
 fn maps_select_and_rename() {
     let file = replicat(FILE).0;
     let everything = Replicat::everything("g");

@@ -52,6 +52,10 @@ impl ChannelPlan for Plan {
         true
     }
 
+    fn is_shared(&self) -> bool {
+        true
+    }
+
     fn open(&self, queue: Arc<Queue>, probe: Arc<Probe>, context: &ChannelContext) -> Box<dyn Store> {
         // The queue bounds what is sent here, by the room that each put has reserved.
         let (puts, waiting) = mpsc::unbounded_channel();

@@ -212,7 +212,7 @@ pub fn lag(scene: &Scene, row: &Row, width: usize) -> Vec<Text> {
 pub fn tables(scene: &Scene, row: &Row, width: usize) -> Vec<Text> {
     let rows = source(scene, row).into_iter().flat_map(|source| &source.tables).map(|(name, counts)| {
         let name = clip_start(name, width.saturating_sub(56).max(12));
-        let [inserts, updates, deletes, truncates, skipped] =
+        let [inserts, updates, deletes, truncates, skipped, _dirty] =
             counts.by_kind().map(|(_, count)| grouped(count));
         let lag = or_unknown(counts.lag_millis, |millis| text::duration(Duration::from_millis(millis)));
         [name, inserts, updates, deletes, truncates, skipped, lag]

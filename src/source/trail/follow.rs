@@ -4,15 +4,18 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
+use super::manifest::{Labels, PutManifest};
 use super::plan::TrailSource;
 use super::position_file::PositionFile;
-use crate::cdc::handler::{Handler, HandlerNotice, Output};
+use super::trials::{Doubt, Trials};
+use crate::cdc::Position;
+use crate::cdc::handler::{Counts, Handler, HandlerNotice, Output};
 use crate::cdc::trail::{Reader, Step};
 use crate::checkpoint::CheckpointStore;
+use crate::event::Batch;
 use crate::fault::{Fault, FaultContext};
 use crate::source::Context;
 use crate::source::watch::DirectoryWatch;
-use crate::status::TableCounts;
 
 /// How long the end of the trail goes unchecked if no change is reported, as on a network file system.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -22,7 +25,8 @@ pub fn run(source: &TrailSource, positions: &PositionFile, context: &Context) ->
     while !context.stop.is_cancelled() {
         let handler = Handler::new(source.handler.clone());
         let wakeups = positions.inputs().wakeups();
-        let mut pass = Pass { source, positions, context, wakeups, handler, is_started: false };
+        let trials = Trials::new(source.doubt);
+        let mut pass = Pass { source, positions, context, wakeups, handler, trials, is_started: false };
         match pass.read(&mut watch) {
             Ok(()) => {}
             Err(Halt::Interrupted) => continue,
@@ -63,6 +67,7 @@ struct Pass<'a> {
     context: &'a Context,
     wakeups: watch::Receiver<()>,
     handler: Handler,
+    trials: Trials,
     is_started: bool,
 }
 
@@ -80,6 +85,10 @@ impl Pass<'_> {
             }
             fault
         })?;
+        if self.source.doubt != Doubt::Never {
+            // Before a reload, the source may have put an event on trial.
+            self.wait_until_safe()?;
+        }
         watch.add(trail.directory());
         let mut has_reported_maps = false;
         let mut last_end = None;
@@ -141,7 +150,7 @@ impl Pass<'_> {
     }
 
     fn put(&mut self) -> Result<(), Halt> {
-        let Context { probe, outlet, .. } = self.context;
+        let probe = &self.context.probe;
         for notices in self.handler.take_notices() {
             match notices {
                 HandlerNotice::Warning(warning) => probe.warn(&warning),
@@ -151,26 +160,64 @@ impl Pass<'_> {
                     .unwrap_or_else(|fault| probe.incident(fault)),
             }
         }
-        let Some(Output { batch, end, counts }) = self.handler.take() else { return self.wait_for(async {}) };
+        let Some(output) = self.handler.take() else { return self.wait_for(async {}) };
         self.start();
+        self.put_in_parts(output)
+    }
+
+    /// An event on trial is a put of its own, so that a stall leaves the position right before it.
+    fn put_in_parts(&mut self, Output { mut batch, labels, end, skipped }: Output) -> Result<(), Halt> {
+        let labels = Labels::new(labels);
+        let manifest = |events, skipped| PutManifest {
+            labels: labels.clone(),
+            events,
+            skipped,
+            is_direct: self.source.is_direct,
+            probe: self.context.probe.clone(),
+        };
+        let mut done = 0;
+        loop {
+            let Some(before) = batch.iter().position(|event| self.trials.is_due(event)) else { break };
+            let trial = done + before;
+            let up_to_trial = batch.clone().split_front(before + 1);
+            for events in [done..trial, trial..trial + 1] {
+                if !events.is_empty() {
+                    let reached = labels.all[events.clone()].iter().rev().find_map(|label| label.end);
+                    self.put_part(batch.split_front(events.len()), reached, manifest(events, Counts::new()))?;
+                }
+                self.wait_until_safe()?;
+            }
+            if let Some(event) = up_to_trial.iter().last().filter(|_| !labels.is_dirty(trial)) {
+                self.trials.note_passed(event);
+            }
+            done = trial + 1;
+        }
+        self.put_part(batch, Some(end), manifest(done..labels.all.len(), skipped))
+    }
+
+    /// Without an `end`, the position stays where it is.
+    fn put_part(&self, batch: Batch, end: Option<Position>, manifest: PutManifest) -> Result<(), Halt> {
+        let Context { probe, outlet, .. } = self.context;
+        let input = &self.positions.input;
+        let end = end.or_else(|| input.lock().read());
+        let receipt =
+            || input.receipt(end).map(|receipt| receipt.with_manifest(manifest)).ok_or(Halt::Interrupted);
         if batch.is_empty() {
             self.wait_for(probe.unpaused())?;
-            self.positions.input.receipt(Some(end)).ok_or(Halt::Interrupted)?.resolve();
+            receipt()?.resolve();
         } else {
             let admitted = self.wait_for(outlet.admit(batch))?;
-            admitted.commit(Some(self.positions.input.receipt(Some(end)).ok_or(Halt::Interrupted)?));
-        }
-        let now = jiff::Timestamp::now().as_millisecond();
-        for (table, counts) in counts {
-            let lag_millis = counts.last_at.and_then(|at| u64::try_from(now - at.as_millisecond()).ok());
-            probe.count_table(table, &TableCounts { lag_millis, ..counts });
+            admitted.commit(Some(receipt()?));
         }
         Ok(())
     }
 
     fn wait_until_safe(&self) -> Result<(), Halt> {
-        self.positions.input.lock().detail.is_finishing = true;
-        self.wait_for(self.wakeups.clone().wait_for(|()| self.positions.input.lock().is_settled())).map(drop)
+        let input = &self.positions.input;
+        input.lock().detail.is_awaited = true;
+        let waited = self.wait_for(self.wakeups.clone().wait_for(|()| input.lock().is_settled())).map(drop);
+        input.lock().detail.is_awaited = false;
+        waited
     }
 
     fn wait_for<T>(&self, future: impl Future<Output = T>) -> Result<T, Halt> {

@@ -1,11 +1,14 @@
 //! Reads a GoldenGate trail, and makes the events that its Flume or Kafka handler would.
 //!
 //! `follow` reads and puts, `position_file` saves how far that is safe, and `seek` finds where a reset goes.
+//! `trials` picks the events that go alone, and `manifest` counts operations once they are safe.
 
 mod follow;
+mod manifest;
 mod plan;
 mod position_file;
 mod seek;
+mod trials;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,6 +18,7 @@ use async_trait::async_trait;
 use self::plan::Settings;
 pub use self::plan::TrailSource;
 use self::position_file::PositionFile;
+pub use self::trials::Doubt;
 use super::{Context, Source};
 use crate::cdc::handler::{self, StyleSettings};
 use crate::cdc::params::Report;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::trials::Doubt;
 use crate::cdc::TrailOffset;
 use crate::cdc::handler::{HandlerContext, HandlerPlan, HandlerType, Style};
 use crate::cdc::params::Replicat;
@@ -37,6 +38,9 @@ pub struct TrailSource {
     pub start: Option<TrailOffset>,
     pub until_end: bool,
     pub batch_size: usize,
+    /// Its puts reach one sink as they are, as in a Replicat.
+    pub is_direct: bool,
+    pub doubt: Doubt,
 }
 
 pub fn check(section: &mut Section) -> Checked<TrailSource> {
@@ -63,5 +67,7 @@ pub fn check(section: &mut Section) -> Checked<TrailSource> {
         start,
         until_end,
         batch_size: batch_size.0,
+        is_direct: false,
+        doubt: Doubt::Never,
     })
 }

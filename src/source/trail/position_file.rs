@@ -32,8 +32,8 @@ struct Saved {
 pub struct TrailInput {
     /// Where to begin while there is no position.
     pub start: Option<TrailOffset>,
-    /// The source ends once all that it has read is safe.
-    pub is_finishing: bool,
+    /// The reader waits until all that it has put is safe.
+    pub is_awaited: bool,
     pub files: Vec<TrailFile>,
 }
 
@@ -47,7 +47,7 @@ impl InputKind for TrailInput {
     }
 
     fn is_awaited(&self) -> bool {
-        self.is_finishing
+        self.is_awaited
     }
 }
 

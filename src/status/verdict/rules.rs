@@ -52,6 +52,9 @@ impl Diagnosis {
             FaultKind::NoReply => ("", "Check whether the peer is hung, full or cut off."),
             FaultKind::PeerFull => ("", "The trouble lies further down: look at the peer's sinks."),
             FaultKind::DiskFull => ("is out of disk: ", "Free some space there. Flow resumes by itself."),
+            FaultKind::Rejected => {
+                ("", "All behind it waits. Fix the cause and restart, or skip it into the dirty log.")
+            }
             FaultKind::Other => ("", "It is tried again by itself once the cause is gone."),
         };
         let found = Self::new(health, name, format!("{name} {lead}{fault}"), next_step);
@@ -148,8 +151,11 @@ fn sink_problem(snapshot: &Snapshot, status: &SinkStatus) -> Option<Diagnosis> {
         return Some(Diagnosis::new(Health::Stalled, name, cause, next_step).inspect(Kind::Sink));
     }
     let record = sink.faults.last()?;
-    let retry = Remedy::Retry(Subject::new(Kind::Sink, name));
-    let found = Diagnosis::of_fault(Health::Stalled, Kind::Sink, name, record).with(retry);
+    let remedy = match record.fault.kind {
+        FaultKind::Rejected => Remedy::Inspect(Subject::new(Kind::Channel, channel)),
+        _ => Remedy::Retry(Subject::new(Kind::Sink, name)),
+    };
+    let found = Diagnosis::of_fault(Health::Stalled, Kind::Sink, name, record).with(remedy);
     let tries = if record.count == 1 { "1 try".to_owned() } else { format!("{} tries", record.count) };
     Some(found.with_remark(&match sink.phase {
         Phase::BackingOff { until } => format!("{tries}, next {}", text::duration(snapshot.until(until))),
@@ -190,7 +196,14 @@ fn channel_trouble(snapshot: &Snapshot, channel: &ChannelStatus) -> Vec<Diagnosi
     found.extend(hung_sync(snapshot, &channel.reading));
     let mut sinks = snapshot.sinks_of(name).peekable();
     let backed_up = channel.full_since.is_some_and(|since| snapshot.age(since) >= LONG_WAIT);
-    if sinks.peek().is_none() {
+    if channel.shared.is_some() {
+        // A topic never fills up. Its puts wait for the brokers, whatever its sinks do.
+        if backed_up && found.is_empty() {
+            let cause = format!("{name} is given events faster than {} stores them", channel.reading.target);
+            let next_step = "Look at the brokers, and at any quota that they set.";
+            found.push(Diagnosis::new(Health::Slow, name, cause, next_step).inspect(Kind::Channel));
+        }
+    } else if sinks.peek().is_none() {
         if backed_up {
             let cause = format!("{name} is full, and no sink drains it");
             found.push(

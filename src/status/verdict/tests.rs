@@ -66,6 +66,21 @@ fn a_growing_backlog_is_slow_with_both_rates_and_the_time_left() {
 }
 
 #[test]
+fn puts_that_wait_for_a_topic_blame_neither_a_sink_nor_the_lack_of_one() {
+    for has_sink in [true, false] {
+        let (health, said) = verdict(|s| {
+            s.sinks.truncate(has_sink.into());
+            let channel = &mut s.channels[0];
+            channel.reading.target = "kafka1:9092/logs".into();
+            channel.shared = Some(Default::default());
+            channel.full_since = Some(ago(9));
+        });
+        assert_eq!(health, Health::Slow);
+        assert!(said.starts_with("c1 is given events faster than kafka1:9092/logs stores them"), "{said}");
+    }
+}
+
+#[test]
 fn lost_events_outrank_a_pause() {
     let (health, said) = verdict(|s| {
         s.sinks[0].reading.phase = Phase::Paused;

@@ -11,6 +11,7 @@ mod members;
 mod older_broker;
 mod once_in_order;
 mod placing;
+mod refusals;
 mod remade_topics;
 mod security;
 mod transactions;

@@ -15,7 +15,7 @@ use crate::config::{
     SystemProperties, key, nested, settings,
 };
 use crate::sink::{self, Sinks};
-use crate::source::{Source, TrailSource};
+use crate::source::{Doubt, Source, TrailSource};
 
 const BATCH_EVENTS: usize = 1000;
 /// The only one that Amazon MSK has.
@@ -123,6 +123,11 @@ impl Files<'_> {
                 let mut checker = Checker::new(&settings, self.system, findings);
                 Component::check(sink::TYPES, "sink", &mut checker.section(name, String::new()))
             }
+        }?;
+        let doubt = match kind {
+            _ if self.replicat.discards_refused => Doubt::Never,
+            HandlerType::Flume => Doubt::Over(batch_bytes(&sink.plan)),
+            HandlerType::Kafka => Doubt::UnlikeTheirTopic,
         };
         let TrailOptions { prefix, start, until_end } = self.options;
         let source = TrailSource {
@@ -133,9 +138,11 @@ impl Files<'_> {
             start: *start,
             until_end: *until_end,
             batch_size: BATCH_EVENTS,
+            is_direct: true,
+            doubt,
         };
         let source = Component::built_in(&source_name, "trail", Arc::new(source) as Arc<dyn Source>);
-        Ok((Component { shown, resolved: resolved.into(), ..source }, sink?))
+        Ok((Component { shown, resolved: resolved.into(), ..source }, sink))
     }
 
     fn find(&self, section: &mut Section, key: &str, file: &Path) -> Checked<Properties> {
@@ -235,6 +242,16 @@ impl Files<'_> {
         let is_thrift =
             section.text("client.type").is_some_and(|text| text.to_lowercase().contains("thrift"));
         Ok(Component::checked(section, if is_thrift { "thrift" } else { "avro" }, plan?))
+    }
+}
+
+/// An RPC sink's batch fits a frame, so an event that fits a batch is not refused.
+fn batch_bytes(sinks: &Sinks) -> usize {
+    match sinks {
+        Sinks::Single(plan) => plan.batch_limits().bytes,
+        Sinks::Group { hosts, .. } => {
+            hosts.iter().map(|(_, plan)| plan.batch_limits().bytes).min().unwrap_or(0)
+        }
     }
 }
 

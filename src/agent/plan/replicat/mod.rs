@@ -14,6 +14,7 @@ use crate::cdc::handler::{Style, StyleSettings};
 use crate::cdc::params::Replicat;
 use crate::channel;
 use crate::config::{Checked, Checker, Findings, Origin, Properties, Resolved, Settings, SystemProperties};
+use crate::sink::OnRejection;
 
 const CHANNEL_EVENTS: usize = 20_000;
 
@@ -86,6 +87,7 @@ impl Plan {
         );
         directories.extend([crate::files::parent(&path).to_owned(), "dirprm".into()]);
 
+        let on_rejection = if replicat.discards_refused { OnRejection::SetAside } else { OnRejection::Stall };
         let files =
             Files { replicat, properties: &properties, directories, style, shown, resolved, options, system };
         for name in &names {
@@ -94,7 +96,7 @@ impl Plan {
             if let Ok((source, sink)) = files.check_handler(name, format!("trail{suffix}"), findings) {
                 self.channels.push(Component::built_in(&queue, "memory", channel::in_memory(CHANNEL_EVENTS)));
                 self.sources.push(SourcePlan::plain(source, &queue));
-                self.groups.push(GroupPlan::of(&sink, &queue));
+                self.groups.push(GroupPlan { on_rejection, ..GroupPlan::of(&sink, &queue) });
             }
         }
         Ok(())

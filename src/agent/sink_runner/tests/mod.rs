@@ -1,5 +1,6 @@
 //! The runner over real channels, with a sink that each test plays itself, on a paused clock.
 
+mod stalls;
 mod syncs;
 
 use std::ops::Range;
@@ -130,6 +131,15 @@ fn written(reply: oneshot::Sender<Outcome>, outcome: Outcome) -> Durable {
 impl Fixture {
     /// The first is the preferred one.
     fn group<const N: usize>(channel: Arc<Channel>, policy: Option<Policy>, window: usize) -> [Self; N] {
+        Self::group_that(OnRejection::SetAside, channel, policy, window)
+    }
+
+    fn group_that<const N: usize>(
+        on_rejection: OnRejection,
+        channel: Arc<Channel>,
+        policy: Option<Policy>,
+        window: usize,
+    ) -> [Self; N] {
         let mut fixtures = Vec::new();
         let mut members = Vec::new();
         let mut fakes = Vec::new();
@@ -142,7 +152,7 @@ impl Fixture {
             fakes.push((fake, calls));
         }
         let group_members =
-            GroupMember::all(&GroupPlan { name: "g".into(), policy, members }, Arc::default());
+            GroupMember::all(&GroupPlan { name: "g".into(), policy, on_rejection, members }, Arc::default());
         for ((fake, calls), group_member) in fakes.into_iter().zip(group_members) {
             let probe = probe(Kind::Sink);
             let directory = tempfile::tempdir().unwrap();
@@ -155,6 +165,7 @@ impl Fixture {
                 probe: probe.clone(),
                 channel: channel.clone(),
                 group_member,
+                on_rejection,
                 dirty: DirtyLog::new(directory.path().join("dirty"), 1),
                 state_dir: PathBuf::new(),
                 line_context: Arc::default(),
