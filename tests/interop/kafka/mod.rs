@@ -48,6 +48,14 @@ fn tail(positions: &str) -> String {
     TAIL.replace("positions.json", positions)
 }
 
+/// A source that puts the number with which a line begins in this header.
+fn tail_into(header: &str) -> String {
+    let extractor = "interceptors.i.type=regex_extractor;interceptors.i.regex=^([0-9]+)";
+    format!(
+        "{TAIL};interceptors=i;{extractor};interceptors.i.serializers=s;interceptors.i.serializers.s.name={header}"
+    )
+}
+
 /// An agent `a1` with a flow for each source, channel and sink. An empty source or sink is left out.
 fn flows(all: &[[&str; 3]]) -> String {
     let mut text = String::new();

@@ -170,9 +170,7 @@ fn the_neighbours_of_a_refused_record_keep_their_order() {
         };
         scratch.append("in/a.log", format!("{refused}{:02} {number}\n", number % ROWS));
     }
-    let keyed = "interceptors=i;interceptors.i.type=regex_extractor;interceptors.i.regex=^([0-9]+);\
-                 interceptors.i.serializers=s;interceptors.i.serializers.s.name=key";
-    let configuration = flow(&format!("{TAIL};{keyed}"), MEMORY, &sink(cluster, "kafka.topic=picky"));
+    let configuration = flow(&tail_into("key"), MEMORY, &sink(cluster, "kafka.topic=picky"));
     let agent = scratch.agent_with("a", &configuration, WITH_METRICS);
     agent.expect_metric("CHANNEL.c1", "EventTakeSuccessCount", u64::from(COUNT) + 6);
     assert_once_and_in_order(&cluster.read("picky", 0), COUNT);

@@ -65,6 +65,13 @@ fn events_without_a_key_avoid_partitions_without_a_leader_and_the_others_wait() 
 
     scratch.expect_every_line(&["standby"], &during);
     lone.expect_log("topic partly-bound: partition 2 has no leader");
+    // A pause takes back what the sink holds, and a stop does not wait for it.
+    assert_eq!(scratch.run("ctl pause k1 --state-dir lone.state").0, 0);
+    wait_until("it has paused", || {
+        let status = scratch.run("ctl status --json --state-dir lone.state").1;
+        serde_json::from_str::<serde_json::Value>(&status).unwrap()["channels"][0]["books"]["in_flight"] == 0
+    });
+    assert_eq!(scratch.run("ctl resume k1 --state-dir lone.state").0, 0);
     lone.stop();
     cluster.start_broker(3);
     cluster.await_replicas();
@@ -74,13 +81,11 @@ fn events_without_a_key_avoid_partitions_without_a_leader_and_the_others_wait() 
 fn events_for_a_partition_that_was_just_added_are_delivered() {
     let cluster = &*CLUSTER.get();
     let scratch = Scratch::new();
-    let placed = "interceptors=i;interceptors.i.type=regex_extractor;interceptors.i.regex=^([0-9]+);\
-                  interceptors.i.serializers=s;interceptors.i.serializers.s.name=place";
     let topics = ["grown-sunk", "grown-put"];
     let [for_sink, for_channel] = topics.map(|topic| format!("kafka.topic={topic};partitionIdHeader=place"));
     let configuration = flows(&[
-        [&format!("{};{placed}", tail("1.json")), MEMORY, &sink(cluster, &for_sink)],
-        [&format!("{};{placed}", tail("2.json")), &channel(cluster, &for_channel), ""],
+        [&tail_into("place").replace("positions.json", "1.json"), MEMORY, &sink(cluster, &for_sink)],
+        [&tail_into("place").replace("positions.json", "2.json"), &channel(cluster, &for_channel), ""],
     ]);
     for topic in topics {
         cluster.place_topic(topic, "12", &[]);
@@ -107,11 +112,9 @@ fn a_refusal_of_our_clock_is_a_fault_and_one_of_an_events_own_time_is_dirty() {
     let scratch = Scratch::new();
     // The broker reads its clock later than the agent did, so it finds the agent's slow.
     cluster.place_topic("punctual", "12", &["message.timestamp.before.max.ms=0"]);
-    let timed = "interceptors=i;interceptors.i.type=regex_extractor;interceptors.i.regex=^([0-9]+);\
-                 interceptors.i.serializers=s;interceptors.i.serializers.s.name=when";
     let writing = sink(cluster, "kafka.topic=punctual;timestampHeader=when");
     scratch.write("in/a.log", format!("1000 long ago\n{}", numbered(0..300)));
-    let agent = scratch.agent("a", &flow(&format!("{TAIL};{timed}"), MEMORY, &writing));
+    let agent = scratch.agent("a", &flow(&tail_into("when"), MEMORY, &writing));
     agent.expect_log("topic punctual: it refuses the time of this host's clock");
     cluster.configure_topic("punctual", &["message.timestamp.before.max.ms=3600000"]);
     assert_eq!(text(&cluster.read("punctual", 300)), numbered(0..300));
@@ -134,4 +137,32 @@ fn too_few_replicas_are_a_fault_with_that_cause() {
     scratch.append("in/a.log", numbered(300..600));
     assert_eq!(text(&cluster.read("thin", 600)), numbered(0..600));
     cluster.await_replicas();
+}
+
+#[test]
+fn a_topic_is_created_for_an_event_and_for_nothing_else() {
+    let cluster = &*CLUSTER.get();
+    let scratch = Scratch::new();
+    let writing = sink(cluster, "kafka.topic=daily-%{day};kafka.producer.metadata.max.age.ms=1000");
+    let agent = scratch.agent_with("a", &flow(&tail_into("day"), MEMORY, &writing), WITH_METRICS);
+    let mut written = 0;
+    let mut deliver = |line: &str| {
+        scratch.append("in/a.log", line);
+        written += 1;
+        agent.expect_metric("CHANNEL.c1", "EventTakeSuccessCount", written);
+    };
+    deliver("1 first\n");
+    deliver("2 first\n");
+    cluster.delete_topic("daily-1");
+    // Each new partition that comes into use shows that the topics have been looked up again.
+    for partition in 1..=3 {
+        cluster.add_partitions("daily-2", "123");
+        wait_until("the new partition is used", || {
+            deliver("2 more\n");
+            !lines_in(cluster, "daily-2", &[partition]).is_empty()
+        });
+    }
+    assert!(!cluster.topics().contains(&"daily-1".into()));
+    deliver("1 late\n");
+    assert_eq!(text(&cluster.read("daily-1", 1)), "1 late\n");
 }

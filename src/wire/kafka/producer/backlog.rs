@@ -101,6 +101,8 @@ impl Job {
 #[derive(Default)]
 pub struct Backlog {
     pub jobs: VecDeque<Job>,
+    /// No job before this one has an event to send. A channel may have many thousands of small ones.
+    pub next_job: usize,
     next_number: usize,
 }
 
@@ -122,6 +124,7 @@ impl Backlog {
     /// Answers the finished jobs at the front.
     pub fn answer(&mut self) {
         while let Some(job) = self.jobs.pop_front_if(|job| job.is_dispatched() && job.awaited == 0) {
+            self.next_job = self.next_job.saturating_sub(1);
             job.answer();
         }
     }

@@ -45,6 +45,8 @@ impl Client {
             let mut config = settings.load()?;
             // The dispatcher keeps the time.
             config.set("message.timeout.ms", "0");
+            // A client asks after every topic that it has ever used, and would bring back those that were deleted.
+            config.set("allow.auto.create.topics", "false");
             for (key, value) in changes {
                 config.set(key, value);
             }
@@ -62,6 +64,15 @@ impl Client {
             Ok(client)
         })
         .await
+    }
+
+    /// Has an effect only where the cluster creates topics on first use.
+    pub async fn create_topic(settings: Arc<ClientSettings>, topic: String) -> Result<(), Fault> {
+        let changes =
+            vec![("allow.auto.create.topics", "true".into()), ("enable.idempotence", "false".into())];
+        // The caller's next lookup shows how it went.
+        let _ = Self::connect(settings, changes).await?.look_up(topic).await;
+        Ok(())
     }
 
     fn context(&self) -> &Context {
@@ -109,7 +120,7 @@ impl Client {
         self.native.producer().purge(PurgeConfig::default().queue().non_blocking());
     }
 
-    /// Asks a broker. That creates the topic, where the cluster allows it.
+    /// Asks a broker.
     pub fn look_up(&self, topic: String) -> impl Future<Output = Result<Layout, LookupError>> + Send + use<> {
         let native = self.native.clone();
         task::blocking(move || {

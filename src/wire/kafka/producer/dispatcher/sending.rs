@@ -9,11 +9,11 @@ use super::Dispatcher;
 use crate::event::Event;
 use crate::wire::kafka::encoder::Buffers;
 use crate::wire::kafka::producer::backlog::Stage;
-use crate::wire::kafka::producer::client::LookupError;
+use crate::wire::kafka::producer::client::{Client, LookupError};
 use crate::wire::kafka::producer::refusal::{LoneRecord, in_words, too_large, topic_fault};
 use crate::wire::kafka::producer::topics::Place;
 
-/// How long a topic may take to appear, when asking for it has created it.
+/// How long a topic may take to appear, once it has been created.
 const NEW_TOPIC_WAIT: Duration = Duration::from_secs(5);
 /// How long it may take until every broker knows of a new partition.
 const NEW_PARTITION_WAIT: Duration = Duration::from_secs(1);
@@ -57,7 +57,8 @@ impl Dispatcher {
             self.progress_at = now;
         }
         let mut buffers = Buffers::default();
-        for job in 0..self.backlog.jobs.len() {
+        for job in self.backlog.next_job..self.backlog.jobs.len() {
+            self.backlog.next_job = job;
             if self.backlog.jobs[job].is_dispatched() {
                 continue;
             }
@@ -158,9 +159,17 @@ impl Dispatcher {
         // One wait is enough, or a batch for many missing topics would take minutes to fail.
         let wait = if self.topic_faults.is_empty() { NEW_TOPIC_WAIT } else { Duration::ZERO };
         let deadline = Instant::now() + wait;
+        let mut may_create = true;
         loop {
             match client.look_up(topic.clone()).await {
                 Ok(layout) => return self.topics.add(&topic, is_fixed, layout),
+                Err(LookupError::Topic(Code::UnknownTopicOrPartition)) if may_create => {
+                    may_create = false;
+                    if let Err(fault) = Client::create_topic(self.settings.clone(), topic.clone()).await {
+                        self.fault = Some(fault);
+                        return;
+                    }
+                }
                 Err(LookupError::Topic(Code::UnknownTopicOrPartition | Code::LeaderNotAvailable))
                     if Instant::now() < deadline =>
                 {
