@@ -38,6 +38,10 @@ unsafe extern "C" {
     fn sasl_global_listmech() -> *const Text;
 }
 
+/// Nothing in Rust calls them, so a linker that reads each archive once could pass them over.
+#[used]
+static REPLACEMENTS: (ClientNew, ErrorText) = (sasl_client_new, sasl_errstring);
+
 thread_local! {
     /// Why this thread's last login failed.
     static FAILURE: RefCell<CString> = RefCell::default();

@@ -101,8 +101,9 @@ fn no_record_is_skipped_whether_zookeeper_is_briefly_away_or_gone() {
     broker.create_topic("away", 1, &[]);
     broker.write("away", &numbered(0..10));
     broker.commit_to_zookeeper("waits", "away", &[4]);
+    broker.commit_to_zookeeper("insists", "away", &[5]);
     broker.commit("migrated", "away", &[6]);
-    let [late, gone, leaving] = [(); 3].map(|()| free_port());
+    let [late, later, gone, leaving] = [(); 4].map(|()| free_port());
     let source = |group, port| {
         let settings = format!("topic=away;groupId={group};zookeeperConnect={}/kafka", local(port));
         broker.component(KAFKA_SOURCE, &settings)
@@ -116,6 +117,11 @@ fn no_record_is_skipped_whether_zookeeper_is_briefly_away_or_gone() {
         [&source("migrated", gone), MEMORY, &roll("migrated")],
         [&source("new", gone), MEMORY, &roll("new")],
         [&remembering, MEMORY, &roll("remembers")],
+        [
+            &format!("{};kafka.consumer.auto.offset.reset=none", source("insists", later)),
+            MEMORY,
+            &roll("insists"),
+        ],
     ]);
     let agent = scratch.agent("a", &configuration);
     agent.expect_log("r1 cannot ask ZooKeeper");
@@ -132,5 +138,7 @@ fn no_record_is_skipped_whether_zookeeper_is_briefly_away_or_gone() {
     scratch.expect_output_in("new", numbered(0..10));
     agent.expect_log("Remove `zookeeperConnect` if ZooKeeper is gone");
     assert!(!agent.log().contains("r2 cannot ask"));
+    relay(later, broker.zookeeper_port, usize::MAX);
+    scratch.expect_output_in("insists", numbered(5..10));
     wait_until("the faults are over", || !scratch.run("ctl status --state-dir a.state").1.contains("cannot"));
 }
