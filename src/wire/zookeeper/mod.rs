@@ -25,7 +25,7 @@ impl Ensemble {
     /// Reads `host:port,host:port/chroot`. An error continues a sentence about the text.
     pub fn parse(text: &str) -> Result<Self, String> {
         let (list, chroot) = text.split_at(text.find('/').unwrap_or(text.len()));
-        let chroot = chroot.trim_end().trim_end_matches('/');
+        let chroot = chroot.trim_end_matches(['/', ' ']);
         if chroot.contains(',') && chroot.contains(':') {
             return Err("has a path before its last server; write it once, at the end".into());
         }
