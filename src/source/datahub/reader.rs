@@ -181,10 +181,9 @@ impl Reader {
         if start > read.next() {
             if read.sequence >= 0 {
                 let missed = start - read.next();
-                let probe = &self.shared.context.probe;
-                probe.count(|counters| counters.lost += missed);
                 let cause = format!("{} expired unread", counted(missed, "record"));
-                probe.incident(Fault::new("keep up with", self.shared.target(self.shard), cause));
+                let fault = Fault::new("keep up with", self.shared.target(self.shard), cause);
+                self.shared.context.probe.lost(missed, fault);
             }
             // Nothing lies between, so a put of nothing moves the offset over the gap.
             self.input.skip_to(Offset::before(start, read.timestamp.max(0)));

@@ -88,7 +88,7 @@ async fn records_that_expire_unread_are_counted_as_lost() {
     fixture.deliver(0..20).await;
     fixture.deliver(27..35).await;
     assert_eq!(probe.read().counters.lost, 7);
-    assert_eq!(probe.read().last_incident.unwrap().fault.cause, "7 records expired unread");
+    assert_eq!(probe.read().last_loss.unwrap().fault.cause, "7 records expired unread");
 }
 
 #[tokio::test]

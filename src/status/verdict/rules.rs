@@ -190,8 +190,11 @@ fn sink_trouble(snapshot: &Snapshot, sink: &SinkStatus) -> Option<Diagnosis> {
 
 fn channel_trouble(snapshot: &Snapshot, channel: &ChannelStatus) -> Vec<Diagnosis> {
     let name = &channel.reading.name;
+    // Some partitions of a topic can flow while others cannot.
+    let flows_in_part = channel.shared.is_some() && channel.out_rate > 0.0 && channel.full_since.is_none();
+    let health = if flows_in_part { Health::Degraded } else { Health::Stalled };
     let mut found: Vec<_> = (channel.reading.faults.iter())
-        .map(|record| Diagnosis::of_fault(Health::Stalled, Kind::Channel, name, record))
+        .map(|record| Diagnosis::of_fault(health, Kind::Channel, name, record))
         .collect();
     found.extend(hung_sync(snapshot, &channel.reading));
     let mut sinks = snapshot.sinks_of(name).peekable();
@@ -281,6 +284,7 @@ fn input_loss(snapshot: &Snapshot, kind: Kind, reader: &Reading) -> Option<Diagn
     let cause = format!("{} has lost {lost}, last at {}: {fault}", reader.name, snapshot.clock(*last_seen));
     let next_step = match reader.type_name.as_str() {
         "kafka" => "The log names each partition. Have Kafka keep records until they are read.",
+        "datahub" => "The log names each shard. Give the topic a longer lifecycle.",
         _ => "The log names each file. Keep rotated files beside their log until they are read.",
     };
     Some(Diagnosis::new(health, &reader.name, cause, next_step).inspect(kind))

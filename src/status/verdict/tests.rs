@@ -81,6 +81,19 @@ fn puts_that_wait_for_a_topic_blame_neither_a_sink_nor_the_lack_of_one() {
 }
 
 #[test]
+fn a_topic_with_a_fault_is_stalled_only_once_nothing_comes_out() {
+    for (out_rate, expected) in [(500.0, Health::Degraded), (0.0, Health::Stalled)] {
+        let (health, _) = verdict(|s| {
+            let channel = &mut s.channels[0];
+            channel.shared = Some(Default::default());
+            channel.out_rate = out_rate;
+            channel.reading.faults.push(standing(Fault::new("read", "logs-2", "it has no leader"), 1));
+        });
+        assert_eq!(health, expected);
+    }
+}
+
+#[test]
 fn lost_events_outrank_a_pause() {
     let (health, said) = verdict(|s| {
         s.sinks[0].reading.phase = Phase::Paused;
