@@ -52,9 +52,9 @@ impl Tickets {
     pub fn use_in_this_thread(&self) -> io::Result<()> {
         let library = Library::get()?;
         let name = CString::new(self.cache_name()?)?;
+        let set_cache = library.gss_krb5_ccache_name;
         // SAFETY: the name outlives the call, which copies it, and the output is optional.
-        library
-            .call(|minor, _| unsafe { (library.gss_krb5_ccache_name)(minor, name.as_ptr(), null_mut()) })?;
+        library.call(|minor, _| unsafe { set_cache(minor, name.as_ptr(), null_mut()) })?;
         Ok(())
     }
 
