@@ -44,6 +44,13 @@ impl Subject {
         put_all(&[self.share(numbers)]).await;
     }
 
+    /// A Kafka channel may read one put back in parts.
+    async fn await_queued(&self, count: u64) {
+        while self.channel.status().accounts.queued < count {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    }
+
     /// Leases exactly so many events, however the store hands them over.
     async fn take(&self, count: usize) -> Vec<Lease> {
         let mut leases = Vec::new();
@@ -140,6 +147,7 @@ promises! {
     async fn what_is_not_acknowledged_is_served_again_first(type_name in every_type) {
         let subject = Subject::new(type_name, 100).await;
         subject.put(0..10).await;
+        subject.await_queued(10).await;
         let mut first = subject.take(6).await.remove(0);
         let second = subject.take(2).await;
         let retried = first.split_front(2);
@@ -209,6 +217,7 @@ let roomy = Subject::new(type_name, 10).await;let full = Subject::new(type_name,
     async fn a_take_respects_its_byte_limit_but_never_starves(type_name in every_type) {
         let subject = Subject::new(type_name, 100).await;
         put_all(&[(subject.channel.clone(), Batch::of_bodies([[0; 400]; 3]))]).await;
+        subject.await_queued(3).await;
         let within = async |bytes| subject.channel.take(&BatchLimits { bytes, ..BatchLimits::up_to(9) }).await.batch().len();
         assert_eq!((within(900).await, within(1).await), (2, 1));
     }

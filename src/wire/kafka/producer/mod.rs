@@ -47,7 +47,7 @@ impl Producer {
         let is_patient = Arc::new(AtomicBool::new(true));
         let mut dispatcher = Dispatcher::new(settings.clone(), encoder, is_patient.clone(), Box::new(tell));
         dispatcher.connect().await?;
-        // The owner bounds what it has in flight.
+        // Bounded by the owner: a sink by its window, and a channel by the room that its puts reserve.
         let (jobs, inbox) = mpsc::unbounded_channel();
         let _dispatcher = AbortOnDropHandle::new(tokio::spawn(dispatcher.run(inbox)));
         Ok(Self { jobs, is_patient, settings, _dispatcher })
