@@ -3,11 +3,12 @@
 //! A node reports the next one only after a minute of silence. We do not wait for that, but try each alone.
 
 use std::io::{self, ErrorKind};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 
 use super::connection::within;
+use super::health::Wait;
 use super::packet::{Kind, Packet};
 use super::pipeline::{Failure, Pipeline, Setup, Stage, Target};
 
@@ -18,6 +19,8 @@ pub struct Inquiry {
     /// It grows while no node can be blamed, since all may be merely slow.
     pub patience: Duration,
     has_cleared_all: bool,
+    /// When it began, or last blamed a node.
+    since: Instant,
 }
 
 pub enum Verdict {
@@ -30,7 +33,7 @@ pub enum Verdict {
 
 impl Inquiry {
     pub fn new(patience: Duration) -> Self {
-        Self { patience, has_cleared_all: false }
+        Self { patience, has_cleared_all: false, since: Instant::now() }
     }
 
     /// Takes the nodes that are to blame out of `targets`, if any are, and gives the cause.
@@ -104,9 +107,11 @@ impl Inquiry {
         self.patience = MAX_PATIENCE.min(2 * self.patience);
     }
 
-    fn exclude(&self, Setup { client, .. }: &Setup<'_>, target: &Target, error: &io::Error) -> io::Error {
-        let silence = (error.kind() == ErrorKind::TimedOut).then_some(self.patience);
-        client.health.exclude(&target.node, &error.to_string(), silence, client.settings.exclusion);
+    fn exclude(&mut self, Setup { client, .. }: &Setup<'_>, target: &Target, error: &io::Error) -> io::Error {
+        let is_silence = error.kind() == ErrorKind::TimedOut;
+        let wait = Wait { length: if is_silence { self.patience } else { self.since.elapsed() }, is_silence };
+        self.since = Instant::now();
+        client.health.exclude(&target.node, &error.to_string(), wait, client.settings.exclusion);
         io::Error::other(format!("the DataNode {}: {error}", target.node.id.address()))
     }
 }

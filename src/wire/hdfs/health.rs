@@ -10,7 +10,8 @@ use crate::text;
 
 /// A node that is wanted back early first rests for this many times as long as its failure took.
 const REST_FACTOR: u32 = 20;
-const LEAST_REST: Duration = Duration::from_secs(5);
+/// A failure that took less than this is cheap to meet again, and needs no rest.
+const QUICK_FAILURE: Duration = Duration::from_secs(1);
 
 pub struct Health {
     active_name_node: Mutex<Option<String>>,
@@ -22,9 +23,15 @@ pub struct Health {
 struct FailedNode {
     node: Node,
     at: Instant,
-    /// How long it kept us waiting, if it said nothing.
-    silence: Option<Duration>,
+    wait: Wait,
     excluded_for: Duration,
+}
+
+/// How long a node kept us waiting before it failed.
+#[derive(Clone, Copy)]
+pub struct Wait {
+    pub length: Duration,
+    pub is_silence: bool,
 }
 
 /// Which DataNodes are to be left out, besides those that have failed in the work at hand.
@@ -52,15 +59,9 @@ impl Health {
         }
     }
 
-    pub(super) fn exclude(
-        &self,
-        node: &Node,
-        cause: &str,
-        silence: Option<Duration>,
-        excluded_for: Duration,
-    ) {
+    pub(super) fn exclude(&self, node: &Node, cause: &str, wait: Wait, excluded_for: Duration) {
         let address = node.id.address();
-        let failed = FailedNode { node: node.clone(), at: Instant::now(), silence, excluded_for };
+        let failed = FailedNode { node: node.clone(), at: Instant::now(), wait, excluded_for };
         if self.failed.lock().insert(address.clone(), failed).is_none() {
             (self.warn)(&format!(
                 "leaves out the DataNode {address} for {}: {cause}",
@@ -83,7 +84,7 @@ impl Health {
             _ if failed.at >= started => true,
             Exclude::All => true,
             Exclude::Resting => {
-                failed.at.elapsed() < failed.silence.map_or(LEAST_REST, |silence| silence * REST_FACTOR)
+                failed.wait.length >= QUICK_FAILURE && failed.at.elapsed() < failed.wait.length * REST_FACTOR
             }
             Exclude::NoOthers => false,
         };
@@ -93,6 +94,6 @@ impl Health {
     /// Lets the other open files skip the wait that one of them has had.
     pub(super) fn fell_silent(&self, node: &Node, since: Instant) -> bool {
         let failed = self.failed.lock();
-        failed.get(&node.id.address()).is_some_and(|failed| failed.silence.is_some() && failed.at > since)
+        failed.get(&node.id.address()).is_some_and(|failed| failed.wait.is_silence && failed.at > since)
     }
 }

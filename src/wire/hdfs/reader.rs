@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::client::Client;
 use super::connection::{self, Operation, require_success, within};
-use super::health::Exclude;
+use super::health::{Exclude, Wait};
 use super::packet;
 use super::proto::data_node::ReadBlock;
 use super::proto::name_node::{Locate, LocateReply};
@@ -90,8 +90,8 @@ async fn read_any(
             Ok(bytes) => return Ok(bytes),
             Err(error) => {
                 if error.kind() == ErrorKind::TimedOut {
-                    let silence = Some(client.settings.patience);
-                    client.health.exclude(node, &error.to_string(), silence, client.settings.exclusion);
+                    let wait = Wait { length: client.settings.patience, is_silence: true };
+                    client.health.exclude(node, &error.to_string(), wait, client.settings.exclusion);
                 }
                 cause = format!("the DataNode {}: {error}", node.id.address());
             }

@@ -150,3 +150,19 @@ fn a_file_rolls_once_when_it_falls_below_min_block_replicas() {
     cluster.start_data_node(0);
     cluster.start_data_node(1);
 }
+
+/// By the end each node has failed, so some must be taken back before their time.
+#[test]
+fn a_file_of_many_blocks_goes_on_through_a_restart_of_each_node() {
+    let cluster = &WIDE.exclusive().cluster;
+    let scratch = &client_of_lake(cluster, "dfs.blocksize=1m");
+    let mut load = Load::new(scratch, "each");
+    let agent = load.start("hdfs.batchSize=1000;hdfs.minBlockReplicas=1");
+    for node in 0..4 {
+        load.add(50_000);
+        cluster.stop_data_node(node);
+        load.deliver(&agent, 100_000);
+        cluster.start_data_node(node);
+    }
+    assert_eq!(load.finish_exactly(agent, cluster), 1);
+}
