@@ -166,3 +166,31 @@ fn a_topic_is_created_for_an_event_and_for_nothing_else() {
     deliver("1 late\n");
     assert_eq!(text(&cluster.read("daily-1", 1)), "1 late\n");
 }
+
+#[test]
+fn a_topic_that_is_made_again_with_another_leader_is_written_to() {
+    let cluster = &*CLUSTER.get();
+    let scratch = Scratch::new();
+    let topics = ["reborn-sunk", "reborn-put"];
+    for topic in topics {
+        cluster.place_topic(topic, "12", &[]);
+        // The next topic's leader epoch is then lower than the one that the client knows.
+        cluster.move_leaders(topic);
+    }
+    let configuration = flows(&[
+        [&tail("1.json"), MEMORY, &sink(cluster, "kafka.topic=reborn-sunk")],
+        [&tail("2.json"), &channel(cluster, "kafka.topic=reborn-put;parseAsFlumeEvent=false"), ""],
+    ]);
+    scratch.write("in/a.log", numbered(0..10));
+    let agent = scratch.agent_with("a", &configuration, WITH_METRICS);
+    agent.expect_metric("CHANNEL.c1", "EventTakeSuccessCount", 10);
+    agent.expect_metric("CHANNEL.c2", "EventPutSuccessCount", 10);
+    for topic in topics {
+        cluster.delete_topic(topic);
+        cluster.place_topic(topic, "31", &[]);
+    }
+    scratch.append("in/a.log", numbered(10..500));
+    for topic in topics {
+        assert_eq!(text(&cluster.read(topic, 490)), numbered(10..500));
+    }
+}

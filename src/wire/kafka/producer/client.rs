@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::metadata::Metadata;
 use rdkafka::producer::{
     BaseRecord, DeliveryResult, Producer as _, ProducerContext, PurgeConfig, ThreadedProducer,
 };
@@ -13,9 +14,13 @@ use tokio::sync::Notify;
 
 use super::topics::{Layout, PartitionLayout};
 use crate::fault::Fault;
+use crate::sys::kafka::describe_topics;
 use crate::task;
 use crate::wire::kafka::ClientSettings;
 use crate::wire::kafka::broker_health::{BrokerHealth, CONNECT_TIMEOUT, describe};
+
+/// A lookup does without the topic's id after this long.
+const TOPIC_ID_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Report {
     pub number: usize,
@@ -139,7 +144,8 @@ impl Client {
                 replicas: partition.replicas().len(),
                 in_sync: partition.isr().len(),
             });
-            Layout::new(partitions.collect()).ok_or(LookupError::Topic(Code::LeaderNotAvailable))
+            let id = native.topic_id(&metadata, topic.name());
+            Layout::new(id, partitions.collect()).ok_or(LookupError::Topic(Code::LeaderNotAvailable))
         })
     }
 
@@ -169,6 +175,17 @@ struct Native(Option<ThreadedProducer<Context>>);
 impl Native {
     fn producer(&self) -> &ThreadedProducer<Context> {
         self.0.as_ref().expect("only `drop` takes it")
+    }
+
+    /// Asks the broker that gave `metadata`, in which the crate shows no ids. Blocks.
+    fn topic_id(&self, metadata: &Metadata, topic: &str) -> Option<u128> {
+        // A connection to one of the configured addresses has no broker's id.
+        let mut brokers = metadata.brokers().iter().map(|broker| broker.id());
+        let broker =
+            brokers.clone().find(|id| *id == metadata.orig_broker_id()).or_else(|| brokers.next())?;
+        let descriptions =
+            describe_topics(self.producer().client(), broker, [topic], TOPIC_ID_TIMEOUT).ok()?;
+        descriptions.first().map(|topic| topic.id).filter(|id| *id != 0)
     }
 }
 

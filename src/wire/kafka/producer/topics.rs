@@ -23,11 +23,15 @@ pub struct PartitionLayout {
 }
 
 /// Has at least one partition.
-pub struct Layout(Vec<PartitionLayout>);
+pub struct Layout {
+    /// Tells the topic from an earlier one of its name, if the broker has given it.
+    pub id: Option<u128>,
+    partitions: Vec<PartitionLayout>,
+}
 
 impl Layout {
-    pub fn new(partitions: Vec<PartitionLayout>) -> Option<Self> {
-        (!partitions.is_empty()).then_some(Self(partitions))
+    pub fn new(id: Option<u128>, partitions: Vec<PartitionLayout>) -> Option<Self> {
+        (!partitions.is_empty()).then_some(Self { id, partitions })
     }
 }
 
@@ -134,7 +138,7 @@ impl Topics {
                 looked_up_at: now,
                 is_used: false,
                 contacts: Vec::new(),
-                sticky: fastrand::usize(..layout.0.len()),
+                sticky: fastrand::usize(..layout.partitions.len()),
                 sticky_since: now,
                 sticky_bytes: 0,
             });
@@ -148,7 +152,7 @@ impl Topics {
         let topic = &mut self.all[index];
         topic.looked_up_at = Instant::now();
         topic.is_used = false;
-        if let Some(Layout(partitions)) = layout {
+        if let Some(Layout { partitions, .. }) = layout {
             topic.contacts.resize(partitions.len(), Contact::default());
             topic.sticky %= partitions.len();
             topic.partitions = partitions;

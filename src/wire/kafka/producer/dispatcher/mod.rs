@@ -11,7 +11,7 @@ mod reports;
 mod sending;
 mod watch;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::future::pending;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -54,6 +54,8 @@ pub struct Dispatcher {
     topics: Topics,
     lookup: Option<BoxFuture<'static, (String, Option<Layout>)>>,
     lone_client: Option<Client>,
+    /// As last looked up, by name.
+    topic_ids: HashMap<String, u128>,
 
     round: Round,
     /// A request has been too large, and no record has been since.
@@ -75,6 +77,8 @@ struct Round {
     lone: Option<LoneRecord>,
     was_too_large: bool,
     refusal_of_idempotence: Option<Code>,
+    /// The topics that have been deleted and made again.
+    remade: HashSet<String>,
 }
 
 impl Dispatcher {
@@ -97,6 +101,7 @@ impl Dispatcher {
             topics: Topics::default(),
             lookup: None,
             lone_client: None,
+            topic_ids: HashMap::new(),
             round: Round::default(),
             suspects_request_size: false,
             progress_at: Instant::now(),
@@ -133,6 +138,17 @@ impl Dispatcher {
         self.lookup = None;
         self.backlog.take_back_awaited();
         self.round.is_ending = true;
+    }
+
+    /// librdkafka remembers the leaders' epochs of an earlier topic of the same name. It would take the new
+    /// leaders for stale, and hold the records for ever, so the clients are replaced after this round.
+    fn note_topic_id(&mut self, topic: &str, layout: &Layout) {
+        if let Some(id) = layout.id
+            && self.topic_ids.insert(topic.to_owned(), id).is_some_and(|earlier| earlier != id)
+        {
+            self.round.remade.insert(topic.to_owned());
+            self.round.is_ending = true;
+        }
     }
 
     /// The one that has the awaited records.
@@ -173,6 +189,9 @@ impl Dispatcher {
                 Wake::Tick => self.watch().await,
                 Wake::LookedUp(topic, layout) => {
                     self.lookup = None;
+                    if let Some(layout) = &layout {
+                        self.note_topic_id(&topic, layout);
+                    }
                     self.topics.update(&topic, layout);
                     self.watch().await;
                 }

@@ -86,6 +86,10 @@ impl Dispatcher {
         if self.round.was_too_large && std::mem::replace(&mut self.suspects_request_size, true) {
             self.halve_requests();
         }
+        if !self.round.remade.is_empty() {
+            self.lone_client = None;
+            self.disconnect();
+        }
         self.backlog.next_job = 0;
         self.round = Round { number: self.round.number + 1, ..Round::default() };
     }

@@ -162,7 +162,10 @@ impl Dispatcher {
         let mut may_create = true;
         loop {
             match client.look_up(topic.clone()).await {
-                Ok(layout) => return self.topics.add(&topic, is_fixed, layout),
+                Ok(layout) => {
+                    self.note_topic_id(&topic, &layout);
+                    return self.topics.add(&topic, is_fixed, layout);
+                }
                 Err(LookupError::Topic(Code::UnknownTopicOrPartition)) if may_create => {
                     may_create = false;
                     if let Err(fault) = Client::create_topic(self.settings.clone(), topic.clone()).await {

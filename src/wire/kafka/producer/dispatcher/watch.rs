@@ -29,7 +29,7 @@ impl Dispatcher {
         if places.is_empty() {
             return;
         }
-        let stranded = places.iter().filter(|place| self.topics.is_stranded(**place)).count();
+        let stranded = places.iter().filter(|place| self.is_stranded(**place)).count();
         let timeout = Duration::from_millis(self.settings.number("message.timeout.ms"));
         if stranded == places.len() {
             // Records cannot be taken from one partition's queue, so this waits until the others have their reports.
@@ -41,6 +41,11 @@ impl Dispatcher {
             self.stall(fault).await;
         }
         self.round.is_ending |= stranded > 0;
+    }
+
+    /// Whether the records that wait there would do better with another client.
+    fn is_stranded(&self, place: Place) -> bool {
+        self.topics.is_stranded(place) || self.round.remade.contains(&self.topics.all[place.topic].name)
     }
 
     fn renew_layout(&mut self, held_up: &BTreeSet<Place>) {
