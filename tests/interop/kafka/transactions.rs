@@ -48,7 +48,10 @@ fn aborted_records_are_left_out_only_on_request_and_markers_are_no_lag() {
 
     begin(20..30);
     scratch.expect_output_in("flumen-default", numbered(0..30));
-    assert_eq!(sum(&positions(&scratch, "flumen"), "end"), 22, "an open transaction is no lag");
+    wait_until("an open transaction is no lag under read_committed", || {
+        let status = status(&scratch, "flumen");
+        [0, 1].map(|source| status["sources"][source]["positions"][0]["end"].as_u64()) == [Some(22), Some(32)]
+    });
     producer.commit_transaction(CALL).unwrap();
     expect_saved(&scratch, "flumen", 33);
     for side in ["flume", "flumen"] {
