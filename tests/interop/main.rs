@@ -15,6 +15,7 @@ mod goldengate_guides;
 mod goldengate_samples;
 mod goldengate_values;
 mod hdfs;
+mod java;
 mod kafka;
 mod kerberos;
 mod keytabs;

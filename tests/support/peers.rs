@@ -42,6 +42,11 @@ impl Scratch {
 
     /// With the jars of another peer that has Flume among them.
     pub fn flume_from(&self, jars: &str, name: &str, configuration: &str, jvm_options: &str) -> Process {
+        self.flume_through(self.java(jars, jvm_options), name, configuration)
+    }
+
+    /// `java` has its options and its class path.
+    pub fn flume_through(&self, mut java: Command, name: &str, configuration: &str) -> Process {
         self.write(&format!("{name}.conf"), configuration);
         // Flume's file_roll does not make its directory.
         for line in configuration.lines() {
@@ -49,7 +54,6 @@ impl Scratch {
                 std::fs::create_dir_all(self.path(directory)).unwrap();
             }
         }
-        let mut java = self.java(jars, jvm_options);
         java.args(["org.apache.flume.node.Application", "-n", "a1", "-f", &format!("{name}.conf")]);
         Process::spawn(name, java)
     }
