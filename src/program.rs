@@ -63,11 +63,10 @@ pub fn block_on<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
 }
 
 /// The first MiB that a command prints, if it succeeds in time. Its standard error may hold
-/// secrets, and is discarded.
-pub fn output_of<'a>(program: &str, arguments: impl Iterator<Item = &'a str>) -> io::Result<Vec<u8>> {
+/// secrets, and is discarded. Blocks.
+pub fn output_of(command: &mut Command) -> io::Result<Vec<u8>> {
     let run = async {
-        let (_group, mut child) =
-            ProcessGroup::spawn(Command::new(program).args(arguments).stderr(Stdio::null()))?;
+        let (_group, mut child) = ProcessGroup::spawn(command.stderr(Stdio::null()))?;
         let mut output = Vec::new();
         if let Some(stdout) = child.stdout.take() {
             stdout.take(MAX_OUTPUT_BYTES).read_to_end(&mut output).await?;

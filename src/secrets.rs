@@ -96,7 +96,7 @@ fn is_plain_word(word: &str) -> bool {
     word.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-')
 }
 
-fn is_plain_path(word: &str) -> bool {
+pub fn is_plain_path(word: &str) -> bool {
     word.starts_with('/')
         && word.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'/' | b'.' | b'_' | b'-'))
 }

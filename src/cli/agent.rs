@@ -12,16 +12,6 @@ use crate::config::SystemProperties;
 const FILE_POLL_INTERVAL: Duration = Duration::from_secs(1);
 const WEB_POLL_INTERVAL: Duration = Duration::from_secs(300);
 
-/// The `flume.` properties that have an effect, besides those under `flume.ssl.`.
-const KNOWN_PROPERTIES: [&str; 6] = [
-    "flume.root.logger",
-    "flume.log.dir",
-    "flume.log.file",
-    "flume.monitoring.type",
-    "flume.monitoring.port",
-    "flume.monitoring.bind",
-];
-
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The agent's name, with which its keys begin.
@@ -93,17 +83,7 @@ pub fn run(arguments: Arguments, system: SystemProperties) -> anyhow::Result<Exi
             }
         };
         let files = files.into_iter().map(path).collect::<Result<_, _>>()?;
-        return check::run(&check::Arguments { files, name: Some(name), json: false }, &system);
-    }
-    let is_idle = |key: &&str| {
-        ["flume.", "log4j", "org.apache.flume.", "com.sun.management."]
-            .iter()
-            .any(|prefix| key.starts_with(prefix))
-            && !key.starts_with("flume.ssl.")
-            && !KNOWN_PROPERTIES.contains(key)
-    };
-    for key in system.keys().filter(is_idle) {
-        print_error(format_args!("warning: -D{key} has no effect"));
+        return check::run(&check::Arguments { files, name: Some(name), json: false, load: false }, &system);
     }
     if arguments.backup_directory.is_some() {
         print_error("warning: --backup-directory has no effect");

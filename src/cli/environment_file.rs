@@ -3,36 +3,66 @@
 //! It is a shell script, so bash runs it and then becomes this program again, under the same process
 //! id. That is what `flume-ng` does with Java.
 
+use std::env;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Context;
 
+use crate::config::{Findings, SystemProperties};
+
 /// Holds the script's options, and shows that it has been run.
 const OPTIONS_VARIABLE: &str = "FLUMEN_JAVA_OPTS";
 
-/// The options from the script, if it has been run.
-pub fn options() -> Option<String> {
-    std::env::var(OPTIONS_VARIABLE).ok()
+/// Its arguments are the script, this program, and that one's arguments from its name on. As in `flume-ng`, the
+/// script's variables count whether or not it exports them, and three of them start empty. Hadoop's XML files are
+/// still looked for on an inherited `FLUME_CLASSPATH`.
+const RESTART: &str = r#"
+flumen_script=$1 flumen_line=(-a "$3" "$2" "${@:4}") flumen_inherited=$FLUME_CLASSPATH
+JAVA_OPTS= FLUME_CLASSPATH= FLUME_JAVA_LIBRARY_PATH=
+source "$flumen_script"
+set +u
+export FLUMEN_JAVA_OPTS="$JAVA_OPTS $FLUME_JAVA_OPTS"
+export FLUMEN_CLASSPATH="$FLUME_CLASSPATH" FLUMEN_JAVA_LIBRARY_PATH="$FLUME_JAVA_LIBRARY_PATH"
+export FLUME_CLASSPATH="${FLUME_CLASSPATH:-$flumen_inherited}"
+export FLUME_HOME JAVA_HOME HADOOP_HOME HADOOP_PREFIX HBASE_HOME HIVE_HOME HCAT_HOME
+exec "${flumen_line[@]}"
+"#;
+
+/// `JAVA_OPTS` and `FLUME_JAVA_OPTS`. Only the latter can be inherited.
+pub fn options() -> String {
+    env::var(OPTIONS_VARIABLE).or_else(|_| env::var("FLUME_JAVA_OPTS")).unwrap_or_default()
+}
+
+/// The script's `FLUME_CLASSPATH`.
+pub fn class_path() -> String {
+    env::var("FLUMEN_CLASSPATH").unwrap_or_default()
+}
+
+/// The script's `FLUME_JAVA_LIBRARY_PATH`.
+pub fn library_path() -> String {
+    env::var("FLUMEN_JAVA_LIBRARY_PATH").unwrap_or_default()
 }
 
 /// The directory's script, if there is one and it has not been run.
 pub fn unrun_script(directory: &Path) -> Option<PathBuf> {
-    Some(directory.join("flume-env.sh")).filter(|script| options().is_none() && script.is_file())
+    Some(directory.join("flume-env.sh"))
+        .filter(|script| env::var_os(OPTIONS_VARIABLE).is_none() && script.is_file())
 }
 
 /// Returns only if there is no script to run, or if that fails.
-pub fn restart_through(directory: &Path) -> anyhow::Result<()> {
-    let Some(script) = unrun_script(directory) else { return Ok(()) };
+pub fn restart(system: &SystemProperties) -> anyhow::Result<()> {
+    let Some(script) = system.unrun_script() else { return Ok(()) };
     let script = std::path::absolute(script)?;
-    let line = format!(
-        r#"flumen=("${{@:2}}"); JAVA_OPTS=; source "$1"; {OPTIONS_VARIABLE}="$JAVA_OPTS $FLUME_JAVA_OPTS" exec "${{flumen[@]}}""#
-    );
     let mut bash = Command::new("bash");
-    bash.args(["-c", &line, "flume-ng"])
-        .arg(&script)
-        .arg(std::env::current_exe()?)
-        .args(std::env::args_os().skip(1));
+    bash.args(["-c", RESTART, "flume-ng"]).arg(&script).arg(env::current_exe()?).args(env::args_os());
+    bash.envs(system.java.flume_home.iter().map(|home| ("FLUME_HOME", home)));
     Err(bash.exec()).with_context(|| format!("cannot run bash for {}", script.display()))
+}
+
+/// For the commands that run the script only for the sake of a Java class. Nothing must have been printed or
+/// taken from standard input.
+pub fn restart_for_java(findings: &Findings, system: &SystemProperties) -> anyhow::Result<()> {
+    if findings.needs_java() { restart(system) } else { Ok(()) }
 }

@@ -19,7 +19,7 @@ use super::past_keeper::PastKeeper;
 use super::signals::Signals;
 use super::state_dir::{self, StateDir};
 use super::state_keeper::StateKeeper;
-use super::{detach, until_end};
+use super::{detach, environment_file, java_args, until_end};
 use crate::agent::plan::{Configuration, Plan};
 use crate::agent::{self, ConsoleOptions, FileWatch, Options};
 use crate::channel::SavedChannels;
@@ -84,7 +84,10 @@ pub fn run(
     options: &RunOptions,
 ) -> anyhow::Result<ExitCode> {
     let file_watch = poll_interval.map(|interval| FileWatch::new(&configuration, interval));
-    run_plan(configuration.load(), configuration, file_watch, options)
+    let plan = configuration.load();
+    environment_file::restart_for_java(&plan.findings, &configuration.system)?;
+    java_args::warn_of_idle(&plan.findings, &configuration.system);
+    run_plan(plan, configuration, file_watch, options)
 }
 
 pub fn run_plan(

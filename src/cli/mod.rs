@@ -37,13 +37,14 @@ mod until_end;
 mod tests;
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::java_args::JavaArguments;
+use self::java_args::{FlumeOptions, JavaArguments};
 use self::logging::print_error;
+use crate::config::{Findings, Purpose};
 
 /// Runs Apache Flume configurations without a JVM, and shows where data is stuck and why.
 #[derive(Parser)]
@@ -56,11 +57,8 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
 
-    /// Flume's directory with flume-env.sh and Hadoop's XML files. It need not exist.
-    #[arg(short = 'c', long, global = true, value_name = "DIR", hide_short_help = true)]
-    conf: Option<String>,
-    #[arg(short = 'C', long, alias = "plugins-path", global = true, hide = true)]
-    classpath: Vec<String>,
+    #[command(flatten)]
+    flume: FlumeOptions,
 }
 
 #[derive(Subcommand)]
@@ -112,11 +110,7 @@ enum Command {
 /// Runs the command that the process was started with.
 pub fn run() -> ExitCode {
     crate::sys::accept_common_names();
-    let java = JavaArguments::split(
-        &environment_file::options().unwrap_or_default(),
-        std::env::args_os(),
-        &Cli::command(),
-    );
+    let java = JavaArguments::split(&environment_file::options(), std::env::args_os(), &Cli::command());
     let cli = match Cli::try_parse_from(&java.rest) {
         Ok(cli) => cli,
         // The message quotes arguments, so it is masked and escaped like any other.
@@ -145,16 +139,20 @@ pub fn run() -> ExitCode {
 }
 
 fn execute(cli: Cli, java: JavaArguments) -> anyhow::Result<ExitCode> {
-    let runs_for_real = matches!(
+    let purpose = match &cli.command {
+        Command::Agent(agent::Arguments { dryrun: false, .. }) | Command::ExecSink(_) => Purpose::Run,
+        Command::Check(check::Arguments { load: true, .. }) | Command::Try(_) => Purpose::Trial,
+        _ => Purpose::Check,
+    };
+    let system = java.into_system(cli.flume, purpose);
+    let runs_the_script = matches!(
         &cli.command,
-        Command::AvroClient(_) | Command::Agent(agent::Arguments { dryrun: false, .. })
+        Command::AvroClient(_)
+            | Command::Agent(agent::Arguments { dryrun: false, .. })
+            | Command::Check(check::Arguments { load: true, .. })
     );
-    if runs_for_real && let Some(directory) = &cli.conf {
-        environment_file::restart_through(directory.as_ref())?;
-    }
-    let mut system = java.system;
-    if let Some(script) = cli.conf.as_deref().map(Path::new).and_then(environment_file::unrun_script) {
-        system.set_unrun_script(script.display().to_string());
+    if runs_the_script {
+        environment_file::restart(&system)?;
     }
     // While there is still only one thread.
     if let Some(path) = system.get("java.security.krb5.conf") {
@@ -170,13 +168,14 @@ fn execute(cli: Cli, java: JavaArguments) -> anyhow::Result<ExitCode> {
     if runs_an_agent {
         logging::queue_stderr()?;
     }
-    let class_path = cli.classpath.iter().flat_map(|list| list.split(':'));
-    let (directories, jars): (Vec<_>, Vec<_>) = class_path.partition(|entry| Path::new(entry).is_dir());
-    for option in java.jvm_options.iter().map(String::as_str).chain(jars) {
-        print_error(format_args!("warning: `{option}` has no effect, since there is no JVM"));
+    // These warn once they have read their configuration.
+    let reads_components = matches!(
+        &cli.command,
+        Command::Agent(_) | Command::Check(_) | Command::Try(_) | Command::ExecSink(_) | Command::Replicat(_)
+    );
+    if !reads_components {
+        java_args::warn_of_idle(&Findings::default(), &system);
     }
-    let directories: Vec<_> = cli.conf.as_deref().into_iter().chain(directories).collect();
-    system.set_default("java.class.path", directories.join(":"));
     match cli.command {
         Command::Demo(arguments) => demo::run(arguments),
         Command::Agent(arguments) => agent::run(arguments, system),

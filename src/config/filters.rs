@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use regex::{Captures, Regex};
+use tokio::process::Command;
 
 use super::substitute::MAX_TOTAL_BYTES;
 use super::syntax::Filtering;
@@ -54,7 +55,7 @@ impl Filter for External {
     fn look_up(&self, key: &str) -> Result<String, String> {
         let mut words = self.command.split_whitespace();
         let program = words.next().unwrap_or_default();
-        let output = crate::program::output_of(program, words.chain([key]))
+        let output = crate::program::output_of(Command::new(program).args(words).arg(key))
             .map_err(|error| format!("{program} failed: {error}"))?;
         let text = self.charset.decode_lossy(&output);
         text.lines().next().map(String::from).ok_or_else(|| format!("{program} printed nothing"))

@@ -3,8 +3,11 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+use super::Code;
+use crate::fault::Fault;
 use crate::secrets;
 use crate::text::printable;
 
@@ -40,6 +43,29 @@ pub struct Finding {
     pub origin: Origin,
     pub level: Level,
     pub message: String,
+    #[serde(default)]
+    pub code: Code,
+}
+
+/// A Java class that was found, for `check --load` to try.
+#[derive(Clone)]
+pub struct NamedClass {
+    pub origin: Origin,
+    /// The whole key that names it.
+    pub key: String,
+    pub class: Arc<dyn Loadable>,
+}
+
+#[async_trait]
+pub trait Loadable: Send + Sync {
+    /// Makes an instance and configures it, without starting it.
+    async fn load(&self) -> Result<(), Fault>;
+}
+
+impl fmt::Debug for NamedClass {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.key)
+    }
 }
 
 impl Origin {
@@ -81,35 +107,53 @@ pub struct Findings {
     found: BTreeMap<Finding, Option<ErrorId>>,
     /// Of the content of every file that was read.
     pub checksum: u32,
+    /// Also those of components that have an error in another setting.
+    pub classes: Vec<NamedClass>,
 }
 
 impl Findings {
     pub fn error(&mut self, origin: &Origin, message: impl fmt::Display) -> Invalid {
-        self.add(Level::Error, origin, message, None);
+        self.error_as(Code::Invalid, origin, message)
+    }
+
+    pub fn error_as(&mut self, code: Code, origin: &Origin, message: impl fmt::Display) -> Invalid {
+        self.add(Level::Error, code, origin, message, None);
         Invalid
     }
 
     /// An error in one value of a key, which [`Self::errors_since`] can recognise.
     pub(super) fn value_error(
         &mut self,
+        code: Code,
         origin: &Origin,
         key: &str,
         value: &str,
         message: String,
     ) -> Invalid {
         let id = ErrorId { subject: key.to_owned(), checksum: crc32c::crc32c(value.as_bytes()) };
-        self.add(Level::Error, origin, message, Some(id));
+        self.add(Level::Error, code, origin, message, Some(id));
         Invalid
     }
 
     pub fn warn(&mut self, origin: &Origin, message: impl fmt::Display) {
-        self.add(Level::Warning, origin, message, None);
+        self.warn_as(Code::Advice, origin, message);
     }
 
-    fn add(&mut self, level: Level, origin: &Origin, message: impl fmt::Display, id: Option<ErrorId>) {
+    pub fn warn_as(&mut self, code: Code, origin: &Origin, message: impl fmt::Display) {
+        self.add(Level::Warning, code, origin, message, None);
+    }
+
+    fn add(
+        &mut self,
+        level: Level,
+        code: Code,
+        origin: &Origin,
+        message: impl fmt::Display,
+        id: Option<ErrorId>,
+    ) {
         let message = printable(&secrets::mask(&message.to_string())).into_owned();
         let origin = Origin { file: secrets::mask(&origin.file).into(), line: origin.line };
-        self.found.insert(Finding { origin, level, message }, id);
+        self.found.insert(Finding { origin, level, message, code }, id);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Finding> {
@@ -118,6 +162,11 @@ impl Findings {
 
     pub fn errors(&self) -> impl Iterator<Item = &Finding> {
         self.iter().filter(|finding| finding.level == Level::Error)
+    }
+
+    /// Whether any component is a Java class, be it found or not.
+    pub fn needs_java(&self) -> bool {
+        !self.classes.is_empty() || self.iter().any(|finding| finding.code == Code::ClassNotFound)
     }
 
     /// The errors that an earlier reading did not have. One without an id always counts: it leaves nothing to
@@ -135,6 +184,7 @@ impl Findings {
             }
             self.found.insert(finding, id);
         }
+        self.classes.extend(other.classes);
         self.note_file(&other.checksum.to_le_bytes());
     }
 

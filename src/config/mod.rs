@@ -2,12 +2,15 @@
 //!
 //! Nothing here touches the host beyond reading the configuration files, and running their filters.
 
+mod code;
 mod credential;
 mod filters;
 mod finding;
+mod java_options;
 mod properties;
 mod resolved;
 mod resource;
+mod secret_names;
 mod section;
 mod settings;
 mod slips;
@@ -18,12 +21,15 @@ mod system;
 mod types;
 mod value;
 
+pub use code::Code;
 pub use credential::{Credential, Inspection, NamedCredential};
 pub use filters::{Filters, TYPES as FILTER_TYPES};
-pub use finding::{Checked, Finding, Findings, Invalid, Level, Origin, nearest};
+pub use finding::{Checked, Finding, Findings, Invalid, Level, Loadable, NamedClass, Origin, nearest};
+pub use java_options::{JavaOptions, Purpose};
 pub use properties::{Properties, read_file};
 pub use resolved::Resolved;
 pub use resource::Resource;
+pub use secret_names::conceal_if_secret;
 pub use section::{Checker, Section};
 pub(crate) use settings::settings;
 pub use settings::{BatchSize, Family, NoEffect, Parts, Setting, Settings};

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use super::substitute::Resolver;
 use super::syntax::{self, Entry};
-use super::{Checked, Findings, Invalid, Origin, Spec, SystemProperties, slips};
+use super::{Checked, Code, Findings, Invalid, Origin, Spec, SystemProperties, slips};
 use crate::fault::FaultContext;
 use crate::secrets;
 use crate::text::excerpt;
@@ -213,8 +213,10 @@ fn accept(read: io::Result<Vec<u8>>, origin: &Origin, findings: &mut Findings) -
             findings.note_file(&bytes);
             return Some(bytes);
         }
-        Ok(_) => findings.error(origin, "a configuration file can hold at most 16 MiB"),
-        Err(fault) => findings.error(origin, fault),
+        Ok(_) => {
+            findings.error_as(Code::UnreadableFile, origin, "a configuration file can hold at most 16 MiB")
+        }
+        Err(fault) => findings.error_as(Code::UnreadableFile, origin, fault),
     };
     None
 }

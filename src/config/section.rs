@@ -10,8 +10,8 @@ use regex::Regex;
 use super::substitute::why_unfilled;
 use super::syntax::{Entry, Filtering};
 use super::{
-    Checked, Credential, Findings, Invalid, NamedCredential, Origin, Properties, Resolved, Resource, Spec,
-    SystemProperties, Value, nearest,
+    Checked, Code, Credential, Findings, Invalid, Loadable, NamedClass, NamedCredential, Origin, Properties,
+    Resolved, Resource, Spec, SystemProperties, Value, conceal_if_secret, nearest,
 };
 use crate::secrets::{self, MASK};
 use crate::text::excerpt;
@@ -43,6 +43,7 @@ impl<'a> Checker<'a> {
             findings: self.findings,
             claims: &mut self.claims,
             declared: Vec::new(),
+            class_keys: HashMap::new(),
             shown_parts: BTreeMap::new(),
             batch_limit: None,
             implied: HashMap::new(),
@@ -63,6 +64,8 @@ pub struct Section<'a> {
     findings: &'a mut Findings,
     claims: &'a mut HashMap<Resource, String>,
     pub(super) declared: Vec<&'static Spec>,
+    /// The keys that a Java class is given, and whether each is a secret.
+    class_keys: HashMap<&'a str, bool>,
     /// The masked entries of the parts that have been checked.
     shown_parts: BTreeMap<String, String>,
     batch_limit: Option<(usize, String)>,
@@ -98,6 +101,7 @@ impl<'a> Section<'a> {
             findings: self.findings,
             claims: self.claims,
             declared: Vec::new(),
+            class_keys: HashMap::new(),
             shown_parts: BTreeMap::new(),
             batch_limit: None,
             implied: HashMap::new(),
@@ -133,7 +137,8 @@ impl<'a> Section<'a> {
         strays.retain(|key| !key.match_indices('.').any(|(dot, _)| listed.contains(&key[..dot])));
         strays.dedup_by_key(|key| key.split('.').next());
         for key in strays {
-            self.warn(
+            self.warn_as(
+                Code::UnknownSetting,
                 &format!("{list}.{key}"),
                 format!("belongs to nothing that `{list}` lists, and is ignored"),
             );
@@ -150,18 +155,30 @@ impl<'a> Section<'a> {
 
     /// Reports on a key. The message continues a sentence that begins with the key's full name.
     pub fn error(&mut self, key: &str, message: impl Display) -> Invalid {
-        self.item_error(key, self.text(key).unwrap_or_default(), message)
+        self.error_as(Code::Invalid, key, message)
+    }
+
+    pub fn error_as(&mut self, code: Code, key: &str, message: impl Display) -> Invalid {
+        self.report_error(code, key, self.text(key).unwrap_or_default(), message)
     }
 
     /// As [`Self::error`], for one item of a list. It stays the same error when the other items change.
     pub fn item_error(&mut self, key: &str, item: &str, message: impl Display) -> Invalid {
+        self.report_error(Code::Invalid, key, item, message)
+    }
+
+    fn report_error(&mut self, code: Code, key: &str, item: &str, message: impl Display) -> Invalid {
         let full_key = format!("{}{key}", self.prefix);
-        self.findings.value_error(self.origin(key), &full_key, item, format!("`{full_key}` {message}"))
+        self.findings.value_error(code, self.origin(key), &full_key, item, format!("`{full_key}` {message}"))
     }
 
     /// As [`Self::error`].
     pub fn warn(&mut self, key: &str, message: impl Display) {
-        self.findings.warn(self.origin(key), format!("`{}{key}` {message}", self.prefix));
+        self.warn_as(Code::Advice, key, message);
+    }
+
+    fn warn_as(&mut self, code: Code, key: &str, message: impl Display) {
+        self.findings.warn_as(code, self.origin(key), format!("`{}{key}` {message}", self.prefix));
     }
 
     pub fn warn_if_set(&mut self, key: &str, message: impl Display) {
@@ -184,21 +201,22 @@ impl<'a> Section<'a> {
     pub fn missing(&mut self, key: &str) -> Invalid {
         let unknown = self.keys_under("").into_iter().filter(|written| self.spec_of(written).is_none());
         if let Some(written) = nearest(key, unknown) {
-            return self.error(written, format!("should be `{key}`, which is required"));
+            return self.error_as(
+                Code::MissingSetting,
+                written,
+                format!("should be `{key}`, which is required"),
+            );
         }
         // The same key under another agent's name is a slip that copied files often have.
         let own_path = format!("{}{key}", self.prefix.split_once('.').unwrap_or_default().1);
-        if let Some((other, entry)) = self.properties.under_any_agent(&own_path) {
-            let place = &entry.origin;
-            return self
-                .error(key, format!("is required; {place} sets it under another agent, as `{other}`"));
-        }
-        match self.in_another_list(key) {
-            Some((other, entry)) => {
-                self.error(key, format!("is required; {} has it as `{other}`", entry.origin))
-            }
-            None => self.error(key, "is required"),
-        }
+        let hint = if let Some((other, entry)) = self.properties.under_any_agent(&own_path) {
+            format!("; {} sets it under another agent, as `{other}`", entry.origin)
+        } else if let Some((other, entry)) = self.in_another_list(key) {
+            format!("; {} has it as `{other}`", entry.origin)
+        } else {
+            String::new()
+        };
+        self.error_as(Code::MissingSetting, key, format!("is required{hint}"))
     }
 
     /// This component's key under a list that does not name it, as a sink's under `sources`.
@@ -227,6 +245,41 @@ impl<'a> Section<'a> {
     pub fn watch(&mut self, key: &str, credential: impl Credential + 'static) {
         self.credentials
             .push(NamedCredential { origin: self.origin(key).clone(), credential: Arc::new(credential) });
+    }
+
+    /// The settings of a Java class: all keys that begin with `prefix`, by the rest of their names. Which of
+    /// them the class reads cannot be known, so none is unknown, and each counts at a reload.
+    pub fn class_settings(&mut self, prefix: &str) -> BTreeMap<String, String> {
+        let mut settings = BTreeMap::new();
+        for (key, entry) in self.properties.under(&self.prefix) {
+            let Some(name) = key.strip_prefix(prefix) else { continue };
+            // A source's interceptors, for one, are shown and compared by what has read them.
+            let is_read_by_flumen = prefix.is_empty() && self.spec_of(key).is_some();
+            if !is_read_by_flumen {
+                self.class_keys.insert(key, conceal_if_secret(name, &entry.value));
+                self.resolved.set(key, entry.value.clone(), self.is_secret(key));
+            }
+            settings.insert(name.to_owned(), entry.value.clone());
+        }
+        settings
+    }
+
+    /// Notes a Java class that `key` names.
+    pub fn note_class(&mut self, key: &str, class: impl Loadable + 'static) {
+        let origin = self.origin(key).clone();
+        let key = format!("{}{key}", self.prefix);
+        self.findings.classes.push(NamedClass { origin, key, class: Arc::new(class) });
+    }
+
+    /// What to add to an error about something that only Flume's own class can do. Only sources and sinks have
+    /// a `runtime`.
+    pub fn java_hint(&self) -> &'static str {
+        match self.prefix.split('.').collect::<Vec<_>>()[..] {
+            [_, "sources" | "sinks", _, ""] => {
+                "; for what only Flume's own class can do, set `runtime = java`"
+            }
+            _ => "",
+        }
     }
 
     pub fn credentials(&self) -> &[NamedCredential] {
@@ -258,15 +311,14 @@ impl<'a> Section<'a> {
     /// Warns of each key that no declaration read so far covers.
     pub fn warn_of_unknown_keys(&mut self) {
         for key in self.keys_under("") {
-            if self.spec_of(key).is_some() {
+            if self.is_known(key) {
                 continue;
             }
-            match nearest(key, self.declared.iter().map(|spec| spec.name)) {
-                Some(meant) => {
-                    self.warn(key, format!("is not a setting and is ignored; did you mean `{meant}`?"))
-                }
-                None => self.warn(key, "is not a setting of this type and is ignored"),
-            }
+            let message = match nearest(key, self.declared.iter().map(|spec| spec.name)) {
+                Some(meant) => format!("is not a setting and is ignored; did you mean `{meant}`?"),
+                None => "is not a setting of this type and is ignored".to_owned(),
+            };
+            self.warn_as(Code::UnknownSetting, key, message);
         }
     }
 
@@ -293,12 +345,16 @@ impl<'a> Section<'a> {
     /// The keys and values for showing. An unknown key may be a misspelt secret, so it is left out.
     pub fn masked_entries(&self) -> BTreeMap<String, String> {
         let shown = |(key, value): (String, String)| {
-            self.spec_of(&key)?;
             let value =
                 if self.is_secret(&key) { MASK.to_owned() } else { secrets::mask(&value).into_owned() };
-            Some((key, value))
+            (key, value)
         };
-        self.entries().into_iter().filter_map(shown).chain(self.shown_parts.clone()).collect()
+        self.entries()
+            .into_iter()
+            .filter(|(key, _)| self.is_known(key))
+            .map(shown)
+            .chain(self.shown_parts.clone())
+            .collect()
     }
 
     pub(super) fn keys_under(&self, prefix: &str) -> Vec<&'a str> {
@@ -353,6 +409,7 @@ impl<'a> Section<'a> {
             }
             Err(_) if placeholder => why_unfilled("is", &entry.value, self.system),
             Err(cause) if entry.value.contains('#') => format!("{cause} (a comment must have its own line)"),
+            Err(cause) if spec.has_more_in_java => format!("{cause}{}", self.java_hint()),
             Err(cause) => cause,
         };
         let fallback = T::when_unreadable().or(spec.default.filter(|_| spec.lenient));
@@ -384,8 +441,13 @@ impl<'a> Section<'a> {
     }
 
     fn is_secret(&self, key: &str) -> bool {
-        self.spec_of(key).is_none_or(|spec| spec.secret || spec.command_line)
+        let is_declared_secret = || self.spec_of(key).is_none_or(|spec| spec.secret || spec.command_line);
+        self.class_keys.get(key).copied().unwrap_or_else(is_declared_secret)
             || self.entry(key).is_some_and(Entry::is_filtered)
+    }
+
+    fn is_known(&self, key: &str) -> bool {
+        self.spec_of(key).is_some() || self.class_keys.contains_key(key)
     }
 
     /// A wide family of keys without effect may enclose one that works.

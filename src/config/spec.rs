@@ -13,6 +13,7 @@ pub struct Spec {
     pub required: bool,
     pub secret: bool,
     pub command_line: bool,
+    pub has_more_in_java: bool,
     pub no_effect: bool,
     pub nested: &'static [Spec],
 }
@@ -27,6 +28,7 @@ pub const fn key(name: &'static str) -> Spec {
         required: false,
         secret: false,
         command_line: false,
+        has_more_in_java: false,
         no_effect: false,
         nested: &[],
     }
@@ -54,6 +56,11 @@ impl Spec {
     /// `$name` and `${name}` are a shell's to fill in.
     pub const fn command_line(self) -> Self {
         Self { command_line: true, ..self }
+    }
+
+    /// Flume takes values that flumen does not, so an error in the value points to `runtime = java`.
+    pub const fn more_in_java(self) -> Self {
+        Self { has_more_in_java: true, ..self }
     }
 
     pub fn covers(&self, key: &str) -> bool {

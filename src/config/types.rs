@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Checked, Section, Spec, key, nearest, settings};
+use super::{Checked, Code, Section, Spec, key, nearest, settings};
 
 /// One row in the table of sources, channels or sinks. `P` is what checking yields and building
 /// consumes.
@@ -61,7 +61,11 @@ impl<P: ?Sized> Type<P> {
         };
         let advice = if is_class || is_flumes { advice(kind) } else { "" };
         let name = crate::text::excerpt(name);
-        Err(section.error("type", format!("is `{name}`, which is {cause}; {hint}{advice}")))
+        Err(section.error_as(
+            Code::UnknownType,
+            "type",
+            format!("is `{name}`, which is {cause}; {hint}{advice}"),
+        ))
     }
 
     fn nearest_to_class(table: &'static [Self], kind: &str, written: &str) -> Option<&'static str> {

@@ -100,7 +100,7 @@ settings! {
         /// `SequenceFile`, `DataStream` or `CompressedStream`.
         file_type: FileType = key("hdfs.fileType").default("SequenceFile"),
         /// `gzip`, `default`, `deflate`, `bzip2`, `snappy`, `lz4`, `lzo` or `lzop`, or the name of its class.
-        codec: Option<Codec> = key("hdfs.codeC"),
+        codec: Option<Codec> = key("hdfs.codeC").more_in_java(),
         /// The values of a SequenceFile: `Writable` or `Text`.
         write_format: String = key("hdfs.writeFormat").default("Writable"),
         serializer: SerializerSettings = nested(),
@@ -288,7 +288,7 @@ impl Content {
                 let values = ValueClass::parse(&self.write_format).map_err(|cause| {
                     section.error(
                         "hdfs.writeFormat",
-                        format!("is `{}`, which {cause}", excerpt(&self.write_format)),
+                        format!("is `{}`, which {cause}{}", excerpt(&self.write_format), section.java_hint()),
                     )
                 })?;
                 Ok(FileFormat::Sequence(values, codec))

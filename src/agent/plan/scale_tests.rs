@@ -8,7 +8,13 @@ fn check(file: &str) -> Findings {
     let system = SystemProperties::default();
     let mut findings = Findings::default();
     let mut properties = Properties::parse([("f", file.as_bytes())], &system, &mut findings);
-    Plan::check_each(&agent_names(&properties), &mut properties, &system, &mut findings);
+    Plan::check_each(
+        &agent_names(&properties),
+        &mut properties,
+        crate::config::Filters::Check,
+        &system,
+        &mut findings,
+    );
     findings
 }
 

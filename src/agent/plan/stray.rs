@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::planner::{agent_names, listed};
-use crate::config::{Findings, Properties, nearest};
+use crate::config::{Code, Findings, Properties, nearest};
 
 const LISTS: [&str; 5] = ["sources", "channels", "sinks", "sinkgroups", "configfilters"];
 
@@ -43,7 +43,7 @@ pub fn warn_of_stray_keys(checked: &[&str], properties: &Properties, findings: &
                 let message = format!(
                     "`{key}` is under another agent's name, and `{agent}` ignores it; did you mean `{meant}`?"
                 );
-                findings.warn(&entry.origin, message);
+                findings.warn_as(Code::UnknownSetting, &entry.origin, message);
                 if !is_ours {
                     continue;
                 }
@@ -69,6 +69,6 @@ pub fn warn_of_stray_keys(checked: &[&str], properties: &Properties, findings: &
             },
             _ => format!("`{}` is not a key of an agent, and is ignored", crate::text::excerpt(key)),
         };
-        findings.warn(&entry.origin, message);
+        findings.warn_as(Code::UnknownSetting, &entry.origin, message);
     }
 }

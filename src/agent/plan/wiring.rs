@@ -71,6 +71,7 @@ impl Plan {
     pub fn check_each(
         agents: &[String],
         properties: &mut Properties,
+        filters: Filters,
         system: &SystemProperties,
         findings: &mut Findings,
     ) {
@@ -78,7 +79,7 @@ impl Plan {
         let mut checked = Vec::new();
         for agent in agents {
             let mut own = Findings::default();
-            properties.filter(agent, Filters::Check, system, &mut own);
+            properties.filter(agent, filters, system, &mut own);
             if is_readable && own.errors().next().is_none() {
                 let mut plan = Self { agent: agent.clone(), ..Self::default() };
                 Planner { agent, checker: Checker::new(properties, system, &mut own) }.check_all(&mut plan);

@@ -12,7 +12,7 @@ use crate::agent::plan::{Configuration, Plan};
 use crate::agent::{self, Options};
 use crate::cli::launch::{self, RunOptions};
 use crate::cli::logging::{self, Destination, RootLogger, print_error, print_errors};
-use crate::cli::state_dir;
+use crate::cli::{environment_file, java_args, state_dir};
 use crate::config::{Resolved, SystemProperties};
 use crate::dirty::DirtyLog;
 use crate::event::Batch;
@@ -31,6 +31,8 @@ pub fn run(
 ) -> anyhow::Result<ExitCode> {
     let plan = configuration.load();
     let system = &configuration.system;
+    environment_file::restart_for_java(&plan.findings, system)?;
+    java_args::warn_of_idle(&plan.findings, system);
     print_errors(plan.findings.iter());
     warn_of_idle(options, system);
     if plan.has_nothing_to_run() {

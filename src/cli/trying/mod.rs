@@ -12,6 +12,7 @@ use anyhow::{anyhow, bail};
 
 use self::report::Report;
 use super::logging::print_errors;
+use super::{environment_file, java_args};
 use crate::agent::dry_run::{DryRun, Journey, Loss};
 use crate::agent::plan::{Plan, SourcePlan, agent_names};
 use crate::config::{Filters, Findings, Properties, SystemProperties};
@@ -91,6 +92,8 @@ fn check(arguments: &Arguments, system: &SystemProperties) -> anyhow::Result<Pla
     let agent = agents.first().map_or("", String::as_str);
     properties.filter(agent, Filters::Check, system, &mut findings);
     let plan = Plan::check(agent, &properties, system, findings);
+    environment_file::restart_for_java(&plan.findings, system)?;
+    java_args::warn_of_idle(&plan.findings, system);
     print_errors(plan.findings.iter());
     if plan.findings.errors().next().is_some() {
         bail!("nothing was tried, because the configuration has errors");

@@ -103,8 +103,10 @@ fn check_codec(section: &mut Section, key: &str, name: &str) -> Checked<Codec> {
         "deflate" => Ok(Codec::Deflate(Default::default())),
         "snappy" => Ok(Codec::Snappy),
         "bzip2" => Ok(Codec::Bzip2(Default::default())),
-        "xz" | "zstandard" => Err(section
-            .error(key, format!("is `{name}`, which flumen does not have; use deflate, snappy or bzip2"))),
+        "xz" | "zstandard" => {
+            let cause = "flumen does not have; use deflate, snappy or bzip2";
+            Err(section.error(key, format!("is `{name}`, which {cause}{}", section.java_hint())))
+        }
         _ => {
             let cause = "is not deflate, snappy or bzip2, in lower case; as in Flume, nothing is compressed";
             section.warn(key, format!("is `{}`, which {cause}", excerpt(name)));

@@ -58,7 +58,7 @@ settings! {
         /// Unpacks the files that are gzip, whatever their names.
         pub gzip: bool = key("gzip").default("false"),
         /// `LINE`, `CSV` or `JSON` for [records](records.md), `AVRO` for each datum of a container file, or `BLOB` for a whole file. Where all sinks cut rows, the default is `CSV` or `JSON`. Flume's class names work too.
-        pub format: Format = key("deserializer").default("LINE"),
+        pub format: Format = key("deserializer").default("LINE").more_in_java(),
         record_settings: RecordSettings = nested(),
         /// For `AVRO`: `HASH` sets the header `flume.avro.schema.hash`, and `LITERAL` sets `flume.avro.schema.literal`.
         pub schema_header: SchemaHeader = key("deserializer.schemaType").default("HASH"),

@@ -235,5 +235,5 @@ fn left_behind(error: io::Error) -> io::Error {
 }
 
 fn in_encryption_zone() -> io::Error {
-    io::Error::other("it is in an encryption zone, which flumen cannot write to")
+    io::Error::other("it is in an encryption zone, which only a sink with `runtime = java` can write to")
 }

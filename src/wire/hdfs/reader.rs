@@ -22,7 +22,7 @@ pub async fn read(client: &Client, path: &str, limit: usize) -> io::Result<Vec<u
     if file.encryption.is_some() {
         return Err(io::Error::new(
             ErrorKind::InvalidInput,
-            "it is in an encryption zone, which flumen cannot read",
+            "it is in an encryption zone, which only a sink with `runtime = java` can read",
         ));
     }
     client.encryption_key().await?;

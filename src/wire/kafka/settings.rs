@@ -55,8 +55,9 @@ impl Brokers {
                 None => [&*full_name; 2],
             };
             let name = names.into_iter().find(|name| entries.contains_key(*name)).unwrap_or(names[0]);
+            let hint = if finding.needs_java { section.java_hint() } else { "" };
             match finding.level {
-                Level::Error => _ = section.error(name, finding.message),
+                Level::Error => _ = section.error(name, finding.message + hint),
                 Level::Warning => section.warn(name, finding.message),
             }
         }

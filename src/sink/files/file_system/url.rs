@@ -43,7 +43,9 @@ impl Scheme {
                 Err("has a port that is not a number up to 65535".into())
             }
             "hdfs" => Ok((Self::Hdfs(authority.to_owned()), path)),
-            _ => Err(format!("has the scheme `{scheme}`; flumen supports only hdfs:// and file://")),
+            _ => Err(format!(
+                "has the scheme `{scheme}`; flumen has only hdfs:// and file://, and any other needs `runtime = java`"
+            )),
         }
     }
 }

@@ -117,7 +117,7 @@ impl Translation<'_> {
                 return None;
             }
             _ => {
-                self.refuse_value(KEY, name, &format!("is not supported; {SUPPORTED}"));
+                self.refuse_javas(KEY, name, &format!("is not supported; {SUPPORTED}"));
                 return None;
             }
         };

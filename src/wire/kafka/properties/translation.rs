@@ -10,7 +10,7 @@ use super::{ClientSettings, Role};
 use crate::config::{Level, SystemProperties, nearest};
 use crate::text::excerpt;
 
-const NO_CLASS: &str = "is a Java class that flumen does not have";
+const NO_CLASS: &str = "is a Java class, which flumen's Kafka client cannot run";
 
 /// Something to say about a property. The message continues a sentence that begins with its name.
 #[derive(Debug, PartialEq)]
@@ -18,6 +18,8 @@ pub struct PropertyFinding {
     pub key: String,
     pub level: Level,
     pub message: String,
+    /// Kafka's Java client would take the value.
+    pub needs_java: bool,
 }
 
 impl ClientSettings {
@@ -67,7 +69,7 @@ pub struct Translation<'a> {
 
 impl Translation<'_> {
     fn report(&mut self, level: Level, key: &str, message: String) {
-        self.findings.push(PropertyFinding { key: key.to_owned(), level, message });
+        self.findings.push(PropertyFinding { key: key.to_owned(), level, message, needs_java: false });
     }
 
     pub fn warn(&mut self, key: &str, message: impl Into<String>) {
@@ -80,6 +82,14 @@ impl Translation<'_> {
 
     pub fn refuse_value(&mut self, key: &str, value: &str, cause: &str) {
         self.refuse(key, format!("is `{}`, which {cause}", excerpt(value)));
+    }
+
+    /// Refuses a value that only Kafka's Java client takes.
+    pub fn refuse_javas(&mut self, key: &str, value: &str, cause: &str) {
+        self.refuse_value(key, value, cause);
+        if let Some(finding) = self.findings.last_mut() {
+            finding.needs_java = true;
+        }
     }
 
     pub fn put(&mut self, name: &'static str, value: impl ToString) {
@@ -143,7 +153,7 @@ impl Translation<'_> {
                 self.put("partitioner", "random");
             }
             ("partitioner.class", _) => {
-                self.refuse_value(
+                self.refuse_javas(
                     key,
                     value,
                     &format!("{NO_CLASS}; without it a key would change its partition"),
@@ -172,7 +182,7 @@ impl Translation<'_> {
             _ if ["ByteArray", "String", "Bytes"]
                 .iter()
                 .any(|plain| kafkas_own(value).starts_with(plain)) => {}
-            _ => self.refuse_value(key, value, &format!("{NO_CLASS}; keys and values are plain bytes")),
+            _ => self.refuse_javas(key, value, &format!("{NO_CLASS}; keys and values are plain bytes")),
         }
     }
 
