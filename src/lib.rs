@@ -19,6 +19,7 @@ mod source;
 mod channel;
 mod intercept;
 
+mod jvm;
 mod kafka_consumer;
 
 mod cdc;

@@ -356,7 +356,9 @@ impl Topology {
         let router = Box::new(ChannelRouter::new(plan.selector.clone(), channels.clone()));
         let sinks = self.sink_probes.subscribe();
         let dirty = self.shared.options.dirty.clone();
-        let outlet = Outlet::new(plan.interceptors.clone(), router, channels, sinks, dirty, probe.clone());
+        let arrival = plan.component.plan.arrival();
+        let outlet =
+            Outlet::new(plan.interceptors.clone(), arrival, router, channels, sinks, dirty, probe.clone());
         let contexts = TaskTracker::new();
         let context = Context {
             outlet: Arc::new(outlet),

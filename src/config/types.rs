@@ -21,6 +21,12 @@ pub struct Type<P: ?Sized> {
 const UNSUPPORTED: &str = "asynchbase elasticsearch hadoop hbase hbase2 hive irc jdbc jms morphline_solr";
 
 impl<P: ?Sized> Type<P> {
+    pub fn named(table: &'static [Self], name: &str) -> Option<&'static Self> {
+        let is_meant =
+            |known: &&str| *known == name || (!known.contains('.') && known.eq_ignore_ascii_case(name));
+        table.iter().find(|row| is_meant(&row.name) || row.classes.iter().any(is_meant))
+    }
+
     /// The row that the section's `type` names. `kind` is "source", "channel" or "sink".
     pub fn find(
         table: &'static [Self],
@@ -35,9 +41,7 @@ impl<P: ?Sized> Type<P> {
             section.warn("type", "has a comment after its value; Flume only allows one on a line of its own");
             name = word;
         }
-        let is_meant =
-            |known: &&str| *known == name || (!known.contains('.') && known.eq_ignore_ascii_case(name));
-        if let Some(row) = table.iter().find(|row| is_meant(&row.name) || row.classes.iter().any(is_meant)) {
+        if let Some(row) = Self::named(table, name) {
             return Ok(row);
         }
         let names = || table.iter().map(|row| row.name);

@@ -89,8 +89,9 @@ impl DirtyEvent {
         Self { is_part, ..self }
     }
 
-    pub fn set_passed(&mut self, interceptors: Vec<String>) {
-        self.passed = interceptors;
+    /// Notes interceptors that the event passed before those that are noted already.
+    pub fn prepend_passed(&mut self, interceptors: impl Iterator<Item = String>) {
+        self.passed.splice(..0, interceptors);
     }
 
     pub fn reason_in_detail(&self) -> &str {

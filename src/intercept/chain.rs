@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
-use super::transform::{Transform, Transforms};
-use super::{Intercepted, Interceptor, InterceptorPlan, json, pattern, remove_header, stamp};
+use super::transform::{NamedTransform, Transform, Transforms};
+use super::{Arrival, Intercepted, Interceptor, InterceptorPlan, java, json, pattern, remove_header, stamp};
 use crate::config::{Checked, Section, Type};
 use crate::dirty::DirtyEvent;
 use crate::event::Batch;
-use crate::fault::Fault;
+use crate::fault::{Fault, Reason};
+use crate::jvm::{ExtensionPoint, JavaClass};
 use crate::retry::Backoff;
 use crate::status::{FaultHandle, Probe};
 
@@ -29,15 +30,41 @@ pub const TYPES: &[Type<dyn Transform>] = &[
 #[derive(Clone, Default)]
 pub struct Chain(pub Vec<Arc<dyn InterceptorPlan>>);
 
+enum Listed {
+    BuiltIn(NamedTransform),
+    Java(java::Plan),
+}
+
 impl Chain {
     pub fn check(source: &mut Section) -> Checked<Self> {
-        let transforms = source.parts("interceptors", |section| {
-            Ok((section.name().into(), Type::check_any(TYPES, "interceptor", section)?.1))
+        let listed = source.parts("interceptors", |section| {
+            Ok(match JavaClass::named_in(section, ExtensionPoint::Interceptor, TYPES) {
+                Some(class) => Listed::Java(java::Plan::check(section, class)?),
+                None => Listed::BuiltIn((
+                    section.name().into(),
+                    Type::check_any(TYPES, "interceptor", section)?.1,
+                )),
+            })
         })?;
-        if transforms.is_empty() {
-            return Ok(Self::default());
+        let mut chain = Self::default();
+        let mut neighbours = Vec::new();
+        for interceptor in listed {
+            match interceptor {
+                Listed::BuiltIn(transform) => neighbours.push(transform),
+                Listed::Java(plan) => {
+                    chain.push_transforms(std::mem::take(&mut neighbours));
+                    chain.0.push(Arc::new(plan));
+                }
+            }
         }
-        Ok(Self(vec![Arc::new(Transforms(transforms.into()))]))
+        chain.push_transforms(neighbours);
+        Ok(chain)
+    }
+
+    fn push_transforms(&mut self, transforms: Vec<NamedTransform>) {
+        if !transforms.is_empty() {
+            self.0.push(Arc::new(Transforms(transforms.into())));
+        }
     }
 
     pub fn has_filter(&self) -> bool {
@@ -79,13 +106,20 @@ impl RunningChain {
     }
 
     /// Tries an interceptor that fails until it works. Once `give_up` resolves, it rejects the batch instead.
-    pub async fn apply(&self, batch: Batch, mut give_up: impl Future<Output = ()> + Unpin) -> Intercepted {
+    pub async fn apply(
+        &self,
+        batch: Batch,
+        arrival: Arrival,
+        mut give_up: impl Future<Output = ()> + Unpin,
+    ) -> Intercepted {
         let mut result = Intercepted { passed: batch, rejected: Vec::new(), filtered: Vec::new() };
-        for step in &self.steps {
+        for (place, step) in self.steps.iter().enumerate() {
+            let rejected_earlier = result.rejected.len();
             let mut backoff = Backoff::default();
             while !result.passed.is_empty() {
-                let attempt =
-                    async { self.instance(step).await?.intercept(&result.passed, &self.probe).await };
+                let attempt = async {
+                    self.instance(step).await?.intercept(&result.passed, arrival, &self.probe).await
+                };
                 let fault = match attempt.await {
                     Ok(Intercepted { passed, rejected, filtered }) => {
                         step.fault.clear();
@@ -96,13 +130,17 @@ impl RunningChain {
                     }
                     Err(fault) => fault,
                 };
-                let reason = format!("the source stopped while an interceptor failed: {fault}");
+                let reason = Reason::with_detail(fault.to_string(), fault.in_detail())
+                    .map(|fault| format!("the source stopped while an interceptor failed: {fault}"));
                 step.fault.raise(fault);
                 if tokio::time::timeout(backoff.next_delay(), &mut give_up).await.is_ok() {
                     for event in std::mem::take(&mut result.passed).iter() {
                         result.rejected.push(DirtyEvent::new(&self.probe, event, reason.clone()));
                     }
                 }
+            }
+            for event in &mut result.rejected[rejected_earlier..] {
+                event.prepend_passed(self.steps[..place].iter().flat_map(|earlier| earlier.plan.names()));
             }
         }
         result

@@ -1,6 +1,7 @@
 //! Interceptors change, leave out or reject events between a source and its selector.
 
 mod chain;
+mod java;
 mod json;
 mod pattern;
 mod remove_header;
@@ -28,6 +29,9 @@ pub trait InterceptorPlan: Send + Sync {
     /// Makes the instance for one source. After a fault it is called again.
     async fn start(&self, source: &Arc<Probe>) -> Result<Box<dyn Interceptor>, Fault>;
 
+    /// Of the configuration's interceptors that it runs, in order.
+    fn names(&self) -> Vec<String>;
+
     /// Whether it may leave events out on purpose.
     fn has_filter(&self) -> bool {
         true
@@ -43,10 +47,23 @@ pub trait InterceptorPlan: Send + Sync {
 #[async_trait]
 pub trait Interceptor: Send + Sync {
     /// After a fault it is called again with the same batch.
-    async fn intercept(&self, batch: &Batch, source: &Arc<Probe>) -> Result<Intercepted, Fault>;
+    async fn intercept(
+        &self,
+        batch: &Batch,
+        arrival: Arrival,
+        source: &Arc<Probe>,
+    ) -> Result<Intercepted, Fault>;
 
     /// Follows the source's last put. A source that misses its deadline to stop only drops the instance.
     async fn close(&self) {}
+}
+
+/// How Flume's source would hand a batch's events to its interceptors. A Java interceptor has a method for each
+/// way, and they need not agree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrival {
+    AsList,
+    OneByOne,
 }
 
 /// What became of a batch. Events that are in neither part were left out on purpose.

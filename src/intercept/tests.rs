@@ -17,7 +17,7 @@ fn run(settings: &str, bodies: &[impl AsRef<[u8]>]) -> Intercepted {
     let batch: Batch = bodies.iter().map(|body| Event { headers: &headers, body: body.as_ref() }).collect();
     let chain = RunningChain::new(chain, probe(Kind::Source));
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-    runtime.block_on(chain.apply(batch, std::future::pending()))
+    runtime.block_on(chain.apply(batch, super::Arrival::AsList, std::future::pending()))
 }
 
 #[test]

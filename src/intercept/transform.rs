@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Filtered, Intercepted, Interceptor, InterceptorPlan};
+use super::{Arrival, Filtered, Intercepted, Interceptor, InterceptorPlan};
 use crate::dirty::DirtyEvent;
 use crate::event::{Batch, Event, Headers};
 use crate::fault::Fault;
@@ -63,12 +63,12 @@ impl Problems<'_> {
         let reason = format!("the interceptor {} {cause}", self.interceptor);
         let mut rejected = DirtyEvent::new(self.source, event, reason);
         let earlier = self.all.0.iter().map(|(name, _)| &**name).take_while(|name| *name != self.interceptor);
-        rejected.set_passed(earlier.map(String::from).collect());
+        rejected.prepend_passed(earlier.map(String::from));
         self.rejected.push(rejected);
     }
 }
 
-type NamedTransform = (Arc<str>, Arc<dyn Transform>);
+pub type NamedTransform = (Arc<str>, Arc<dyn Transform>);
 
 /// Simple interceptors by name and in order. They run as one, so that a batch is rebuilt only once.
 #[derive(Clone)]
@@ -78,6 +78,10 @@ pub struct Transforms(pub Arc<[NamedTransform]>);
 impl InterceptorPlan for Transforms {
     async fn start(&self, _: &Arc<Probe>) -> Result<Box<dyn Interceptor>, Fault> {
         Ok(Box::new(self.clone()))
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.0.iter().map(|(name, _)| name.to_string()).collect()
     }
 
     fn has_filter(&self) -> bool {
@@ -96,7 +100,7 @@ impl InterceptorPlan for Transforms {
 }
 
 /// Stands for an interceptor that has been applied already.
-struct Passed;
+pub struct Passed;
 
 impl Transform for Passed {
     fn apply(&self, _: &mut Vec<Draft>, _: &mut Problems) {}
@@ -104,7 +108,7 @@ impl Transform for Passed {
 
 #[async_trait]
 impl Interceptor for Transforms {
-    async fn intercept(&self, batch: &Batch, probe: &Arc<Probe>) -> Result<Intercepted, Fault> {
+    async fn intercept(&self, batch: &Batch, _: Arrival, probe: &Arc<Probe>) -> Result<Intercepted, Fault> {
         Ok(if self.0.iter().any(|(_, transform)| transform.may_block()) {
             let transforms = self.clone();
             let batch = batch.clone();

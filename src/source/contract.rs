@@ -35,8 +35,15 @@ pub fn context(route: impl Route + 'static, state_dir: &Path) -> Context {
     let probe = testing::probe(Kind::Source);
     let dirty = DirtyLog::new(state_dir.join("dirty"), 1 << 20);
     let sinks = tokio::sync::watch::Sender::default().subscribe();
-    let outlet =
-        Outlet::new(Default::default(), Box::new(route), Vec::new(), sinks, dirty.clone(), probe.clone());
+    let outlet = Outlet::new(
+        Default::default(),
+        crate::intercept::Arrival::AsList,
+        Box::new(route),
+        Vec::new(),
+        sinks,
+        dirty.clone(),
+        probe.clone(),
+    );
     let checkpoints = Checkpoints::new("a1", state_dir);
     Context {
         outlet: Arc::new(outlet),

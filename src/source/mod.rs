@@ -58,6 +58,7 @@ use crate::dirty::{DirtyEvent, DirtyLog};
 use crate::event::{Batch, Event, Headers};
 use crate::fault::Fault;
 use crate::format::records::Cut;
+use crate::intercept::Arrival;
 use crate::java::Charset;
 use crate::retry::Backoff;
 use crate::status::{Phase, Probe};
@@ -69,6 +70,11 @@ use crate::wire::budget::Share;
 pub trait Source: Any + Send + Sync {
     /// What it reads, for the screen.
     fn target(&self) -> String;
+
+    /// For a source that has both ways, that of its batch calls.
+    fn arrival(&self) -> Arrival {
+        Arrival::AsList
+    }
 
     /// Makes of a sample what it would make of the same input, and touches nothing else. Blocks.
     fn read_sample(&self, input: SampleInput, take: TakeCut) -> io::Result<()> {
@@ -125,6 +131,7 @@ impl Context {
     async fn admit_within(
         &self,
         batch: Batch,
+        arrival: Arrival,
         share: &mut Share,
         awaited: &AwaitedChannel,
     ) -> Option<Admitted<'_>> {
@@ -132,7 +139,8 @@ impl Context {
             self.probe.warn("refuses events, since other requests hold too much of maxUnfinishedBytes");
             return None;
         }
-        let admitting = self.outlet.admit_with(batch, std::future::pending(), |channel| awaited.set(channel));
+        let admitting =
+            self.outlet.admit_with(batch, arrival, std::future::pending(), |channel| awaited.set(channel));
         tokio::time::timeout(self.outlet.keep_alive(), admitting).await.ok()
     }
 

@@ -17,6 +17,7 @@ use crate::config::{Checked, Count, Section, Settings, Type, key, nested, settin
 use crate::dirty::DirtyEvent;
 use crate::event::{BatchBuilder, Event, Headers};
 use crate::fault::Fault;
+use crate::intercept::Arrival;
 use crate::java::{Charset, OnBadBytes};
 use crate::status::Probe;
 
@@ -58,6 +59,10 @@ fn check(section: &mut Section) -> Checked<Arc<dyn Source>> {
 impl Source for Netcat {
     fn target(&self) -> String {
         self.listener.endpoint().to_string()
+    }
+
+    fn arrival(&self) -> Arrival {
+        Arrival::OneByOne
     }
 
     fn read_sample(&self, input: SampleInput, take: TakeCut) -> io::Result<()> {

@@ -10,6 +10,7 @@ use super::{Context, SampleInput, Source, TakeCut};
 use crate::config::{Settings, Type, key, nested, settings};
 use crate::event::{BatchBuilder, Headers};
 use crate::fault::Fault;
+use crate::intercept::Arrival;
 
 pub const TYPE: Type<dyn Source> = Type {
     name: "netcatudp",
@@ -37,6 +38,10 @@ settings! {
 impl Source for NetcatUdp {
     fn target(&self) -> String {
         format!("udp {}", self.datagrams.endpoint(&self.bind))
+    }
+
+    fn arrival(&self) -> Arrival {
+        Arrival::OneByOne
     }
 
     fn read_sample(&self, input: SampleInput, take: TakeCut) -> io::Result<()> {

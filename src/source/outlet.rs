@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use crate::channel::{Channel, Receipt, Reservation, reserve_all};
 use crate::dirty::DirtyLog;
 use crate::event::Batch;
-use crate::intercept::{Chain, Filtered, Intercepted, RunningChain};
+use crate::intercept::{Arrival, Chain, Filtered, Intercepted, RunningChain};
 use crate::status::{FilterTally, Probe};
 use crate::text::counted;
 
@@ -38,6 +38,7 @@ pub struct Shares {
 
 pub struct Outlet {
     interceptors: RunningChain,
+    arrival: Arrival,
     /// For the events that an interceptor rejects.
     dirty: Arc<DirtyLog>,
     route: Box<dyn Route>,
@@ -66,6 +67,7 @@ pub struct Admitted<'a> {
 impl Outlet {
     pub fn new(
         interceptors: Chain,
+        arrival: Arrival,
         route: Box<dyn Route>,
         channels: Vec<Arc<Channel>>,
         sinks: watch::Receiver<Vec<Arc<Probe>>>,
@@ -76,6 +78,7 @@ impl Outlet {
         probe.count(|counters| counters.filters.clear());
         Self {
             interceptors: RunningChain::new(interceptors, probe.clone()),
+            arrival,
             dirty,
             route,
             channels,
@@ -121,13 +124,14 @@ impl Outlet {
         batch: Batch,
         force_after: impl Future<Output = ()>,
     ) -> Admitted<'_> {
-        self.admit_with(batch, force_after, |_| {}).await
+        self.admit_with(batch, self.arrival, force_after, |_| {}).await
     }
 
     /// `on_wait` is given each channel in which the batch has to wait for room.
     pub(super) async fn admit_with(
         &self,
         batch: Batch,
+        arrival: Arrival,
         force_after: impl Future<Output = ()>,
         on_wait: impl Fn(&Channel),
     ) -> Admitted<'_> {
@@ -142,7 +146,7 @@ impl Outlet {
         // Interceptors and selectors build batches anew.
         let stamps = Vec::from_iter(batch.stamps());
         let Intercepted { passed, rejected, filtered: filters } =
-            self.interceptors.apply(batch, &mut force_after).await;
+            self.interceptors.apply(batch, arrival, &mut force_after).await;
         let filtered = events.saturating_sub((passed.len() + rejected.len()) as u64);
         let to_route = passed.len() as u64;
         let selected = self.route.header().map(|header| (header, passed.len() as u64));
@@ -293,6 +297,10 @@ mod tests {
 
     #[async_trait]
     impl InterceptorPlan for Fake {
+        fn names(&self) -> Vec<String> {
+            vec!["fake".to_owned()]
+        }
+
         async fn start(&self, _: &Arc<Probe>) -> Result<Box<dyn Interceptor>, Fault> {
             let mut script = self.0.lock();
             script.calls.push("start");
@@ -303,7 +311,12 @@ mod tests {
 
     #[async_trait]
     impl Interceptor for Fake {
-        async fn intercept(&self, batch: &Batch, source: &Arc<Probe>) -> Result<Intercepted, Fault> {
+        async fn intercept(
+            &self,
+            batch: &Batch,
+            _: Arrival,
+            source: &Arc<Probe>,
+        ) -> Result<Intercepted, Fault> {
             self.0.lock().calls.push("intercept");
             let delay = self.0.lock().delay;
             sleep(delay).await;
@@ -344,6 +357,7 @@ mod tests {
             let sinks = watch::Sender::default().subscribe();
             let outlet = Outlet::new(
                 chain,
+                Arrival::AsList,
                 Box::new(channel.clone()),
                 vec![channel],
                 sinks,

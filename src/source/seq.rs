@@ -6,6 +6,7 @@ use super::{Context, Source};
 use crate::config::{BatchSize, NoEffect, Settings, Type, key, settings};
 use crate::event::Batch;
 use crate::fault::Fault;
+use crate::intercept::Arrival;
 
 pub const TYPE: Type<dyn Source> = Type {
     name: "seq",
@@ -30,6 +31,10 @@ settings! {
 impl Source for Seq {
     fn target(&self) -> String {
         String::new()
+    }
+
+    fn arrival(&self) -> Arrival {
+        if self.batch_size.0 == 1 { Arrival::OneByOne } else { Arrival::AsList }
     }
 
     async fn run(self: Arc<Self>, context: Context) -> Result<(), Fault> {

@@ -8,6 +8,7 @@ use super::{Context, Source};
 use crate::config::{BatchSize, Count, NoEffect, Settings, Type, key, settings};
 use crate::event::Batch;
 use crate::fault::Fault;
+use crate::intercept::Arrival;
 
 pub const TYPE: Type<dyn Source> = Type {
     name: "stress",
@@ -43,6 +44,10 @@ settings! {
 impl Source for Stress {
     fn target(&self) -> String {
         String::new()
+    }
+
+    fn arrival(&self) -> Arrival {
+        if self.batch_size.0 == 1 { Arrival::OneByOne } else { Arrival::AsList }
     }
 
     async fn run(self: Arc<Self>, context: Context) -> Result<(), Fault> {

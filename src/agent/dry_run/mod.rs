@@ -12,13 +12,14 @@ use self::sink::DrySink;
 use super::plan::{Plan, SourcePlan};
 use super::selector::Selector;
 use crate::event::{Batch, Event};
-use crate::intercept::RunningChain;
+use crate::intercept::{Arrival, RunningChain};
 use crate::status::{Kind, Probe};
 
 pub struct DryRun {
     /// Stands in for the source's own, so that nothing is counted or logged.
     probe: Arc<Probe>,
     interceptors: RunningChain,
+    arrival: Arrival,
     selector: Selector,
     channels: Vec<String>,
     sinks: Vec<DrySink>,
@@ -31,6 +32,7 @@ impl DryRun {
         let probe = Probe::silent(Kind::Source, &source.component.name);
         Self {
             interceptors: RunningChain::new(source.interceptors.clone(), probe.clone()),
+            arrival: source.component.plan.arrival(),
             probe,
             selector: source.selector.clone(),
             channels: source.channels.clone(),
@@ -68,7 +70,8 @@ impl DryRun {
 
     /// Alone in its batch, so that whatever happens there has happened to this event.
     async fn intercept(&self, event: Event<'_>, journeys: &mut Vec<Journey>) {
-        let intercepted = self.interceptors.apply(Batch::from_iter([event]), std::future::ready(())).await;
+        let intercepted =
+            self.interceptors.apply(Batch::from_iter([event]), self.arrival, std::future::ready(())).await;
         let first = journeys.len();
         journeys.extend(intercepted.passed.iter().map(Journey::of));
         for rejected in &intercepted.rejected {

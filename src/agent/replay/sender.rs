@@ -97,7 +97,8 @@ impl<'a> Sender<'a> {
 
         let count = batch.len();
         let interceptors = RunningChain::new(plan.interceptors.after(passed), source.clone());
-        let Intercepted { passed, rejected, .. } = interceptors.apply(batch, std::future::ready(())).await;
+        let Intercepted { passed, rejected, .. } =
+            interceptors.apply(batch, plan.component.plan.arrival(), std::future::ready(())).await;
         interceptors.close().await;
         let mut routed = passed.len() as u64;
         if routed > 0 {

@@ -19,6 +19,7 @@ use crate::channel::{Receipt, Stage};
 use crate::config::{Checked, Count, NoEffect, Section, Settings, Type, Value, key, nested, settings};
 use crate::event::{Batch, BatchView, Headers};
 use crate::fault::Fault;
+use crate::intercept::Arrival;
 use crate::java::{Charset, OnBadBytes};
 use crate::status::{Contact, Origin, Traffic};
 use crate::text::excerpt;
@@ -158,7 +159,7 @@ impl Handler for Plan {
         let unavailable = |cause: &str| Refusal(StatusCode::SERVICE_UNAVAILABLE, cause.into());
         let (origin, traffic) = (Origin::new(client, None), Traffic::new(batch.len(), bytes));
         let awaited = AwaitedChannel::default();
-        let Some(admitted) = context.admit_within(batch, share, &awaited).await else {
+        let Some(admitted) = context.admit_within(batch, Arrival::AsList, share, &awaited).await else {
             context.probe.count(|counters| counters.puts_refused += 1);
             context.note_sender(&origin, Contact::Refused);
             return Err(unavailable(&refusal::sentence(context, &awaited, tells_cause)));

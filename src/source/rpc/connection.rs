@@ -12,6 +12,7 @@ use super::replies::{Reply, write_replies};
 use crate::checkpoint::{Receipt, Stage};
 use crate::event::Batch;
 use crate::fault::Fault;
+use crate::intercept::Arrival;
 use crate::source::{AwaitedChannel, Context};
 use crate::status::{Contact, Origin, Standby, Traffic};
 use crate::wire::budget::Share;
@@ -156,9 +157,10 @@ impl Put {
         left: &CancellationToken,
     ) -> bool {
         let single = u64::from(!self.is_batch_call);
+        let arrival = if self.is_batch_call { Arrival::AsList } else { Arrival::OneByOne };
         let admitted = tokio::select! {
             biased;
-            admitted = context.admit_within(self.batch, share, awaited) => admitted,
+            admitted = context.admit_within(self.batch, arrival, share, awaited) => admitted,
             () = left.cancelled() => None,
         };
         context.probe.count(|counters| {

@@ -11,6 +11,7 @@ use super::stream::{Reader, Stream};
 use crate::config::{Checked, Family, Names, NoEffect, Section, Settings, Type, key, nested, settings};
 use crate::event::Headers;
 use crate::fault::Fault;
+use crate::intercept::Arrival;
 use crate::java::Charset;
 use crate::source::lines::{self, Port};
 use crate::source::listener::{self, Listener};
@@ -60,6 +61,7 @@ settings! {
 
 struct Plan {
     ports: Vec<Port<Reader>>,
+    arrival: Arrival,
 }
 
 fn room_for_messages(stream: &Stream, section: &mut Section) -> Arc<Budget> {
@@ -79,7 +81,7 @@ fn check_one_port(section: &mut Section) -> Checked<Arc<dyn Source>> {
     let tls = stream.tls.check(section)?;
     let room = room_for_messages(&stream, section);
     let reader = Arc::new(Reader { stream, parser, headers: Headers::default(), room });
-    Ok(Arc::new(Plan { ports: vec![Port { listener, tls, reader }] }))
+    Ok(Arc::new(Plan { ports: vec![Port { listener, tls, reader }], arrival: Arrival::OneByOne }))
 }
 
 fn check_many_ports(section: &mut Section) -> Checked<Arc<dyn Source>> {
@@ -110,13 +112,17 @@ fn check_many_ports(section: &mut Section) -> Checked<Arc<dyn Source>> {
         let key = format!("charset.port.{name}");
         section.warn(&key, "is for a port that `ports` does not list, and is ignored");
     }
-    Ok(Arc::new(Plan { ports }))
+    Ok(Arc::new(Plan { ports, arrival: Arrival::AsList }))
 }
 
 #[async_trait]
 impl Source for Plan {
     fn target(&self) -> String {
         self.ports.iter().map(|port| port.listener.endpoint().to_string()).collect::<Vec<_>>().join(" ")
+    }
+
+    fn arrival(&self) -> Arrival {
+        self.arrival
     }
 
     fn read_sample(&self, input: SampleInput, take: TakeCut) -> io::Result<()> {

@@ -15,6 +15,7 @@ use super::message::{Parser, Piece};
 use crate::config::{Checked, Section, Settings, Type, choice, key, nested, settings};
 use crate::event::{BatchBuilder, Headers};
 use crate::fault::Fault;
+use crate::intercept::Arrival;
 use crate::source::datagrams::{Datagrams, Unpack};
 use crate::source::{Context, SampleInput, Source, TakeCut};
 
@@ -64,6 +65,10 @@ fn check(section: &mut Section) -> Checked<Arc<dyn Source>> {
 impl Source for Plan {
     fn target(&self) -> String {
         format!("udp {}", self.datagrams.endpoint(&self.common.host))
+    }
+
+    fn arrival(&self) -> Arrival {
+        Arrival::OneByOne
     }
 
     fn read_sample(&self, input: SampleInput, take: TakeCut) -> io::Result<()> {

@@ -1,0 +1,162 @@
+//! An interceptor that is a Java class. An event on which it throws is rejected, unless it throws on all.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::transform::{Passed, Transforms};
+use super::{Arrival, Filtered, Intercepted, Interceptor, InterceptorPlan};
+use crate::config::{Checked, Section};
+use crate::dirty::DirtyEvent;
+use crate::event::{Batch, Event};
+use crate::fault::Fault;
+use crate::jvm::{CallError, Encoder, ExtensionPoint, Instance, JavaClass, Renewed, Thrown};
+use crate::status::Probe;
+
+/// Until an event has passed, nothing tells a bad event from a broken interceptor. A few bad ones at the head of a file
+/// must not block it for ever, so they are rejected once they have thrown for this long.
+const DOUBT_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_REJECTED_IN_DOUBT: usize = 3;
+
+pub struct Plan {
+    name: Arc<str>,
+    class: JavaClass,
+}
+
+impl Plan {
+    pub fn check(section: &mut Section, class: &str) -> Checked<Self> {
+        let class = JavaClass::check(section, ExtensionPoint::Interceptor, "type", class)?;
+        Ok(Self { name: section.name().into(), class })
+    }
+}
+
+#[async_trait]
+impl InterceptorPlan for Plan {
+    async fn start(&self, source: &Arc<Probe>) -> Result<Box<dyn Interceptor>, Fault> {
+        let instance = Renewed::new(&self.class, source, Encoder::default);
+        instance.get().await?;
+        Ok(Box::new(JavaInterceptor { name: self.name.clone(), instance, evidence: Mutex::default() }))
+    }
+
+    fn names(&self) -> Vec<String> {
+        vec![self.name.to_string()]
+    }
+
+    fn after(&self, passed: &[String]) -> Option<Arc<dyn InterceptorPlan>> {
+        let is_passed = passed.iter().any(|name| *name == *self.name);
+        is_passed.then(|| Arc::new(Transforms([(self.name.clone(), Arc::new(Passed) as _)].into())) as _)
+    }
+}
+
+struct JavaInterceptor {
+    name: Arc<str>,
+    instance: Renewed,
+    /// Held during a call. The host takes one at a time, and further ones would each hold a thread there.
+    evidence: Mutex<Evidence>,
+}
+
+/// What tells whether the interceptor works, when every event of a batch throws.
+#[derive(Default)]
+struct Evidence {
+    /// The latest event on which it did not throw.
+    good_event: Option<Batch>,
+    in_doubt_since: Option<Instant>,
+    rejected_in_doubt: usize,
+}
+
+struct Answer {
+    passed: Batch,
+    /// In the order of the events.
+    failures: Vec<Failure>,
+}
+
+struct Failure {
+    index: usize,
+    thrown: Thrown,
+}
+
+#[async_trait]
+impl Interceptor for JavaInterceptor {
+    async fn intercept(
+        &self,
+        batch: &Batch,
+        arrival: Arrival,
+        source: &Arc<Probe>,
+    ) -> Result<Intercepted, Fault> {
+        let mut evidence = self.evidence.lock().await;
+        let instance = self.instance.get().await?;
+        let fault = |error| instance.fault("intercept with", error);
+        let Answer { mut passed, failures } = intercept(&instance, batch, arrival).await.map_err(fault)?;
+        if let Some(first) = failures.first().filter(|_| failures.len() == batch.len()) {
+            match evidence.good_event.clone() {
+                Some(good_event) => passed = test(&instance, &good_event, arrival).await.map_err(fault)?,
+                None if evidence.gives_up_on(batch) => {}
+                None => return Err(fault(CallError::Threw(first.thrown.clone()))),
+            }
+        }
+
+        let mut failures = failures.iter().peekable();
+        let mut rejected = Vec::new();
+        let mut good_event = None;
+        for (index, event) in batch.iter().enumerate() {
+            match failures.next_if(|failure| failure.index == index) {
+                Some(failure) => rejected.push(self.reject(event, &failure.thrown, source)),
+                None => good_event = Some(event),
+            }
+        }
+        if let Some(event) = good_event {
+            evidence.good_event = Some(Batch::from_iter([event]));
+        }
+        let filtered = Filtered {
+            interceptor: self.name.clone(),
+            passed: passed.len() as u64,
+            left_out: batch.len().saturating_sub(passed.len() + rejected.len()) as u64,
+        };
+        Ok(Intercepted { passed, rejected, filtered: vec![filtered] })
+    }
+
+    async fn close(&self) {
+        self.instance.stop().await;
+    }
+}
+
+impl JavaInterceptor {
+    fn reject(&self, event: Event, thrown: &Thrown, source: &Probe) -> DirtyEvent {
+        let reason =
+            thrown.reason().map(|exception| format!("the interceptor {} threw {exception}", self.name));
+        DirtyEvent::new(source, event, reason)
+    }
+}
+
+impl Evidence {
+    fn gives_up_on(&mut self, batch: &Batch) -> bool {
+        let waited = self.in_doubt_since.get_or_insert_with(Instant::now).elapsed();
+        if waited < DOUBT_TIMEOUT || self.rejected_in_doubt + batch.len() > MAX_REJECTED_IN_DOUBT {
+            return false;
+        }
+        self.rejected_in_doubt += batch.len();
+        true
+    }
+}
+
+fn arguments(batch: &Batch, arrival: Arrival) -> Encoder {
+    Encoder::default().flag(arrival == Arrival::AsList).events(batch.iter())
+}
+
+async fn intercept(instance: &Instance, batch: &Batch, arrival: Arrival) -> Result<Answer, CallError> {
+    let mut reply = instance.call("intercept", arguments(batch, arrival)).await?;
+    let passed = reply.events()?;
+    let mut failures = Vec::new();
+    for _ in 0..reply.number()? {
+        failures.push(Failure { index: reply.number()?, thrown: Thrown::decode(&mut reply)? });
+    }
+    Ok(Answer { passed, failures })
+}
+
+/// Fails if the interceptor now throws on an event that it has taken before. Returns events that it had held back.
+async fn test(instance: &Instance, good_event: &Batch, arrival: Arrival) -> Result<Batch, CallError> {
+    Ok(instance.call("test", arguments(good_event, arrival)).await?.events()?)
+}

@@ -1,0 +1,100 @@
+package flumen.host;
+
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.TreeMap;
+import org.apache.flume.Event;
+import org.apache.flume.interceptor.Interceptor;
+
+/** Runs an interceptor, and finds the events on which it throws. Few are written for several threads, so it has one. */
+final class HostedInterceptor implements Component {
+    private final Interceptor interceptor;
+
+    HostedInterceptor(Definition definition) throws ReflectiveOperationException {
+        Interceptor.Builder builder = definition.newObject(Interceptor.Builder.class);
+        builder.configure(definition.context());
+        interceptor = Objects.requireNonNull(builder.build(), "build() returned null");
+    }
+
+    @Override
+    public void start() {
+        interceptor.initialize();
+    }
+
+    @Override
+    public synchronized void handle(String method, Input arguments, Output result) {
+        boolean takesList = arguments.flag();
+        if (method.equals("test")) {
+            test(takesList, arguments.events().get(0), result);
+        } else {
+            intercept(takesList, arguments, result);
+        }
+    }
+
+    @Override
+    public void stop() {
+        interceptor.close();
+    }
+
+    /** Answers with the events that pass, and then with the place and the exception of each that threw. */
+    private void intercept(boolean takesList, Input arguments, Output result) {
+        List<Event> passed = new ArrayList<>();
+        Map<Integer, Throwable> failures = new TreeMap<>();
+        if (!takesList || attempt(() -> interceptList(arguments.copy().events(), passed)) != null) {
+            int index = 0;
+            // Read again, since the call that threw may have changed some events.
+            for (Event event : arguments.events()) {
+                Throwable thrown = attempt(() -> interceptOne(takesList, event, passed));
+                if (thrown != null) {
+                    failures.put(index, thrown);
+                }
+                index++;
+            }
+        }
+        result.events(passed).number(failures.size());
+        failures.forEach((index, thrown) -> result.number(index).thrown(thrown));
+    }
+
+    /** Repeats an event that has passed before. Answers only with earlier events that the interceptor had held back. */
+    private void test(boolean takesList, Event repeated, Output result) {
+        List<Event> passed = new ArrayList<>();
+        interceptOne(takesList, repeated, passed);
+        passed.removeIf(event -> event == repeated || !(event instanceof AgentEvent));
+        result.events(passed);
+    }
+
+    private void interceptList(List<Event> events, List<Event> passed) {
+        for (Event event : Objects.requireNonNull(interceptor.intercept(events), "intercept(List) returned null")) {
+            // Many lists are filled with whatever intercept(Event) returns, and there null leaves an event out.
+            if (event != null) {
+                passed.add(event);
+            }
+        }
+    }
+
+    private void interceptOne(boolean takesList, Event event, List<Event> passed) {
+        if (takesList) {
+            interceptList(new ArrayList<>(Collections.singleton(event)), passed);
+            return;
+        }
+        Event result = interceptor.intercept(event);
+        if (result != null) {
+            passed.add(result);
+        }
+    }
+
+    /** What the work threw, or null. */
+    private static Throwable attempt(Runnable work) {
+        try {
+            work.run();
+            return null;
+        } catch (OutOfMemoryError notTheEventsFault) {
+            throw notTheEventsFault;
+        } catch (Throwable thrown) {
+            return thrown;
+        }
+    }
+}

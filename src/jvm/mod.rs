@@ -1,0 +1,19 @@
+//! The one child JVM in which an agent's Java components run, on the user's own Flume installation.
+//!
+//! A plan holds a [`JavaClass`], and makes an [`Instance`] of it each time that it starts. The JVM starts with
+//! the first instance, and ends with the last plan. Its side of all this is in `host/`.
+
+mod class;
+mod installation;
+mod instance;
+mod link;
+mod message;
+mod process;
+mod supervisor;
+mod thrown;
+
+pub use class::{ExtensionPoint, JavaClass};
+pub use instance::{Instance, Renewed};
+pub use link::{CallError, Request};
+pub use message::{Decoder, Encoder, Malformed};
+pub use thrown::Thrown;
