@@ -9,6 +9,7 @@ mod instance;
 mod link;
 mod message;
 mod process;
+mod runtime;
 mod supervisor;
 mod thrown;
 
@@ -16,4 +17,5 @@ pub use class::{ExtensionPoint, JavaClass};
 pub use instance::{Instance, Renewed};
 pub use link::{CallError, Request};
 pub use message::{Decoder, Encoder, Malformed};
+pub use runtime::Runtime;
 pub use thrown::Thrown;

@@ -10,6 +10,7 @@ mod gone_files;
 mod handover;
 mod hold_up;
 mod http;
+mod java;
 mod kafka;
 mod lines;
 mod listener;
@@ -40,6 +41,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use handover::{Handover, PortClaim, Sockets};
+pub use java::JavaSource;
 pub use kafka::Plan as KafkaSourcePlan;
 pub use outlet::{Outlet, Route, Shares};
 pub use sample::{SampleInput, TakeCut};
@@ -79,6 +81,11 @@ pub trait Source: Any + Send + Sync {
     /// Makes of a sample what it would make of the same input, and touches nothing else. Blocks.
     fn read_sample(&self, input: SampleInput, take: TakeCut) -> io::Result<()> {
         input.read_bodies(take)
+    }
+
+    /// Follows the source's name, if what it makes of a sample is only a guess.
+    fn sample_remark(&self) -> Option<&'static str> {
+        None
     }
 
     /// Runs until `context.stop` is cancelled or the input ends. After a fault the agent backs off

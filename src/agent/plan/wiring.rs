@@ -1,6 +1,7 @@
 //! Checks each listed component, and how they are wired to each other.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use super::planner::{Planner, agent_names};
 use super::rows::Destinations;
@@ -13,14 +14,17 @@ use crate::config::{
     SystemProperties, key, nearest, nested, settings,
 };
 use crate::intercept::Chain;
+use crate::jvm::{ExtensionPoint, Runtime};
 use crate::sink::{self, SinkPlan};
-use crate::source;
+use crate::source::{self, JavaSource, Source};
 use crate::status::Expectations;
 
 settings! {
     pub struct SourceWiring {
         /// The channels that the source feeds.
         channels: Names = key("channels"),
+        /// `java` runs Flume's own class in place of a built-in type. Without it, or with `native`, such a type needs no JVM.
+        runtime: Option<Runtime> = key("runtime"),
         selector: SelectorSettings = nested(),
         /// Names for [interceptors](#interceptors), which each event passes in this order.
         _interceptors: Option<Names> = key("interceptors"),
@@ -269,7 +273,9 @@ fn check_source<'a>(
     meant_to_be_drained: &HashSet<&str>,
     section: &mut Section,
 ) -> Checked<SourcePlan> {
-    let wiring = section.read::<SourceWiring>().and_then(|wiring| {
+    let wiring = section.read::<SourceWiring>();
+    let runtime = wiring.as_ref().ok().and_then(|wiring| wiring.runtime);
+    let wiring = wiring.and_then(|wiring| {
         let mut channels = Vec::new();
         let mut refused = Vec::new();
         for name in wiring.channels.0 {
@@ -306,7 +312,7 @@ fn check_source<'a>(
         reached.extend(channels.iter().filter_map(|channel| sinks.get(channel.as_str())).flatten());
         topic_loops::imply_read_from(&reached, section);
     }
-    let component = Component::check(source::TYPES, "source", section);
+    let component = check_source_type(runtime, section);
     let (selector, channels, expectations) = wiring?;
     let component = component?;
     topic_loops::warn(&component, &reached, section);
@@ -315,4 +321,11 @@ fn check_source<'a>(
         section.warn_if_set("maxLeftOut", "has no effect without a filter or a multiplexing selector");
     }
     Ok(SourcePlan { component, interceptors, channels, selector, expectations })
+}
+
+fn check_source_type(runtime: Option<Runtime>, section: &mut Section) -> Checked<Component<dyn Source>> {
+    match Runtime::class_for(runtime, section, ExtensionPoint::Source, source::TYPES)? {
+        Some(class) => Ok(Component::checked(section, "java", Arc::new(JavaSource(class)))),
+        None => Component::check(source::TYPES, "source", section),
+    }
 }

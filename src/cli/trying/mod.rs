@@ -12,7 +12,7 @@ use anyhow::{anyhow, bail};
 
 use self::report::Report;
 use super::logging::print_errors;
-use super::{environment_file, java_args};
+use super::{environment_file, java_args, print_error};
 use crate::agent::dry_run::{DryRun, Journey, Loss};
 use crate::agent::plan::{Plan, SourcePlan, agent_names};
 use crate::config::{Filters, Findings, Properties, SystemProperties};
@@ -55,6 +55,9 @@ pub fn run(arguments: &Arguments, system: &SystemProperties) -> anyhow::Result<E
     let source = choose_source(&plan, arguments.source.as_deref())?;
     // It needs no sockets, so it has no driver for them.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+    if let Some(remark) = source.component.plan.sample_remark().filter(|_| !arguments.events) {
+        print_error(format_args!("flumen: {} {remark}", source.component.name));
+    }
     let mut run = DryRun::new(&plan, source);
     let mut report = Report::new(&run, arguments.json);
     let given = Headers::from_iter(arguments.headers.clone());

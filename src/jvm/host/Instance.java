@@ -55,6 +55,9 @@ final class Instance {
             case "interceptor":
                 return new HostedInterceptor(definition);
 
+            case "source":
+                return new HostedSource(definition);
+
             default:
                 throw new IllegalArgumentException(extensionPoint);
         }
