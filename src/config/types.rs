@@ -17,14 +17,24 @@ pub struct Type<P: ?Sized> {
     pub check: fn(&mut Section) -> Checked<Arc<P>>,
 }
 
-/// Flume's other aliases, so that they are called unsupported rather than misspelt.
-const UNSUPPORTED: &str = "asynchbase elasticsearch hadoop hbase hbase2 hive irc jdbc jms morphline_solr";
+/// The kinds whose types are all built in.
+const NEVER_IN_JAVA: [&str; 2] = ["channel", "config filter"];
+/// Flume's other aliases of those kinds, so that they are not called misspelt.
+const ONLY_IN_FLUME: [(&str, &str); 2] = [("channel", "jdbc"), ("config filter", "hadoop")];
 
 impl<P: ?Sized> Type<P> {
     pub fn named(table: &'static [Self], name: &str) -> Option<&'static Self> {
         let is_meant =
             |known: &&str| *known == name || (!known.contains('.') && known.eq_ignore_ascii_case(name));
         table.iter().find(|row| is_meant(&row.name) || row.classes.iter().any(is_meant))
+    }
+
+    /// The row with a class that is spelt almost like this one.
+    pub fn misspelt<'t>(table: &'t [Self], class: &str) -> Option<&'t Self> {
+        let is_close = |known: &&str| {
+            known.len().abs_diff(class.len()) <= 2 && strsim::damerau_levenshtein(known, class) <= 2
+        };
+        table.iter().find(|row| row.classes.iter().any(is_close))
     }
 
     /// The row that the section's `type` names. `kind` is "source", "channel" or "sink".
@@ -44,46 +54,26 @@ impl<P: ?Sized> Type<P> {
         if let Some(row) = Self::named(table, name) {
             return Ok(row);
         }
-        let names = || table.iter().map(|row| row.name);
-        let is_class = name.trim_end_matches('.').contains(['.', '$']);
-        let is_flumes = UNSUPPORTED.split(' ').any(|alias| alias.eq_ignore_ascii_case(name));
-        let closest = if is_class {
-            Self::nearest_to_class(table, kind, name)
-        } else {
-            nearest(name, names()).filter(|_| !is_flumes)
-        };
+        let names: Vec<_> = table.iter().map(|row| row.name).collect();
         let article = if kind == "interceptor" { "an" } else { "a" };
-        let cause = match (is_class, is_flumes) {
-            (true, _) => "a Java class that flumen does not have".to_owned(),
-            (_, true) => format!("{article} {kind} type that flumen does not support"),
-            _ => format!("not {article} {kind} type"),
+        let is_class = name.trim_end_matches('.').contains('.');
+        let is_flumes = ONLY_IN_FLUME.iter().any(|only| (kind, &*name.to_lowercase()) == *only);
+        let cause = if is_flumes || is_class && NEVER_IN_JAVA.contains(&kind) {
+            format!("a Java class, and {article} {kind} cannot run in Java")
+        } else {
+            format!("not {article} {kind} type")
+        };
+        let closest = if is_class || is_flumes {
+            Self::misspelt(table, name).map(|row| row.name)
+        } else {
+            nearest(name, names.iter().copied())
         };
         let hint = match closest {
             Some(closest) => format!("the nearest built-in is `{closest}`"),
-            None if is_class => "only built-in types can run".to_owned(),
-            None => format!("the {kind} types are {}", names().collect::<Vec<_>>().join(", ")),
+            None => format!("the built-in {kind} types are {}", names.join(", ")),
         };
-        let advice = if is_class || is_flumes { advice(kind) } else { "" };
-        let name = crate::text::excerpt(name);
-        Err(section.error_as(
-            Code::UnknownType,
-            "type",
-            format!("is `{name}`, which is {cause}; {hint}{advice}"),
-        ))
-    }
-
-    fn nearest_to_class(table: &'static [Self], kind: &str, written: &str) -> Option<&'static str> {
-        let classes = || table.iter().flat_map(|row| row.classes.iter().map(|class| (*class, row.name)));
-        let edits = classes().map(|(class, name)| (strsim::damerau_levenshtein(class, written), name));
-        let misspelt = edits.min().filter(|(edits, _)| *edits <= 2);
-        // A site's own `TimestampInterceptor` reads the record's time, where the built-in reads the clock.
-        if misspelt.is_some() || kind == "interceptor" {
-            return misspelt.map(|(_, name)| name);
-        }
-        let simple = written.rsplit('.').next().unwrap_or(written).to_lowercase();
-        let namesake = classes().find(|(class, _)| class.to_lowercase().ends_with(&format!(".{simple}")));
-        let mut names = table.iter().map(|row| row.name);
-        namesake.map(|(_, name)| name).or_else(|| names.find(|name| simple.contains(&name.to_lowercase())))
+        let message = format!("is `{}`, which is {cause}; {hint}", crate::text::excerpt(name));
+        Err(section.error_as(Code::UnknownType, "type", message))
     }
 
     /// Reads the section's `type`, and checks the rest as that type's settings.
@@ -105,18 +95,5 @@ settings! {
     struct Typed {
         /// The component's type, or the name of the Java class that it replaces.
         name: String = key("type"),
-    }
-}
-
-/// What someone can do who needs a type that flumen lacks.
-fn advice(kind: &str) -> &'static str {
-    match kind {
-        "source" => ". To keep it, run it in a Flume agent that sends to an avro source here",
-        "sink" => ". To keep it, run it in a Flume agent, and feed that from an avro sink here",
-        "interceptor" => {
-            ". Without Java, `json_filter` keeps only valid JSON, `json_extractor` copies fields and the time to \
-             headers, and `regex_extractor` does so for other text"
-        }
-        _ => "",
     }
 }

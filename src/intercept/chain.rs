@@ -39,7 +39,7 @@ impl Chain {
     pub fn check(source: &mut Section) -> Checked<Self> {
         let listed = source.parts("interceptors", |section| {
             Ok(match JavaClass::named_in(section, ExtensionPoint::Interceptor, TYPES) {
-                Some(class) => Listed::Java(java::Plan::check(section, class)?),
+                Some(class) => Listed::Java(java::Plan::check(section, TYPES, class)?),
                 None => Listed::BuiltIn((
                     section.name().into(),
                     Type::check_any(TYPES, "interceptor", section)?.1,

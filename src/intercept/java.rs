@@ -7,9 +7,9 @@ use async_trait::async_trait;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::transform::{Passed, Transforms};
+use super::transform::{Passed, Transform, Transforms};
 use super::{Arrival, Filtered, Intercepted, Interceptor, InterceptorPlan};
-use crate::config::{Checked, Section};
+use crate::config::{Checked, Section, Type};
 use crate::dirty::DirtyEvent;
 use crate::event::{Batch, Event};
 use crate::fault::Fault;
@@ -27,8 +27,12 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn check(section: &mut Section, class: &str) -> Checked<Self> {
-        let class = JavaClass::check(section, ExtensionPoint::Interceptor, "type", class)?;
+    pub fn check(
+        section: &mut Section,
+        built_in: &'static [Type<dyn Transform>],
+        class: &str,
+    ) -> Checked<Self> {
+        let class = JavaClass::check_type(section, ExtensionPoint::Interceptor, built_in, class)?;
         Ok(Self { name: section.name().into(), class })
     }
 }

@@ -3,36 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::installation::Installation;
+use super::extension_point::ExtensionPoint;
+use super::installation::{Installation, find_java};
+use super::search::Search;
+use super::substitutes;
 use super::supervisor::Supervisor;
-use crate::config::{Checked, Family, Hidden, Section, Type, key, settings};
+use crate::config::{Checked, Code, Origin, Section, Type};
+use crate::text::excerpt;
 
-/// The contract that a class has with Flume.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ExtensionPoint {
-    Interceptor,
-    Source,
-    Sink,
-    Serializer,
-    HttpHandler,
-    Selector,
-}
-
-impl ExtensionPoint {
-    /// For people, and for the host.
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Interceptor => "interceptor",
-            Self::Source => "source",
-            Self::Sink => "sink",
-            Self::Serializer => "serializer",
-            Self::HttpHandler => "handler",
-            Self::Selector => "selector",
-        }
-    }
-}
-
-/// All that is needed to make an instance. Checking it starts nothing.
+/// All that is needed to make an instance. Checking it starts no JVM.
 #[derive(Clone)]
 pub struct JavaClass {
     pub(super) extension_point: ExtensionPoint,
@@ -44,17 +23,10 @@ pub struct JavaClass {
     pub(super) supervisor: Arc<Supervisor>,
 }
 
-settings! {
-    struct Everything {
-        /// Whatever the class reads.
-        _settings: Family<Hidden> = key("*"),
-    }
-}
-
 impl JavaClass {
     /// Whether a name that is not built in stands for a class: it is a class's name, or one of Flume's short names.
-    pub fn is_named_by(_extension_point: ExtensionPoint, written: &str) -> bool {
-        written.contains(['.', '$'])
+    pub fn is_named_by(extension_point: ExtensionPoint, written: &str) -> bool {
+        is_class_name(written) && written.contains(['.', '$']) || extension_point.class_of(written).is_some()
     }
 
     /// The section's `type`, if it stands for a class and for no row of the table.
@@ -64,40 +36,105 @@ impl JavaClass {
         table: &'static [Type<P>],
     ) -> Option<&'a str> {
         let written = section.text("type")?.split_whitespace().next()?;
-        (Type::named(table, written).is_none() && Self::is_named_by(extension_point, written))
+        if Type::named(table, written).is_some() {
+            return None;
+        }
+        // Only the jars tell a class without a package from a misspelt type.
+        let is_in_jars =
+            || Search::run(written, &Installation::find(section.system()), section.system()).is_found;
+        (Self::is_named_by(extension_point, written) || is_class_name(written) && is_in_jars())
             .then_some(written)
     }
 
-    /// `type_key` has the name `written`. If that key is `type`, the class gets all keys of the section. If it is
-    /// `X` or `X.type`, the class gets those under `X.`.
+    /// `type_key` is `X` or `X.type`, and names the class, which gets the keys under `X.`.
     pub fn check(
         section: &mut Section,
         extension_point: ExtensionPoint,
         type_key: &str,
         written: &str,
     ) -> Checked<Self> {
-        let Some(installation) = Installation::find(section.system()) else {
-            return Err(section.error(type_key, format!("is `{written}`, and FLUME_HOME is not set")));
+        let prefix = format!("{}.", type_key.trim_end_matches(".type"));
+        let class = Self::with_settings(section, extension_point, written, &prefix);
+        class.require_in_jars(section, type_key, substitutes::in_general(extension_point, &[]))
+    }
+
+    /// The section's `type` is `written`: a class, one of Flume's short names, or a row of the table, whose class is
+    /// to run in its place. The class gets all keys of the section.
+    pub fn check_type<P: ?Sized>(
+        section: &mut Section,
+        extension_point: ExtensionPoint,
+        table: &'static [Type<P>],
+        written: &str,
+    ) -> Checked<Self> {
+        let name = match Type::named(table, written) {
+            Some(row) => match row.classes.iter().find(|class| class.contains('.')) {
+                Some(class) => class,
+                None => return Err(section.error("runtime", "is `java`, but only flumen has this type")),
+            },
+            None => extension_point.class_of(written).unwrap_or(written),
         };
-        let prefix = match type_key {
-            "type" => String::new(),
-            _ => format!("{}.", type_key.trim_end_matches(".type")),
-        };
-        if prefix.is_empty() {
-            section.read::<Everything>()?;
-        }
-        let own = |(key, value): (String, String)| Some((key.strip_prefix(&prefix)?.to_owned(), value));
-        Ok(Self {
+        let class = Self::with_settings(section, extension_point, name, "");
+        class.require_in_jars(section, "type", substitutes::for_class(extension_point, table, name))
+    }
+
+    fn with_settings(
+        section: &mut Section,
+        extension_point: ExtensionPoint,
+        name: &str,
+        prefix: &str,
+    ) -> Self {
+        Self {
             extension_point,
             component: section.name().to_owned(),
-            name: written.to_owned(),
-            settings: Arc::new(section.entries().into_iter().filter_map(own).collect()),
-            installation: Arc::new(installation),
+            name: name.to_owned(),
+            settings: Arc::new(section.class_settings(prefix)),
+            installation: Arc::new(Installation::find(section.system())),
             supervisor: Supervisor::shared(),
-        })
+        }
+    }
+
+    /// `substitute` is a sentence on the built-ins that might do without the class.
+    fn require_in_jars(self, section: &mut Section, type_key: &str, substitute: String) -> Checked<Self> {
+        let search = Search::run(&self.name, &self.installation, section.system());
+        section.read_other(|findings| {
+            for jar in &search.index.unreadable {
+                findings.warn(&Origin::of(&jar.path), format!("Java will pass over this jar: {}", jar.cause));
+            }
+        })?;
+        let name = excerpt(&self.name);
+        if !search.is_found {
+            // Java's source has a dot before the name of a nested class.
+            let nested = self.name.rsplit_once('.').map(|(outer, inner)| format!("{outer}${inner}"));
+            let advice = match nested.filter(|nested| search.index.has(nested)) {
+                Some(nested) => format!("Did you mean `{}`?", excerpt(&nested)),
+                None => substitute,
+            };
+            let message = format!("names the Java class `{name}`, {}. {advice}", search.why_not_found());
+            return Err(section.error_as(Code::ClassNotFound, type_key, message));
+        }
+        let takes_builder =
+            matches!(self.extension_point, ExtensionPoint::Interceptor | ExtensionPoint::Serializer);
+        if takes_builder && search.index.has(&format!("{}$Builder", self.name)) {
+            section.warn(type_key, format!("must name a builder; did you mean `{name}$Builder`?"));
+        }
+        // The script may set JAVA_HOME.
+        if let (Err(cause), None) = (find_java(), section.system().unrun_script()) {
+            section.warn(type_key, format!("names a class that needs Java, but {cause}"));
+        }
+        section.note_class(type_key, self.clone());
+        Ok(self)
     }
 
     pub fn name(&self) -> &str {
         &self.name
     }
+}
+
+/// A placeholder such as `$TYPE` is none.
+fn is_class_name(text: &str) -> bool {
+    let is_identifier = |part: &str| {
+        part.starts_with(|c: char| c.is_alphabetic() || c == '_')
+            && part.chars().all(|c| c.is_alphanumeric() || "_$".contains(c))
+    };
+    text.split('.').all(is_identifier)
 }

@@ -4,16 +4,25 @@
 //! the first instance, and ends with the last plan. Its side of all this is in `host/`.
 
 mod class;
+mod class_index;
+mod extension_point;
+mod hadoop;
+mod home;
 mod installation;
 mod instance;
 mod link;
+mod load;
 mod message;
+mod options;
 mod process;
 mod runtime;
+mod search;
+mod substitutes;
 mod supervisor;
 mod thrown;
 
-pub use class::{ExtensionPoint, JavaClass};
+pub use class::JavaClass;
+pub use extension_point::ExtensionPoint;
 pub use instance::{Instance, Renewed};
 pub use link::{CallError, Request};
 pub use message::{Decoder, Encoder, Malformed};

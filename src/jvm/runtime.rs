@@ -1,7 +1,7 @@
 //! Whether a source or a sink runs as flumen's own type or as a Java class.
 
-use super::ExtensionPoint;
 use super::class::JavaClass;
+use super::extension_point::ExtensionPoint;
 use crate::config::{Checked, Section, Type, choice};
 
 /// The value of `runtime`.
@@ -30,7 +30,7 @@ impl Runtime {
                 Err(section.error("runtime", "is `native`, but the type is not built in"))
             }
             (_, Some(name), _) | (Some(Self::Java), _, Some(name)) => {
-                JavaClass::check(section, extension_point, "type", name).map(Some)
+                JavaClass::check_type(section, extension_point, table, name).map(Some)
             }
             _ => Ok(None),
         }

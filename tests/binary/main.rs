@@ -34,6 +34,7 @@ mod groups;
 mod hdfs;
 mod host_names;
 mod http;
+mod java_check;
 mod kafka;
 mod kafka_access;
 mod kills;

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::{Component, Planner};
 use crate::channel::BalanceOrder;
-use crate::config::{Checked, Family, Millis, Names, Section, choice, key, settings};
+use crate::config::{Checked, Code, Family, Millis, Names, Section, Value, choice, key, settings};
 use crate::sink::{OnRejection, Policy, SinkPlan, Sinks};
+use crate::text::excerpt;
 
 #[derive(Clone, PartialEq)]
 pub struct GroupPlan {
@@ -116,6 +117,12 @@ impl Planner<'_> {
 }
 
 fn check_group(section: &mut Section, sinks: Vec<GroupPlan>) -> Checked<GroupPlan> {
+    let is_class = |name: &&str| name.contains('.') && Processor::parse(name).is_err();
+    if let Some(class) = section.text("processor.type").filter(is_class) {
+        let cause = "a Java class, and a sink processor cannot run in Java; use `failover` or `load_balance`";
+        let message = format!("is `{}`, which is {cause}", excerpt(class));
+        return Err(section.error_as(Code::UnknownType, "processor.type", message));
+    }
     let settings = section.read::<GroupSettings>();
     section.warn_of_unknown_keys();
     let settings = settings?;

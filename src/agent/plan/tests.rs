@@ -53,11 +53,12 @@ fn each_mistake_is_named_with_its_line() {
         ),
         ("a1.sinks.k1.type=null # bin", "f:1: warning: `a1.sinks.k1.type` has a comment"),
         ("a1.sinks.k1.type=fileroll", "not a sink type; the nearest built-in is `file_roll`"),
+        ("a1.sinks.k1.type=com.acme.MyAvroSink", "The nearest built-in is `avro`"),
+        ("a1.channels.c1.type=JDBC", "a channel cannot run in Java; the built-in channel types are memory"),
         (
-            "a1.sinks.k1.type=com.acme.MyAvroSink",
-            "a Java class that flumen does not have; the nearest built-in is `avro`",
+            "a1.sinkgroups=g\na1.sinkgroups.g.sinks=k1\na1.sinkgroups.g.processor.type=com.acme.Sticky",
+            "a sink processor cannot run in Java",
         ),
-        ("a1.sinks.k1.type=hbase", "a sink type that flumen does not support"),
         (
             "a1.sinks.k1.channel=\na1.sinks.k1.channels=c1",
             "f:2: error: `a1.sinks.k1.channels` should be `channel`",

@@ -53,11 +53,13 @@ fn header(text: &str) -> Result<(String, String), String> {
 pub fn run(arguments: &Arguments, system: &SystemProperties) -> anyhow::Result<ExitCode> {
     let plan = check(arguments, system)?;
     let source = choose_source(&plan, arguments.source.as_deref())?;
-    // It needs no sockets, so it has no driver for them.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     if let Some(remark) = source.component.plan.sample_remark().filter(|_| !arguments.events) {
         print_error(format_args!("flumen: {} {remark}", source.component.name));
     }
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    // Only a JVM needs a driver for sockets.
+    let runtime =
+        if plan.findings.needs_java() { runtime.enable_all() } else { runtime.enable_time() }.build()?;
     let mut run = DryRun::new(&plan, source);
     let mut report = Report::new(&run, arguments.json);
     let given = Headers::from_iter(arguments.headers.clone());
