@@ -35,7 +35,12 @@ struct Plugin {
     built_on: &'static str,
 }
 
+type Start = fn(&Installation, &Scratch, &str) -> Process;
+
 impl Installation {
+    /// For a test that does the same with both programs, and has work to do before each starts.
+    pub const PROGRAMS: [(&str, Start); 2] = [("flume", Self::flume), ("flumen", Self::flumen)];
+
     /// Flume 1.11 on the system's Java.
     pub fn new() -> Self {
         let options = SMALL_JVM.to_owned();
@@ -157,7 +162,7 @@ impl Installation {
         configuration: &str,
         exercise: impl Fn(&Scratch, &Process) -> T,
     ) -> T {
-        let [flume, ours] = [Self::flume, Self::flumen].map(|start| {
+        let [flume, ours] = Self::PROGRAMS.map(|(_, start)| {
             let scratch = self.scratch();
             let agent = start(self, &scratch, configuration);
             exercise(&scratch, &agent)

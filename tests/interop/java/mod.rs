@@ -1,6 +1,9 @@
 //! Java components in flumen's child JVM, beside the same classes in real Flume.
 
+mod flume_classes;
+mod hbase;
 mod installation;
+mod jms;
 mod plugin_jars;
 mod processes;
 mod releases;
