@@ -30,6 +30,11 @@ impl Channel {
         self.queue.flush_wanted().await;
     }
 
+    /// Resolves when a put or a drain waits for events to leave.
+    pub async fn pressed(&self) {
+        self.queue.pressed().await;
+    }
+
     /// Waits for events and leases the lowest that are free. Cancelling it takes nothing.
     pub async fn take(self: &Arc<Self>, batch_limits: &BatchLimits) -> Lease {
         let mut deadline = None;

@@ -13,6 +13,14 @@ pub struct Limits {
     pub keep_alive: Duration,
 }
 
+/// What a sink that takes events one by one can expect of the channel, as it could in Flume.
+#[derive(Clone, Copy, Debug)]
+pub struct TakeRules {
+    pub transaction_capacity: usize,
+    /// How long a take waits for an event.
+    pub wait: Duration,
+}
+
 /// How much a sink wants in one batch.
 #[derive(Clone, Copy, Debug)]
 pub struct BatchLimits {

@@ -32,7 +32,7 @@ pub use fence::Fence;
 pub use file::saved::SavedChannels;
 use file::saved::SavedEvents;
 pub use lease::Lease;
-pub use limits::{BatchLimits, Limits};
+pub use limits::{BatchLimits, Limits, TakeRules};
 pub use memory::in_memory;
 pub use put::{Reservation, reserve_all};
 use queue::Queue;
@@ -55,6 +55,11 @@ pub trait ChannelPlan: Any + Send + Sync {
     /// Whether every put is synced to disk before it is acknowledged.
     fn is_durable(&self) -> bool {
         false
+    }
+
+    fn take_rules(&self) -> TakeRules {
+        let wait = if self.is_durable() { Duration::ZERO } else { self.limits().keep_alive };
+        TakeRules { transaction_capacity: self.transaction_capacity(), wait }
     }
 
     /// Whether other agents may feed and drain it.
@@ -111,6 +116,7 @@ pub struct Channel {
     queue: Arc<Queue>,
     store: Box<dyn Store>,
     saved: Option<SavedEvents>,
+    take_rules: parking_lot::Mutex<TakeRules>,
     /// Puts that wait for room hold this in turn.
     line: tokio::sync::Mutex<()>,
 }
@@ -122,7 +128,8 @@ impl Channel {
         let saved = channel_context.saved.clone();
         let saved = saved.map(|channels| SavedEvents::open(channels, queue.clone(), probe.clone()));
         let store = plan.open(queue.clone(), probe.clone(), channel_context);
-        Arc::new(Self { probe, queue, store, saved, line: Default::default() })
+        let take_rules = plan.take_rules().into();
+        Arc::new(Self { probe, queue, store, saved, take_rules, line: Default::default() })
     }
 
     pub fn name(&self) -> &str {
@@ -137,9 +144,14 @@ impl Channel {
         self.queue.limits().keep_alive
     }
 
+    pub fn take_rules(&self) -> TakeRules {
+        *self.take_rules.lock()
+    }
+
     /// Limits below the present backlog lose nothing: puts wait until it has drained.
     pub fn reconfigure(&self, plan: &dyn ChannelPlan) {
         self.queue.set_limits(plan.limits());
+        *self.take_rules.lock() = plan.take_rules();
         self.store.reconfigure(plan);
     }
 

@@ -26,7 +26,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
     write_types(out, intercept::TYPES, "interceptor")?;
     writeln!(out, "\n## Channels\n\nKeys begin with `AGENT.channels.NAME.`. Every channel has `type`.")?;
     write_types(out, channel::TYPES, "channel")?;
-    writeln!(out, "\n## Sinks\n\nKeys begin with `AGENT.sinks.NAME.`. Every sink has `type` and this:")?;
+    writeln!(out, "\n## Sinks\n\nKeys begin with `AGENT.sinks.NAME.`. Every sink has `type` and these:")?;
     write_table(out, SinkWiring::SPECS)?;
     write_types(out, sink::TYPES, "sink")?;
     writeln!(out, "\n## Sink groups\n\nKeys begin with `AGENT.sinkgroups.NAME.`.")?;

@@ -6,6 +6,7 @@ mod file_roll;
 mod files;
 mod hdfs;
 mod http;
+pub mod java;
 mod kafka;
 mod logger;
 mod null;
@@ -40,6 +41,7 @@ use crate::channel::BatchLimits;
 use crate::event::{Batch, Event};
 use crate::fault::Fault;
 use crate::format::fields::FieldParser;
+use crate::jvm::JavaClass;
 use crate::status::Probe;
 
 /// What checking a sink's settings yields.
@@ -87,6 +89,11 @@ pub trait SinkPlan: Any + Send + Sync {
 
     /// What [`Self::predict`] cannot tell. It completes the sentence "only the server can judge ...".
     fn left_to_target(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Present if the sink is a Java class. That pulls its events, and [`Self::build`] is not called.
+    fn java_class(&self) -> Option<&JavaClass> {
         None
     }
 

@@ -41,6 +41,8 @@ settings! {
     pub struct SinkWiring {
         /// The channel that the sink drains.
         channel: String = key("channel"),
+        /// `java` runs Flume's own class in place of a built-in type. Without it, or with `native`, such a type needs no JVM.
+        runtime: Option<Runtime> = key("runtime"),
     }
 }
 
@@ -259,12 +261,17 @@ impl<'a> Channels<'a> {
 }
 
 fn check_sink(known: &Channels, section: &mut Section) -> Checked<GroupPlan> {
-    let channel = section.read::<SinkWiring>().and_then(|SinkWiring { channel }| {
+    let wiring = section.read::<SinkWiring>();
+    let runtime = wiring.as_ref().ok().and_then(|wiring| wiring.runtime);
+    let channel = wiring.and_then(|SinkWiring { channel, .. }| {
         known.attach(section, &channel).map_err(|cause| section.error("channel", cause))?;
         Ok(channel)
     });
-    let component = Component::check(sink::TYPES, "sink", section);
-    Ok(GroupPlan::of(&component?, &channel?))
+    let component = match Runtime::class_for(runtime, section, ExtensionPoint::Sink, sink::TYPES)? {
+        Some(class) => Component::checked(section, "java", sink::java::plan(class)),
+        None => Component::check(sink::TYPES, "sink", section)?,
+    };
+    Ok(GroupPlan::of(&component, &channel?))
 }
 
 fn check_source<'a>(

@@ -2,6 +2,7 @@
 //! dirty log, so that a sink only delivers and classifies.
 
 mod line_context;
+mod pulling;
 mod screen;
 mod settle;
 mod stall;
@@ -102,6 +103,14 @@ impl SinkRunner {
     /// Cancelling `abandon` gives back the batches in flight without waiting for their outcomes.
     pub async fn run(mut self, abandon: CancellationToken) {
         self.probe.announce(format_args!("started, draining {}", self.channel.name()));
+        match self.plan.java_class().cloned() {
+            Some(class) => self.run_pulling(&class, &abandon).await,
+            None => self.run_pushing(&abandon).await,
+        }
+        self.probe.enter(Phase::Stopped);
+    }
+
+    async fn run_pushing(&mut self, abandon: &CancellationToken) {
         let mut is_recalled = true;
         while is_recalled {
             let mut session = self.new_session();
@@ -113,7 +122,6 @@ impl SinkRunner {
             };
             self.close(&mut session).await;
         }
-        self.probe.enter(Phase::Stopped);
     }
 
     fn new_session(&self) -> Session {

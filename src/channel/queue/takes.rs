@@ -78,9 +78,17 @@ impl Queue {
     }
 
     pub async fn flush_wanted(&self) {
+        self.wait_for_pressure(State::wants_flush).await;
+    }
+
+    pub async fn pressed(&self) {
+        self.wait_for_pressure(|state| state.waiting_puts + state.drains > 0).await;
+    }
+
+    async fn wait_for_pressure(&self, condition: impl Fn(&State) -> bool) {
         loop {
             let pressure = self.pressure.notified();
-            if self.state.lock().wants_flush() {
+            if condition(&self.state.lock()) {
                 return;
             }
             pressure.await;

@@ -54,6 +54,8 @@ final class Instance {
         switch (extensionPoint) {
             case "interceptor":
                 return new HostedInterceptor(definition);
+            case "sink":
+                return new HostedSink(definition);
 
             case "source":
                 return new HostedSource(definition);
