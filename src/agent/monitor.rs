@@ -162,6 +162,7 @@ impl Monitor {
         }
         self.add_rates(&mut snapshot);
         self.add_host_figures(&mut snapshot);
+        crate::jvm::add_status(&mut snapshot);
         snapshot.mask_secrets();
         super::peers::review(&roster, &mut snapshot);
         recorder::record(&mut shared.options.console.past.charts.lock(), &mut snapshot);

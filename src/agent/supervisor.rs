@@ -33,6 +33,7 @@ impl Supervisor {
         };
         let (deadline, ()) = tokio::join!(deadline, self.serve_until_stop(requests));
         self.topology.shut_down(deadline).await;
+        shared.stop_now.run_until_cancelled(crate::jvm::shut_down()).await;
     }
 
     async fn serve_until_stop(&mut self, mut requests: mpsc::Receiver<TopologyRequest>) {

@@ -21,7 +21,7 @@ use crate::config::SystemProperties;
 use crate::fault::Fault;
 use crate::secrets;
 use crate::sink::{self, EventLog};
-use crate::status::{self, RecentLog, Severity};
+use crate::status::{self, PLUGIN_EVENTS, PLUGIN_LINES, RecentLog, Severity};
 use crate::text::printable;
 
 /// The target of lines that someone has asked for, and that no level keeps out.
@@ -90,7 +90,9 @@ pub fn start(
         }
     };
     sink::set_event_log(log.clone());
-    let filter = Targets::new().with_default(level).with_target(EVERY_LEVEL, Level::INFO);
+    let filter = Targets::new()
+        .with_default(level)
+        .with_targets([(EVERY_LEVEL, Level::INFO), (PLUGIN_EVENTS, Level::INFO)]);
     tracing::subscriber::set_global_default(tracing_subscriber::registry().with(log.with_filter(filter)))?;
     panics::log_from_now_on();
     Ok(guard)
@@ -131,7 +133,8 @@ impl<S: Subscriber> Layer<S> for Log {
         secrets::mask_in_place(&mut message);
         let level = *event.metadata().level();
         let now = Timestamp::now();
-        self.recent_log.record(now, severity(level), &message, false);
+        let is_of_plugin = [PLUGIN_LINES, PLUGIN_EVENTS].contains(&event.metadata().target());
+        self.recent_log.record(now, severity(level), &message, is_of_plugin);
         let line = format!("{}{}\n", self.head(now, level), printable(&message));
         if let (Some(errors), Level::ERROR) = (&self.errors, level) {
             errors.queue(line.clone());

@@ -2,22 +2,24 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use tokio::sync::{Mutex, mpsc};
 
 use super::class::JavaClass;
-use super::link::{CallError, Link, Request};
+use super::hangs::STOP_TIMEOUT;
+use super::link::{CallError, Request};
 use super::message::{Decoder, Encoder};
+use super::run::Jvm;
+use super::supervisor::User;
 use crate::fault::Fault;
 use crate::status::Probe;
-
-const STOP_TIMEOUT: Duration = Duration::from_secs(5);
+use crate::text;
 
 /// It lasts no longer than one run of the JVM. Dropping it stops the object, without waiting for that.
 pub struct Instance {
     class: JavaClass,
-    link: Arc<Link>,
+    probe: Arc<Probe>,
+    jvm: Arc<Jvm>,
     id: u32,
     requests: Mutex<mpsc::Receiver<Request>>,
     is_stopped: AtomicBool,
@@ -26,12 +28,26 @@ pub struct Instance {
 impl Instance {
     /// Makes and configures an object, in a JVM that is started if need be. `extra` goes to the constructor of the
     /// extension point's `Component`. The probe is that of the source or sink which the object is or serves.
-    pub async fn create(class: &JavaClass, _probe: &Arc<Probe>, extra: Encoder) -> Result<Self, Fault> {
-        let link = class.supervisor.link(&class.installation).await?;
-        let (id, requests) = link.register();
-        let instance =
-            Self { class: class.clone(), link, id, requests: requests.into(), is_stopped: false.into() };
-        let definition = Encoder::default().text(class.extension_point.word()).text(&class.component);
+    pub async fn create(class: &JavaClass, probe: &Arc<Probe>, extra: Encoder) -> Result<Self, Fault> {
+        class.supervisor.note(User {
+            probe: Arc::downgrade(probe),
+            class: class.name.clone(),
+            component: class.component.clone(),
+            settings: Arc::downgrade(&class.settings),
+        });
+        let jvm = class.supervisor.jvm(&class.installation).await?;
+        let (id, requests) = jvm.link.register();
+        jvm.members.add(id, probe, &class.name);
+        let instance = Self {
+            class: class.clone(),
+            probe: probe.clone(),
+            jvm,
+            id,
+            requests: requests.into(),
+            is_stopped: false.into(),
+        };
+        let definition = Encoder::default().text(&instance.label());
+        let definition = definition.text(class.extension_point.word()).text(&class.component);
         let arguments = definition.text(&class.name).pairs(class.settings.iter()).append(extra);
         let created = instance.call("create", arguments).await;
         created.map_err(|error| Fault::new("configure", &class.name, error.with_messages()))?;
@@ -44,26 +60,32 @@ impl Instance {
         started.map(drop).map_err(|error| Fault::new("start", &self.class.name, error.with_messages()))
     }
 
-    /// Calls `Component.handle`. The call is sent at once, and goes on in the JVM if the future is dropped.
+    /// Calls `Component.handle`. The call is sent at once, and goes on in the JVM if the future is dropped. If it
+    /// lasts too long, the probe shows that, and in the end it is interrupted.
     pub fn call(
         &self,
         method: &str,
         arguments: Encoder,
     ) -> impl Future<Output = Result<Decoder, CallError>> + use<> {
-        self.link.call(self.id, method, arguments)
+        self.jvm.link.call(self.id, method, arguments)
     }
 
     /// The object's next call to the agent. It fails once the JVM has ended. Cancelling it takes nothing.
     pub async fn next_request(&self) -> Result<Request, Fault> {
         match self.requests.lock().await.recv().await {
             Some(request) => Ok(request),
-            None => Err(Fault::new("run", &self.class.name, self.link.ended().await)),
+            None => Err(self.ended().await),
         }
+    }
+
+    /// Resolves once its JVM has ended, with the cause.
+    pub async fn ended(&self) -> Fault {
+        Fault::new("run", &self.class.name, self.jvm.link.ended().await)
     }
 
     /// Whether its JVM has ended.
     pub fn is_gone(&self) -> bool {
-        self.link.has_ended()
+        self.jvm.link.has_ended()
     }
 
     /// A failure of a call that was given events, as a fault.
@@ -71,55 +93,35 @@ impl Instance {
         Fault::because(operation, &self.class.name, error.into().reason())
     }
 
-    /// Waits for the object to stop, up to a deadline. Its requests can still be served meanwhile.
+    /// Waits for the object to stop, up to a deadline. Its requests can still be served meanwhile. One
+    /// that misses the deadline is interrupted, and if that does not help, the JVM is killed.
     pub async fn stop(&self) {
-        if !self.is_stopped.swap(true, Ordering::Relaxed) {
-            let _ = tokio::time::timeout(STOP_TIMEOUT, self.call("stop", Encoder::default())).await;
+        if self.is_stopped.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        if tokio::time::timeout(STOP_TIMEOUT, self.call("stop", Encoder::default())).await.is_err() {
+            let limit = text::duration(STOP_TIMEOUT);
+            self.probe
+                .warn(&format!("goes on without {}, which has not stopped within {limit}", self.class.name));
+        }
+    }
+
+    /// Its name in the log.
+    fn label(&self) -> String {
+        let JavaClass { extension_point, component, .. } = &self.class;
+        match component == self.probe.name() {
+            true => self.probe.to_string(),
+            false => format!("{} ({} {component})", self.probe, extension_point.word()),
         }
     }
 }
 
 impl Drop for Instance {
     fn drop(&mut self) {
-        self.link.unregister(self.id);
+        self.jvm.link.unregister(self.id);
+        self.jvm.members.remove(self.id);
         if !*self.is_stopped.get_mut() {
             drop(self.call("stop", Encoder::default()));
-        }
-    }
-}
-
-/// A started instance that is made anew when its JVM has ended, for objects that the agent only calls.
-pub struct Renewed {
-    class: JavaClass,
-    probe: Arc<Probe>,
-    extra: Box<dyn Fn() -> Encoder + Send + Sync>,
-    current: Mutex<Option<Arc<Instance>>>,
-}
-
-impl Renewed {
-    /// Starts nothing. `extra` is as for [`Instance::create`].
-    pub fn new(
-        class: &JavaClass,
-        probe: &Arc<Probe>,
-        extra: impl Fn() -> Encoder + Send + Sync + 'static,
-    ) -> Self {
-        Self { class: class.clone(), probe: probe.clone(), extra: Box::new(extra), current: Mutex::default() }
-    }
-
-    pub async fn get(&self) -> Result<Arc<Instance>, Fault> {
-        let mut current = self.current.lock().await;
-        if let Some(instance) = current.as_ref().filter(|instance| !instance.is_gone()) {
-            return Ok(instance.clone());
-        }
-        let instance = Instance::create(&self.class, &self.probe, (self.extra)()).await?;
-        instance.start().await?;
-        Ok(current.insert(Arc::new(instance)).clone())
-    }
-
-    /// The next [`Self::get`] makes a new one.
-    pub async fn stop(&self) {
-        if let Some(instance) = self.current.lock().await.take() {
-            instance.stop().await;
         }
     }
 }

@@ -2,24 +2,32 @@
 //!
 //! A frame is its length, its kind in one byte, the number of the call, the number of the instance, and a message.
 //! A call's message begins with the name of the method. Each call gets one reply or one failure, in any order.
+//! The host also sends records for the log, and the cause of its end, which get no answer.
 
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::message::{Decoder, Encoder, Malformed};
+use super::output;
 use super::thrown::Thrown;
 use crate::fault::Reason;
 
 const CALL: u8 = 0;
 const REPLY: u8 = 1;
 const FAILURE: u8 = 2;
+const LOG: u8 = 3;
+const END: u8 = 4;
+
+/// The number to which calls go that are for no instance.
+pub const THE_HOST: u32 = 0;
 
 /// What the length counts besides the message.
 const HEAD_BYTES: usize = 9;
@@ -110,7 +118,8 @@ impl Link {
     ) -> io::Result<()> {
         tokio::select! {
             read = self.read(reader) => read,
-            written = write(writer, frames) => written,
+            // A host that no longer reads may have said why.
+            never = write(writer, frames).then(|_| std::future::pending()) => never,
         }
     }
 
@@ -118,8 +127,10 @@ impl Link {
     pub fn register(&self) -> (u32, mpsc::Receiver<Request>) {
         let (sender, requests) = mpsc::channel(MAX_WAITING_REQUESTS);
         let state = &mut *self.state.lock();
-        state.last_instance = state.last_instance.wrapping_add(1);
-        state.instances.insert(state.last_instance, sender);
+        state.last_instance = state.last_instance.wrapping_add(1).max(THE_HOST + 1);
+        if state.end.is_none() {
+            state.instances.insert(state.last_instance, sender);
+        }
         (state.last_instance, requests)
     }
 
@@ -214,10 +225,17 @@ impl Link {
             }
             REPLY => Ok(message),
             FAILURE => Err(CallError::Threw(Thrown::decode(&mut message)?)),
+            LOG => return output::log_record(&mut message),
+            END => return message.text().map(|cause| self.end(cause)),
             _ => return Err(Malformed),
         };
-        let caller = self.state.lock().calls.remove(&call).ok_or(Malformed)?;
-        let _ = caller.send(answer);
+        let state = &mut *self.state.lock();
+        match state.calls.remove(&call) {
+            Some(caller) => drop(caller.send(answer)),
+            // The end has failed every call, and a host that is shutting down still answers them.
+            None if state.end.is_some() => {}
+            None => return Err(Malformed),
+        }
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use crate::fault::Reason;
 
 /// A message may hold a whole event, or a whole batch.
 const MAX_MESSAGE_CHARS: usize = 500;
-const LIBRARIES: [&str; 5] = ["java.", "javax.", "jdk.", "sun.", "com.google.common."];
+const LIBRARIES: [&str; 6] = ["java.", "javax.", "jdk.", "sun.", "com.google.common.", "flumen.host."];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Thrown {
@@ -29,8 +29,7 @@ impl Thrown {
         while message.flag()? {
             causes.push(Cause { class: message.text()?, message: message.text()? });
         }
-        let stack = (0..message.number()?).map(|_| message.text()).collect::<Result<_, _>>()?;
-        Ok(Self { causes, stack })
+        Ok(Self { causes, stack: decode_stack(message)? })
     }
 
     /// The class of the outermost exception.
@@ -63,10 +62,18 @@ impl Thrown {
                 text.push_str(", caused by ");
             }
         }
-        let is_library = |frame: &&String| LIBRARIES.iter().any(|prefix| frame.starts_with(prefix));
-        if let Some(frame) = self.stack.iter().find(|frame| !is_library(frame)) {
+        if let Some(frame) = own_frame(&self.stack) {
             let _ = write!(text, " at {frame}");
         }
         text
     }
+}
+
+pub fn decode_stack(message: &mut Decoder) -> Result<Vec<String>, Malformed> {
+    (0..message.number()?).map(|_| message.text()).collect()
+}
+
+/// The innermost frame that is likely to be a plug-in's.
+pub fn own_frame(stack: &[String]) -> Option<&String> {
+    stack.iter().find(|frame| !LIBRARIES.iter().any(|prefix| frame.starts_with(prefix)))
 }

@@ -21,6 +21,12 @@ impl Snapshot {
             reading.settings = Default::default();
             reading.last_fault = None;
             reading.last_incident = None;
+            if let Some(hang) = reading.java.as_mut().and_then(|java| java.hang.as_mut()) {
+                hang.stack.clear();
+            }
+        }
+        if let Some(jvm) = &mut self.jvm {
+            jvm.beans = Default::default();
         }
         self
     }
@@ -60,9 +66,7 @@ impl Snapshot {
     }
 
     fn readings_mut(&mut self) -> impl Iterator<Item = &mut Reading> {
-        let sources = self.sources.iter_mut().map(|source| &mut source.reading);
-        let channels = self.channels.iter_mut().map(|channel| &mut channel.reading);
-        sources.chain(channels).chain(self.sinks.iter_mut().map(|sink| &mut sink.reading))
+        self.components_mut().map(|(_, reading)| reading)
     }
 }
 

@@ -52,7 +52,7 @@ pub use link::{Link, Request};
 pub use moment::Moment;
 pub use peers::{Downstream, Explanations, Peers};
 pub use probe::{FaultHandle, Probe};
-pub use recent_log::{LogLine, LogPlace, RecentLog, Severity};
+pub use recent_log::{LogLine, LogPlace, PLUGIN_EVENTS, PLUGIN_LINES, RecentLog, Severity};
 pub use reset::{InputReset, ResetPreview, ResetTarget};
 pub use senders::{Contact, Origin, Standby, Traffic};
 pub use snapshot::*;

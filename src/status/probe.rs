@@ -127,6 +127,8 @@ impl Probe {
         let state = self.state.lock();
         let mut reading = state.reading.clone();
         reading.faults = state.faults.values().take(MAX_SHOWN_FAULTS).cloned().collect();
+        // Two parts of a component may meet the same trouble.
+        reading.faults.dedup_by(|later, earlier| later.fault == earlier.fault);
         if let Some((_, since, channel)) = &state.waiting {
             reading.phase = Phase::WaitingForRoom { channel: channel.clone() };
             reading.phase_since = *since;

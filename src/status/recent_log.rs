@@ -8,6 +8,11 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+/// The target of what a Java plug-in prints or logs. Any of it may quote an event.
+pub const PLUGIN_LINES: &str = "plug-in lines";
+/// The target of the lines of Flume's logger sink, which no level keeps out.
+pub const PLUGIN_EVENTS: &str = "plug-in events";
+
 const LINES: usize = 500;
 const LINE_BYTES: usize = 1000;
 
@@ -36,7 +41,7 @@ pub struct LogLine {
     pub at: Timestamp,
     pub severity: Severity,
     pub text: String,
-    /// It is the logger sink's dump of an event, which no report may hold.
+    /// It is the logger sink's dump of an event, or a plug-in's line that may quote one. No report may hold it.
     pub is_event: bool,
     #[serde(default)]
     pub place: LogPlace,

@@ -3,25 +3,44 @@ package flumen.host;
 /** The life of one component: it is created, started, called and stopped, each time at the agent's word. */
 final class Instance {
     private final Link link;
-    private final int id;
+    private final Owner owner;
     private volatile Component component;
+    /** The call that creates or starts it, for which a stop has to wait. */
+    private volatile Work preparation;
+
     private boolean wasStarted;
     private boolean isStopped;
 
-    Instance(Link link, int id) {
+    Instance(Link link, Owner owner) {
         this.link = link;
-        this.id = id;
+        this.owner = owner;
     }
 
     void handle(String method, Input arguments, Output result) throws Exception {
+        owner.adoptThisThread();
+        Work work = Work.begin(method.equals("create") ? "configure" : method);
+        try {
+            dispatch(method, arguments, result);
+        } finally {
+            work.end();
+        }
+    }
+
+    private void dispatch(String method, Input arguments, Output result) throws Exception {
         switch (method) {
             case "create":
+                preparation = Work.current();
                 create(arguments);
                 break;
             case "start":
+                preparation = Work.current();
                 start();
                 break;
             case "stop":
+                owner.beginStop();
+                if (preparation != null) {
+                    preparation.interrupt();
+                }
                 stop();
                 break;
             default:
@@ -31,7 +50,7 @@ final class Instance {
 
     private synchronized void create(Input arguments) throws Exception {
         if (!isStopped) {
-            component = configure(arguments.text(), new Definition(link, id, arguments), arguments);
+            component = configure(arguments.text(), new Definition(link, owner.instance, arguments), arguments);
         }
     }
 

@@ -16,6 +16,8 @@ final class Link {
     private static final int CALL = 0;
     private static final int REPLY = 1;
     private static final int FAILURE = 2;
+    private static final int LOG = 3;
+    private static final int END = 4;
 
     /** Takes the agent's calls on the thread that reads them, so it must not wait. */
     interface Receiver {
@@ -96,17 +98,29 @@ final class Link {
         int id = lastCall.incrementAndGet();
         CompletableFuture<Input> answer = new CompletableFuture<>();
         waiting.put(id, answer);
-        send(CALL, id, instance, request);
+        Work.pause();
         boolean wasInterrupted = Thread.interrupted();
         try {
+            send(CALL, id, instance, request);
             return answer.join();
         } catch (CompletionException refused) {
             throw new Refusal(refused.getCause().getMessage());
         } finally {
+            Work.resume();
             if (wasInterrupted) {
                 Thread.currentThread().interrupt();
             }
         }
+    }
+
+    /** output.rs reads the record. */
+    void log(Output record) {
+        send(LOG, 0, 0, record);
+    }
+
+    /** Tells the agent that the JVM is shutting down, and why. */
+    void announceEnd(String cause) {
+        send(END, 0, 0, new Output().text(cause));
     }
 
     private synchronized void send(int kind, int id, int instance, Output message) {

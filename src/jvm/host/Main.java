@@ -9,16 +9,38 @@ import java.io.FileOutputStream;
 public final class Main {
     private Main() {}
 
-    public static void main(String[] arguments) {
+    /** The one argument is the most detailed level that the agent logs. */
+    public static void main(String[] arguments) throws ReflectiveOperationException {
+        if (!hasClass("org.apache.flume.Context") || !hasClass("org.apache.flume.Sink")) {
+            System.err.println("Flume's own jars are not on the class path. Give its directory with --flume-home");
+            System.exit(1);
+        }
         // A plug-in that reads its standard input must not get the agent's messages.
         System.setIn(new ByteArrayInputStream(new byte[0]));
         // Plain streams, since Flume stops a thread by interrupting it, and that would close an NIO channel.
         Link link = new Link(new FileInputStream(FileDescriptor.in), new FileOutputStream(FileDescriptor.in));
+        Log.start(link, Integer.parseInt(arguments[0]));
+        Ending.watch(link);
+        copySslVariables();
         try {
             link.serve(new Host(link));
+        } catch (Throwable thrown) {
+            Thread.getDefaultUncaughtExceptionHandler().uncaughtException(Thread.currentThread(), thrown);
         } finally {
             // The agent is gone. Threads and shutdown hooks of plug-ins must not keep the JVM.
-            Runtime.getRuntime().halt(0);
+            Runtime.getRuntime().halt(1);
         }
+    }
+
+    /** Flume's own main does this from 1.9 on. It starts log4j, so it is left out where it has nothing to do. */
+    private static void copySslVariables() throws ReflectiveOperationException {
+        String helper = "org.apache.flume.util.SSLUtil";
+        if (System.getenv().keySet().stream().anyMatch(name -> name.startsWith("FLUME_SSL_")) && hasClass(helper)) {
+            Class.forName(helper).getMethod("initGlobalSSLParameters").invoke(null);
+        }
+    }
+
+    private static boolean hasClass(String name) {
+        return ClassLoader.getSystemResource(name.replace('.', '/') + ".class") != null;
     }
 }

@@ -3,6 +3,7 @@
 mod channel;
 mod credential;
 mod filter;
+mod jvm;
 mod reading;
 mod sink;
 mod source;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 pub use self::channel::*;
 pub use self::credential::*;
 pub use self::filter::*;
+pub use self::jvm::*;
 pub use self::reading::*;
 pub use self::sink::*;
 pub use self::source::*;
@@ -54,6 +56,9 @@ pub struct Snapshot {
     pub sinks: Vec<SinkStatus>,
     pub plan: PlanStatus,
     pub process: ProcessStatus,
+    /// Present if a component has a Java class.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub jvm: Option<JvmStatus>,
     /// Why the state directory or its control socket is not in place.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state_dir_fault: Option<Fault>,
@@ -153,6 +158,18 @@ impl Snapshot {
 
     pub fn find(&self, subject: &Subject) -> Option<(Kind, &Reading)> {
         self.components().find(|(kind, reading)| subject.is(*kind, &reading.name))
+    }
+
+    pub fn reading_mut(&mut self, kind: Kind, name: &str) -> Option<&mut Reading> {
+        self.components_mut()
+            .find(|(other, reading)| *other == kind && reading.name == name)
+            .map(|(_, reading)| reading)
+    }
+
+    pub fn components_mut(&mut self) -> impl Iterator<Item = (Kind, &mut Reading)> {
+        let sources = self.sources.iter_mut().map(|source| (Kind::Source, &mut source.reading));
+        let channels = self.channels.iter_mut().map(|channel| (Kind::Channel, &mut channel.reading));
+        sources.chain(channels).chain(self.sinks.iter_mut().map(|sink| (Kind::Sink, &mut sink.reading)))
     }
 
     /// Each with the name of what uses it.

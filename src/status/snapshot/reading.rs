@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::FilterTally;
+use super::{FilterTally, Hang, JavaReading};
 use crate::fault::{Fault, FaultKind};
 use crate::status::{EventAges, Latency, Moment};
 
@@ -42,9 +42,15 @@ pub struct Reading {
     pub rate: f64,
     /// The rate in each of the last seconds, oldest first.
     pub trend: Vec<f32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub java: Option<JavaReading>,
 }
 
 impl Reading {
+    pub fn hang(&self) -> Option<&Hang> {
+        self.java.as_ref()?.hang.as_ref()
+    }
+
     /// The fault of a sink that stalls on an event.
     pub fn rejection(&self) -> Option<&Fault> {
         self.faults.iter().map(|record| &record.fault).find(|fault| fault.kind == FaultKind::Rejected)

@@ -6,6 +6,7 @@ mod diagnosis;
 mod drain;
 mod events;
 mod filters;
+mod jvm;
 mod plan;
 mod root_cause;
 mod rules;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::diagnosis::LONG_WAIT;
+use super::jvm;
 use super::{Diagnosis, Health, Remedy, RootCause};
 use crate::fault::FaultKind;
 use crate::status::{FaultRecord, HoldUp, Kind, Phase, SinkStatus, Snapshot, Subject};
@@ -21,6 +22,9 @@ pub fn obstacle<'a>(snapshot: &Snapshot, status: &'a SinkStatus) -> Option<Obsta
     let SinkStatus { reading: sink, hold_up, .. } = status;
     if sink.phase == Phase::Paused {
         return Some(Obstacle::Pause);
+    }
+    if let Some(record) = jvm::fault_of(snapshot, sink) {
+        return Some(Obstacle::Fault(record));
     }
     let as_of_now = |HoldUp { cause, heard_at }: &HoldUp| {
         let lasted_seconds = cause.lasted_seconds.saturating_add(snapshot.age(*heard_at).as_secs());
@@ -61,7 +65,9 @@ pub fn sink_problem(snapshot: &Snapshot, status: &SinkStatus) -> Option<Diagnosi
             let next_step = "Check whether the peer is hung, full or cut off.";
             Diagnosis::new(Health::Stalled, name, cause, next_step).inspect(Kind::Sink)
         }
-        Obstacle::Fault(record) => failing(snapshot, status, record),
+        Obstacle::Fault(record) => {
+            jvm::jvm_trouble(snapshot, Kind::Sink, sink).unwrap_or_else(|| failing(snapshot, status, record))
+        }
     })
 }
 

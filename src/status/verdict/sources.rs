@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::diagnosis::RECENT;
+use super::jvm::jvm_trouble;
 use super::{Diagnosis, Health, Remedy, Unsaved};
 use crate::status::{Kind, Phase, Reading, Snapshot};
 use crate::text::{self, counted};
@@ -15,6 +16,9 @@ pub fn source_trouble(snapshot: &Snapshot, source: &Reading) -> Option<Diagnosis
         // A drain is one finding, however many sources it has paused.
         let found = Diagnosis::of_pause(snapshot, Kind::Source, source, "Resume it to read on.".into());
         return snapshot.plan.drain.is_none().then_some(found);
+    }
+    if let Some(found) = jvm_trouble(snapshot, Kind::Source, source) {
+        return Some(found);
     }
     let of_fault = |health, record| Diagnosis::of_fault(health, Kind::Source, &source.name, record);
     let Some(record) = source.faults.first() else {
