@@ -17,6 +17,7 @@ pub use lines::{Line, LineSplitter};
 pub use multiline::{Joined, Multiline, MultilineSettings};
 pub use sequence_file::{SequenceFile, ValueClass};
 pub use serializer::{
-    BodySchema, FileFormat, PrefixedSerializerSettings, SchemaSource, Serializer, SerializerSettings,
+    BodySchema, FileFormat, NamedSerializer, PrefixedSerializerSettings, SchemaSource, Serializer,
+    SerializerSettings, Unwritten,
 };
 pub use template::{Calendar, Rounding, TIMESTAMP_HEADER, Template, time_of};

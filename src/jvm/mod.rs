@@ -7,6 +7,7 @@ mod class;
 mod class_index;
 mod directory;
 mod ending;
+mod evidence;
 mod extension_point;
 mod hadoop;
 mod hangs;
@@ -32,6 +33,7 @@ mod thrown;
 mod watch;
 
 pub use class::JavaClass;
+pub use evidence::Evidence;
 pub use extension_point::ExtensionPoint;
 pub use instance::Instance;
 pub use link::{CallError, Request};

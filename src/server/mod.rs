@@ -23,7 +23,7 @@ pub use self::connections::{BACKLOG, Limit, OpenConnections, accept_now};
 use crate::fault::Fault;
 
 /// The request line and the headers together.
-const MAX_HEAD_BYTES: usize = 64 << 10;
+pub const MAX_HEAD_BYTES: usize = 64 << 10;
 
 pub type Response = hyper::Response<Full<Bytes>>;
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::SinkPlan;
-use super::files::{FilePlan, Limits, Naming, Series};
+use super::files::{FilePlan, Format, Limits, Naming, Series};
 use crate::config::{BatchSize, Checked, Seconds, Section, Settings, Type, choice, key, nested, settings};
 use crate::format::PrefixedSerializerSettings;
 use crate::wire::hdfs::Login;
@@ -50,7 +50,8 @@ choice!(PathManager {
 
 fn check(section: &mut Section) -> Checked<FilePlan> {
     let settings: FileRoll = section.read()?;
-    let format = settings.serializer.check(section)?;
+    let serializer = settings.serializer.check(section)?;
+    let format = Format::check(section, serializer, None)?;
     let system = section.system().clone();
     Ok(FilePlan {
         target: settings.directory.display().to_string(),
@@ -63,7 +64,7 @@ fn check(section: &mut Section) -> Checked<FilePlan> {
         limits: Limits {
             batch_size: settings.batch_size.0,
             // If events can be rejected the runner may give back later batches, which must not be written yet.
-            window: if format.needs_schema() { 1 } else { WINDOW },
+            window: if format.may_reject() { 1 } else { WINDOW },
             roll_interval: settings.roll_interval.unless_zero(),
             ..Limits::default()
         },

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
-use super::files::{FilePlan, Limits, MAX_WINDOW, Naming, PathPattern, Scheme, directory_of};
+use super::files::{FilePlan, Format, Limits, MAX_WINDOW, Naming, PathPattern, Scheme, directory_of};
 use super::{Deadlines, SinkPlan};
 use crate::config::{
     BatchSize, Checked, Count, NoEffect, Seconds, Section, Settings, Type, Value, choice, key, nested,
@@ -268,14 +268,14 @@ impl Names {
 }
 
 impl Content {
-    fn check(self, section: &mut Section) -> Checked<FileFormat> {
+    fn check(self, section: &mut Section) -> Checked<Format> {
         match (self.file_type, self.codec) {
             (FileType::Data, Some(_)) => Err(section
                 .error("hdfs.codeC", "is set, but a DataStream is not compressed; use CompressedStream")),
             (FileType::Compressed, None) => Err(section.missing("hdfs.codeC")),
-            (FileType::Data, None) => self.serializer.check(section),
-            (FileType::Compressed, Some(codec)) => {
-                Ok(FileFormat::Compressed(Box::new(self.serializer.check(section)?), codec))
+            (FileType::Data | FileType::Compressed, codec) => {
+                let serializer = self.serializer.check(section)?;
+                Format::check(section, serializer, codec)
             }
             (FileType::Sequence, Some(Codec::Lzop)) => Err(section.error(
                 "hdfs.codeC",
@@ -291,7 +291,7 @@ impl Content {
                         format!("is `{}`, which {cause}{}", excerpt(&self.write_format), section.java_hint()),
                     )
                 })?;
-                Ok(FileFormat::Sequence(values, codec))
+                Ok(Format::BuiltIn(FileFormat::Sequence(values, codec)))
             }
         }
     }

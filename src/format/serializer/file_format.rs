@@ -1,7 +1,7 @@
 //! The formats that settings can name, and the serializer that each has for a file.
 
 use super::schema_urls::SchemaUrls;
-use super::{Avro, Compressed, Serializer, Text};
+use super::{Avro, Serializer, Text};
 use crate::event::Headers;
 use crate::format::avro::Container;
 use crate::format::{Codec, SequenceFile, ValueClass};
@@ -104,9 +104,7 @@ impl FileFormat {
                 Box::new(Avro { container: Container::new(codec, block_bytes), body_schema: schema })
             }
             Self::Sequence(values, codec) => Box::new(SequenceFile::new(values, codec)),
-            Self::Compressed(ref inner, codec) => {
-                Box::new(Compressed { inner: inner.serializer(schema), codec, plain: Vec::new() })
-            }
+            Self::Compressed(ref inner, codec) => codec.around(inner.serializer(schema)),
         }
     }
 }
@@ -118,11 +116,13 @@ mod tests {
 
     use super::*;
     use crate::event::{Batch, Event};
-    use crate::format::SerializerSettings;
+    use crate::format::{NamedSerializer, SerializerSettings};
     use crate::testing::{any_batch, seeded, with_section};
 
     fn serializer(settings: &str) -> FileFormat {
-        with_section(settings, |section| section.read::<SerializerSettings>()?.check(section)).0.unwrap()
+        let named = with_section(settings, |section| section.read::<SerializerSettings>()?.check(section));
+        let Ok(NamedSerializer::BuiltIn(format)) = named.0 else { panic!("{settings}") };
+        format
     }
 
     fn file(format: &FileFormat, schema: Option<&str>, batch: &Batch) -> Vec<u8> {

@@ -11,10 +11,11 @@ use jiff::Timestamp;
 
 pub use self::body_schema::BodySchema;
 pub use self::file_format::{FileFormat, SchemaSource};
-pub use self::settings::{PrefixedSerializerSettings, SerializerSettings};
+pub use self::settings::{NamedSerializer, PrefixedSerializerSettings, SerializerSettings};
 use super::avro::{Container, EVENT_SCHEMA, put_event};
 use super::{Codec, SequenceFile, time_of};
 use crate::event::Event;
+use crate::fault::Reason;
 
 /// Makes the bytes of one file. Each step appends to `out`, and may block.
 pub trait Serializer: Send {
@@ -23,13 +24,30 @@ pub trait Serializer: Send {
         Ok(())
     }
 
-    /// Holds nothing back, since the events count as delivered once `out` is written.
+    /// The events count as delivered once `out` is written, unless it [holds back](Self::holds_back).
     fn write(&mut self, events: &[Event], out: &mut Vec<u8>) -> io::Result<()>;
 
     /// Ends the file.
     fn end(&mut self, _out: &mut Vec<u8>) -> io::Result<()> {
         Ok(())
     }
+
+    /// The events of the last write that are themselves at fault, in their order. A write that failed may have some too.
+    fn take_unwritten(&mut self) -> Vec<Unwritten> {
+        Vec::new()
+    }
+
+    /// Whether some of the events may not come out before the end. If the end fails, they are not in the file.
+    fn holds_back(&self) -> bool {
+        false
+    }
+}
+
+/// An event that a serializer does not take.
+pub struct Unwritten {
+    /// Among the events of one write.
+    pub index: usize,
+    pub reason: Reason,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -94,6 +112,13 @@ struct Compressed {
     plain: Vec<u8>,
 }
 
+impl Codec {
+    /// Compresses what another serializer makes.
+    pub fn around(self, inner: Box<dyn Serializer>) -> Box<dyn Serializer> {
+        Box::new(Compressed { inner, codec: self, plain: Vec::new() })
+    }
+}
+
 impl Serializer for Compressed {
     fn begin(&mut self, out: &mut Vec<u8>) -> io::Result<()> {
         out.extend(self.codec.head());
@@ -104,6 +129,9 @@ impl Serializer for Compressed {
         let mut plain = std::mem::take(&mut self.plain);
         plain.reserve(events.iter().map(|event| event.body.len() + 1).sum());
         self.inner.write(events, &mut plain)?;
+        if plain.is_empty() && self.holds_back() {
+            return Ok(());
+        }
         self.codec.pack(&plain, out)
     }
 
@@ -113,5 +141,13 @@ impl Serializer for Compressed {
             self.codec.pack(&self.plain, out)?;
         }
         out.write_all(self.codec.trailer())
+    }
+
+    fn take_unwritten(&mut self) -> Vec<Unwritten> {
+        self.inner.take_unwritten()
+    }
+
+    fn holds_back(&self) -> bool {
+        self.inner.holds_back()
     }
 }

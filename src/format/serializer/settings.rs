@@ -5,7 +5,10 @@ use apache_avro::Codec;
 use super::Text;
 use super::file_format::{Datum, FileFormat};
 use super::schema_urls::{SchemaUrls, UrlPrefixes};
-use crate::config::{Checked, Count, Hidden, Section, StrictBool, Value, choice, key, settings};
+use crate::config::{
+    Checked, Count, Hidden, Invalid, Section, Setting, Settings, Spec, StrictBool, Value, choice, key,
+    nested, settings,
+};
 use crate::text::excerpt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,12 +26,55 @@ choice!(Name {
     "org.apache.flume.sink.hdfs.AvroEventSerializer$Builder" => Self::AvroBody,
 });
 
+/// What the settings name.
+pub enum NamedSerializer {
+    BuiltIn(FileFormat),
+    Other(OtherSerializer),
+}
+
+/// A name that is not built in. It may be that of a Java class.
+pub struct OtherSerializer {
+    pub key: &'static str,
+    pub name: String,
+    pub holds_back: Option<bool>,
+    why_unknown: String,
+}
+
+impl OtherSerializer {
+    pub fn refuse(&self, section: &mut Section) -> Invalid {
+        section.error(self.key, format!("is `{}`, which {}", excerpt(&self.name), self.why_unknown))
+    }
+}
+
+/// The options of the built-in serializers. To a class the same keys mean whatever it makes of them, so they are not read.
+#[derive(Clone, Debug)]
+struct IfBuiltIn<T>(Option<T>);
+
 macro_rules! serializer_settings {
-    ($name:ident, $key:literal) => {
+    ($name:ident, $options:ident, $key:literal) => {
         settings! {
             pub struct $name {
-                /// `TEXT`, `HEADER_AND_TEXT`, `AVRO_EVENT`, or `org.apache.flume.sink.hdfs.AvroEventSerializer$Builder` for bodies that are Avro already.
+                /// `TEXT`, `HEADER_AND_TEXT`, `AVRO_EVENT`, or `org.apache.flume.sink.hdfs.AvroEventSerializer$Builder` for bodies that are Avro already. Any other builder's class runs in Java, and gets the keys under this one.
                 name: String = key($key).default("TEXT"),
+                options: IfBuiltIn<$options> = nested(),
+                /// Whether a Java serializer keeps events to itself past `flush()`. They are then delivered only when their file is closed, which is done within seconds. Without this, flumen finds out.
+                holds_back: Option<StrictBool> = key(concat!($key, ".holdsBack")),
+            }
+        }
+
+        impl Setting for IfBuiltIn<$options> {
+            const NESTED: &'static [Spec] = $options::SPECS;
+
+            fn read(section: &mut Section, spec: &Spec) -> Checked<Self> {
+                // A name that a config filter has yet to give stands for the default.
+                let is_built_in = |name: &str| name.starts_with('$') || Name::parse(name).is_ok();
+                let is_read = section.text($key).is_none_or(is_built_in);
+                is_read.then(|| $options::read(section, spec)).transpose().map(Self)
+            }
+        }
+
+        settings! {
+            struct $options {
                 /// Ends each event of text with a line feed.
                 append_newline: bool = key(concat!($key, ".appendNewline")).default("true"),
                 /// Of Avro's blocks: `null`, `deflate`, `snappy` or `bzip2`.
@@ -45,9 +91,24 @@ macro_rules! serializer_settings {
         }
 
         impl $name {
-            pub fn check(self, section: &mut Section) -> Checked<FileFormat> {
+            pub fn check(self, section: &mut Section) -> Checked<NamedSerializer> {
+                let Self { name, options: IfBuiltIn(options), holds_back } = self;
+                match Name::parse(&name) {
+                    Ok(name) => {
+                        warn_of_unused(section, $key, &["holdsBack"]);
+                        options.ok_or(Invalid)?.check(section, name).map(NamedSerializer::BuiltIn)
+                    }
+                    Err(why_unknown) => {
+                        let holds_back = holds_back.map(|StrictBool(holds_back)| holds_back);
+                        Ok(NamedSerializer::Other(OtherSerializer { key: $key, name, holds_back, why_unknown }))
+                    }
+                }
+            }
+        }
+
+        impl $options {
+            fn check(self, section: &mut Section, name: Name) -> Checked<FileFormat> {
                 let Self {
-                    name,
                     append_newline,
                     codec,
                     block_bytes: Count(block_bytes),
@@ -55,8 +116,8 @@ macro_rules! serializer_settings {
                     schema_prefixes,
                     checks_bodies: StrictBool(is_checked),
                 } = self;
-                let (datum, unused): (_, &[_]) = match check_name(section, $key, &name)? {
-                    name @ (Name::Text | Name::HeaderAndText) => {
+                let (datum, unused): (_, &[_]) = match name {
+                    Name::Text | Name::HeaderAndText => {
                         warn_of_unused(
                             section,
                             $key,
@@ -87,15 +148,8 @@ macro_rules! serializer_settings {
     };
 }
 
-serializer_settings!(SerializerSettings, "serializer");
-serializer_settings!(PrefixedSerializerSettings, "sink.serializer");
-
-fn check_name(section: &mut Section, key: &str, name: &str) -> Checked<Name> {
-    Name::parse(name).map_err(|cause| {
-        let class = if name.contains('.') { "is a Java class that flumen does not have, and " } else { "" };
-        section.error(key, format!("is `{}`, which {class}{cause}", excerpt(name)))
-    })
-}
+serializer_settings!(SerializerSettings, Options, "serializer");
+serializer_settings!(PrefixedSerializerSettings, PrefixedOptions, "sink.serializer");
 
 fn check_codec(section: &mut Section, key: &str, name: &str) -> Checked<Codec> {
     match name {

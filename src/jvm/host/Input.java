@@ -26,6 +26,10 @@ final class Input {
         return new Input(buffer.duplicate());
     }
 
+    boolean isAtEnd() {
+        return !buffer.hasRemaining();
+    }
+
     int tag() {
         return buffer.get();
     }

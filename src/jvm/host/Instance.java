@@ -79,6 +79,12 @@ final class Instance {
             case "source":
                 return new HostedSource(definition);
 
+            case "serializer":
+                return new HostedSerializer(definition, extra);
+
+            case "handler":
+                return new HostedHandler(definition);
+
             default:
                 throw new IllegalArgumentException(extensionPoint);
         }

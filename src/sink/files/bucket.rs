@@ -2,24 +2,21 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::time::Instant;
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
 
-use super::file_system::{DELETED, FileSystem, Output};
-use super::journal::{Entry, OpenFileRecord};
+use super::file_system::DELETED;
+use super::holds::Hold;
+use super::journal::Entry;
+use super::open_file::{BucketContext, OpenFile};
 use super::partition::Partition;
-use super::path_pattern::{BucketPath, PathPattern};
 use super::plan::{Limits, Naming, Shared};
-use super::recovery::{Recovery, publish};
+use super::recovery::publish;
 use super::schema::{self, Failure};
-use super::series::{Series, SeriesCursor};
-use super::syncer::Syncer;
 use crate::event::Event;
-use crate::files::if_present;
-use crate::format::{BodySchema, SchemaSource, Serializer};
+use crate::format::{BodySchema, SchemaSource, Serializer, Unwritten};
 use crate::sink::{Rejection, count_connection};
 use crate::text::{self, counted};
 use crate::wire::hdfs::Replication;
@@ -29,16 +26,6 @@ thread_local! {
     static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
 }
 
-/// What a bucket works with.
-#[derive(Clone, Copy)]
-pub struct BucketContext<'a> {
-    pub shared: &'a Shared,
-    pub file_system: &'a dyn FileSystem,
-    pub recovery: &'a Recovery,
-    pub syncer: &'a Syncer,
-    pub cursor: &'a Mutex<SeriesCursor>,
-}
-
 /// The open file of one path.
 pub struct Bucket {
     file: OpenFile,
@@ -46,6 +33,10 @@ pub struct Bucket {
     /// What each body must fit.
     required: Option<BodySchema>,
     serializer: Box<dyn Serializer>,
+    /// The file itself is sound, so it can be closed as it is.
+    has_serializer_failed: bool,
+    /// Present if the serializer holds events back.
+    hold: Option<Hold>,
     events: u64,
     has_commit: bool,
     body_bytes: u64,
@@ -54,19 +45,12 @@ pub struct Bucket {
     pub used_at: Instant,
 }
 
-struct OpenFile {
-    path: String,
-    output: Box<dyn Output>,
-    /// Present if the path is temporary. Dropping it leaves the file to the recovery thread.
-    entry: Option<Entry>,
-}
-
 /// How far the events of a partition have come.
 #[derive(Default)]
 pub struct Progress {
     /// So many from the start are committed, or among the misfits.
     pub settled: usize,
-    /// Those whose bodies do not fit the schema, by their places in the partition.
+    /// Those that do not fit the schema or the serializer, by their places in the partition.
     pub misfits: Vec<Rejection>,
     /// Why the rest are not settled.
     pub failure: Option<Failure>,
@@ -82,8 +66,10 @@ pub fn write(
     let mut progress = Progress::default();
     let mut attempt = |open: &mut Option<Bucket>| {
         let failure = write_from(context, open, partition, &mut progress, is_cancelled).err();
-        // The others come again.
-        progress.misfits.retain(|misfit| misfit.index < progress.settled);
+        // The others come again. One that has spoiled a write must not, or it would spoil the next too.
+        if !open.as_ref().is_some_and(|bucket| bucket.has_serializer_failed) {
+            progress.misfits.retain(|misfit| misfit.index < progress.settled);
+        }
         failure
     };
     let mut failure = attempt(open);
@@ -132,7 +118,8 @@ fn write_from(
                 let source = partition.schema.as_ref();
                 let schema = source.map(|source| schema::load(source, context.shared, context.file_system));
                 let schema = schema.transpose()?;
-                let serializer = plan.format.serializer(schema.as_ref().map(|schema| schema.text.clone()));
+                let text = schema.as_ref().map(|schema| schema.text.clone());
+                let serializer = context.shared.serializers.for_file(text, &events[next..]);
                 let required = schema.filter(|_| plan.format.checks_bodies());
                 while next < events.len() && !admit(required.as_ref(), events, next, misfits) {
                     next += 1;
@@ -146,7 +133,7 @@ fn write_from(
                 open.insert(Bucket::open(context, partition, serializer, required, number)?)
             }
         };
-        next = bucket.append(&plan.limits, events, next, misfits)?;
+        next = bucket.append(context, events, next, misfits)?;
     }
     if let Some(bucket) = open {
         bucket.commit(context)?;
@@ -165,52 +152,6 @@ fn admit(
     let Some(Err(reason)) = required.map(|schema| schema.check(events[index].body)) else { return true };
     misfits.push(Rejection::new(index, reason));
     false
-}
-
-impl OpenFile {
-    /// Takes the next name that no other sink has.
-    fn next_of_series(context: BucketContext, series: &Series) -> io::Result<Self> {
-        let mut cursor = context.cursor.lock();
-        loop {
-            let path = cursor.next_path(series);
-            match context.file_system.create(&path) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-                created => return Ok(Self { path, output: created?, entry: None }),
-            }
-        }
-    }
-
-    /// Takes the first number from this one on that no other writer has open.
-    fn in_use(
-        context: BucketContext,
-        pattern: &PathPattern,
-        at: &BucketPath,
-        mut number: u64,
-    ) -> io::Result<Self> {
-        loop {
-            let path = format!("{}{number}{}{}", at.in_use_stem, pattern.suffix, pattern.in_use_suffix);
-            let entry = context.shared.journal.add(OpenFileRecord {
-                file_system: context.file_system.scheme().to_string(),
-                in_use: path.clone(),
-                stem: at.stem.clone(),
-                number,
-                suffix: pattern.suffix.clone(),
-                trailer: context.shared.plan.format.trailer().into(),
-                ..OpenFileRecord::default()
-            })?;
-            let error = match context.file_system.create(&path) {
-                Ok(output) => return Ok(Self { path, output, entry: Some(entry) }),
-                Err(error) => error,
-            };
-            match error.kind() {
-                ErrorKind::AlreadyExists => entry.remove()?,
-                // Only these leave it open whether the file was made.
-                ErrorKind::TimedOut | ErrorKind::ConnectionAborted => return Err(error),
-                _ => return entry.remove().and(Err(error)),
-            }
-            number += 1;
-        }
-    }
 }
 
 impl Bucket {
@@ -238,6 +179,8 @@ impl Bucket {
             schema: partition.schema.clone(),
             required,
             serializer,
+            has_serializer_failed: false,
+            hold: None,
             events: 0,
             has_commit: false,
             body_bytes: 0,
@@ -270,11 +213,13 @@ impl Bucket {
     /// Writes one piece from the event at `start` on, and tells where the next begins. The file must not be full.
     fn append(
         &mut self,
-        limits: &Limits,
+        context: BucketContext,
         events: &[Event],
         start: usize,
         misfits: &mut Vec<Rejection>,
     ) -> io::Result<usize> {
+        let limits = &context.shared.plan.limits;
+        let events_before = self.events;
         let most_bytes = limits.roll_size.min(self.body_bytes + limits.piece_bytes);
         let earlier_misfits = misfits.len();
         let mut end = start;
@@ -297,10 +242,26 @@ impl Bucket {
 
         let mut piece = BUFFER.take();
         // It is asked each time, since someone may have emptied the file.
-        if self.file.output.is_empty()? {
-            self.serializer.begin(&mut piece)?;
+        let needs_head = self.file.output.is_empty()? && (events_before == 0 || self.length > 0);
+        let begun = if needs_head { self.serializer.begin(&mut piece) } else { Ok(()) };
+        let encoded = begun.and_then(|()| self.serializer.write(&admitted, &mut piece));
+        // A format that has a schema takes all that fit it, so these indexes need not pass over other misfits.
+        for Unwritten { index, reason } in self.serializer.take_unwritten() {
+            self.events -= 1;
+            self.body_bytes -= admitted[index].body.len() as u64;
+            misfits.push(Rejection::new(start + index, reason));
         }
-        self.serializer.write(&admitted, &mut piece)?;
+        if let Err(error) = encoded {
+            self.has_serializer_failed = true;
+            self.events = events_before;
+            return Err(error);
+        }
+        if self.events == 0 {
+            return Ok(end);
+        }
+        if self.serializer.holds_back() {
+            self.hold.get_or_insert_with(|| context.holds.add());
+        }
         self.length += piece.len() as u64;
         if let Some(entry) = &mut self.file.entry {
             entry.record.written = self.length;
@@ -311,6 +272,10 @@ impl Bucket {
         piece.shrink_to(2 * limits.piece_bytes as usize);
         BUFFER.set(piece);
         Ok(end)
+    }
+
+    pub fn holds_back(&self) -> bool {
+        self.hold.is_some()
     }
 
     fn commit(&mut self, context: BucketContext) -> io::Result<()> {
@@ -343,14 +308,41 @@ impl Bucket {
     /// Once this succeeds the events are committed, even if the recovery thread has to do the renaming.
     pub fn close(mut self, context: BucketContext, reason: &'static str) -> io::Result<()> {
         context.shared.probe.count(|counters| counters.connections_closed += 1);
-        if self.file.entry.is_none() && !self.has_commit {
-            // Retries on a full disk must not leave a trail of empty files.
-            context.cursor.lock().step_back();
-            return if_present(context.file_system.delete(&self.file.path)).map(drop);
+        if self.events == 0 || (self.file.entry.is_none() && !self.has_commit) {
+            return self.file.delete(context);
         }
+        let Shared { plan, probe, .. } = context.shared;
         let mut ending = Vec::new();
-        self.serializer.end(&mut ending)?;
-        self.file.output.write(&ending)?;
+        if let Err(error) = self.serializer.end(&mut ending) {
+            self.hold = None;
+            if self.length == 0 {
+                return self.file.delete(context);
+            }
+            // No other serializer can continue the file, and its events are whole.
+            let file = format!("{}{}", context.file_system.scheme(), self.file.path);
+            probe.incident(plan.file_fault("write the trailer of", file, &error));
+            ending = plan.format.trailer().into();
+        }
+        // Recovery adds the codec's trailer by itself.
+        let own_bytes = (ending.len() - plan.format.trailer().len()) as u64;
+        if let Some(entry) = self.file.entry.as_mut().filter(|_| own_bytes > 0) {
+            entry.record.written = self.length + own_bytes;
+            entry.save()?;
+        }
+        if let Err(error) = self.file.output.write(&ending) {
+            if self.length == 0 && self.file.entry.is_none() {
+                self.file.delete(context)?;
+            }
+            return Err(error);
+        }
+        self.length += own_bytes;
+        if let Some(hold) = self.hold.take() {
+            self.commit(context)?;
+            if let Some(entry) = &self.file.entry {
+                entry.save()?;
+            }
+            hold.release();
+        }
         if let Some(entry) = self.file.entry.take() {
             return self.close_and_rename(context, entry, reason);
         }
@@ -398,6 +390,10 @@ impl Bucket {
         if self.file.entry.is_none() {
             // It has been cut back to its last commit, and nobody else would finish it.
             let _ = self.close(context, reason);
+        } else if self.has_serializer_failed {
+            if self.close(context, reason).is_err() {
+                context.recovery.wake();
+            }
         } else {
             drop(self);
             context.shared.probe.count(|counters| counters.connections_closed += 1);

@@ -7,13 +7,18 @@
 
 mod bucket;
 mod file_system;
+mod format;
+mod holds;
+mod java;
 mod journal;
+mod open_file;
 mod partition;
 mod path_pattern;
 mod plan;
 mod predict;
 mod recovery;
 mod schema;
+mod serializers;
 mod series;
 mod sink;
 mod syncer;
@@ -23,6 +28,7 @@ mod writer;
 mod tests;
 
 pub use file_system::{Scheme, directory_of};
+pub use format::Format;
 pub use path_pattern::PathPattern;
 pub use plan::{FilePlan, Limits, MAX_WINDOW, Naming};
 pub use series::Series;

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::file_system::FileSystems;
+use super::format::Format;
 use super::journal::OpenFileJournal;
 use super::path_pattern::PathPattern;
+use super::serializers::Serializers;
 use super::series::Series;
 use crate::config::SystemProperties;
 use crate::fault::{Fault, Reason};
-use crate::format::FileFormat;
 use crate::sink::Deadlines;
 use crate::status::Probe;
 use crate::wire::hdfs::Login;
@@ -23,7 +24,7 @@ pub struct FilePlan {
     /// The path as the user wrote it.
     pub target: String,
     pub naming: Naming,
-    pub format: FileFormat,
+    pub format: Format,
     pub limits: Limits,
     pub login: Login,
     pub system: SystemProperties,
@@ -124,5 +125,6 @@ pub struct Shared {
     pub plan: FilePlan,
     pub probe: Arc<Probe>,
     pub file_systems: FileSystems,
+    pub serializers: Serializers,
     pub journal: OpenFileJournal,
 }

@@ -1,6 +1,7 @@
 //! Which file an event would go to.
 
 use super::file_system::Scheme;
+use super::format::Format;
 use super::partition;
 use super::path_pattern::Root;
 use super::plan::{FilePlan, Naming};
@@ -38,6 +39,7 @@ pub fn predict(plan: &FilePlan, event: Event, probe: &Probe) -> Prediction {
 
 pub fn left_to_target(plan: &FilePlan) -> Option<&'static str> {
     match &plan.naming {
+        _ if matches!(plan.format, Format::Java(_)) => Some("whether the Java serializer takes an event"),
         _ if plan.format.needs_schema() => {
             Some("whether a body fits a schema that has to be fetched from a URL")
         }

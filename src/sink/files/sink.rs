@@ -16,6 +16,7 @@ use super::journal::OpenFileJournal;
 use super::plan::{FilePlan, MAX_WINDOW, Shared};
 use super::predict;
 use super::recovery::Recovery;
+use super::serializers::Serializers;
 use super::writer::{Job, Writer};
 use crate::channel::BatchLimits;
 use crate::event::{Batch, Event};
@@ -53,13 +54,23 @@ impl SinkPlan for FilePlan {
 
     fn build(&self, SinkContext { probe, state_dir }: SinkContext) -> Box<dyn Sink> {
         let window = Arc::new(1.into());
-        Box::new(FileSink { plan: self.clone(), probe, state_dir, window, is_flushed: true, threads: None })
+        let serializers = Serializers::new(&self.format, &probe, self.limits.call_timeout);
+        Box::new(FileSink {
+            plan: self.clone(),
+            probe,
+            serializers,
+            state_dir,
+            window,
+            is_flushed: true,
+            threads: None,
+        })
     }
 }
 
 struct FileSink {
     plan: FilePlan,
     probe: Arc<Probe>,
+    serializers: Serializers,
     state_dir: PathBuf,
     window: Arc<AtomicUsize>,
     /// No batch has come since the last flush. Repeated flushes must not fill the queue of a slow writer.
@@ -80,6 +91,7 @@ impl FileSink {
                 limits.call_timeout,
                 self.probe.clone(),
             ),
+            serializers: self.serializers.clone(),
             journal: OpenFileJournal::new(&self.state_dir, self.probe.name()),
         });
         let recovery = Recovery::start(shared.clone())?;
@@ -113,6 +125,7 @@ impl Sink for FileSink {
         if self.threads.is_none() {
             self.threads = Some(self.start_threads().context("write to", &self.plan.target)?);
         }
+        self.serializers.prepare().await?;
         self.ask(Job::Open).await?
     }
 

@@ -92,6 +92,11 @@ impl Syncer {
     /// Resolves once all that has been reported so far is durable.
     pub fn durable(&self) -> oneshot::Receiver<Result<(), Fault>> {
         let (waiter, durable) = oneshot::channel();
+        self.tell_when_durable(waiter);
+        durable
+    }
+
+    pub fn tell_when_durable(&self, waiter: oneshot::Sender<Result<(), Fault>>) {
         let mut state = self.state.lock();
         state.pending.waiters.push(waiter);
         // With nothing else due, as after a roll, it waits only for the sync that is under way.
@@ -99,7 +104,6 @@ impl Syncer {
             state.pending.due = Some(Instant::now());
             self.changed.notify_all();
         }
-        durable
     }
 
     pub fn flush(&self) {

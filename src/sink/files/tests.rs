@@ -368,7 +368,7 @@ fn check_names_each_mistake() {
         ("hdfs.codeC=lzop", Level::Error, "SequenceFile cannot hold"),
         ("hdfs.codeC=zstandard", Level::Error, "is not one of gzip"),
         ("serializer=com.example.Mine$Builder", Level::Warning, "SequenceFile"),
-        ("hdfs.fileType=DataStream;serializer=com.example.Mine$Builder", Level::Error, "a Java class"),
+        ("hdfs.fileType=DataStream;serializer=com.example.Mine$Builder", Level::Error, "com.example.Mine"),
         ("hdfs.kerberosPrincipal=flume", Level::Error, "`hdfs.kerberosKeytab` is required"),
     ] {
         let found = findings(settings);

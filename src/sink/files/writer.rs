@@ -3,7 +3,7 @@
 //! All the batches that are waiting are written as one round. They share the trip to this thread, which
 //! costs more than writing a small batch does, and in HDFS a round trip to each DataNode's disk.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
@@ -13,8 +13,10 @@ use std::{io, thread};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::bucket::{self, Bucket, BucketContext, Progress};
+use super::bucket::{self, Bucket, Progress};
 use super::file_system::{FileSystem, NO_DEFAULT, Scheme, directory_of};
+use super::holds::Holds;
+use super::open_file::BucketContext;
 use super::partition::{self, Partition};
 use super::path_pattern::{BucketPath, Root};
 use super::plan::{Naming, Shared};
@@ -49,6 +51,7 @@ pub struct Writer {
     /// Nothing more is written until the writer has been closed, so that no batch overtakes another.
     fault: Option<Fault>,
     buckets: HashMap<BucketPath, Bucket>,
+    holds: Holds,
 }
 
 impl Drop for Writer {
@@ -76,6 +79,7 @@ impl Writer {
             target: None,
             fault: None,
             buckets: HashMap::new(),
+            holds: Holds::default(),
         };
         thread::Builder::new().name("file-syncer".into()).spawn(move || syncer.run(&target))?;
         thread::Builder::new().name("file-writer".into()).spawn(|| writer.run(inbox)).map(drop)
@@ -83,7 +87,9 @@ impl Writer {
 
     fn run(mut self, inbox: Receiver<Job>) {
         loop {
-            let first = match inbox.recv_timeout(self.close_what_is_due()) {
+            let until_due = self.close_what_is_due();
+            self.settle_holds();
+            let first = match inbox.recv_timeout(until_due) {
                 Ok(job) => job,
                 Err(RecvTimeoutError::Timeout) => continue,
                 Err(RecvTimeoutError::Disconnected) => break,
@@ -107,10 +113,18 @@ impl Writer {
             }
             self.write(&mut round);
             if should_flush {
+                let holding = self.buckets.extract_if(|_, bucket| bucket.holds_back());
+                let holding = holding.map(|(_, bucket)| bucket).collect();
+                self.close_files(holding, |_| "holdsBack");
+                self.settle_holds();
                 self.syncer.flush();
             }
         }
         self.close();
+    }
+
+    fn settle_holds(&mut self) {
+        self.holds.settle(&self.syncer, &mut self.fault, &self.shared.plan.target);
     }
 
     fn open(&mut self) -> io::Result<()> {
@@ -142,6 +156,7 @@ impl Writer {
         let buckets = self.buckets.drain().map(|(_, bucket)| bucket).collect();
         let reason = if self.fault.is_some() || self.syncer.failure().is_some() { "fault" } else { "stop" };
         self.close_files(buckets, |_| reason);
+        self.settle_holds();
         if let Some(fault) = self.syncer.finish() {
             self.shared.probe.warn(&fault.to_string());
         }
@@ -189,9 +204,9 @@ impl Writer {
     }
 
     fn context(&self) -> Option<BucketContext<'_>> {
-        let Self { shared, recovery, syncer, cursor, .. } = self;
+        let Self { shared, recovery, syncer, cursor, holds, .. } = self;
         let (file_system, _) = self.target.as_ref()?;
-        Some(BucketContext { shared, file_system: &**file_system, recovery, syncer, cursor })
+        Some(BucketContext { shared, file_system: &**file_system, recovery, syncer, cursor, holds })
     }
 
     /// Answers at the end, so that the runner is woken once.
@@ -231,9 +246,12 @@ impl Writer {
             let own = rejected.drain(..rejected.partition_point(|one| one.index < end));
             let rejected: Vec<_> = own.map(|one| Rejection { index: one.index - start, ..one }).collect();
             let own = unwritten.drain(..unwritten.partition_point(|index| *index < end));
-            let is_unsynced = awaits_sync && rejected.len() + own.len() < batch.len();
+            let mut durable = None;
+            if rejected.len() + own.len() < batch.len() {
+                durable = self.holds.durable().or_else(|| awaits_sync.then(|| self.syncer.durable()));
+            }
             let outcome = Outcome::partial(rejected, own.map(|index| index - start), self.fault.clone());
-            let _ = reply.send(Outcome { durable: is_unsynced.then(|| self.syncer.durable()), ..outcome });
+            let _ = reply.send(Outcome { durable, ..outcome });
             start = end;
         }
     }
@@ -263,6 +281,8 @@ impl Writer {
                 if let Some(bucket) = open {
                     self.buckets.insert(partition.path.clone(), bucket);
                 }
+                let late_misfits: HashSet<_> =
+                    misfits.iter().map(|one| one.index).filter(|place| *place >= settled).collect();
                 if !misfits.is_empty() {
                     let indexes = Vec::from_iter(partition.indexes());
                     rejected.extend(
@@ -270,7 +290,8 @@ impl Writer {
                     );
                 }
                 let Some(failure) = failure else { continue };
-                let rest = partition.indexes().skip(settled);
+                let rest = partition.indexes().enumerate().skip(settled);
+                let rest = rest.filter(|(place, _)| !late_misfits.contains(place)).map(|(_, index)| index);
                 match failure {
                     Failure::Rejected(reason) => {
                         rejected.extend(rest.map(|index| Rejection::new(index, reason.clone())));

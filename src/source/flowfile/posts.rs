@@ -108,7 +108,7 @@ impl Posts {
         for (name, value) in headers.iter().filter(|(name, _)| Self::can_carry(name.as_str())) {
             let Ok(value) = str::from_utf8(value.as_bytes()) else {
                 let cause = format!("the header `{}` is not UTF-8", excerpt(name.as_str()));
-                return Err(Refusal(StatusCode::BAD_REQUEST, cause));
+                return Err(Refusal(StatusCode::BAD_REQUEST, cause.into()));
             };
             pairs.push((self.spelt(name.as_str()), value));
         }
@@ -136,6 +136,6 @@ impl From<Failure> for Refusal {
             Failure::Rejected { .. } => StatusCode::UNPROCESSABLE_ENTITY,
             Failure::Late { .. } => StatusCode::SERVICE_UNAVAILABLE,
         };
-        Self(status, failure.to_string())
+        Self(status, failure.to_string().into())
     }
 }

@@ -1,5 +1,8 @@
 //! Receives events over HTTP. One request is one put, answered once it is stored.
 
+mod built_in;
+mod connection;
+mod java;
 mod json;
 mod refusal;
 pub mod server;
@@ -9,20 +12,19 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use hyper::header::CONTENT_TYPE;
 use hyper::{Method, Request, StatusCode};
 
+use self::built_in::BuiltIn;
+use self::java::JavaHandler;
 use self::server::{Handler, HttpLimits, Refusal};
 use super::listener::{Connections, Listener};
 use super::{AwaitedChannel, Context, SampleInput, Source, TakeCut};
 use crate::channel::{Receipt, Stage};
-use crate::config::{Checked, Count, NoEffect, Section, Settings, Type, Value, key, nested, settings};
-use crate::event::{Batch, BatchView, Headers};
+use crate::config::{Checked, NoEffect, Section, Setting, Settings, Spec, Type, key, nested, settings};
 use crate::fault::Fault;
 use crate::intercept::Arrival;
-use crate::java::{Charset, OnBadBytes};
+use crate::jvm::{ExtensionPoint, JavaClass};
 use crate::status::{Contact, Origin, Traffic};
-use crate::text::excerpt;
 use crate::wire::budget::Share;
 use crate::wire::tls::{ServerTls, Tls};
 
@@ -41,14 +43,7 @@ settings! {
         /// The port to listen on.
         port: u16 = key("port"),
         connections: Connections = nested(),
-        /// `JSONHandler` takes an array of `{"headers": {...}, "body": "..."}`. `BlobHandler` and `BLOBHandler` take the body as one event, with the query's parameters as headers; the first adds `Content-Type`. Their full class names work too.
-        format: Format = key("handler").default("JSONHandler"),
-        /// The charset of JSON whose `Content-Type` neither names one nor is `application/json`.
-        default_charset: Charset = key("handler.defaultCharset").default("UTF-8"),
-        /// The largest body for `BlobHandler`, in place of `maxRequestBytes`.
-        max_blob_bytes: Count<{ 1 << 30 }> = key("handler.maxBlobLength").default("100000000"),
-        /// A comma list of parameters without which a blob is refused.
-        mandatory: String = key("handler.mandatoryParameters").default(""),
+        handler: NamedHandler = nested(),
         limits: HttpLimits = nested(),
         tls: ServerTls = nested(),
         /// There is no Jetty.
@@ -56,24 +51,40 @@ settings! {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Format {
-    Json,
-    Blob { keeps_content_type: bool },
+#[derive(Clone)]
+enum NamedHandler {
+    BuiltIn(BuiltIn),
+    Java(JavaClass),
 }
 
-impl Value for Format {
-    /// Two of the names differ only in their letter case.
-    fn parse(text: &str) -> Result<Self, String> {
-        const UNKNOWN: &str =
-            "is not a handler that flumen has; `JSONHandler` takes Flume's JSON, and `BlobHandler` any body";
-        let blob = |keeps_content_type| Ok(Self::Blob { keeps_content_type });
-        match text {
-            "JSONHandler" | "org.apache.flume.source.http.JSONHandler" => Ok(Self::Json),
-            "BLOBHandler" | "org.apache.flume.source.http.BLOBHandler" => blob(false),
-            "BlobHandler" | "org.apache.flume.sink.solr.morphline.BlobHandler" => blob(true),
-            _ => Err(UNKNOWN.into()),
+impl std::fmt::Debug for NamedHandler {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::BuiltIn(handler) => handler.fmt(formatter),
+            Self::Java(class) => class.name().fmt(formatter),
         }
+    }
+}
+
+settings! {
+    struct ClassName {
+        /// As in [`BuiltIn`].
+        name: String = key("handler"),
+    }
+}
+
+/// The keys under `handler.` mean to a class whatever it makes of them, so they are not read as ours.
+impl Setting for NamedHandler {
+    const NESTED: &'static [Spec] = BuiltIn::SPECS;
+
+    fn read(section: &mut Section, spec: &Spec) -> Checked<Self> {
+        let is_class =
+            |name| !BuiltIn::has(name) && JavaClass::is_named_by(ExtensionPoint::HttpHandler, name);
+        if !section.text("handler").is_some_and(is_class) {
+            return BuiltIn::read(section, spec).map(Self::BuiltIn);
+        }
+        let ClassName { name } = ClassName::read(section, spec)?;
+        JavaClass::check(section, ExtensionPoint::HttpHandler, "handler", &name).map(Self::Java)
     }
 }
 
@@ -87,16 +98,8 @@ fn check(section: &mut Section) -> Checked<Arc<dyn Source>> {
     let mut settings: Http = section.read()?;
     let listener = Listener::new(&settings.bind, settings.port, &settings.connections);
     listener.claim(section)?;
-    if settings.format == (Format::Blob { keeps_content_type: true }) {
-        settings.limits.max_request_bytes = settings.max_blob_bytes;
-    } else {
-        section.warn_if_set("handler.maxBlobLength", "has no effect unless the handler is BlobHandler");
-    }
-    if settings.format != Format::Json {
-        section.warn_if_set("handler.defaultCharset", "has no effect unless the handler is JSONHandler");
-    }
-    if settings.format == Format::Json && !settings.mandatory.is_empty() {
-        section.warn("handler.mandatoryParameters", "has no effect on JSONHandler");
+    if let NamedHandler::BuiltIn(handler) = &settings.handler {
+        handler.check(section, &mut settings.limits);
     }
     Ok(Arc::new(Plan { tls: settings.tls.check(section)?, listener, settings }))
 }
@@ -108,33 +111,48 @@ impl Source for Plan {
     }
 
     fn read_sample(&self, input: SampleInput, take: TakeCut) -> io::Result<()> {
-        input.read_whole_lines(take, |line, cuts| {
-            let is_request =
-                line.trim_ascii().strip_prefix(b"[").is_some_and(|rest| rest.trim_ascii().starts_with(b"{"));
-            if self.settings.format != Format::Json || !is_request {
-                return cuts.batch.push(&Headers::default(), line);
-            }
-            match json_events(Request::new(line.to_vec()), self.settings.default_charset) {
-                Ok(batch) => {
-                    for event in batch.iter() {
-                        cuts.batch.push(event.headers, event.body);
-                    }
-                }
-                Err(Refusal(status, why)) => {
-                    cuts.refuse(line, format!("its sender would get {status}: {why}"))
-                }
-            }
-        })
+        match &self.settings.handler {
+            NamedHandler::BuiltIn(handler) => handler.read_sample(input, take),
+            NamedHandler::Java(_) => input.read_bodies(take),
+        }
+    }
+
+    fn sample_remark(&self) -> Option<&'static str> {
+        matches!(self.settings.handler, NamedHandler::Java(_)).then_some(
+            "has a Java handler, which is not run: each line is taken as the body of one of its events",
+        )
     }
 
     async fn run(self: Arc<Self>, context: Context) -> Result<(), Fault> {
-        server::serve(&self.listener, self.tls.clone(), self.settings.limits.clone(), self.clone(), context)
-            .await
+        let serve = |handler| {
+            let limits = self.settings.limits.clone();
+            server::serve(&self.listener, self.tls.clone(), limits, Arc::new(handler), context.clone())
+        };
+        let class = match &self.settings.handler {
+            NamedHandler::BuiltIn(handler) => return serve(RunningHandler::BuiltIn(handler.clone())).await,
+            NamedHandler::Java(class) => class,
+        };
+        let starting = JavaHandler::start(class, &context.probe);
+        let Some(started) = context.stop.run_until_cancelled(starting).await else { return Ok(()) };
+        let handler = Arc::new(started?);
+        tokio::select! {
+            served = serve(RunningHandler::Java(handler.clone())) => served,
+            never = handler.keep_running() => never,
+        }
     }
 }
 
+enum RunningHandler {
+    BuiltIn(BuiltIn),
+    Java(Arc<JavaHandler>),
+}
+
 #[async_trait]
-impl Handler for Plan {
+impl Handler for RunningHandler {
+    fn wants_connection(&self) -> bool {
+        matches!(self, Self::Java(_))
+    }
+
     async fn handle(
         &self,
         request: Request<Vec<u8>>,
@@ -144,13 +162,9 @@ impl Handler for Plan {
     ) -> Result<(), Refusal> {
         let tells_cause = refusal::may_know_the_cause(client.ip(), request.headers());
         let bytes = request.body().len();
-        let batch = match (request.method(), self.settings.format) {
-            (&Method::POST | &Method::GET, Format::Json) => {
-                json_events(request, self.settings.default_charset)?
-            }
-            (&Method::POST | &Method::GET, Format::Blob { keeps_content_type }) => {
-                self.blob(request, keeps_content_type)?
-            }
+        let batch = match (request.method(), self) {
+            (&Method::POST | &Method::GET, Self::BuiltIn(handler)) => handler.events(request)?,
+            (&Method::POST | &Method::GET, Self::Java(handler)) => handler.events(request, client).await?,
             (&Method::OPTIONS | &Method::TRACE, _) => {
                 return Err(Refusal(StatusCode::FORBIDDEN, "use POST".into()));
             }
@@ -169,53 +183,4 @@ impl Handler for Plan {
         admitted.commit(Some(receipt));
         stored.await.map(drop).map_err(|_| unavailable("the channel closed before the events were stored"))
     }
-}
-
-impl Plan {
-    fn blob(&self, request: Request<Vec<u8>>, keeps_content_type: bool) -> Result<Batch, Refusal> {
-        let query = request.uri().query().unwrap_or_default();
-        if percent_encoding::percent_decode_str(query).decode_utf8().is_err() {
-            return Err(Refusal(StatusCode::BAD_REQUEST, "a parameter of the query is not UTF-8".into()));
-        }
-        let mut pairs: Vec<_> = form_urlencoded::parse(query.as_bytes()).collect();
-        if keeps_content_type && let Some(value) = content_type(&request) {
-            pairs.push(("Content-Type".into(), value.into()));
-        }
-        // Of several values the first counts.
-        let headers: Headers = pairs.into_iter().rev().collect();
-        let mut mandatory = self.settings.mandatory.split(',').map(str::trim).filter(|name| !name.is_empty());
-        if let Some(name) = mandatory.find(|name| headers.get(name).is_none()) {
-            return Err(Refusal(StatusCode::BAD_REQUEST, format!("the parameter `{name}` is missing")));
-        }
-        let mut view = BatchView::default();
-        view.push(&headers, 0..request.body().len());
-        Ok(view.finish(request.into_body()))
-    }
-}
-
-fn content_type(request: &Request<Vec<u8>>) -> Option<&str> {
-    str::from_utf8(request.headers().get(CONTENT_TYPE)?.as_bytes()).ok()
-}
-
-/// Takes the request, so that its body is not held while the events wait.
-fn json_events(request: Request<Vec<u8>>, default_charset: Charset) -> Result<Batch, Refusal> {
-    let content_type = content_type(&request).unwrap_or_default().to_ascii_lowercase();
-    let named = content_type.split(';').find_map(|part| part.trim().strip_prefix("charset="));
-    let (read_as, stored_as) = match named.map(|name| name.trim_matches('"')) {
-        Some(name) => {
-            let Some(charset) = Charset::named(name) else {
-                let cause = format!("the charset `{}` is not supported", excerpt(name));
-                return Err(Refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, cause));
-            };
-            (charset, if charset == Charset::Utf16 { charset } else { Charset::UTF_8 })
-        }
-        None if content_type.starts_with("application/json") => (Charset::UTF_8, Charset::UTF_8),
-        None => (default_charset, Charset::UTF_8),
-    };
-    let bad = |cause| Refusal(StatusCode::BAD_REQUEST, cause);
-    let text = read_as.decode(request.body(), OnBadBytes::Fail).map_err(|offset| {
-        let advice = "name its charset, as in `Content-Type: application/json; charset=GBK`";
-        bad(format!("byte {offset} of the body is not valid {}; {advice}", read_as.name()))
-    })?;
-    json::parse(&text, stored_as).map_err(bad)
 }

@@ -12,8 +12,9 @@ use hyper::header::EXPECT;
 use hyper::{HeaderMap, Request, StatusCode};
 use tokio::net::TcpStream;
 
+use super::connection::HeadRecorder;
 use crate::config::{Count, Millis, key, settings};
-use crate::fault::Fault;
+use crate::fault::{Fault, Reason};
 use crate::server::{self, HttpOptions, Response};
 use crate::source::Context;
 use crate::source::listener::{self, Listener};
@@ -37,15 +38,21 @@ settings! {
     }
 }
 
-/// An answer other than 200, and the cause, which goes to the client and the log.
+/// An answer other than 200, and the cause, which goes to the client and the log. The client gets its detail
+/// too, if the request is at fault.
 #[derive(Debug)]
-pub struct Refusal(pub StatusCode, pub String);
+pub struct Refusal(pub StatusCode, pub Reason);
 
 #[async_trait]
 pub trait Handler: Send + Sync + 'static {
     /// A limit on the body of a request with these headers, where it is below `maxRequestBytes`.
     fn max_bytes(&self, _headers: &HeaderMap) -> usize {
         usize::MAX
+    }
+
+    /// Whether each request is to have a [`super::connection::Connection`].
+    fn wants_connection(&self) -> bool {
+        false
     }
 
     /// It runs on if the client leaves, so it needs a deadline, and must end soon after `context.stop`.
@@ -85,7 +92,11 @@ struct Server {
 impl Server {
     async fn serve(self: Arc<Self>, socket: TcpStream, peer: SocketAddr) -> io::Result<()> {
         let (stall, stop) = (self.limits.stall_timeout.0, &self.context.stop);
-        let stream: Stream = match &self.tls {
+        let recorder = match self.handler.wants_connection() {
+            true => Some(HeadRecorder::new(socket.local_addr()?, self.tls.is_some())),
+            false => None,
+        };
+        let mut stream: Stream = match &self.tls {
             None => Box::new(socket),
             Some(tls) => {
                 match listener::accept_tls(socket, tls, Peer::ReadsAnswers, stall, stop.cancelled()).await? {
@@ -94,9 +105,12 @@ impl Server {
                 }
             }
         };
+        if let Some(recorder) = &recorder {
+            stream = recorder.record(stream);
+        }
         let options = HttpOptions { head_timeout: stall, keep_alive: true };
-        let serving =
-            server::serve_http(stream, options, stop.cancelled(), |request| self.respond(request, peer));
+        let respond = |request| self.respond(request, peer, recorder.as_deref());
+        let serving = server::serve_http(stream, options, stop.cancelled(), respond);
         let mut serving = std::pin::pin!(serving);
         let Some(served) = stop.run_until_cancelled(serving.as_mut()).await else {
             // A request that is being stored gets its answer.
@@ -112,8 +126,16 @@ impl Server {
         }
     }
 
-    async fn respond(&self, request: Request<Incoming>, peer: SocketAddr) -> io::Result<Response> {
-        let (head, mut body) = request.into_parts();
+    async fn respond(
+        &self,
+        request: Request<Incoming>,
+        peer: SocketAddr,
+        recorder: Option<&HeadRecorder>,
+    ) -> io::Result<Response> {
+        let (mut head, mut body) = request.into_parts();
+        if let Some(recorder) = recorder {
+            head.extensions.insert(recorder.begin_request());
+        }
         let handled = async {
             let read = self.read(&mut body, self.handler.max_bytes(&head.headers)).await;
             // Reading would invite the body of a client that is waiting to be asked for it.
@@ -123,13 +145,19 @@ impl Server {
             let (body, mut share) = read?;
             self.handler.handle(Request::from_parts(head, body), peer, &mut share, &self.context).await
         };
-        let Err(Refusal(status, cause)) = handled.await else { return Ok(Response::default()) };
+        let handled = handled.await;
+        if let Some(recorder) = recorder {
+            recorder.end_request();
+        }
+        let Err(Refusal(status, cause)) = handled else { return Ok(Response::default()) };
+        let answer =
+            format!("{}\n", if status.is_client_error() { cause.in_detail() } else { cause.as_str() });
         // A full channel is already in the verdict.
         if status != StatusCode::SERVICE_UNAVAILABLE {
-            let fault = Fault::new("accept a request from", peer.ip().to_canonical(), &cause);
+            let fault = Fault::because("accept a request from", peer.ip().to_canonical(), cause);
             self.context.probe.incident(fault);
         }
-        Ok(server::response(status, "text/plain; charset=utf-8", cause + "\n"))
+        Ok(server::response(status, "text/plain; charset=utf-8", answer))
     }
 
     /// Room is taken as bytes arrive, so a client cannot hold more than it has sent.
@@ -140,7 +168,7 @@ impl Server {
         loop {
             if bytes.len() as u64 + body.size_hint().lower() > limit as u64 {
                 let cause = format!("the body is past the limit of {}", text::bytes(limit as u64));
-                return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, cause));
+                return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, cause.into()));
             }
             let frame = tokio::time::timeout(self.limits.stall_timeout.0, body.frame()).await;
             let frame = frame.map_err(|_| Refusal(StatusCode::REQUEST_TIMEOUT, "the body stalled".into()))?;

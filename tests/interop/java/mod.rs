@@ -1,12 +1,14 @@
 //! Java components in flumen's child JVM, beside the same classes in real Flume.
 
 mod flume_classes;
+mod handlers;
 mod hbase;
 mod installation;
 mod jms;
 mod plugin_jars;
 mod processes;
 mod releases;
+mod serializers;
 
 #[allow(unused_imports)]
 use self::{installation::*, processes::*};
