@@ -69,7 +69,7 @@ impl Search {
             Some(cause) => format!("which needs a Flume installation, and none was found: {cause}"),
             None => {
                 let jars = counted(self.index.jar_count() as u64, "jar");
-                format!("which was not found in {} ({jars})", listed(&self.places))
+                format!("which was not found. The search covered {jars}, in {}", listed(&self.places))
             }
         };
         let mut sentences = vec![first];

@@ -215,6 +215,9 @@ impl Context {
 fn require_single_byte_newline(section: &mut Section, key: &str, charset: Charset) -> Checked<()> {
     match charset.newline() {
         b"\n" => Ok(()),
-        _ => Err(section.error(key, format!("is {}, which this source does not support", charset.name()))),
+        _ => {
+            let cause = format!("is {}, which this source does not support", charset.name());
+            Err(section.error(key, cause + section.java_hint()))
+        }
     }
 }

@@ -42,7 +42,7 @@ settings! {
         /// Answers `OK` for each line once it is stored, and `FAILED` for one that went to the dirty log.
         acknowledge: bool = key("ack-every-event").default("true"),
         /// The charset of the lines. They are then converted to UTF-8, and one with a bad byte goes to the dirty log. Without it, bytes pass unchanged.
-        encoding: Option<Charset> = key("encoding"),
+        encoding: Option<Charset> = key("encoding").more_in_java(),
     }
 }
 

@@ -112,7 +112,7 @@ fn a_finding_leads_to_what_was_meant() {
     let interceptor = |keys: &str| check(&format!("type=seq;interceptors=i;interceptors.i.{keys}"), "");
     let own_class = interceptor("type=com.example.TimestampInterceptor$Builder");
     assert!(own_class.contains("`json_extractor`") && !own_class.contains("`timestamp`"), "{own_class}");
-    assert!(interceptor("type=Mine$Builder").contains("a Java class"));
+    assert!(interceptor("type=Mine$Builder").contains("the Java class `Mine$Builder`"));
     let unfilled = interceptor("type=static;interceptors.i.value=${SITE}");
     assert!(unfilled.contains("`${env:NAME}`") && unfilled.ends_with("0 errors, 1 warning\n"), "{unfilled}");
 }

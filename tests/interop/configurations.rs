@@ -6,41 +6,37 @@ use serde_json::Value;
 
 use crate::support::*;
 
-/// Every other file needs something that flumen does not have, or has a mistake that stops Flume too.
-const PASSING: usize = 93;
-/// How an error says that flumen lacks something, as against the file being wrong.
-const UNSUPPORTED: [&str; 4] = [
-    "a Java class that flumen does not have",
-    "that flumen does not support",
-    "is not a handler that flumen has",
-    "flumen supports only",
-];
+/// So many have no error, or none but a class that is not here. Every other file has a mistake that stops Flume too.
+const PASSING: usize = 164;
+/// So many of those need no Java.
+const NATIVE: usize = 93;
 
 #[test]
-fn each_passes_or_needs_an_unsupported_type_or_is_broken_for_flume_too() {
+fn each_passes_or_lacks_only_a_class_or_is_broken_for_flume_too() {
     let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/flume-configs");
     let files = std::fs::read_dir(&corpus).expect("the corpus is beside the repository");
     let files =
         files.map(|entry| entry.unwrap().path()).filter(|file| file.extension() == Some("conf".as_ref()));
-    let (scratch, mut passed, mut mistaken) = (Scratch::new(), 0, Vec::new());
+    let (scratch, mut passed, mut native, mut mistaken) = (Scratch::new(), 0, 0, Vec::new());
     for file in files {
-        let errors = errors_in(&scratch, &file);
-        if errors.is_empty() {
+        let codes = error_codes_of(&scratch, &file);
+        native += usize::from(codes.is_empty());
+        if codes.iter().all(|code| code == "class-not-found") {
             passed += 1;
-        } else if !errors.iter().any(|error| UNSUPPORTED.iter().any(|words| error.contains(words))) {
+        } else {
             mistaken.push(file);
         }
     }
-    assert!(passed >= PASSING, "only {passed} pass");
+    println!("{passed} pass, {native} of them without Java, and {} have mistakes", mistaken.len());
+    assert!(passed >= PASSING && native >= NATIVE);
 
     // A sound file shows that the loader can say so.
     let sound = Path::new(env!("CARGO_MANIFEST_DIR")).join("conf/kafka.conf");
-    println!("{passed} pass, and {} have mistakes", mistaken.len());
     assert_eq!(whole_for_flume(&scratch, &[mistaken, vec![sound.clone()]].concat()), [sound]);
 }
 
 /// Requires that the exit status agrees, and that each finding has its place.
-fn errors_in(scratch: &Scratch, file: &Path) -> Vec<String> {
+fn error_codes_of(scratch: &Scratch, file: &Path) -> Vec<String> {
     let output = scratch.command(FLUMEN).args(["check", "--json", "-f"]).arg(file).output().unwrap();
     let report: Value =
         serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{}: {output:?}", file.display()));
@@ -49,7 +45,7 @@ fn errors_in(scratch: &Scratch, file: &Path) -> Vec<String> {
         let message = finding["message"].as_str().unwrap();
         assert!(finding["line"].is_u64() || message.contains("agent"), "{finding}");
         if finding["level"] == "error" {
-            errors.push(message.to_owned());
+            errors.push(finding["code"].as_str().unwrap().to_owned());
         }
     }
     assert_eq!(output.status.code(), Some(i32::from(!errors.is_empty())));

@@ -56,7 +56,7 @@ settings! {
         /// Lines are put as soon as they are read.
         _batch_timeout: NoEffect = key("batchTimeout"),
         /// The charset of the output. Lines are not converted, so it matters only to standard error and to the next.
-        charset: Charset = key("charset").default("UTF-8"),
+        charset: Charset = key("charset").default("UTF-8").more_in_java(),
         /// For bytes that the charset does not allow: `FAIL` sends their line to the dirty log, `REPLACE` replaces them as Flume does, and `IGNORE` leaves them out. Without it they stay.
         on_bad_bytes: Option<OnBadBytes> = key("decodeErrorPolicy"),
         /// A longer line goes to the dirty log, in pieces.

@@ -52,7 +52,7 @@ settings! {
         /// The source is woken when there is room.
         _max_backoff: NoEffect = key("maxBackoff"),
         /// The charset of the files. Without it, or one of the other two keys about charsets, bytes pass unchanged.
-        input_charset: Option<Charset> = key("inputCharset"),
+        input_charset: Option<Charset> = key("inputCharset").more_in_java(),
         /// For a bad byte, or a character that `deserializer.outputCharset` lacks. `FAIL`, the default, stops a file of lines there and sets a record aside. `REPLACE` puts U+FFFD or `?` for it, and `IGNORE` leaves it out.
         on_bad_bytes: Option<OnBadBytes> = key("decodeErrorPolicy"),
         /// Unpacks the files that are gzip, whatever their names.
@@ -70,7 +70,7 @@ settings! {
         /// If set, it overrides `deserializer.maxLineLength`.
         pub old_max_line_length: Option<Count> = key("bufferMaxLineLength"),
         /// The charset of the bodies. With `inputCharset`, the default is UTF-8, or for records `deserializer.charset`.
-        output_charset: Option<Charset> = key("deserializer.outputCharset"),
+        output_charset: Option<Charset> = key("deserializer.outputCharset").more_in_java(),
         /// A longer line stops its file, with a fault that gives the offset. A longer record goes to the dirty log.
         pub max_line_bytes: Count<{ 1 << 30 }> = key("maxLineBytes").default("33554432"),
         /// Flume ignores it too.

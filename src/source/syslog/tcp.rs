@@ -51,9 +51,9 @@ settings! {
         /// The name of a header for the port.
         port_header: Option<String> = key("portHeader"),
         /// The charset of the messages. One with a bad byte is then marked `Invalid`, and not parsed.
-        charset: Option<Charset> = key("charset.default"),
+        charset: Option<Charset> = key("charset.default").more_in_java(),
         /// The same for one port.
-        charsets: Family<Charset> = key("charset.port.*"),
+        charsets: Family<Charset> = key("charset.port.*").more_in_java(),
         /// A put is whatever has arrived, and connections share the agent's threads.
         _tuning: NoEffect = key("batchSize").also(&["numProcessors", "readBufferBytes", "readBufferSize"]),
     }

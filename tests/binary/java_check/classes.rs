@@ -27,7 +27,7 @@ fn a_class_is_found_in_a_jar_or_a_directory_and_a_damaged_jar_is_named() {
         &check_class("com.acme.Json$Builder", "-C typo.jar"),
         &[
             "10 class-not-found `a1.sources.r1.interceptors.i.type` names the Java class `com.acme.Json$Builder`",
-            "in flume/lib/*, typo.jar (absent), the plug-ins of flume/plugins.d (2 jars)",
+            "2 jars, in flume/lib/*, typo.jar (absent), the plug-ins of flume/plugins.d.",
             "It may be in flume/lib/torn.jar",
             "`json_filter`",
         ],
@@ -53,7 +53,7 @@ fn a_short_name_or_a_runtime_stands_for_flumes_class_and_its_absence_is_the_only
             "",
             ["org.apache.flume.sink.hbase2.HBase2Sink", "needs a Flume installation"],
         ),
-        ("type=ElasticSearch", HOME, ["elasticsearch.ElasticSearchSink", "was not found in flume/lib/*"]),
+        ("type=ElasticSearch", HOME, ["elasticsearch.ElasticSearchSink", "2 jars, in flume/lib/*"]),
         ("type=hive", HOME, ["hive.HiveSink", "built-in is `hdfs`"]),
         ("type=com.acme.MyKafkaSink;topic=t", HOME, ["`com.acme.MyKafkaSink`", "built-in is `kafka`"]),
         ("type=hdfs;runtime=java", HOME, ["hdfs.HDFSEventSink", "Without `runtime = java`"]),

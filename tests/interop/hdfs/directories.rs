@@ -27,8 +27,9 @@ fn an_encryption_zone_gets_no_plain_bytes_and_gives_no_schema() {
     ] {
         let mut load = Load::new(scratch, name);
         load.add(1);
-        load.start(&settings)
-            .expect_log(&format!("it is in an encryption zone, which flumen cannot {expected}"));
+        load.start(&settings).expect_log(&format!(
+            "it is in an encryption zone, which only a sink with `runtime = java` can {expected}"
+        ));
     }
     assert_eq!(cluster.list("/zone"), ["long.avsc"]);
 }

@@ -5,6 +5,7 @@ mod handlers;
 mod hbase;
 mod installation;
 mod jms;
+mod loading;
 mod plugin_jars;
 mod processes;
 mod releases;
