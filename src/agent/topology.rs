@@ -18,7 +18,6 @@ use super::handle::SinkHandle;
 use super::plan::{Component, GroupPlan, Member, Plan, SourcePlan};
 use super::preview::{refusal_to_drop, stops};
 use super::roster::{Roster, WatchedSink, ambiguous};
-use super::selector::ChannelRouter;
 use super::shared::Shared;
 use super::sink_runner::{LineContexts, RunnerCommand, SinkRunner};
 use super::source_runner;
@@ -353,7 +352,7 @@ impl Topology {
     fn start_source(&mut self, plan: &SourcePlan, probe: Arc<Probe>, sockets: Arc<Sockets>) {
         self.shared.checkpoints.suspend(&probe);
         let channels: Vec<_> = plan.channels.iter().map(|name| self.channel(name)).collect();
-        let router = Box::new(ChannelRouter::new(plan.selector.clone(), channels.clone()));
+        let router = plan.selector.route(channels.clone(), &probe);
         let sinks = self.sink_probes.subscribe();
         let dirty = self.shared.options.dirty.clone();
         let arrival = plan.component.plan.arrival();

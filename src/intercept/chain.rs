@@ -146,6 +146,11 @@ impl RunningChain {
         result
     }
 
+    /// Of the configuration's interceptors, in order.
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        self.steps.iter().flat_map(|step| step.plan.names())
+    }
+
     pub async fn close(&self) {
         for instance in self.steps.iter().filter_map(|step| step.instance.get()) {
             instance.close().await;

@@ -1,11 +1,9 @@
 //! An interceptor that is a Java class. An event on which it throws is rejected, unless it throws on all.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::Mutex;
-use tokio::time::Instant;
 
 use super::transform::{Passed, Transform, Transforms};
 use super::{Arrival, Filtered, Intercepted, Interceptor, InterceptorPlan};
@@ -13,13 +11,8 @@ use crate::config::{Checked, Section, Type};
 use crate::dirty::DirtyEvent;
 use crate::event::{Batch, Event};
 use crate::fault::Fault;
-use crate::jvm::{CallError, Encoder, ExtensionPoint, Instance, JavaClass, Renewed, Thrown};
+use crate::jvm::{CallError, Encoder, Evidence, ExtensionPoint, Instance, JavaClass, Renewed, Thrown};
 use crate::status::Probe;
-
-/// Until an event has passed, nothing tells a bad event from a broken interceptor. A few bad ones at the head of a file
-/// must not block it for ever, so they are rejected once they have thrown for this long.
-const DOUBT_TIMEOUT: Duration = Duration::from_secs(60);
-const MAX_REJECTED_IN_DOUBT: usize = 3;
 
 pub struct Plan {
     name: Arc<str>,
@@ -62,15 +55,6 @@ struct JavaInterceptor {
     evidence: Mutex<Evidence>,
 }
 
-/// What tells whether the interceptor works, when every event of a batch throws.
-#[derive(Default)]
-struct Evidence {
-    /// The latest event on which it did not throw.
-    good_event: Option<Batch>,
-    in_doubt_since: Option<Instant>,
-    rejected_in_doubt: usize,
-}
-
 struct Answer {
     passed: Batch,
     /// In the order of the events.
@@ -95,7 +79,7 @@ impl Interceptor for JavaInterceptor {
         let fault = |error| instance.fault("intercept with", error);
         let Answer { mut passed, failures } = intercept(&instance, batch, arrival).await.map_err(fault)?;
         if let Some(first) = failures.first().filter(|_| failures.len() == batch.len()) {
-            match evidence.good_event.clone() {
+            match evidence.good_event() {
                 Some(good_event) => passed = test(&instance, &good_event, arrival).await.map_err(fault)?,
                 None if evidence.gives_up_on(batch) => {}
                 None => return Err(fault(CallError::Threw(first.thrown.clone()))),
@@ -112,7 +96,7 @@ impl Interceptor for JavaInterceptor {
             }
         }
         if let Some(event) = good_event {
-            evidence.good_event = Some(Batch::from_iter([event]));
+            evidence.remember(event);
         }
         let filtered = Filtered {
             interceptor: self.name.clone(),
@@ -132,17 +116,6 @@ impl JavaInterceptor {
         let reason =
             thrown.reason().map(|exception| format!("the interceptor {} threw {exception}", self.name));
         DirtyEvent::new(source, event, reason)
-    }
-}
-
-impl Evidence {
-    fn gives_up_on(&mut self, batch: &Batch) -> bool {
-        let waited = self.in_doubt_since.get_or_insert_with(Instant::now).elapsed();
-        if waited < DOUBT_TIMEOUT || self.rejected_in_doubt + batch.len() > MAX_REJECTED_IN_DOUBT {
-            return false;
-        }
-        self.rejected_in_doubt += batch.len();
-        true
     }
 }
 

@@ -19,6 +19,8 @@ pub struct JavaClass {
     pub(super) component: String,
     pub(super) name: String,
     pub(super) settings: Arc<BTreeMap<String, String>>,
+    /// As the source lists them, for a selector that is tried before there are any.
+    pub(super) channels: String,
     pub(super) installation: Arc<Installation>,
     pub(super) supervisor: Arc<Supervisor>,
 }
@@ -88,6 +90,7 @@ impl JavaClass {
             component: section.name().to_owned(),
             name: name.to_owned(),
             settings: Arc::new(section.class_settings(prefix)),
+            channels: section.text("channels").unwrap_or_default().to_owned(),
             installation: Arc::new(Installation::find(section.system())),
             supervisor: Supervisor::shared(),
         }

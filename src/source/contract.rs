@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use rdkafka::ClientConfig;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use tokio_util::sync::CancellationToken;
@@ -19,6 +20,7 @@ use crate::checkpoint::Checkpoints;
 use crate::config::Type;
 use crate::dirty::DirtyLog;
 use crate::event::Batch;
+use crate::fault::Fault;
 use crate::lab::datahub::Emulator;
 use crate::status::Kind;
 use crate::testing;
@@ -63,14 +65,15 @@ struct LosingRoute {
     times_seen: AtomicUsize,
 }
 
+#[async_trait]
 impl Route for LosingRoute {
-    fn split(&self, batch: Batch) -> Shares {
-        let is_lost = testing::numbers(&batch).contains(&self.lost)
+    async fn split(&self, batch: &Batch) -> Result<Shares, Fault> {
+        let is_lost = testing::numbers(batch).contains(&self.lost)
             && self.times_seen.fetch_add(1, Ordering::Relaxed) == 0;
-        Shares {
-            required: vec![(if is_lost { channel() } else { self.channel.clone() }, batch)],
+        Ok(Shares {
+            required: vec![(if is_lost { channel() } else { self.channel.clone() }, batch.clone())],
             ..Shares::default()
-        }
+        })
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::future::maybe_done;
 use tokio::sync::watch;
 
+use super::route::{Route, RunningRoute, Shares};
 use crate::channel::{Channel, Receipt, Reservation, reserve_all};
 use crate::dirty::DirtyLog;
 use crate::event::Batch;
@@ -17,31 +18,12 @@ use crate::text::counted;
 /// How long a put that is forced through waits for the dirty log, so that its other events still get in.
 const FORCED_DIRTY_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// Decides which channels get which events.
-pub trait Route: Send + Sync {
-    fn split(&self, batch: Batch) -> Shares;
-
-    /// The header by which it picks channels, if an event can match none.
-    fn header(&self) -> Option<&str> {
-        None
-    }
-}
-
-/// Within each list the channels differ, and no batch is empty.
-#[derive(Default)]
-pub struct Shares {
-    pub required: Vec<(Arc<Channel>, Batch)>,
-    pub optional: Vec<(Arc<Channel>, Batch)>,
-    /// How many events go nowhere, and why the first does not.
-    pub unrouted: Option<(u64, String)>,
-}
-
 pub struct Outlet {
     interceptors: RunningChain,
     arrival: Arrival,
-    /// For the events that an interceptor rejects.
+    /// For the events that an interceptor or the selector rejects.
     dirty: Arc<DirtyLog>,
-    route: Box<dyn Route>,
+    route: RunningRoute,
     channels: Vec<Arc<Channel>>,
     /// The agent's sinks, which a reload may change.
     sinks: watch::Receiver<Vec<Arc<Probe>>>,
@@ -80,7 +62,7 @@ impl Outlet {
             interceptors: RunningChain::new(interceptors, probe.clone()),
             arrival,
             dirty,
-            route,
+            route: RunningRoute::new(route, probe.clone()),
             channels,
             sinks,
             probe,
@@ -92,9 +74,10 @@ impl Outlet {
         self.sinks.borrow().clone()
     }
 
-    /// Resolves once the interceptors have started, and shows their faults meanwhile.
+    /// Resolves once the interceptors and the selector have started, and shows their faults meanwhile.
     pub async fn start(&self) {
         self.interceptors.start().await;
+        self.route.start().await;
     }
 
     /// Closes the interceptors, after the source's last put.
@@ -118,7 +101,7 @@ impl Outlet {
     }
 
     /// As [`Self::admit`], but once `force_after` resolves it goes past the channels' limits, and
-    /// what an interceptor fails on goes to the dirty log.
+    /// what an interceptor or the selector fails on goes to the dirty log.
     pub async fn admit_or_overdraw(
         &self,
         batch: Batch,
@@ -145,12 +128,15 @@ impl Outlet {
         self.probe.tap().recent.offer(&batch);
         // Interceptors and selectors build batches anew.
         let stamps = Vec::from_iter(batch.stamps());
-        let Intercepted { passed, rejected, filtered: filters } =
+        let Intercepted { passed, mut rejected, filtered: filters } =
             self.interceptors.apply(batch, arrival, &mut force_after).await;
         let filtered = events.saturating_sub((passed.len() + rejected.len()) as u64);
-        let to_route = passed.len() as u64;
-        let selected = self.route.header().map(|header| (header, passed.len() as u64));
-        let mut shares = if passed.is_empty() { Shares::default() } else { self.route.split(passed) };
+        let mut shares = self.route.split(&passed, &self.interceptors, &mut force_after).await;
+        let to_route = (passed.len() - shares.rejected.len()) as u64;
+        let selected = self.route.header().map(|header| (header, to_route));
+        rejected.append(&mut shares.rejected);
+        // The shares have the events now, and may wait for long.
+        drop(passed);
         for (_, batch) in shares.required.iter_mut().chain(&mut shares.optional) {
             batch.set_stamps(&stamps);
         }
@@ -335,9 +321,10 @@ mod tests {
         }
     }
 
+    #[async_trait]
     impl Route for Arc<Channel> {
-        fn split(&self, batch: Batch) -> Shares {
-            Shares { required: vec![(self.clone(), batch)], ..Shares::default() }
+        async fn split(&self, batch: &Batch) -> Result<Shares, Fault> {
+            Ok(Shares { required: vec![(self.clone(), batch.clone())], ..Shares::default() })
         }
     }
 

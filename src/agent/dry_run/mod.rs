@@ -2,15 +2,16 @@
 
 mod journey;
 mod recent;
+mod selector;
 mod sink;
 
 use std::sync::Arc;
 
 pub use self::journey::{Fate, Journey, Loss};
 pub use self::recent::compare_on_recent_events;
+use self::selector::DrySelector;
 use self::sink::DrySink;
 use super::plan::{Plan, SourcePlan};
-use super::selector::Selector;
 use crate::event::{Batch, Event};
 use crate::intercept::{Arrival, RunningChain};
 use crate::status::{Kind, Probe};
@@ -20,11 +21,8 @@ pub struct DryRun {
     probe: Arc<Probe>,
     interceptors: RunningChain,
     arrival: Arrival,
-    selector: Selector,
-    channels: Vec<String>,
+    selector: DrySelector,
     sinks: Vec<DrySink>,
-    /// How many events have reached the selector.
-    selected: usize,
 }
 
 impl DryRun {
@@ -33,11 +31,9 @@ impl DryRun {
         Self {
             interceptors: RunningChain::new(source.interceptors.clone(), probe.clone()),
             arrival: source.component.plan.arrival(),
+            selector: DrySelector::new(source, &probe),
             probe,
-            selector: source.selector.clone(),
-            channels: source.channels.clone(),
             sinks: DrySink::all_of(plan, &source.channels),
-            selected: 0,
         }
     }
 
@@ -60,7 +56,7 @@ impl DryRun {
             self.intercept(event, &mut journeys).await;
         }
         for journey in journeys.iter_mut().filter(|journey| journey.loss.is_none()) {
-            self.select(journey);
+            self.selector.select(journey).await;
         }
         for sink in &mut self.sinks {
             sink.predict(&mut journeys);
@@ -85,21 +81,5 @@ impl DryRun {
             journeys.push(Journey::ended(event, Loss::LeftOut(why)));
         }
         journeys[first].warnings = self.probe.take_warnings();
-    }
-
-    fn select(&mut self, journey: &mut Journey) {
-        let names =
-            |places: &[usize]| Vec::from_iter(places.iter().map(|place| self.channels[*place].clone()));
-        match self.selector.targets_of(&journey.headers, self.selected, self.channels.len()) {
-            Ok(targets) => {
-                journey.optional_channels = names(&targets.optional);
-                journey.channels = [names(&targets.required), names(&targets.optional)].concat();
-            }
-            Err(why) => {
-                journey.loss =
-                    Some(Loss::LeftOut(format!("by the selector, which has no mapping for it: {why}")));
-            }
-        }
-        self.selected += 1;
     }
 }

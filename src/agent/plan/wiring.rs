@@ -7,7 +7,7 @@ use super::planner::{Planner, agent_names};
 use super::rows::Destinations;
 use super::stray::warn_of_stray_keys;
 use super::{Component, GroupPlan, Plan, SourcePlan, topic_loops};
-use crate::agent::selector::{Selector, SelectorSettings};
+use crate::agent::selector::WrittenSelector;
 use crate::channel::{self, ChannelPlan};
 use crate::config::{
     Checked, Checker, Filters, Findings, Invalid, Names, Parts, Properties, Seconds, Section,
@@ -25,7 +25,7 @@ settings! {
         channels: Names = key("channels"),
         /// `java` runs Flume's own class in place of a built-in type. Without it, or with `native`, such a type needs no JVM.
         runtime: Option<Runtime> = key("runtime"),
-        selector: SelectorSettings = nested(),
+        selector: WrittenSelector = nested(),
         /// Names for [interceptors](#interceptors), which each event passes in this order.
         _interceptors: Option<Names> = key("interceptors"),
         /// Their settings.
@@ -292,7 +292,7 @@ fn check_source<'a>(
             }
         }
         // The source would let its input go, and that channel's sinks would never get their copies.
-        let is_held_back = wiring.selector.replicates()
+        let is_held_back = wiring.selector.may_replicate()
             && refused.iter().any(|(name, _)| meant_to_be_drained.contains(name.as_str()));
         for (name, cause) in refused {
             if channels.is_empty() {
@@ -324,7 +324,7 @@ fn check_source<'a>(
     let component = component?;
     topic_loops::warn(&component, &reached, section);
     let interceptors = interceptors?;
-    if !interceptors.has_filter() && !matches!(selector, Selector::Multiplexing { .. }) {
+    if !interceptors.has_filter() && !selector.may_leave_out() {
         section.warn_if_set("maxLeftOut", "has no effect without a filter or a multiplexing selector");
     }
     Ok(SourcePlan { component, interceptors, channels, selector, expectations })

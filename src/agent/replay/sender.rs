@@ -7,13 +7,12 @@ use std::sync::Arc;
 
 use crate::agent::handle::{REPLAY_DEADLINE, hindrance};
 use crate::agent::roster::Roster;
-use crate::agent::selector::ChannelRouter;
 use crate::agent::shared::{Running, Shared};
 use crate::channel::{BatchLimits, Channel, reserve_all};
 use crate::dirty::{Destination, ReplayOrigin, Replayed};
 use crate::event::{Batch, Event, Extent};
 use crate::intercept::{Intercepted, RunningChain};
-use crate::source::Route;
+use crate::source::RunningRoute;
 use crate::status::{Kind, Probe, Subject};
 use crate::text;
 
@@ -93,16 +92,18 @@ impl<'a> Sender<'a> {
         let plan = plan.sources.iter().find(|plan| plan.component.name == name);
         let plan = plan.ok_or_else(|| format!("{name} is not running"))?;
         let channels = plan.channels.iter().map(|name| roster.channel(name).cloned());
-        let router = ChannelRouter::new(plan.selector.clone(), channels.collect::<Result<_, _>>()?);
+        let route = plan.selector.route(channels.collect::<Result<_, _>>()?, source);
+        let route = RunningRoute::new(route, source.clone());
 
         let count = batch.len();
         let interceptors = RunningChain::new(plan.interceptors.after(passed), source.clone());
-        let Intercepted { passed, rejected, .. } =
+        let Intercepted { passed, mut rejected, .. } =
             interceptors.apply(batch, plan.component.plan.arrival(), std::future::ready(())).await;
         interceptors.close().await;
-        let mut routed = passed.len() as u64;
+        let mut shares = route.split(&passed, &interceptors, std::future::ready(())).await;
+        let mut routed = (passed.len() - shares.rejected.len()) as u64;
+        rejected.append(&mut shares.rejected);
         if routed > 0 {
-            let mut shares = router.split(passed);
             routed -= shares.unrouted.as_ref().map_or(0, |(count, _)| *count);
             // Events whose channels are all optional must not be dropped for want of room, and then leave the log.
             if shares.required.iter().map(|(_, batch)| batch.len() as u64).sum::<u64>() < routed {

@@ -62,9 +62,9 @@ final class AgentProcessor extends ChannelProcessor {
 
     /** A thread that outlives its source is told once. If it comes back it would only take input and drop it. */
     private ChannelException refuse(Link.Refusal cause) {
-        String thread = "the thread " + Thread.currentThread().getName() + " of the source " + definition.name;
+        String thread = "the thread " + Thread.currentThread().getName();
         if (wasRefused.get()) {
-            System.err.println(thread + " goes on after the source has stopped, and is halted");
+            Log.write(Log.WARN, thread + " goes on after the source has stopped, and is halted", null);
             while (true) {
                 // An interrupt would end each park at once.
                 Thread.interrupted();
@@ -72,7 +72,7 @@ final class AgentProcessor extends ChannelProcessor {
             }
         }
         wasRefused.set(true);
-        System.err.println(thread + " has its events refused: " + cause.getMessage());
+        Log.write(Log.WARN, thread + " has its events refused: " + cause.getMessage(), null);
         return new ChannelException(cause.getMessage());
     }
 

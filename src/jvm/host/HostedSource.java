@@ -70,6 +70,9 @@ final class HostedSource implements Component {
     }
 
     private void run() {
+        // It is never a hang, unless it outlasts a stop.
+        Work work = Work.begin("its thread");
+        Work.exempt();
         try {
             source.start();
             throwSwallowedFailure();
@@ -78,12 +81,14 @@ final class HostedSource implements Component {
                 source.stop();
                 return;
             }
-            reports.works();
+            reports.started();
             if (source instanceof PollableSource) {
                 new Poller((PollableSource) source, processor, reports, stopping).run();
             }
         } catch (Throwable thrown) {
             reports.failed(thrown);
+        } finally {
+            work.end();
         }
     }
 

@@ -85,6 +85,9 @@ final class Instance {
             case "handler":
                 return new HostedHandler(definition);
 
+            case "selector":
+                return new HostedSelector(definition, extra);
+
             default:
                 throw new IllegalArgumentException(extensionPoint);
         }

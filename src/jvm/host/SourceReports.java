@@ -8,24 +8,33 @@ final class SourceReports {
         this.definition = definition;
     }
 
-    /** It has started, or works again. */
+    void started() {
+        send(Output.calling("started"));
+    }
+
+    /** A poll has returned after one that threw. */
     void works() {
         send(Output.calling("works"));
     }
 
     /** It is polled again after so many milliseconds. */
     void pollFailed(Throwable thrown, long pause) {
-        send(Output.calling("poll failed").thrown(thrown).number((int) Math.min(pause, Integer.MAX_VALUE)));
+        send(failure("poll failed", thrown).number((int) Math.min(pause, Integer.MAX_VALUE)));
     }
 
     /** A thread of its own has ended. It may have others. */
     void threadFailed(Throwable thrown) {
-        send(Output.calling("thread failed").thrown(thrown));
+        send(failure("thread failed", thrown));
     }
 
     /** This instance is of no more use. */
     void failed(Throwable thrown) {
-        send(Output.calling("failed").thrown(thrown));
+        send(failure("failed", thrown));
+    }
+
+    private static Output failure(String method, Throwable thrown) {
+        Ending.haltIfOutOfMemory(thrown);
+        return Output.calling(method).thrown(thrown);
     }
 
     private void send(Output report) {

@@ -21,7 +21,7 @@ final class SourceThreads extends ThreadGroup {
     @Override
     public void uncaughtException(Thread thread, Throwable thrown) {
         SourceReports owner = OWNER.get();
-        if (owner == null || thrown instanceof OutOfMemoryError) {
+        if (owner == null) {
             super.uncaughtException(thread, thrown);
         } else {
             owner.threadFailed(thrown);

@@ -23,6 +23,7 @@ const SLOW_START: Duration = Duration::from_secs(30);
 
 enum Report {
     Put(Batch, Arrival),
+    Started,
     Works,
     PollFailed { thrown: Thrown, pause: Duration },
     ThreadFailed(Thrown),
@@ -103,6 +104,7 @@ impl<'a> State<'a> {
                 self.works();
                 return Some((batch, arrival));
             }
+            Ok(Report::Started) => self.started(),
             Ok(Report::Works) => self.works(),
             // Many throw when they are interrupted, or have their input closed.
             Ok(_) if self.context.stop.is_cancelled() || self.failure.is_some() => {}
@@ -126,11 +128,15 @@ impl<'a> State<'a> {
         None
     }
 
-    fn works(&mut self) {
+    fn started(&mut self) {
         if !self.has_started {
             self.has_started = true;
             self.context.started(format_args!("running {}", self.class));
         }
+    }
+
+    fn works(&mut self) {
+        self.started();
         if self.fault.is_raised() {
             self.fault.clear();
             self.context.probe.enter(Phase::Running);
@@ -140,7 +146,7 @@ impl<'a> State<'a> {
     fn start_waits_at(&self, place: &str) {
         let cause =
             format!("it has neither returned nor put an event in {}, at {place}", text::duration(SLOW_START));
-        self.fault.raise(Fault::new("start", self.class, cause));
+        self.context.probe.run_fault().raise(Fault::new("start", self.class, cause));
     }
 }
 
@@ -151,6 +157,7 @@ impl Report {
                 let arrival = if arguments.flag()? { Arrival::AsList } else { Arrival::OneByOne };
                 Self::Put(arguments.events()?, arrival)
             }
+            "started" => Self::Started,
             "works" => Self::Works,
             "poll failed" => Self::PollFailed {
                 thrown: Thrown::decode(arguments)?,

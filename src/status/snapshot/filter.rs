@@ -3,12 +3,12 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// Of an interceptor that filters, or of a multiplexing selector, since its source last started.
+/// Of an interceptor that filters, or of a selector that may, since its source last started.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FilterTally {
     /// The interceptor's, or `selector`.
     pub name: String,
-    /// By which the selector picks channels. An interceptor has none.
+    /// By which the selector picks channels. It is empty for a Java class, and an interceptor has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub header: Option<String>,
     pub passed: u64,

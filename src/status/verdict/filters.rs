@@ -30,6 +30,10 @@ pub fn leaves_out_everything(snapshot: &Snapshot, source: &SourceStatus) -> Opti
     let name = &source.reading.name;
     let run = format!("{} since {}", grouped(filter.run), snapshot.clock(filter.run_since?));
     let (cause, step) = match &filter.header {
+        Some(header) if header.is_empty() => (
+            format!("{name}'s selector leaves out every event, {run}: its class names no channel for them"),
+            "Compare it with the source's tap",
+        ),
         Some(header) => (
             format!(
                 "{name}'s selector leaves out every event, {run}: no mapping matches their header `{header}`"

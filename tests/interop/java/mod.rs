@@ -9,7 +9,9 @@ mod loading;
 mod plugin_jars;
 mod processes;
 mod releases;
+mod selectors;
 mod serializers;
+mod sources;
 
 #[allow(unused_imports)]
 use self::{installation::*, processes::*};

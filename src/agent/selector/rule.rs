@@ -1,17 +1,21 @@
-//! Which of a source's channels get which of its events.
+//! The built-in selectors.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use async_trait::async_trait;
+
+use super::targets::{Sorter, Targets};
 use crate::channel::{BalanceOrder, Channel};
-use crate::config::{Checked, Family, Names, Section, choice, key, settings};
-use crate::event::{Batch, BatchBuilder, Event, Headers};
+use crate::config::{Checked, Family, Names, Section, Value, choice, key, settings};
+use crate::event::{Batch, Headers};
+use crate::fault::Fault;
 use crate::source::{Route, Shares};
 
 settings! {
     pub struct SelectorSettings {
-        /// `replicating`, `multiplexing` or `load_balancing`.
+        /// `replicating`, `multiplexing`, `load_balancing`, or the name of a Java class, which gets all other `selector.` keys.
         kind: Kind = key("selector.type").default("replicating"),
         /// For replicating: channels that never make the source wait. What they have no room for is dropped and counted.
         optional: Option<Names> = key("selector.optional"),
@@ -41,26 +45,23 @@ choice!(Kind {
     "load_balancing" | "org.apache.flume.channel.LoadBalancingChannelSelector" => Self::LoadBalancing,
 });
 
-/// Channels by their places in the source's list.
-#[derive(Clone, Debug, Default)]
-pub struct Targets {
-    pub required: Vec<usize>,
-    pub optional: Vec<usize>,
-}
-
 #[derive(Clone, Debug)]
-pub enum Selector {
+pub enum Rule {
     Replicating(Targets),
     Multiplexing(Mappings),
     LoadBalancing(BalanceOrder),
 }
 
 impl SelectorSettings {
+    pub fn is_type(name: &str) -> bool {
+        Kind::parse(name).is_ok()
+    }
+
     pub fn replicates(&self) -> bool {
         self.kind == Kind::Replicating
     }
 
-    pub fn check(self, section: &mut Section, channels: &[String]) -> Checked<Selector> {
+    pub fn check(self, section: &mut Section, channels: &[String]) -> Checked<Rule> {
         let owners = [("optional", Kind::Replicating), ("policy", Kind::LoadBalancing)];
         for key in section.entries().into_keys() {
             let Some(rest) = key.strip_prefix("selector.").filter(|rest| *rest != "type") else { continue };
@@ -86,7 +87,7 @@ impl SelectorSettings {
             Kind::Replicating => {
                 let optional = places("optional", self.optional.as_ref())?;
                 let required = (0..channels.len()).filter(|place| !optional.contains(place)).collect();
-                Selector::Replicating(Targets { required, optional })
+                Rule::Replicating(Targets { required, optional })
             }
             Kind::Multiplexing => {
                 let default = places("default", self.default.as_ref())?;
@@ -100,19 +101,14 @@ impl SelectorSettings {
                     mappings.insert(value.clone(), Targets { required, optional });
                 }
                 let default = Targets { required: default, optional: Vec::new() };
-                Selector::Multiplexing(Mappings { header: self.header, by_value: mappings, default })
+                Rule::Multiplexing(Mappings { header: self.header, by_value: mappings, default })
             }
-            Kind::LoadBalancing => Selector::LoadBalancing(self.policy),
+            Kind::LoadBalancing => Rule::LoadBalancing(self.policy),
         })
     }
 }
 
-impl Selector {
-    /// Every event to the source's one channel.
-    pub fn single() -> Self {
-        Self::Replicating(Targets { required: vec![0], optional: Vec::new() })
-    }
-
+impl Rule {
     /// Of one event, which is the source's event number `turn`. The error says why it has none.
     pub fn targets_of(&self, headers: &Headers, turn: usize, channels: usize) -> Result<Targets, String> {
         match self {
@@ -138,7 +134,7 @@ impl Mappings {
     fn targets_of(&self, headers: &Headers) -> Option<&Targets> {
         let targets =
             headers.get(&self.header).and_then(|value| self.by_value.get(value)).unwrap_or(&self.default);
-        Some(targets).filter(|targets| !targets.required.is_empty() || !targets.optional.is_empty())
+        Some(targets).filter(|targets| !targets.is_empty())
     }
 
     /// Why an event has no targets.
@@ -150,67 +146,50 @@ impl Mappings {
     }
 }
 
-pub struct ChannelRouter {
-    selector: Selector,
+pub struct RuleRouter {
+    rule: Rule,
     channels: Vec<Arc<Channel>>,
     next_in_turn: AtomicUsize,
 }
 
-impl ChannelRouter {
-    pub fn new(selector: Selector, channels: Vec<Arc<Channel>>) -> Self {
-        Self { selector, channels, next_in_turn: AtomicUsize::new(0) }
-    }
-
-    fn builders(&self) -> Vec<BatchBuilder> {
-        self.channels.iter().map(|_| BatchBuilder::default()).collect()
-    }
-
-    fn finish(&self, builders: Vec<BatchBuilder>) -> Vec<(Arc<Channel>, Batch)> {
-        let shares = self.channels.iter().zip(builders).filter(|(_, builder)| builder.len() > 0);
-        shares.map(|(channel, builder)| (channel.clone(), builder.finish())).collect()
+impl RuleRouter {
+    pub fn new(rule: Rule, channels: Vec<Arc<Channel>>) -> Self {
+        Self { rule, channels, next_in_turn: AtomicUsize::new(0) }
     }
 }
 
-impl Route for ChannelRouter {
+#[async_trait]
+impl Route for RuleRouter {
     fn header(&self) -> Option<&str> {
-        if let Selector::Multiplexing(Mappings { header, .. }) = &self.selector { Some(header) } else { None }
+        if let Rule::Multiplexing(Mappings { header, .. }) = &self.rule { Some(header) } else { None }
     }
 
-    fn split(&self, batch: Batch) -> Shares {
-        match &self.selector {
-            Selector::Replicating(Targets { required, optional }) => {
+    async fn split(&self, batch: &Batch) -> Result<Shares, Fault> {
+        Ok(match &self.rule {
+            Rule::Replicating(Targets { required, optional }) => {
                 let copies = |places: &[usize]| {
                     places.iter().map(|&place| (self.channels[place].clone(), batch.clone())).collect()
                 };
-                Shares { required: copies(required), optional: copies(optional), unrouted: None }
+                Shares { required: copies(required), optional: copies(optional), ..Shares::default() }
             }
-            Selector::Multiplexing(mappings) => {
-                let mut required = self.builders();
-                let mut optional = self.builders();
-                let mut unrouted = None;
-                for Event { headers, body } in batch.iter() {
-                    let Some(targets) = mappings.targets_of(headers) else {
-                        unrouted.get_or_insert_with(|| (0, mappings.miss(headers))).0 += 1;
-                        continue;
-                    };
-                    for &place in targets.required.iter() {
-                        required[place].push(headers, body);
-                    }
-                    for &place in targets.optional.iter() {
-                        optional[place].push(headers, body);
+            Rule::Multiplexing(mappings) => {
+                let mut sorter = Sorter::new(&self.channels);
+                for event in batch.iter() {
+                    match mappings.targets_of(event.headers) {
+                        Some(targets) => sorter.send(event, targets),
+                        None => sorter.leave_out(|| mappings.miss(event.headers)),
                     }
                 }
-                Shares { required: self.finish(required), optional: self.finish(optional), unrouted }
+                sorter.finish()
             }
-            Selector::LoadBalancing(order) => {
-                let mut builders = self.builders();
+            Rule::LoadBalancing(order) => {
+                let mut sorter = Sorter::new(&self.channels);
                 let first = self.next_in_turn.fetch_add(batch.len(), Ordering::Relaxed);
-                for (index, Event { headers, body }) in batch.iter().enumerate() {
-                    let place = order.pick(first.wrapping_add(index), builders.len());
-                    builders[place].push(headers, body);
+                for (index, event) in batch.iter().enumerate() {
+                    sorter.require(event, order.pick(first.wrapping_add(index), self.channels.len()));
                 }
-                Shares { required: self.finish(builders), ..Shares::default() }
+                sorter.finish()
             }
-        }
+        })
     }
 }

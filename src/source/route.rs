@@ -1,0 +1,97 @@
+//! A source's selector, as its outlet sees it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::channel::Channel;
+use crate::dirty::DirtyEvent;
+use crate::event::Batch;
+use crate::fault::{Fault, Reason};
+use crate::intercept::RunningChain;
+use crate::retry::Backoff;
+use crate::status::{FaultHandle, Probe};
+
+/// Decides which channels get which events. After a fault a call is made again.
+#[async_trait]
+pub trait Route: Send + Sync {
+    async fn start(&self) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    async fn split(&self, batch: &Batch) -> Result<Shares, Fault>;
+
+    /// Present if an event can match no channel: the header by which it picks them, or empty if that is not known.
+    fn header(&self) -> Option<&str> {
+        None
+    }
+}
+
+/// Within each list the channels differ, and no batch is empty.
+#[derive(Default)]
+pub struct Shares {
+    pub required: Vec<(Arc<Channel>, Batch)>,
+    pub optional: Vec<(Arc<Channel>, Batch)>,
+    /// How many events go nowhere, and why the first does not.
+    pub unrouted: Option<(u64, String)>,
+    /// For the dirty log.
+    pub rejected: Vec<DirtyEvent>,
+}
+
+/// Shows a route's faults, and waits them out.
+pub struct RunningRoute {
+    route: Box<dyn Route>,
+    probe: Arc<Probe>,
+    fault: FaultHandle,
+}
+
+impl RunningRoute {
+    pub fn new(route: Box<dyn Route>, probe: Arc<Probe>) -> Self {
+        Self { route, fault: probe.fault_handle(), probe }
+    }
+
+    pub fn header(&self) -> Option<&str> {
+        self.route.header()
+    }
+
+    /// Tries until it has started.
+    pub async fn start(&self) {
+        let mut backoff = Backoff::default();
+        while self.fault.set(self.route.start().await).is_none() {
+            tokio::time::sleep(backoff.next_delay()).await;
+        }
+    }
+
+    /// Tries until it works. Once `give_up` resolves, it rejects the batch instead. The batch has passed `interceptors`.
+    pub async fn split(
+        &self,
+        batch: &Batch,
+        interceptors: &RunningChain,
+        mut give_up: impl Future<Output = ()> + Unpin,
+    ) -> Shares {
+        if batch.is_empty() {
+            return Shares::default();
+        }
+        let mut backoff = Backoff::default();
+        let mut shares = loop {
+            let fault = match self.route.split(batch).await {
+                Ok(shares) => {
+                    self.fault.clear();
+                    break shares;
+                }
+                Err(fault) => fault,
+            };
+            let reason = Reason::with_detail(fault.to_string(), fault.in_detail())
+                .map(|fault| format!("the selector failed: {fault}"));
+            self.fault.raise(fault);
+            if tokio::time::timeout(backoff.next_delay(), &mut give_up).await.is_ok() {
+                let rejected = batch.iter().map(|event| DirtyEvent::new(&self.probe, event, reason.clone()));
+                break Shares { rejected: rejected.collect(), ..Shares::default() };
+            }
+        };
+        for event in &mut shares.rejected {
+            event.prepend_passed(interceptors.names());
+        }
+        shares
+    }
+}
