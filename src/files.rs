@@ -15,6 +15,7 @@ use tokio::io::AsyncWriteExt;
 pub struct Stamp {
     pub size: u64,
     pub modified: SystemTime,
+    pub device: u64,
     inode: u64,
 }
 
@@ -23,6 +24,7 @@ impl Stamp {
         Self {
             size: metadata.len(),
             modified: metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH),
+            device: metadata.dev(),
             inode: metadata.ino(),
         }
     }

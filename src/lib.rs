@@ -39,6 +39,7 @@ mod java;
 
 mod event;
 mod fault;
+mod file_clocks;
 mod files;
 mod permissions;
 mod program;

@@ -2,7 +2,8 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::time::SystemTime;
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, SystemTime};
 
 use crate::support::*;
 
@@ -45,6 +46,45 @@ fn a_file_that_came_and_went_while_the_agent_was_down_is_read_in_its_turn() {
     scratch.append("in/app.log", "7\n");
     let _agent = scratch.agent("a", &flow(TAIL, MEMORY, ROLL));
     scratch.expect_output("1\n2\n3\n4\n5\n6\n7\n");
+}
+
+/// The frozen sample was saved in 2083, and knows one rotated file.
+#[test]
+fn so_it_is_after_the_clock_was_set_back() {
+    let scratch = Scratch::new();
+    scratch.write("in/app.log.3", "seen before\n");
+    let seen_before = File::open(scratch.path("in/app.log.3")).unwrap();
+    seen_before.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(899_312_590)).unwrap();
+    scratch.write("in/app.log.2", numbered(0..4));
+    let time = write_after(&scratch, "in/app.log.1", numbered(4..6), SystemTime::now());
+    write_after(&scratch, "in/app.log", numbered(6..8), time);
+    let inode = scratch.path("in/app.log.2").metadata().unwrap().ino().to_string();
+    let fit =
+        |text: &str| text.replace("4242", &inode).replace("/var/log", scratch.path("in").to_str().unwrap());
+    scratch.write("state/positions.json.flumen", fit(include_str!("../frozen/taildir-checks-v1-seen.json")));
+    let entries = fit(r#"[{"inode":4242,"pos":30,"file":"/var/log/app.log"}]"#);
+    write_after(&scratch, "state/positions.json", entries, time + Duration::from_millis(50));
+    let _agent = scratch.agent("a", &flow(TAIL, MEMORY, ROLL));
+    scratch.expect_output(numbered(2..8));
+}
+
+#[test]
+fn a_rotated_file_that_was_written_last_is_not_new_once_it_is_compressed() {
+    let scratch = Scratch::new();
+    scratch.write("in/app.log.1", "older\n");
+    scratch.write("in/app.log", "1\n");
+    scratch.append("in/app.log.1", "late\n");
+    let agent = scratch.agent("a", &flow(TAIL, MEMORY, ROLL));
+    scratch.expect_output("1\n");
+    agent.stop();
+
+    scratch.write("in/app.log.2.gz", gzip("older\nlate\n"));
+    let modified = scratch.path("in/app.log.1").metadata().unwrap().modified().unwrap();
+    File::open(scratch.path("in/app.log.2.gz")).unwrap().set_modified(modified).unwrap();
+    scratch.rename("in/app.log", "in/app.log.1");
+    scratch.write("in/app.log", "2\n");
+    let _agent = scratch.agent("a", &flow(TAIL, MEMORY, ROLL));
+    scratch.expect_output("1\n2\n");
 }
 
 #[test]

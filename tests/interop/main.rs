@@ -5,6 +5,7 @@ mod support;
 
 mod alert_rules;
 mod changeover;
+mod clocks;
 mod configurations;
 mod datahub_guide;
 mod datahub_sdks;

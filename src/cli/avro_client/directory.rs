@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use crate::cli::logging::print_error;
+use crate::file_clocks::FileClocks;
 use crate::files::{self, Stamp};
 use crate::task::blocking;
 use crate::{sys, text};
@@ -25,20 +26,30 @@ pub struct WaitingFile {
 /// Oldest first, as spooldir has them.
 pub async fn list(directory: &Path) -> io::Result<Vec<WaitingFile>> {
     let mut entries = tokio::fs::read_dir(directory).await?;
+    let clocks = clocks_of(directory.to_owned()).await;
     let mut found = Vec::new();
     while let Some(entry) = entries.next_entry().await? {
         let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
         let Some(metadata) = files::if_present(tokio::fs::metadata(&path).await)? else { continue };
         if metadata.is_file() && !name.starts_with('.') && !name.ends_with(DONE_SUFFIX) {
             let stamp = Stamp::of(&metadata);
-            // A time in the future, as another host's clock can give, counts as now.
-            let age = stamp.modified.elapsed().unwrap_or_default();
+            let age = clocks.age(stamp.device, stamp.modified);
             let presumed_closed_at = Instant::now() + CLOSE_TIMEOUT.saturating_sub(age);
             found.push(WaitingFile { path, stamp, presumed_closed_at });
         }
     }
     found.sort_by(|one, other| (one.stamp.modified, &one.path).cmp(&(other.stamp.modified, &other.path)));
     Ok(found)
+}
+
+async fn clocks_of(directory: PathBuf) -> FileClocks {
+    blocking(move || {
+        let mut clocks = FileClocks::default();
+        // Where this fails, so will marking a file as done, which names the cause.
+        let _ = clocks.ask(&directory);
+        clocks
+    })
+    .await
 }
 
 impl WaitingFile {

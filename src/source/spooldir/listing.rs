@@ -14,6 +14,8 @@ use crate::source::directories::ListErrors;
 pub struct Listing {
     /// Relative to the spool directory, in the order in which they are to be read.
     pub files: Vec<(PathBuf, Stamp)>,
+    /// As they were just before they were read.
+    pub directories: Vec<Metadata>,
     /// Of the directories below that could not be listed.
     pub errors: ListErrors,
     /// Files that were renamed as done, under their former names. Only a reset asks for them.
@@ -57,6 +59,7 @@ impl Spooldir {
         listing: &mut Listing,
     ) -> io::Result<Vec<PathBuf>> {
         let mut below = Vec::new();
+        listing.directories.push(fs::metadata(directory)?);
         for entry in fs::read_dir(directory)? {
             let entry = entry?;
             let name = entry.file_name();

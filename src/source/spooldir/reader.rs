@@ -116,6 +116,12 @@ impl Reader<'_> {
         let mut listing = self.settings.list(false)?;
         let poll_delay = self.settings.poll_delay.0.max(MIN_POLL_DELAY).max(started.elapsed() * 9);
         self.list_faults.set(probe, "list", &listing.errors);
+        let mut clocks = self.store.clocks.lock();
+        for directory in &listing.directories {
+            clocks.observe(directory);
+        }
+        clocks.forget_before(started);
+        drop(clocks);
 
         let present: HashSet<&Path> = listing.files.iter().map(|(name, _)| name.as_path()).collect();
         self.waiting.retain(|name, _| present.contains(name.as_path()));
@@ -151,8 +157,7 @@ impl Reader<'_> {
     }
 
     fn is_ready(&mut self, name: &Path, stamp: Stamp) -> bool {
-        // A time in the future, as another host's clock can give, counts as now.
-        let unchanged_for = stamp.modified.elapsed().unwrap_or_default();
+        let unchanged_for = self.store.age_of(stamp);
         let ready_at = Instant::now() + self.settings.settle_time.0.saturating_sub(unchanged_for);
         let waiting = self.waiting.entry(name.to_owned()).or_insert_with(|| Waiting {
             stamp,

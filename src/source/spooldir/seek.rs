@@ -26,10 +26,9 @@ impl<'a> Candidate<'a> {
         Ok(Self { settings, file: File::open(path)?, stamp })
     }
 
-    pub fn may_still_grow(&self) -> bool {
-        let is_younger_than = |limit| self.stamp.modified.elapsed().is_ok_and(|age| age < limit);
-        is_younger_than(self.settings.settle_time.0)
-            || sys::has_writer(&self.file).unwrap_or_else(|| is_younger_than(self.settings.close_timeout.0))
+    pub fn may_still_grow(&self, age: Duration) -> bool {
+        age < self.settings.settle_time.0
+            || sys::has_writer(&self.file).unwrap_or(age < self.settings.close_timeout.0)
     }
 
     /// Its position once it is done. The checks tell it from a later file of the same name.

@@ -18,6 +18,7 @@ use crate::checkpoint::{
     ApplyError, CheckpointStore, Claim, Input, InputKind, Inputs, Move, StartFrom, Undo,
 };
 use crate::fault::{Fault, FaultContext};
+use crate::file_clocks::FileClocks;
 use crate::files::{self, Stamp};
 use crate::source::directories::ListErrors;
 use crate::source::mark::Mark;
@@ -63,6 +64,7 @@ pub struct SpoolStore {
     /// Held while a marker is written or read.
     marking: Mutex<()>,
     pub backlog: Backlog,
+    pub clocks: Mutex<FileClocks>,
 }
 
 impl SpoolStore {
@@ -77,7 +79,11 @@ impl SpoolStore {
         }
         inputs.forget_absent();
         let followed = Followed::load(&claim.path).context("read positions in", claim.path.display())?;
+        let mut clocks = FileClocks::default();
+        // Failing that, the first change in the spool directory tells.
+        let _ = clocks.ask(&claim.path);
         Ok(Self {
+            clocks: clocks.into(),
             followed: followed.into(),
             marking: Mutex::default(),
             backlog: Backlog::default(),
@@ -87,6 +93,11 @@ impl SpoolStore {
             reading: Mutex::default(),
             saved: Mutex::default(),
         })
+    }
+
+    /// For how long a file has been unchanged.
+    pub fn age_of(&self, stamp: Stamp) -> Duration {
+        self.clocks.lock().age(stamp.device, stamp.modified)
     }
 
     /// Fails for a name that is used a second time, since reading it could not be told from a repeat.
@@ -215,7 +226,7 @@ impl SpoolStore {
                 let progress = input.lock();
                 (progress.safe(), progress.read().offset)
             }
-            None if file.may_still_grow() => return Ok(None),
+            None if file.may_still_grow(self.age_of(stamp)) => return Ok(None),
             None => (Mark::default(), 0),
         };
         let to = file.destination(target, undo.get(&key.to_string()).copied())?;

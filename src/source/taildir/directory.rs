@@ -5,10 +5,10 @@ use std::fs::{self, DirEntry, Metadata};
 use std::io;
 use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
-use super::file::{CLOCK_TICK, FileId, modified, nanos};
+use super::file::{CLOCK_TICK, FileId, changed};
 use super::plan::Plan;
+use crate::file_clocks::FileClocks;
 use crate::files::{self, if_present};
 use crate::source::directories::ListErrors;
 
@@ -22,14 +22,21 @@ pub struct Listed {
     pub metadata: Metadata,
 }
 
+/// A directory as it was just before it was read.
+struct ListedDirectory {
+    changed: u64,
+    /// A further change within the same tick would leave that time as it is.
+    has_just_changed: bool,
+}
+
 #[derive(Default)]
 pub struct Listing {
-    pub began: u64,
     pub files: HashMap<FileId, Listed>,
     /// The names that match no pattern.
     pub other_names: Vec<PathBuf>,
     pub link_targets: HashSet<PathBuf>,
-    directories: HashMap<FileId, PathBuf>,
+    directory_names: HashMap<FileId, PathBuf>,
+    directories: HashMap<PathBuf, ListedDirectory>,
     /// The directories and files that could not be looked at.
     pub errors: ListErrors,
     /// An empty directory may be a mount point whose volume is away.
@@ -39,6 +46,7 @@ pub struct Listing {
 /// One round of listing.
 pub struct Lister<'a> {
     pub plan: &'a Plan,
+    pub clocks: &'a mut FileClocks,
     /// The files to look for outside the patterns.
     pub known_inodes: HashSet<u64>,
     /// Called before a directory is read, so that a watch misses nothing that the listing does.
@@ -48,7 +56,7 @@ pub struct Lister<'a> {
 impl Lister<'_> {
     /// `link_directories` are those that links have led to before.
     pub fn list(mut self, mut link_directories: HashSet<PathBuf>) -> Listing {
-        let mut listing = Listing { began: nanos(SystemTime::now()), ..Listing::default() };
+        let mut listing = Listing::default();
         let mut directories = HashSet::new();
         for group in &self.plan.groups {
             directories.extend(group.pattern.directory.walk(&mut listing.errors));
@@ -83,9 +91,14 @@ impl Lister<'_> {
         listing: &mut Listing,
         links: &mut Vec<PathBuf>,
     ) -> io::Result<()> {
-        let id = FileId::of(&fs::metadata(path)?);
+        let metadata = fs::metadata(path)?;
+        let id = FileId::of(&metadata);
+        let has_just_changed = self.clocks.observe(&metadata).as_nanos() <= CLOCK_TICK.into();
         (self.on_directory)(path, id);
-        listing.directories.insert(id, path.to_owned());
+        listing.directory_names.insert(id, path.to_owned());
+        listing
+            .directories
+            .insert(path.to_owned(), ListedDirectory { changed: changed(&metadata), has_just_changed });
         let entries: Vec<DirEntry> = fs::read_dir(path)?.collect::<Result<_, _>>()?;
         if entries.is_empty() {
             listing.empty.insert(path.to_owned());
@@ -116,8 +129,14 @@ impl Listing {
 
     /// Whether files beside this one may have been renamed while they were listed, or since.
     pub fn is_outdated_around(&self, path: &Path) -> bool {
-        fs::metadata(files::parent(path))
-            .is_ok_and(|directory| modified(&directory) + CLOCK_TICK >= self.began)
+        let directory = files::parent(path);
+        let Some(listed) = self.directories.get(directory) else { return directory.exists() };
+        listed.has_just_changed || fs::metadata(directory).is_ok_and(|now| changed(&now) != listed.changed)
+    }
+
+    /// The time of change of the directory that this file is in, if that was listed.
+    pub fn changed_around(&self, path: &Path) -> Option<u64> {
+        self.directories.get(files::parent(path)).map(|directory| directory.changed)
     }
 
     pub fn lies_in_empty_directory(&self, path: &Path) -> bool {
@@ -142,7 +161,8 @@ impl Listing {
     fn target_of(&self, link: &Path) -> PathBuf {
         let target = files::follow_links(link);
         let directory = files::parent(&target);
-        let listed = fs::metadata(directory).ok().and_then(|found| self.directories.get(&FileId::of(&found)));
+        let listed =
+            fs::metadata(directory).ok().and_then(|found| self.directory_names.get(&FileId::of(&found)));
         match listed.cloned().or_else(|| fs::canonicalize(directory).ok()) {
             Some(directory) => directory.join(target.file_name().unwrap_or_default()),
             None => target,

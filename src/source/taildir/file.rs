@@ -11,6 +11,7 @@ use super::content::Content;
 use super::cursor::{Cursor, Found, Piece};
 use super::plan::Plan;
 use crate::checkpoint::{Input, InputKind};
+use crate::file_clocks::FileClocks;
 use crate::files::{self, if_present};
 use crate::source::mark::Mark;
 use crate::status::FaultHandle;
@@ -32,9 +33,8 @@ pub fn changed(metadata: &Metadata) -> u64 {
 }
 
 /// For a file that has not been seen before.
-pub fn changed_at(metadata: &Metadata) -> Instant {
-    let age = Duration::from_nanos(nanos(SystemTime::now()).saturating_sub(changed(metadata)));
-    Instant::now().checked_sub(age).unwrap_or_else(Instant::now)
+pub fn changed_at(metadata: &Metadata, clocks: &FileClocks) -> Instant {
+    Instant::now().checked_sub(clocks.since_change(metadata)).unwrap_or_else(Instant::now)
 }
 
 /// A file, whatever it holds. The time of birth, where the file system keeps it, tells apart two
@@ -126,7 +126,7 @@ pub struct TailedFile {
     pub identity: Identity,
     /// When the wait to know it began.
     pub in_doubt_since: Option<Instant>,
-    /// No copy of its content can be older.
+    /// No copy of its content can be older, by the file system's clock.
     pub began: u64,
     /// Size and time of the last change, as last listed.
     pub stamp: Option<(u64, u64)>,
@@ -243,9 +243,9 @@ impl TailedFile {
         self.handle = self.handle.take().and_then(|handle| handle.reopen().ok());
         self.cursor.start_over();
         self.set_identity(Identity::Unknown);
-        self.began = nanos(SystemTime::now());
         self.drain_until = 0;
         let metadata = self.view().ok().flatten().and_then(|content| content.file.metadata().ok());
+        self.began = metadata.as_ref().map_or(self.began, |metadata| changed(metadata) + 1);
         self.stamp = metadata.map(|metadata| (metadata.len(), modified(&metadata)));
     }
 

@@ -19,6 +19,7 @@ mod reader;
 mod sample;
 mod saved;
 mod seek;
+mod seen;
 mod unmatched;
 
 #[cfg(test)]

@@ -5,7 +5,7 @@
 //! decides, since Flume and operators change it. The checks are written first, and stand in for it
 //! only if a kill came between the two.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,6 +18,7 @@ use super::file::{CLOCK_TICK, FileDetail, FileId, TailedFile, changed, modified,
 use super::plan::Plan;
 use super::saved::{Check, FlumeEntry, Saved};
 use super::seek::Seeker;
+use super::seen::Seen;
 use crate::checkpoint::{CheckpointStore, Claim, Inputs, Move, Owners, Undo};
 use crate::fault::{Fault, FaultContext};
 use crate::status::{Probe, ResetTarget};
@@ -33,7 +34,10 @@ struct Checks {
     version: u32,
     #[serde(default)]
     files: Vec<Check>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    seen: BTreeMap<String, Seen>,
+    /// Earlier versions wrote this in place of `seen`.
+    #[serde(default, skip_serializing)]
     listed_at: Option<u64>,
     /// The change time of the position file that this save was about to replace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -59,8 +63,8 @@ pub struct Positions {
     pub saved: Mutex<HashMap<u64, Vec<Saved>>>,
     /// Oldest first.
     pub absent: Mutex<VecDeque<Absent>>,
-    /// A rotated file that was made after this time has not been seen yet.
-    pub listed_at: Mutex<u64>,
+    /// By the path that files are rotated from.
+    pub seen: Mutex<HashMap<PathBuf, Seen>>,
     /// The reader holds this for as long as it runs. It is kept here so that open handles, which
     /// may be all that is left of deleted files, pass to the next reader.
     pub files: Mutex<HashMap<FileId, TailedFile>>,
@@ -94,6 +98,15 @@ impl Positions {
                 saved.entry(one.entry.inode).or_default().push(one);
             }
         }
+        let mut seen = HashMap::new();
+        let since = checks.listed_at.unwrap_or(saved_at.unwrap_or(0).saturating_sub(CLOCK_TICK));
+        let absent_homes = checks.absent.iter().map(|absent| absent.check.home());
+        for home in saved.values().flatten().map(Saved::home).chain(absent_homes) {
+            seen.insert(home.to_owned(), Seen { since, files: None });
+        }
+        if saved_at.is_some() {
+            seen.extend(checks.seen.into_iter().map(|(home, seen)| (home.into(), seen)));
+        }
         Ok(Self {
             checks_path: checks_path(&claim.path),
             claim,
@@ -101,9 +114,7 @@ impl Positions {
             plan: Mutex::new(plan),
             saved: Mutex::new(saved),
             absent: Mutex::new(checks.absent),
-            listed_at: Mutex::new(saved_at.map_or(nanos(SystemTime::now()), |at| {
-                checks.listed_at.unwrap_or(at.saturating_sub(CLOCK_TICK))
-            })),
+            seen: Mutex::new(seen),
             files: Mutex::default(),
             saving: Mutex::default(),
         })
@@ -162,7 +173,7 @@ impl CheckpointStore for Positions {
         let unclaimed = self.saved.lock();
         let mut all: Vec<Saved> = unclaimed.values().flatten().cloned().collect();
         // Taken first, so that every file which was adopted by that time is among the inputs.
-        let listed_at = Some(*self.listed_at.lock());
+        let seen = self.seen.lock().clone();
         all.extend(self.inputs.all().iter().filter_map(|input| Saved::of(input)));
         let absent = self.absent.lock().clone();
         drop(unclaimed);
@@ -173,7 +184,8 @@ impl CheckpointStore for Positions {
         let checks = Checks {
             version: CHECKS_VERSION,
             files: all.into_iter().filter_map(|saved| saved.check).collect(),
-            listed_at,
+            seen: seen.into_iter().map(|(home, seen)| (home.to_string_lossy().into_owned(), seen)).collect(),
+            listed_at: None,
             replaces: change_time(&self.claim.path),
             absent,
         };

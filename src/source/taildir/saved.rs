@@ -124,6 +124,10 @@ impl Saved {
         Check::of(input).map(|check| Self { entry: check.entry(), check: Some(check) })
     }
 
+    pub fn home(&self) -> &Path {
+        self.check.as_ref().map_or(Path::new(&self.entry.file), Check::home)
+    }
+
     /// The check, unless someone has since moved the position back before it.
     pub fn usable_check(&self) -> Option<&Check> {
         self.check.as_ref().filter(|check| check.mark.offset <= self.entry.pos)
@@ -147,8 +151,7 @@ impl Saved {
         let Some(mark) = self.mark_in(&content, listed)? else {
             return Ok(self.usable_check().filter(|check| is_same_inode(check)).map(Check::resumed));
         };
-        let home = self.check.as_ref().map_or(&*name, Check::home).to_owned();
-        let detail = FileDetail::new(name, home);
+        let detail = FileDetail::new(name, self.home().to_owned());
         Ok(Some(match &self.check {
             // Flume has sent it as raw bytes, and its lines before it was compressed.
             _ if content.is_packed() && mark.offset > 0 => {

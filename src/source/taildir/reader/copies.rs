@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use super::transfer::FoundCopy;
 use super::{MAX_DOUBT, MAX_STRANGERS, RECHECK_INTERVAL, ROTATION_GRACE, Reader, SETTLE_TIME};
+use crate::file_clocks::FileClocks;
 use crate::files::{self, if_present};
 use crate::source::mark::{Mark, ReadAt};
 use crate::source::taildir::content::Content;
@@ -199,7 +200,7 @@ impl Reader<'_> {
             match self.by_path.get(path) {
                 Some(id) => found.extend(new(id).map(|other| Candidate::tracked(other, Relation::Rotated))),
                 None => found.extend(
-                    Candidate::untracked(path)
+                    Candidate::untracked(path, &self.clocks)
                         .filter(|other| other.modified >= oldest && !self.is_tracked(other.id)),
                 ),
             }
@@ -292,7 +293,7 @@ impl Candidate {
         Self { id: file.input.key, path, relation, size, modified, changed_at: file.changed_at }
     }
 
-    fn untracked(path: &Path) -> Option<Self> {
+    fn untracked(path: &Path, clocks: &FileClocks) -> Option<Self> {
         let metadata = if_present(fs::metadata(path)).ok()?.filter(Metadata::is_file)?;
         Some(Self {
             id: FileId::of(&metadata),
@@ -300,7 +301,7 @@ impl Candidate {
             relation: Relation::RotatedEarlier,
             size: metadata.len(),
             modified: modified(&metadata),
-            changed_at: changed_at(&metadata),
+            changed_at: changed_at(&metadata, clocks),
         })
     }
 }

@@ -30,19 +30,18 @@ enum Decision {
 
 impl Reader<'_> {
     /// Settles which content each file holds. Tells whether a short wait will settle more.
-    pub(super) fn identify(&mut self, listing: &Listing) -> bool {
+    pub(super) fn identify(&mut self, listing: &Listing, rotated: &RotatedNames) -> bool {
         let overwritten = self.files.values().filter(|file| file.identity == Identity::Overwritten);
         for home in Vec::from_iter(overwritten.filter_map(|file| file.home())) {
             self.note_rotation(home, u64::MAX);
         }
         let mut awaited = HashSet::new();
         if !self.rotations.is_empty() || self.files.values().any(|file| file.needs_copy()) {
-            let rotated = RotatedNames::new(listing.other_names.iter().chain(self.by_path.keys()));
             if self.plan.settings.follows_copies {
-                self.adopt_missed_files(&rotated);
+                self.adopt_missed_files(listing, rotated);
             }
-            self.find_copies(listing, &rotated, &mut awaited);
-            self.identify_gone_files(listing, &rotated, &mut awaited);
+            self.find_copies(listing, rotated, &mut awaited);
+            self.identify_gone_files(listing, rotated, &mut awaited);
         }
         let is_waiting = self.examine_files(listing, |file| !awaited.contains(&file.input.key));
         is_waiting
@@ -267,12 +266,11 @@ impl Reader<'_> {
         let (id, home) = (file.input.key, file.home().unwrap_or_default());
         let origins = if content.is_packed() { names::origins(&home) } else { Vec::new() };
         let mut absent = self.positions.absent.lock();
-        for (index, Absent { since, check }) in absent.iter().enumerate().rev() {
+        for (index, Absent { check, .. }) in absent.iter().enumerate().rev() {
             let mark = check.mark;
             let has_its_name = check.home() == home && !file.departed;
             // Some file systems number their inodes anew when they are mounted.
-            let is_old =
-                id.born.map_or(mark.offset > HEAD_BYTES, |born| born < *since && Some(born) == check.born);
+            let is_old = id.born.map_or(mark.offset > HEAD_BYTES, |born| Some(born) == check.born);
             let is_same =
                 check.fits_inode(id) && (id.born.is_some() || has_its_name) || (has_its_name && is_old);
             let is_packed_form = content.is_packed()

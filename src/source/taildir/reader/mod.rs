@@ -21,6 +21,7 @@ use tokio::sync::watch;
 use crate::checkpoint::{Checkpoint, CheckpointStore, ClaimRequest, StateKind};
 use crate::event::Batch;
 use crate::fault::Fault;
+use crate::file_clocks::FileClocks;
 use crate::source::Context;
 use crate::source::directories::PathFaults;
 use crate::source::outlet::Admitted;
@@ -72,7 +73,6 @@ pub fn run(plan: &Arc<Plan>, context: &Context) -> Result<(), Fault> {
     }
     context.started(format_args!("following {}", plan.patterns()));
     let open = files.iter().filter(|(_, file)| file.handle.is_some()).map(|(&id, _)| id).collect();
-    let listed_at = *positions.listed_at.lock();
     let mut reader = Reader {
         plan,
         context,
@@ -92,7 +92,7 @@ pub fn run(plan: &Arc<Plan>, context: &Context) -> Result<(), Fault> {
         current: None,
         detached: VecDeque::new(),
         rotations: HashMap::new(),
-        listed_at,
+        clocks: FileClocks::default(),
         unmatched: UnmatchedGroups::new(plan, probe),
         skip_to_end: is_first_start && plan.settings.skip_to_end,
         poll_interval: Duration::ZERO,
@@ -117,8 +117,7 @@ fn max_open_files() -> usize {
 
 /// A time after a name was seen to rotate. One listing is not enough, since files are renamed under it.
 struct Rotation {
-    /// A missed file was made after this time, and last changed no later than `before`.
-    after: u64,
+    /// A missed file was last changed no later than this.
     before: u64,
     until: Instant,
 }
@@ -151,8 +150,7 @@ struct Reader<'a> {
     detached: VecDeque<(PathBuf, Piece)>,
     /// By the path that has rotated.
     rotations: HashMap<PathBuf, Rotation>,
-    /// When the last listing began.
-    listed_at: u64,
+    clocks: FileClocks,
     unmatched: UnmatchedGroups,
     skip_to_end: bool,
     poll_interval: Duration,

@@ -13,7 +13,7 @@ use crate::files;
 use crate::source::mark::Mark;
 use crate::source::taildir::directory::{Listed, Lister, Listing};
 use crate::source::taildir::file::{FileDetail, FileId, Identity, TailedFile, changed_at, modified};
-use crate::source::taildir::names;
+use crate::source::taildir::names::{self, RotatedNames};
 use crate::source::taildir::plan::Taildir;
 use crate::source::taildir::saved::{Resumed, Saved};
 
@@ -61,8 +61,11 @@ impl Reader<'_> {
         if std::mem::take(&mut self.skip_to_end) {
             self.rotations.clear();
         }
-        let is_in_doubt = self.identify(&listing);
-        self.close_rotations(started, listing.began);
+        let rotated = RotatedNames::new(listing.other_names.iter().chain(self.by_path.keys()));
+        let seen = self.survey_rotated_files(&listing, &rotated);
+        let is_in_doubt = self.identify(&listing, &rotated);
+        self.close_rotations(started, seen);
+        self.clocks.forget_before(started);
         // A file that is rotated out of the patterns after a kill can only be found again by its position.
         if self.files.len() > tracked_before
             && let Err(fault) = self.positions.save()
@@ -107,7 +110,8 @@ impl Reader<'_> {
             }
             watched.insert(directory.to_owned(), id);
         };
-        let listing = Lister { plan: self.plan, known_inodes, on_directory }.list(link_directories);
+        let listing = Lister { plan: self.plan, clocks: &mut self.clocks, known_inodes, on_directory }
+            .list(link_directories);
         self.watched = watched;
         listing
     }
@@ -171,11 +175,12 @@ impl Reader<'_> {
         } else {
             Resumed::at(Mark::default(), detail)
         };
+        let changed_at = changed_at(&listed.metadata, &self.clocks);
         let file = self.track(id, start, StartFrom::New);
         file.location = Some(listed.path.clone());
         if file.identity == Identity::Unknown {
             file.stamp = Some((listed.metadata.len(), modified(&listed.metadata)));
-            file.changed_at = changed_at(&listed.metadata);
+            file.changed_at = changed_at;
             file.input.lock().end = Some(listed.metadata.len());
             self.enqueue(id);
         }
@@ -254,7 +259,8 @@ impl Reader<'_> {
         }
         file.location = Some(listed.path.clone());
         if has_changed {
-            file.changed_at = if old_stamp.is_some() { Instant::now() } else { changed_at(&listed.metadata) };
+            file.changed_at =
+                if old_stamp.is_some() { Instant::now() } else { changed_at(&listed.metadata, &self.clocks) };
         }
         if has_changed && file.identity == Identity::Known {
             // The read that follows meets the same error, and reports it.
