@@ -276,6 +276,8 @@ fn nor_is_one_that_is_compressed_before_the_truncation_is_noticed() {
         drop(copy);
         if !is_plain_kept {
             fs::remove_file(scratch.path("in/app.log.1")).unwrap();
+            let packed_at = Instant::now();
+            wait_until("the copy has settled", || packed_at.elapsed() > Duration::from_secs(1));
         }
         agent.signal(Signal::CONT);
         agent.expect_log(if is_plain_kept { "which is a copy of" } else { "app.log.1.gz" });

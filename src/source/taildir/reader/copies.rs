@@ -133,7 +133,7 @@ impl Reader<'_> {
         for candidate in candidates {
             match self.compare(file, known, &candidate) {
                 Ok(Likeness::Whole(content)) => {
-                    return self.pass_to_copy(id, known, candidate.found(content, None));
+                    return self.pass_on(id, known, candidate.found(content, None), search, awaited);
                 }
                 Ok(Likeness::Part(content, end)) if part.is_none() => {
                     part = Some(candidate.found(content, Some(end)))
@@ -157,7 +157,7 @@ impl Reader<'_> {
         let wait = if is_outdated { ROTATION_GRACE } else { RECHECK_INTERVAL };
         let is_early = waited < wait && !self.is_beside_its_origin(file);
         if let Some(copy) = part.filter(|_| !is_early && !is_undecided) {
-            return self.pass_to_copy(id, known, copy);
+            return self.pass_on(id, known, copy, search, awaited);
         }
         if file.identity == Identity::Overwritten && (is_undecided || is_early) {
             // One of them may be the copy of what the file holds now.
@@ -166,6 +166,22 @@ impl Reader<'_> {
             self.start_over(id);
         } else if is_undecided && let Some(file) = self.files.get_mut(&id) {
             file.last_activity = Instant::now();
+        }
+    }
+
+    /// A copy that has gone already must claim its own copy at once, before that is taken for a new file.
+    fn pass_on(
+        &mut self,
+        id: FileId,
+        known: Mark,
+        copy: FoundCopy,
+        search: &Search,
+        awaited: &mut HashSet<FileId>,
+    ) {
+        let gone = (copy.path.is_none() && copy.id != id).then_some(copy.id);
+        self.pass_to_copy(id, known, copy);
+        if let Some(gone) = gone {
+            self.find_copy(gone, search, awaited);
         }
     }
 
