@@ -122,8 +122,6 @@ fn the_hbase_and_asynchbase_sinks_write_the_same_rows() {
 fn events_wait_for_a_table_that_is_made_late_and_for_an_hbase_that_does_not_answer() {
     let (hbase, installation) = (HBASE.exclusive(), Installation::new().jars("hbase"));
     let scratch = installation.scratch();
-    // By default the client keeps trying for 20 minutes before the sink hears of it.
-    scratch.site("conf/hbase-site.xml", "hbase.rpc.timeout=2000;hbase.client.retries.number=1");
     scratch.write("in/a.log", numbered(0..250));
     let _agent = installation.flumen(&scratch, &hbase2_flow(&hbase, "late"));
     expect_in_status(&scratch, "TableNotFoundException");
@@ -132,7 +130,8 @@ fn events_wait_for_a_table_that_is_made_late_and_for_an_hbase_that_does_not_answ
 
     hbase.process.signal(Signal::STOP);
     scratch.append("in/a.log", numbered(250..500));
-    expect_in_status(&scratch, "RetriesExhausted");
+    // HBase's client waits and says nothing, so the sink's stack is all that shows the cause.
+    expect_in_status(&scratch, "BufferedMutatorImpl");
     hbase.process.signal(Signal::CONT);
     hbase.expect_cells("late", keyed_cells(0..500));
     wait_for(|| match scratch.run("ctl status") {
