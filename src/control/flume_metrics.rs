@@ -6,7 +6,7 @@ use crate::java::double_to_string;
 use crate::status::{ChannelStatus, Counters, Reading, Snapshot};
 use crate::text::printable_json;
 
-type Entry = BTreeMap<&'static str, String>;
+type Entry<'a> = BTreeMap<&'a str, String>;
 
 pub fn render(snapshot: &Snapshot) -> String {
     let mut entries = BTreeMap::new();
@@ -32,10 +32,21 @@ pub fn render(snapshot: &Snapshot) -> String {
         let first = &hosts[0].reading;
         entries.insert(format!("SINK.{}", sink_name(first)), entry("SINK", first, totals));
     }
+    // Where both count the same thing, ours is right: a plug-in's counter starts over with each instance.
+    for (bean, attributes) in snapshot.jvm.iter().flat_map(|jvm| jvm.beans.iter()) {
+        let entry = entries.entry(bean.clone()).or_default();
+        for (key, value) in attributes {
+            entry.entry(key).or_insert_with(|| value.clone());
+        }
+    }
     printable_json(serde_json::json!(entries))
 }
 
-fn entry(kind: &str, reading: &Reading, counts: impl IntoIterator<Item = (&'static str, u64)>) -> Entry {
+fn entry(
+    kind: &str,
+    reading: &Reading,
+    counts: impl IntoIterator<Item = (&'static str, u64)>,
+) -> Entry<'static> {
     let common = [
         ("Type", kind.to_owned()),
         ("StartTime", reading.started_at.as_millisecond().to_string()),
@@ -88,7 +99,7 @@ fn sink_counts(counters: &Counters) -> [(&'static str, u64); 10] {
     ]
 }
 
-fn channel_entry(channel: &ChannelStatus) -> Entry {
+fn channel_entry(channel: &ChannelStatus) -> Entry<'static> {
     let ChannelStatus { reading, accounts, .. } = channel;
     let counts = [
         ("ChannelSize", channel.shared.as_ref().map_or(channel.size(), |shared| shared.lag.unwrap_or(0))),

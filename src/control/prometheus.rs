@@ -208,7 +208,22 @@ pub fn render(snapshot: &Snapshot) -> String {
     ] {
         page.family(name, help, value.map(|value| (String::new(), value)));
     }
+    jvm(&mut page, snapshot);
     page.text
+}
+
+fn jvm(page: &mut Page, snapshot: &Snapshot) {
+    let Some(jvm) = &snapshot.jvm else { return };
+    let process = jvm.process.unwrap_or_default();
+    for (name, help, value) in [
+        ("jvm_up", "1 while the JVM of the Java components runs.", Some(jvm.process.is_some().into())),
+        ("jvm_restarts_total", "Times that it was started again.", Some(jvm.restarts)),
+        ("jvm_heap_bytes", "Its heap in use, with the garbage.", process.heap_bytes),
+        ("jvm_heap_limit_bytes", "The most that its heap may hold.", process.heap_limit_bytes),
+        ("jvm_resident_memory_bytes", "Memory of its process.", process.resident_bytes),
+    ] {
+        page.family(name, help, value.map(|value| (String::new(), value as f64)));
+    }
 }
 
 fn lag_and_senders(page: &mut Page, snapshot: &Snapshot) {

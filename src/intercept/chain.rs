@@ -1,6 +1,8 @@
 //! A source's interceptors, in order.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use tokio::sync::OnceCell;
 
@@ -13,6 +15,10 @@ use crate::fault::{Fault, Reason};
 use crate::jvm::{ExtensionPoint, JavaClass};
 use crate::retry::Backoff;
 use crate::status::{FaultHandle, Probe};
+
+/// How long a stop waits for an interceptor that neither answers nor fails. An exec source lets go of its
+/// events two seconds later, and they must be in the dirty log by then.
+const HANG_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub const TYPES: &[Type<dyn Transform>] = &[
     stamp::TIMESTAMP,
@@ -87,11 +93,18 @@ struct Step {
     plan: Arc<dyn InterceptorPlan>,
     instance: OnceCell<Box<dyn Interceptor>>,
     fault: FaultHandle,
+    /// A stop has waited for it in vain.
+    has_hung: AtomicBool,
 }
 
 impl RunningChain {
     pub fn new(chain: Chain, probe: Arc<Probe>) -> Self {
-        let step = |plan| Step { plan, instance: OnceCell::new(), fault: probe.fault_handle() };
+        let step = |plan| Step {
+            plan,
+            instance: OnceCell::new(),
+            fault: probe.fault_handle(),
+            has_hung: false.into(),
+        };
         Self { steps: chain.0.into_iter().map(step).collect(), probe }
     }
 
@@ -120,7 +133,12 @@ impl RunningChain {
                 let attempt = async {
                     self.instance(step).await?.intercept(&result.passed, arrival, &self.probe).await
                 };
-                let fault = match attempt.await {
+                let attempted = tokio::select! {
+                    biased;
+                    attempted = attempt => attempted,
+                    fault = step.hangs_past(&mut give_up) => Err(fault),
+                };
+                let fault = match attempted {
                     Ok(Intercepted { passed, rejected, filtered }) => {
                         step.fault.clear();
                         result.passed = passed;
@@ -159,5 +177,16 @@ impl RunningChain {
 
     async fn instance<'a>(&self, step: &'a Step) -> Result<&'a dyn Interceptor, Fault> {
         Ok(&**step.instance.get_or_try_init(|| step.plan.start(&self.probe)).await?)
+    }
+}
+
+impl Step {
+    async fn hangs_past(&self, give_up: impl Future<Output = ()>) -> Fault {
+        give_up.await;
+        if !self.has_hung.load(Ordering::Relaxed) {
+            tokio::time::sleep(HANG_TIMEOUT).await;
+            self.has_hung.store(true, Ordering::Relaxed);
+        }
+        Fault::new("intercept with", self.plan.names().join(", "), "it does not answer")
     }
 }

@@ -124,7 +124,7 @@ fn arguments(batch: &Batch, arrival: Arrival) -> Encoder {
 }
 
 async fn intercept(instance: &Instance, batch: &Batch, arrival: Arrival) -> Result<Answer, CallError> {
-    let mut reply = instance.call("intercept", arguments(batch, arrival)).await?;
+    let mut reply = instance.call_in_turn("intercept", arguments(batch, arrival)).await?;
     let passed = reply.events()?;
     let mut failures = Vec::new();
     for _ in 0..reply.number()? {
@@ -135,5 +135,5 @@ async fn intercept(instance: &Instance, batch: &Batch, arrival: Arrival) -> Resu
 
 /// Fails if the interceptor now throws on an event that it has taken before. Returns events that it had held back.
 async fn test(instance: &Instance, good_event: &Batch, arrival: Arrival) -> Result<Batch, CallError> {
-    Ok(instance.call("test", arguments(good_event, arrival)).await?.events()?)
+    Ok(instance.call_in_turn("test", arguments(good_event, arrival)).await?.events()?)
 }

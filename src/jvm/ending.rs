@@ -68,7 +68,7 @@ impl Ending {
         let error = report.next()?.split([',', '(']).next()?.trim();
         let frame = report.skip_while(|line| *line != "Problematic frame:").nth(1);
         let place = frame.map(|frame| format!(" in {}", excerpt(frame))).unwrap_or_default();
-        Some(format!("the JVM crashed with {}{place}", excerpt(error)))
+        Some(format!("the JVM crashed with {}{place}; -XX:ErrorFile would keep its report", excerpt(error)))
     }
 
     fn how(&self) -> String {
@@ -100,16 +100,27 @@ mod tests {
         for (wait_status, printed, cause) in [
             (7 << 8, "an event", "ended with status 7"),
             (9, "", "was killed by SIGKILL, perhaps by the kernel for lack of memory"),
-            (6, crash, "crashed with SIGSEGV in C  [libz.so+0x10]"),
+            (6, crash, "crashed with SIGSEGV in C  [libz.so+0x10]; -XX:ErrorFile would keep its report"),
             (3 << 8, &format!("{OUT_OF_MEMORY}Metaspace"), "ran out of memory: Metaspace"),
             (
                 3 << 8,
                 &format!("{OUT_OF_MEMORY}Java heap space"),
-                "ran out of memory in its heap of 64MB; raise that with -Xmx",
+                "ran out of memory in its heap of 64 MiB; raise that with -Xmx",
             ),
         ] {
             assert_eq!(ending(wait_status, printed).cause(Some(64 << 20)), format!("the JVM {cause}"));
         }
+    }
+
+    #[test]
+    fn a_jvm_that_may_not_compile_is_told_with_the_setting_of_systemd() {
+        let words = "Error occurred during initialization of VM\n\
+            Failed to mark memory page as executable - check if grsecurity/PaX is enabled";
+        assert!(
+            ending(1 << 8, words)
+                .cause_of_failed_start()
+                .contains("set MemoryDenyWriteExecute=no. It said: Error")
+        );
     }
 
     #[test]

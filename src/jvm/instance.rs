@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use tokio::sync::{Mutex, mpsc};
 
 use super::class::JavaClass;
@@ -22,6 +24,7 @@ pub struct Instance {
     jvm: Arc<Jvm>,
     id: u32,
     requests: Mutex<mpsc::Receiver<Request>>,
+    unanswered: Mutex<Option<BoxFuture<'static, Result<Decoder, CallError>>>>,
     is_stopped: AtomicBool,
 }
 
@@ -44,6 +47,7 @@ impl Instance {
             jvm,
             id,
             requests: requests.into(),
+            unanswered: Mutex::default(),
             is_stopped: false.into(),
         };
         let definition = Encoder::default().text(&instance.label());
@@ -68,6 +72,18 @@ impl Instance {
         arguments: Encoder,
     ) -> impl Future<Output = Result<Decoder, CallError>> + use<> {
         self.jvm.link.call(self.id, method, arguments)
+    }
+
+    /// As [`Self::call`], but only once the last such call is answered, even if its caller has given up. Otherwise
+    /// each sender that tries again would leave a thread and a batch behind a call that hangs.
+    pub async fn call_in_turn(&self, method: &str, arguments: Encoder) -> Result<Decoder, CallError> {
+        let mut unanswered = self.unanswered.lock().await;
+        if let Some(earlier) = &mut *unanswered {
+            let _ = earlier.await;
+        }
+        let answer = unanswered.insert(self.call(method, arguments).boxed()).await;
+        *unanswered = None;
+        answer
     }
 
     /// The object's next call to the agent. It fails once the JVM has ended. Cancelling it takes nothing.

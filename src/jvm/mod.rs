@@ -15,6 +15,7 @@ mod home;
 mod host_options;
 mod installation;
 mod instance;
+mod jars;
 mod link;
 mod load;
 mod log_settings;

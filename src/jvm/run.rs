@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::hangs::Limits;
 use super::installation::Installation;
+use super::jars::Jars;
 use super::link::{Link, THE_HOST};
 use super::members::Members;
 use super::message::{Decoder, Encoder};
@@ -21,6 +22,7 @@ use crate::text::excerpt;
 pub struct Jvm {
     pub link: Arc<Link>,
     pub members: Members,
+    pub jars: Jars,
 }
 
 impl Jvm {
@@ -45,7 +47,11 @@ struct Hello {
 }
 
 impl<'a> Run<'a> {
-    pub async fn start(installation: &Installation, status: &'a Mutex<JvmStatus>) -> Result<Self, Fault> {
+    pub async fn start(
+        installation: &Arc<Installation>,
+        status: &'a Mutex<JvmStatus>,
+    ) -> Result<Self, Fault> {
+        let jars = Jars::of(installation).await;
         let (process, hello) = Process::start(installation).await?;
         let Hello { java_version, flume_version, limits } = match Hello::decode(hello) {
             Ok(hello) => hello,
@@ -62,7 +68,7 @@ impl<'a> Run<'a> {
         shown.flume_version = flume_version;
         shown.hang_limit_seconds = limits.interrupt.as_secs();
         shown.process = Some(JvmProcess { pid, started_at: Timestamp::now(), ..JvmProcess::default() });
-        let jvm = Arc::new(Jvm { link: process.link.clone(), members: Members::new() });
+        let jvm = Arc::new(Jvm { link: process.link.clone(), members: Members::new(), jars });
         Ok(Self { jvm, process, limits, status })
     }
 

@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::installation::Installation;
+use super::jars::Jars;
 use super::process::EXIT_TIMEOUT;
 use super::run::{Jvm, Run, record_end};
 use crate::fault::Fault;
@@ -68,8 +69,18 @@ impl Supervisor {
         supervisor
     }
 
-    /// The JVM, which is started if it does not run. The start goes on if the caller gives up.
+    /// A JVM that has the jars which are there now. Its start goes on if the caller gives up.
     pub async fn jvm(&self, installation: &Arc<Installation>) -> Result<Arc<Jvm>, Fault> {
+        let jvm = self.running_or_new(installation).await?;
+        if jvm.jars == Jars::of(installation).await {
+            return Ok(jvm);
+        }
+        tracing::info!("the jars have changed, so the JVM is started again");
+        jvm.exit("the JVM is started again, since its jars have changed");
+        self.running_or_new(installation).await
+    }
+
+    async fn running_or_new(&self, installation: &Arc<Installation>) -> Result<Arc<Jvm>, Fault> {
         let mut start = self.latest_or_new_start(installation);
         let started = start.wait_for(Option::is_some).await.ok().and_then(|started| started.clone());
         started.unwrap_or_else(|| Err(Fault::new("start", "the JVM", "the agent is stopping")))

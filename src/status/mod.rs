@@ -14,6 +14,7 @@ mod event_preview;
 mod folded_log;
 mod history;
 mod identity;
+mod jvm_lines;
 mod latency;
 mod left;
 mod link;

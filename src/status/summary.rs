@@ -5,6 +5,9 @@ use unicode_width::UnicodeWidthStr;
 use super::{Kind, Reading, Snapshot, Verdict};
 use crate::text::{self, or_unknown, padded, printable};
 
+/// Of a Java call that hangs. The console and the log have all.
+const MAX_FRAMES: usize = 20;
+
 pub fn summary(snapshot: &Snapshot) -> Vec<String> {
     summary_with(snapshot, &snapshot.verdict)
 }
@@ -15,6 +18,7 @@ pub(super) fn summary_with(snapshot: &Snapshot, verdict: &Verdict) -> Vec<String
     for (kind, reading) in snapshot.components() {
         lines.extend(component_lines(snapshot, kind, reading));
     }
+    lines.extend(super::jvm_lines::jvm_lines(snapshot));
     lines.extend(super::sender_lines::sender_lines(snapshot));
     lines
 }
@@ -64,5 +68,7 @@ pub fn component_lines(snapshot: &Snapshot, kind: Kind, reading: &Reading) -> Ve
     if let Some(left_out) = reading.counters.left_out(kind, |count| count.to_string()) {
         lines.push(format!("{:9} {left_out}", ""));
     }
+    let frames = reading.hang().into_iter().flat_map(|hang| &hang.stack);
+    lines.extend(frames.take(MAX_FRAMES).map(|frame| format!("{:9} at {frame}", "")));
     lines
 }

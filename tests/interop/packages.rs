@@ -35,6 +35,9 @@ fn both_hold_a_working_agent_with_its_unit_and_manuals() {
     scratch.write("flumen@a1.service", &unit);
     assert_eq!(run("systemd-analyze verify --man=no ./flumen@a1.service"), "");
     run("systemd-analyze security --offline=true --threshold=20 ./flumen@a1.service");
+    let has = |line| unit.lines().any(|other| other == line);
+    // What a JVM needs to start, to outlast the drain, and to be replaced if the kernel kills it.
+    assert!(has("MemoryDenyWriteExecute=no") && has("KillMode=mixed") && has("OOMPolicy=continue"));
     let command = |key: &str| {
         let line = unit.lines().find_map(|line| line.strip_prefix(key)).unwrap();
         line.replace("%i", "a1").replace("/etc/", "etc/").replace("/var/lib/", "lib/")

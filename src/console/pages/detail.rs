@@ -5,7 +5,7 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 
-use super::detail_rows;
+use super::{detail_rows, java};
 use crate::console::view::Row;
 use crate::console::widgets::{Scene, Text, chart, paint, scroll_bar, split};
 use crate::status::{Kind, Metric};
@@ -18,7 +18,10 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, row: Row) -> usize {
     let width = usize::from(area.width).saturating_sub(4);
     let status_rows = detail_rows::status_rows(scene, &row, width);
     let cards = detail_rows::cards(scene, &row);
+    let stack = java::stack(&row, width);
     let lists = [
+        ("Java", java::classes_and_jvm(scene, &row, width)),
+        ("Its own counters", java::counters(scene, &row)),
         ("Lag", detail_rows::lag(scene, &row, width)),
         ("Senders", detail_rows::senders(scene, &row, width)),
         ("Tables", detail_rows::tables(scene, &row, width)),
@@ -27,7 +30,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, row: Row) -> usize {
     let boxed = |lines: &[Text]| if lines.is_empty() { 0 } else { lines.len().min(MOST_LINES) + 2 };
     let cards_height = cards.iter().map(|card| card.height() + 2).max().unwrap_or(0);
     let room = usize::from(area.height);
-    let above = boxed(&status_rows) + cards_height;
+    let above = boxed(&status_rows) + boxed(&stack) + cards_height;
     let fixed = above + lists.iter().map(|(_, lines)| boxed(lines)).sum::<usize>();
     // If not everything fits, the first screen ends with the counters.
     let chart_height = match room.saturating_sub(fixed) {
@@ -46,6 +49,12 @@ pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, row: Row) -> usize {
     };
     let inner = scene.panel(&mut sheet, top, &title, &since);
     paint(&mut sheet, inner, status_rows);
+
+    let [hang, below] = split(below, boxed(&stack));
+    if !stack.is_empty() {
+        let inner = scene.panel(&mut sheet, hang, "Where it hangs", "");
+        paint(&mut sheet, inner, stack);
+    }
 
     let [charts, below] = split(below, chart_height);
     let metrics: &[(_, &[_])] = match row.kind {

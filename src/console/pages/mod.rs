@@ -10,6 +10,7 @@ mod flow_lines;
 mod flows;
 mod help;
 mod hosts;
+mod java;
 mod lab;
 mod log;
 mod senders;

@@ -50,7 +50,9 @@ final class Instance {
 
     private synchronized void create(Input arguments) throws Exception {
         if (!isStopped) {
-            component = configure(arguments.text(), new Definition(link, owner.instance, arguments), arguments);
+            String extensionPoint = arguments.text();
+            Slf4j.startFor(extensionPoint);
+            component = configure(extensionPoint, new Definition(link, owner.instance, arguments), arguments);
         }
     }
 

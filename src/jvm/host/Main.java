@@ -11,7 +11,7 @@ public final class Main {
 
     /** The one argument is the most detailed level that the agent logs. */
     public static void main(String[] arguments) throws ReflectiveOperationException {
-        if (!hasClass("org.apache.flume.Context") || !hasClass("org.apache.flume.Sink")) {
+        if (!ClassPath.has("org.apache.flume.Context") || !ClassPath.has("org.apache.flume.Sink")) {
             System.err.println("Flume's own jars are not on the class path. Give its directory with --flume-home");
             System.exit(1);
         }
@@ -35,12 +35,8 @@ public final class Main {
     /** Flume's own main does this from 1.9 on. It starts log4j, so it is left out where it has nothing to do. */
     private static void copySslVariables() throws ReflectiveOperationException {
         String helper = "org.apache.flume.util.SSLUtil";
-        if (System.getenv().keySet().stream().anyMatch(name -> name.startsWith("FLUME_SSL_")) && hasClass(helper)) {
+        if (System.getenv().keySet().stream().anyMatch(name -> name.startsWith("FLUME_SSL_")) && ClassPath.has(helper)) {
             Class.forName(helper).getMethod("initGlobalSSLParameters").invoke(null);
         }
-    }
-
-    private static boolean hasClass(String name) {
-        return ClassLoader.getSystemResource(name.replace('.', '/') + ".class") != null;
     }
 }

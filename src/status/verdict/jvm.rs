@@ -3,8 +3,15 @@
 use std::time::Duration;
 
 use super::{Diagnosis, Health};
-use crate::status::{FaultRecord, Kind, Reading, Snapshot};
+use crate::status::{FaultRecord, Kind, Phase, Reading, Snapshot};
 use crate::text;
+
+/// A JVM with Hadoop's jars takes seconds to start, and a class that hangs has a fault well before this.
+const USUAL_START: Duration = Duration::from_secs(30);
+
+pub fn is_starting(snapshot: &Snapshot, sink: &Reading) -> bool {
+    sink.java.is_some() && sink.phase == Phase::Connecting && snapshot.age(sink.phase_since) < USUAL_START
+}
 
 /// The fault that tells of it.
 pub fn fault_of<'a>(snapshot: &Snapshot, reading: &'a Reading) -> Option<&'a FaultRecord> {
@@ -27,4 +34,35 @@ pub fn jvm_trouble(snapshot: &Snapshot, kind: Kind, reading: &Reading) -> Option
         Some(_) => format!("Its detail has the Java stack. The call is interrupted after {limit}."),
     };
     Some(Diagnosis { next_step, ..Diagnosis::of_fault(Health::Stalled, kind, &reading.name, record) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fault::Fault;
+    use crate::status::verdict::judge;
+    use crate::status::{Hang, JavaReading, JvmStatus, Verdict};
+    use crate::testing::{ago, flowing_snapshot, standing};
+
+    #[test]
+    fn a_java_sink_gets_time_to_start_and_its_hang_is_not_blamed_on_a_peer() {
+        let mut snapshot = Snapshot { jvm: Some(JvmStatus::default()), ..flowing_snapshot() };
+        let sink = &mut snapshot.sinks[0].reading;
+        sink.java = Some(JavaReading::default());
+        sink.phase = Phase::Connecting;
+        sink.phase_since = ago(12);
+        assert!(judge(&snapshot, &Verdict::default()).diagnoses.iter().all(|found| found.component != "k1"));
+
+        let fault = Fault::new("run", "a.Sink", "process has hung");
+        let hang = Hang { fault: fault.clone(), is_interrupted: false, stack: Vec::new() };
+        let sink = &mut snapshot.sinks[0].reading;
+        sink.phase = Phase::Writing;
+        sink.faults = vec![standing(fault, 1), standing(Fault::new("do", "more", "later"), 1)];
+        sink.java = Some(JavaReading { hang: Some(hang), ..JavaReading::default() });
+        let worst = judge(&snapshot, &Verdict::default()).diagnoses.remove(0);
+        assert_eq!(
+            (worst.health, &*worst.cause),
+            (Health::Stalled, "k1 cannot run a.Sink: process has hung")
+        );
+    }
 }

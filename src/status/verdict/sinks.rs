@@ -31,7 +31,10 @@ pub fn obstacle<'a>(snapshot: &Snapshot, status: &'a SinkStatus) -> Option<Obsta
         Obstacle::Peer(RootCause { lasted_seconds, ..cause.clone() })
     };
     let lasted = snapshot.age(sink.phase_since);
-    if matches!(sink.phase, Phase::Connecting | Phase::Writing) && lasted >= LONG_WAIT {
+    if matches!(sink.phase, Phase::Connecting | Phase::Writing)
+        && lasted >= LONG_WAIT
+        && !jvm::is_starting(snapshot, sink)
+    {
         return Some(match hold_up {
             Some(told) if snapshot.age(told.heard_at) < LONG_WAIT => as_of_now(told),
             Some(told) => Obstacle::Silence(lasted.min(snapshot.age(told.heard_at))),

@@ -12,6 +12,7 @@ mod releases;
 mod selectors;
 mod serializers;
 mod sources;
+mod supervision;
 
 #[allow(unused_imports)]
 use self::{installation::*, processes::*};

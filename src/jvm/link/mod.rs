@@ -288,3 +288,6 @@ async fn write(mut writer: impl AsyncWrite + Unpin, mut frames: mpsc::Receiver<F
 fn malformed() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, Malformed)
 }
+
+#[cfg(test)]
+mod tests;
