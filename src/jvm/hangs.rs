@@ -51,6 +51,8 @@ pub struct LongWork {
     pub method: String,
     /// Its instance has been told to stop, and `lasted` counts from then.
     pub is_stopped: bool,
+    /// How long its instance was given to stop.
+    pub stop_limit: Duration,
     pub lasted: Duration,
     pub stack: Vec<String>,
 }
@@ -73,6 +75,7 @@ impl LongWork {
                 label: report.text()?,
                 method: report.text()?,
                 is_stopped: report.flag()?,
+                stop_limit: Duration::from_secs(report.number()? as u64),
                 lasted: Duration::from_millis(report.number()? as u64),
                 stack: decode_stack(report)?,
             });
@@ -82,7 +85,7 @@ impl LongWork {
 
     /// A stopped instance gets little time, since its successor may be running beside it.
     pub fn measure(&self, limits: Limits) -> Measure {
-        let interrupt = if self.is_stopped { STOP_TIMEOUT } else { limits.interrupt };
+        let interrupt = if self.is_stopped { self.stop_limit } else { limits.interrupt };
         if self.lasted >= interrupt + limits.kill {
             Measure::Kill
         } else if self.lasted >= interrupt {
@@ -98,7 +101,7 @@ impl LongWork {
     pub fn describe(&self, limits: Limits) -> String {
         let Self { label, method, .. } = self;
         let place = own_frame(&self.stack).map(|frame| format!(" at {frame}")).unwrap_or_default();
-        let [show, interrupt, stop] = [limits.show, limits.interrupt, STOP_TIMEOUT].map(text::duration);
+        let [show, interrupt, stop] = [limits.show, limits.interrupt, self.stop_limit].map(text::duration);
         match (self.measure(limits), self.is_stopped) {
             (Measure::Kill, true) => {
                 format!("the JVM was killed, since {label} would not stop: {method} hung{place}")
@@ -132,7 +135,12 @@ mod tests {
             (true, 5, Measure::Interrupt),
             (true, 65, Measure::Kill),
         ] {
-            let work = LongWork { is_stopped, lasted: Duration::from_secs(seconds), ..LongWork::default() };
+            let work = LongWork {
+                is_stopped,
+                stop_limit: STOP_TIMEOUT,
+                lasted: Duration::from_secs(seconds),
+                ..LongWork::default()
+            };
             assert_eq!(work.measure(limits), measure, "{work:?}");
         }
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -112,14 +113,22 @@ impl Instance {
     /// Waits for the object to stop, up to a deadline. Its requests can still be served meanwhile. One
     /// that misses the deadline is interrupted, and if that does not help, the JVM is killed.
     pub async fn stop(&self) {
+        self.stop_within(STOP_TIMEOUT).await;
+    }
+
+    pub async fn stop_within(&self, limit: Duration) {
         if self.is_stopped.swap(true, Ordering::Relaxed) {
             return;
         }
-        if tokio::time::timeout(STOP_TIMEOUT, self.call("stop", Encoder::default())).await.is_err() {
-            let limit = text::duration(STOP_TIMEOUT);
+        if tokio::time::timeout(limit, self.call_stop(limit)).await.is_err() {
+            let limit = text::duration(limit);
             self.probe
                 .warn(&format!("goes on without {}, which has not stopped within {limit}", self.class.name));
         }
+    }
+
+    fn call_stop(&self, limit: Duration) -> impl Future<Output = Result<Decoder, CallError>> + use<> {
+        self.call("stop", Encoder::default().number(limit.as_secs() as usize))
     }
 
     /// Its name in the log.
@@ -137,7 +146,7 @@ impl Drop for Instance {
         self.jvm.link.unregister(self.id);
         self.jvm.members.remove(self.id);
         if !*self.is_stopped.get_mut() {
-            drop(self.call("stop", Encoder::default()));
+            drop(self.call_stop(STOP_TIMEOUT));
         }
     }
 }

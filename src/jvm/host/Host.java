@@ -59,7 +59,7 @@ final class Host implements Link.Receiver {
                 return result -> Work.interrupt(call.arguments.number());
             case "exit":
                 for (int id : instances.keySet()) {
-                    Method stop = stop(id);
+                    Method stop = stop(id, STOP_SECONDS);
                     threads.execute(() -> attempt(stop, new Output()));
                 }
                 return result -> exit();
@@ -71,7 +71,7 @@ final class Host implements Link.Receiver {
     /** Runs in the order of the calls, so a stop always finds the instance that is still being made. */
     private Method find(Link.Call call) {
         if (call.method.equals("stop")) {
-            return stop(call.instance);
+            return stop(call.instance, call.arguments.number());
         }
         if (call.method.equals("create")) {
             instances.put(call.instance, new Instance(link, new Owner(call.instance, call.arguments.text())));
@@ -85,11 +85,12 @@ final class Host implements Link.Receiver {
         };
     }
 
-    private Method stop(int id) {
+    private Method stop(int id, int seconds) {
         Instance instance = instances.remove(id);
         if (instance == null) {
             return result -> {};
         }
+        instance.beginStop(seconds);
         stops.register();
         return result -> {
             try {

@@ -16,6 +16,11 @@ final class Instance {
         this.owner = owner;
     }
 
+    /** Comes before the call "stop", and says how long that may take. */
+    void beginStop(int seconds) {
+        owner.beginStop(seconds);
+    }
+
     void handle(String method, Input arguments, Output result) throws Exception {
         owner.adoptThisThread();
         Work work = Work.begin(method.equals("create") ? "configure" : method);
@@ -37,7 +42,6 @@ final class Instance {
                 start();
                 break;
             case "stop":
-                owner.beginStop();
                 if (preparation != null) {
                     preparation.interrupt();
                 }

@@ -16,6 +16,7 @@ final class Owner {
     final String label;
 
     private volatile long stoppedAt;
+    private volatile int stopSeconds;
     private volatile boolean isStopped;
 
     Owner(int instance, String label) {
@@ -31,14 +32,19 @@ final class Owner {
         OF_THREAD.set(this);
     }
 
-    /** From now on, all of its work has to end. */
-    void beginStop() {
+    /** From now on, all of its work has to end within so many seconds. */
+    void beginStop(int seconds) {
+        stopSeconds = seconds;
         stoppedAt = System.nanoTime();
         isStopped = true;
     }
 
     boolean isStopped() {
         return isStopped;
+    }
+
+    int stopSeconds() {
+        return stopSeconds;
     }
 
     long stoppedAt() {

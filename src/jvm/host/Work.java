@@ -106,7 +106,7 @@ final class Work {
         int lasted = millisSince(isStopped ? owner.stoppedAt() : since);
         if (!hasEnded && (isStopped || !isExempt && !isPaused && lasted >= millis)) {
             report.flag(true).number(id).number(owner.instance).text(owner.label).text(method);
-            report.flag(isStopped).number(lasted).stack(thread.getStackTrace());
+            report.flag(isStopped).number(owner.stopSeconds()).number(lasted).stack(thread.getStackTrace());
         }
     }
 

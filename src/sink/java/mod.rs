@@ -3,6 +3,7 @@
 mod calls;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use self::calls::{Caller, Commit, ParcelPart, SinkCall, Take, TurnEnd};
 use super::{Sink, SinkContext, SinkPlan, Sinks};
@@ -13,6 +14,9 @@ use crate::status::Probe;
 
 /// Of a replay from the dirty log.
 const REPLAY_BATCH_EVENTS: usize = 100;
+/// A sink may write what it has committed only as it stops: Hive's closes its files then, and S3A uploads them.
+/// With the drain and the JVM's exit, this stays under the 90 seconds that systemd gives a stop.
+const FINISHING_TIMEOUT: Duration = Duration::from_mins(1);
 
 struct Plan(JavaClass);
 
@@ -90,7 +94,11 @@ impl JavaSink {
     }
 
     /// Has a deadline. The sink may still commit meanwhile.
-    pub async fn stop(&self) {
-        self.instance.stop().await;
+    pub async fn stop(&self, has_committed: bool) {
+        if has_committed {
+            self.instance.stop_within(FINISHING_TIMEOUT).await;
+        } else {
+            self.instance.stop().await;
+        }
     }
 }

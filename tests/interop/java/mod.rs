@@ -11,6 +11,7 @@ mod processes;
 mod releases;
 mod selectors;
 mod serializers;
+mod slow_stop;
 mod sources;
 mod supervision;
 

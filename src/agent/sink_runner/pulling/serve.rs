@@ -80,7 +80,7 @@ impl Session<'_> {
         self.offer = None;
         self.takes.clear();
         self.next_turn = None;
-        let sink = self.sink;
+        let (sink, has_committed) = (self.sink, self.has_committed);
         let serving = async {
             while let Ok(call) = sink.next_call().await {
                 match call {
@@ -95,7 +95,7 @@ impl Session<'_> {
             }
         };
         tokio::select! {
-            () = sink.stop() => {}
+            () = sink.stop(has_committed) => {}
             () = serving => {}
         }
     }
