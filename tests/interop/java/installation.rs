@@ -1,5 +1,4 @@
 //! A Flume installation in a scratch directory, on which either flumen or Flume runs.
-#![allow(dead_code)]
 
 use std::fs;
 use std::os::unix::fs::symlink;

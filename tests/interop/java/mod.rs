@@ -15,5 +15,4 @@ mod slow_stop;
 mod sources;
 mod supervision;
 
-#[allow(unused_imports)]
 use self::{installation::*, processes::*};

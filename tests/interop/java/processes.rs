@@ -1,5 +1,4 @@
 //! Finds an agent's child JVM.
-#![allow(dead_code)]
 
 use std::fs;
 
