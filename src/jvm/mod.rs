@@ -42,4 +42,4 @@ pub use message::{Decoder, Encoder, Malformed};
 pub use renewed::Renewed;
 pub use runtime::Runtime;
 pub use supervisor::{add_status, shut_down};
-pub use thrown::Thrown;
+pub use thrown::{Thrown, decode_stack, own_frame};

@@ -46,12 +46,7 @@ final class HostedSource implements Component {
     /** The one call asks where the source's thread is. */
     @Override
     public void handle(String method, Input arguments, Output result) {
-        for (StackTraceElement frame : thread.getStackTrace()) {
-            if (!frame.getClassName().matches("(java|javax|jdk|sun)\\..*")) {
-                result.text(frame.toString());
-                return;
-            }
-        }
+        result.stack(thread.getStackTrace());
     }
 
     @Override

@@ -12,7 +12,7 @@ use super::put::Puts;
 use crate::event::Batch;
 use crate::fault::Fault;
 use crate::intercept::Arrival;
-use crate::jvm::{CallError, Encoder, Instance, Malformed, Request, Thrown};
+use crate::jvm::{CallError, Encoder, Instance, Malformed, Request, Thrown, decode_stack, own_frame};
 use crate::source::Context;
 use crate::status::{FaultHandle, Phase};
 use crate::text;
@@ -75,7 +75,8 @@ pub async fn run(instance: &Instance, class: &str, context: &Context) -> Result<
 
 async fn where_start_waits(instance: &Instance) -> Result<String, CallError> {
     tokio::time::sleep(SLOW_START).await;
-    Ok(instance.call("where", Encoder::default()).await?.text()?)
+    let stack = decode_stack(&mut instance.call("where", Encoder::default()).await?)?;
+    Ok(own_frame(&stack).map(|frame| format!(", at {frame}")).unwrap_or_default())
 }
 
 /// What the probe shows of the instance.
@@ -145,7 +146,7 @@ impl<'a> State<'a> {
 
     fn start_waits_at(&self, place: &str) {
         let cause =
-            format!("it has neither returned nor put an event in {}, at {place}", text::duration(SLOW_START));
+            format!("it has neither returned nor put an event in {}{place}", text::duration(SLOW_START));
         self.context.probe.run_fault().raise(Fault::new("start", self.class, cause));
     }
 }
