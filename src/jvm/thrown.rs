@@ -32,11 +32,6 @@ impl Thrown {
         Ok(Self { causes, stack: decode_stack(message)? })
     }
 
-    /// The class of the outermost exception.
-    pub fn class(&self) -> &str {
-        self.causes.first().map_or("", |cause| &cause.class)
-    }
-
     /// For a call that was given events. The messages may quote them, so they are only in the detail.
     pub fn reason(&self) -> Reason {
         Reason::with_detail(self.describe(false), self.describe(true))
