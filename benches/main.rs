@@ -10,6 +10,7 @@ mod connections;
 mod datahub;
 mod estate;
 mod hdfs;
+mod java;
 mod kafka;
 mod measure;
 mod oceanbase;
@@ -41,6 +42,10 @@ const JOBS: &[(&str, fn())] = &[
     ("hdfs-gzip", hdfs::gzip),
     ("syslog", parsing::syslog),
     ("regex", parsing::regex),
+    ("java-interceptor", java::interceptor),
+    ("java-netcat", java::netcat),
+    ("java-source", java::source),
+    ("java-sink", java::sink),
     ("kafka-sink", kafka::sink),
     ("kafka-source", kafka::source),
     ("oceanbase", oceanbase::run),

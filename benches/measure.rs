@@ -95,12 +95,14 @@ pub fn reached(scratch: &Scratch, bytes: u64, step: Duration) -> (Instant, u64) 
 
 /// User and system time so far, summed.
 pub fn cpu_seconds(processes: &[Process]) -> f64 {
-    let ticks = |process: &Process| {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", process.pid())).unwrap();
-        let after_name = stat.rsplit_once(')').unwrap().1.split_whitespace();
-        after_name.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>()
-    };
-    processes.iter().map(ticks).sum::<f64>() / rustix::param::clock_ticks_per_second() as f64
+    processes.iter().map(|process| cpu_seconds_of(process.pid())).sum()
+}
+
+pub fn cpu_seconds_of(pid: u32) -> f64 {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    let after_name = stat.rsplit_once(')').unwrap().1.split_whitespace();
+    let ticks: f64 = after_name.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum();
+    ticks / rustix::param::clock_ticks_per_second() as f64
 }
 
 pub fn megabytes(processes: &[Process], figure: &str) -> f64 {

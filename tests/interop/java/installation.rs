@@ -78,6 +78,11 @@ impl Installation {
         self
     }
 
+    /// As [`Self::options`], without those that keep the tests' JVMs small.
+    pub fn only_options(self, options: &str) -> Self {
+        Self { options: options.to_owned(), ..self }
+    }
+
     /// A new scratch directory with this installation in it.
     pub fn scratch(&self) -> Scratch {
         let scratch = Scratch::new();
