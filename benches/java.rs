@@ -27,7 +27,10 @@ pub fn interceptor() {
 pub fn netcat() {
     let port = free_port();
     let source = format!("type=netcat;bind=127.0.0.1;port={port};ack-every-event=false;{JSON_FILTER}");
-    run(Job { lines: 1_000_000, has_filter: true, port: Some(port) }, &flow(&source, LARGE_MEMORY, &roll_sink()));
+    run(
+        Job { lines: 1_000_000, has_filter: true, port: Some(port) },
+        &flow(&source, LARGE_MEMORY, &roll_sink()),
+    );
 }
 
 pub fn source() {

@@ -8,6 +8,7 @@ use futures_util::future::join_all;
 use jiff::Timestamp;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::roster::WatchedSource;
 use super::shared::Shared;
 use crate::status::{DrainStatus, Probe, Reply};
 use crate::task::blocking;
@@ -26,7 +27,7 @@ impl Drain {
     }
 
     pub fn begin(&mut self) -> Reply {
-        for (source, _) in &self.shared.running().roster.sources {
+        for WatchedSource { probe: source, .. } in &self.shared.running().roster.sources {
             self.pause(source);
         }
         self.empty_channels();
@@ -37,7 +38,7 @@ impl Drain {
         if self.emptying.is_none() {
             return Err("no drain has paused the sources".into());
         }
-        for (source, _) in &self.shared.running().roster.sources {
+        for WatchedSource { probe: source, .. } in &self.shared.running().roster.sources {
             if self.paused.iter().any(|name| name == source.name()) {
                 source.set_paused(false);
             }

@@ -13,6 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::findings_log;
 use super::host::{self, HostFigures};
 use super::recorder;
+use super::roster::WatchedSource;
 use super::shared::{Running, Shared};
 use crate::status::{
     DirtyStatus, DiskStatus, Health, Kind, PlanStatus, ProcessStatus, SinkStatus, Snapshot, SourceStatus,
@@ -104,9 +105,9 @@ impl Monitor {
             probe.log_repeats(false);
             probe.tap().close_if_unread(Instant::now());
         }
-        let sources = roster.sources.iter().map(|(probe, channels)| SourceStatus {
+        let sources = roster.sources.iter().map(|WatchedSource { probe, outlet }| SourceStatus {
             reading: probe.read(),
-            channels: channels.clone(),
+            channels: outlet.channels().iter().map(|channel| channel.name().to_owned()).collect(),
             positions: shared.checkpoints.positions(probe),
             tables: probe.busiest_tables(),
             senders: Vec::new(),

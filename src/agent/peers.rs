@@ -5,8 +5,8 @@ use crate::status::{Snapshot, verdict};
 
 /// Lists each source's senders in the snapshot, and gives the source its present explanations.
 pub fn review(roster: &Roster, snapshot: &mut Snapshot) {
-    for (index, (probe, _)) in roster.sources.iter().enumerate() {
-        let peers = probe.peers();
+    for (index, source) in roster.sources.iter().enumerate() {
+        let peers = source.probe.peers();
         let is_holding = verdict::holds_senders(snapshot, &snapshot.sources[index]);
         let Some((senders, counts)) = peers.senders.review(is_holding, snapshot.taken_at) else { continue };
         let explanations = verdict::explain(snapshot, &snapshot.sources[index]);

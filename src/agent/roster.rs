@@ -5,13 +5,20 @@ use std::sync::Arc;
 use super::group::GroupMember;
 use super::handle::SinkHandle;
 use crate::channel::Channel;
+use crate::source::Outlet;
 use crate::status::{Kind, Probe, Subject};
 
 #[derive(Default)]
 pub struct Roster {
-    pub sources: Vec<(Arc<Probe>, Vec<String>)>,
+    pub sources: Vec<WatchedSource>,
     pub channels: Vec<Arc<Channel>>,
     pub sinks: Vec<WatchedSink>,
+}
+
+#[derive(Clone)]
+pub struct WatchedSource {
+    pub probe: Arc<Probe>,
+    pub outlet: Arc<Outlet>,
 }
 
 #[derive(Clone)]
@@ -24,7 +31,7 @@ pub struct WatchedSink {
 
 impl Roster {
     pub fn probes(&self) -> impl Iterator<Item = &Arc<Probe>> {
-        let sources = self.sources.iter().map(|(probe, _)| probe);
+        let sources = self.sources.iter().map(|source| &source.probe);
         sources
             .chain(self.channels.iter().map(|channel| channel.probe()))
             .chain(self.sinks.iter().map(|sink| &sink.probe))
@@ -39,6 +46,10 @@ impl Roster {
                 Err(format!("there is no {} named {subject}", subject.kind.map_or("component", Kind::word)))
             }
         }
+    }
+
+    pub fn source(&self, probe: &Arc<Probe>) -> Option<&WatchedSource> {
+        self.sources.iter().find(|source| Arc::ptr_eq(&source.probe, probe))
     }
 
     pub fn channel(&self, name: &str) -> Result<&Arc<Channel>, String> {

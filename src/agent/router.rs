@@ -162,13 +162,8 @@ impl CommandRouter {
         if apply {
             return Ok(self.shared.note(probe.name(), &format!("was reset: {preview}")));
         }
-        let fed =
-            roster.sources.iter().filter(|(other, _)| Arc::ptr_eq(other, probe)).flat_map(|(_, fed)| fed);
-        let queued = fed
-            .filter_map(|name| roster.channel(name).ok())
-            .chain(channel)
-            .map(|one| one.status().accounts.held())
-            .sum();
+        let fed = roster.source(probe).into_iter().flat_map(|source| source.outlet.channels());
+        let queued = fed.chain(channel).map(|one| one.status().accounts.held()).sum();
         Ok(Answer::ResetPreview { preview, queued })
     }
 }

@@ -17,7 +17,7 @@ use super::group::GroupMember;
 use super::handle::SinkHandle;
 use super::plan::{Component, GroupPlan, Member, Plan, SourcePlan};
 use super::preview::{refusal_to_drop, stops};
-use super::roster::{Roster, WatchedSink, ambiguous};
+use super::roster::{Roster, WatchedSink, WatchedSource, ambiguous};
 use super::shared::Shared;
 use super::sink_runner::{LineContexts, RunnerCommand, SinkRunner};
 use super::source_runner;
@@ -55,7 +55,7 @@ struct RunningChannel {
 
 struct RunningSource {
     probe: Arc<Probe>,
-    channels: Vec<String>,
+    outlet: Arc<Outlet>,
     stop: CancellationToken,
     task: JoinHandle<()>,
     /// Counts the clones of the source's context.
@@ -99,7 +99,7 @@ impl Topology {
             sources: self
                 .sources
                 .iter()
-                .map(|source| (source.probe.clone(), source.channels.clone()))
+                .map(|source| WatchedSource { probe: source.probe.clone(), outlet: source.outlet.clone() })
                 .collect(),
             channels: self.channels.iter().map(|running| running.channel.clone()).collect(),
             sinks: self.sinks().map(|sink| sink.watched.clone()).collect(),
@@ -369,8 +369,9 @@ impl Topology {
             _alive: contexts.token(),
         };
         let stop = context.stop.clone();
+        let outlet = context.outlet.clone();
         let task = tokio::spawn(source_runner::run(plan.component.plan.clone(), context));
-        self.sources.push(RunningSource { probe, channels: plan.channels.clone(), stop, task, contexts });
+        self.sources.push(RunningSource { probe, outlet, stop, task, contexts });
     }
 }
 

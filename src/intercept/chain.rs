@@ -77,9 +77,8 @@ impl Chain {
         self.0.iter().any(|plan| plan.has_filter())
     }
 
-    /// For a replay, in which the interceptors that an event has passed must not change it again.
-    pub fn after(&self, passed: &[String]) -> Self {
-        Self(self.0.iter().map(|plan| plan.after(passed).unwrap_or_else(|| plan.clone())).collect())
+    pub fn has_java(&self) -> bool {
+        self.0.iter().any(|plan| plan.is_java())
     }
 }
 
@@ -91,7 +90,7 @@ pub struct RunningChain {
 
 struct Step {
     plan: Arc<dyn InterceptorPlan>,
-    instance: OnceCell<Box<dyn Interceptor>>,
+    instance: Arc<OnceCell<Box<dyn Interceptor>>>,
     fault: FaultHandle,
     /// A stop has waited for it in vain.
     has_hung: AtomicBool,
@@ -101,11 +100,24 @@ impl RunningChain {
     pub fn new(chain: Chain, probe: Arc<Probe>) -> Self {
         let step = |plan| Step {
             plan,
-            instance: OnceCell::new(),
+            instance: Arc::default(),
             fault: probe.fault_handle(),
             has_hung: false.into(),
         };
         Self { steps: chain.0.into_iter().map(step).collect(), probe }
+    }
+
+    /// For a replay, in which the interceptors that an event has passed must not change it again. It shares the other
+    /// instances, since a Java class may not bear a second one, and has faults of its own.
+    pub fn after(&self, passed: &[String]) -> Self {
+        let step = |step: &Step| {
+            let (plan, instance) = match step.plan.after(passed) {
+                Some(plan) => (plan, Arc::default()),
+                None => (step.plan.clone(), step.instance.clone()),
+            };
+            Step { plan, instance, fault: self.probe.fault_handle(), has_hung: false.into() }
+        };
+        Self { steps: self.steps.iter().map(step).collect(), probe: self.probe.clone() }
     }
 
     /// Tries until every instance has started.
@@ -149,7 +161,7 @@ impl RunningChain {
                     Err(fault) => fault,
                 };
                 let reason = Reason::with_detail(fault.to_string(), fault.in_detail())
-                    .map(|fault| format!("the source stopped while an interceptor failed: {fault}"));
+                    .map(|fault| format!("an interceptor failed: {fault}"));
                 step.fault.raise(fault);
                 if tokio::time::timeout(backoff.next_delay(), &mut give_up).await.is_ok() {
                     for event in std::mem::take(&mut result.passed).iter() {

@@ -42,6 +42,10 @@ impl InterceptorPlan for Plan {
         vec![self.name.to_string()]
     }
 
+    fn is_java(&self) -> bool {
+        true
+    }
+
     fn after(&self, passed: &[String]) -> Option<Arc<dyn InterceptorPlan>> {
         let is_passed = passed.iter().any(|name| *name == *self.name);
         is_passed.then(|| Arc::new(Transforms([(self.name.clone(), Arc::new(Passed) as _)].into())) as _)

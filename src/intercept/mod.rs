@@ -37,6 +37,10 @@ pub trait InterceptorPlan: Send + Sync {
         true
     }
 
+    fn is_java(&self) -> bool {
+        false
+    }
+
     /// What takes its place for events to which these interceptors have been applied, if anything must.
     fn after(&self, _passed: &[String]) -> Option<Arc<dyn InterceptorPlan>> {
         None

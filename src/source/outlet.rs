@@ -1,5 +1,6 @@
 //! Where a source's batches go.
 
+use std::future::ready;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,6 +45,12 @@ pub struct Admitted<'a> {
     unkept: u64,
     reservations: Vec<Reservation>,
     shares: Shares,
+}
+
+pub struct RoutedReplay {
+    pub shares: Shares,
+    /// How many events have a channel.
+    pub routed: u64,
 }
 
 impl Outlet {
@@ -92,6 +99,18 @@ impl Outlet {
     /// How long a peer that waits for an answer is kept waiting for room.
     pub fn keep_alive(&self) -> Duration {
         self.channels.iter().map(|channel| channel.keep_alive()).min().unwrap_or_default()
+    }
+
+    /// Sends events from the dirty log through the selector and the interceptors that they have not passed. It puts
+    /// nothing, and rejects the events at a fault.
+    pub async fn route_replayed(&self, batch: Batch, passed: &[String]) -> RoutedReplay {
+        let interceptors = self.interceptors.after(passed);
+        let Intercepted { passed, rejected, .. } = interceptors.apply(batch, self.arrival, ready(())).await;
+        let mut shares = self.route.for_replay().split(&passed, &interceptors, ready(())).await;
+        let unrouted = shares.unrouted.as_ref().map_or(0, |(count, _)| *count);
+        let routed = (passed.len() - shares.rejected.len()) as u64 - unrouted;
+        shares.rejected.splice(..0, rejected);
+        RoutedReplay { shares, routed }
     }
 
     /// Waits for the interceptors, for the end of a pause, and for room in every required channel.

@@ -40,14 +40,19 @@ pub struct Shares {
 
 /// Shows a route's faults, and waits them out.
 pub struct RunningRoute {
-    route: Box<dyn Route>,
+    route: Arc<dyn Route>,
     probe: Arc<Probe>,
     fault: FaultHandle,
 }
 
 impl RunningRoute {
     pub fn new(route: Box<dyn Route>, probe: Arc<Probe>) -> Self {
-        Self { route, fault: probe.fault_handle(), probe }
+        Self { route: route.into(), fault: probe.fault_handle(), probe }
+    }
+
+    /// The same selector, with a fault of its own.
+    pub fn for_replay(&self) -> Self {
+        Self { route: self.route.clone(), probe: self.probe.clone(), fault: self.probe.fault_handle() }
     }
 
     pub fn header(&self) -> Option<&str> {

@@ -10,6 +10,9 @@ pub struct EventPreview {
     pub tried: u64,
     /// Further events of the sample, which were too large to keep.
     pub too_large: u64,
+    /// Then no event is tried.
+    #[serde(default)]
+    pub has_java: bool,
     pub tallies: Vec<Tally>,
     /// Says that most of the events would be dropped, and by whom.
     pub alarm: Option<String>,
@@ -36,6 +39,11 @@ pub struct EventExample {
 impl EventPreview {
     pub fn lines(&self) -> Vec<String> {
         let Self { source, tried, too_large, .. } = self;
+        if self.has_java {
+            return vec![format!(
+                "The events of {source} pass a Java class, which a preview does not run. `flumen try` does."
+            )];
+        }
         let skipped =
             if *too_large > 0 { format!(" ({too_large} too large to keep)") } else { String::new() };
         if *tried == 0 {

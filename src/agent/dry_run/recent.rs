@@ -66,6 +66,11 @@ pub async fn compare_on_recent_events(
         if !changes.iter().any(|change| concerns(change, old, running) || concerns(change, new, source)) {
             continue;
         }
+        // A class may write to other systems, and closing a second instance may break the one that runs.
+        if running.passes_through_java() || source.passes_through_java() {
+            previews.push(EventPreview { source: name.clone(), has_java: true, ..EventPreview::default() });
+            continue;
+        }
         let (batch, too_large) = probe.tap().recent.read();
         let mut before = DryRun::new(old, running);
         let mut after = DryRun::new(new, source);
@@ -77,6 +82,7 @@ pub async fn compare_on_recent_events(
             source: name.clone(),
             tried: pairs.len() as u64,
             too_large,
+            has_java: false,
             tallies: tallies(&pairs),
             alarm: alarm(name, &pairs),
             event_examples: examples(&pairs),

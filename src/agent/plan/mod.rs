@@ -54,6 +54,11 @@ pub struct SourcePlan {
 }
 
 impl SourcePlan {
+    /// Whether an interceptor or the selector is a Java class.
+    pub fn passes_through_java(&self) -> bool {
+        self.interceptors.has_java() || matches!(self.selector, Selector::Java(_))
+    }
+
     /// A source that feeds one channel, with no interceptors.
     pub fn plain(component: Component<dyn Source>, channel: &str) -> Self {
         let channels = vec![channel.to_owned()];

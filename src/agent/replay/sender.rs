@@ -7,12 +7,11 @@ use std::sync::Arc;
 
 use crate::agent::handle::{REPLAY_DEADLINE, hindrance};
 use crate::agent::roster::Roster;
-use crate::agent::shared::{Running, Shared};
+use crate::agent::shared::Shared;
 use crate::channel::{BatchLimits, Channel, reserve_all};
 use crate::dirty::{Destination, ReplayOrigin, Replayed};
 use crate::event::{Batch, Event, Extent};
-use crate::intercept::{Intercepted, RunningChain};
-use crate::source::RunningRoute;
+use crate::source::RoutedReplay;
 use crate::status::{Kind, Probe, Subject};
 use crate::text;
 
@@ -67,7 +66,7 @@ impl<'a> Sender<'a> {
                     let rejections = sink.handle.replay(probe, batch, is_first, self.origin).await?;
                     self.tally.reject(rejections.count, rejections.first_reason);
                 } else if probe.kind() == Kind::Source {
-                    self.send_through_source(&running, probe, &to.passed, batch).await?;
+                    self.send_through_source(roster, probe, &to.passed, batch).await?;
                 } else {
                     self.put(roster, &[(roster.channel(&to.component)?.clone(), batch)], count).await?;
                 }
@@ -80,7 +79,7 @@ impl<'a> Sender<'a> {
     /// The source's reader has no part in it, so the bodies are taken as they are.
     async fn send_through_source(
         &mut self,
-        Running { plan, roster, .. }: &Running,
+        roster: &Roster,
         source: &Arc<Probe>,
         passed: &[String],
         batch: Batch,
@@ -89,22 +88,11 @@ impl<'a> Sender<'a> {
         if source.is_paused() {
             return Err(format!("{name} is paused"));
         }
-        let plan = plan.sources.iter().find(|plan| plan.component.name == name);
-        let plan = plan.ok_or_else(|| format!("{name} is not running"))?;
-        let channels = plan.channels.iter().map(|name| roster.channel(name).cloned());
-        let route = plan.selector.route(channels.collect::<Result<_, _>>()?, source);
-        let route = RunningRoute::new(route, source.clone());
-
+        let running = roster.source(source).ok_or_else(|| format!("{name} is not running"))?;
         let count = batch.len();
-        let interceptors = RunningChain::new(plan.interceptors.after(passed), source.clone());
-        let Intercepted { passed, mut rejected, .. } =
-            interceptors.apply(batch, plan.component.plan.arrival(), std::future::ready(())).await;
-        interceptors.close().await;
-        let mut shares = route.split(&passed, &interceptors, std::future::ready(())).await;
-        let mut routed = (passed.len() - shares.rejected.len()) as u64;
-        rejected.append(&mut shares.rejected);
+        let RoutedReplay { mut shares, routed } = running.outlet.route_replayed(batch, passed).await;
+        let rejected = std::mem::take(&mut shares.rejected);
         if routed > 0 {
-            routed -= shares.unrouted.as_ref().map_or(0, |(count, _)| *count);
             // Events whose channels are all optional must not be dropped for want of room, and then leave the log.
             if shares.required.iter().map(|(_, batch)| batch.len() as u64).sum::<u64>() < routed {
                 for (channel, batch) in std::mem::take(&mut shares.optional) {

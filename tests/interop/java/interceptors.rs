@@ -106,7 +106,10 @@ fn an_event_that_throws_is_dirty_and_all_events_wait_while_every_one_throws() {
     let first = &dirty_events(&scratch)[0];
     assert_eq!((&first["body"], &first["passed"]), (&"bad secret!".into(), &["before"].into()));
     let reason = first["reason"].as_str().unwrap();
-    assert!(reason.contains("IllegalStateException: cannot take bad secret! at interceptors.Habits"), "{reason}");
+    assert!(
+        reason.contains("IllegalStateException: cannot take bad secret! at interceptors.Habits"),
+        "{reason}"
+    );
 
     scratch.write("down", "");
     scratch.append("in/a.log", "three\n");

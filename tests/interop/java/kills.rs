@@ -9,9 +9,11 @@ const LINES_A_ROUND: u64 = 5_000;
 /// Flow 1 is TAILDIR, a Java interceptor and a Java sink. Flow 2 is a Java source, and a Java serializer in our
 /// sink. Flow 3 has no Java.
 fn configuration() -> String {
-    let tail = |name| format!("type=TAILDIR;filegroups=g;filegroups.g=in/a.log;positionFile=state/{name}.json");
+    let tail =
+        |name| format!("type=TAILDIR;filegroups=g;filegroups.g=in/a.log;positionFile=state/{name}.json");
     let roll = |directory| format!("type=file_roll;sink.directory={directory};sink.rollInterval=0");
-    let interceptor = "interceptors=i;interceptors.i.type=interceptors.Habits$Maker;interceptors.i.habit=removes";
+    let interceptor =
+        "interceptors=i;interceptors.i.type=interceptors.Habits$Maker;interceptors.i.habit=removes";
     [
         "a1.sources=r1 r2 r3\na1.channels=c1 c2 c3\na1.sinks=k1 k2 k3\n".to_owned(),
         keys("sources.r1", &format!("channels=c1;{};{interceptor}", tail("r1"))),
