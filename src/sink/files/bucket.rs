@@ -323,19 +323,12 @@ impl Bucket {
             probe.incident(plan.file_fault("write the trailer of", file, &error));
             ending = plan.format.trailer().into();
         }
-        // Recovery adds the codec's trailer by itself.
-        let own_bytes = (ending.len() - plan.format.trailer().len()) as u64;
-        if let Some(entry) = self.file.entry.as_mut().filter(|_| own_bytes > 0) {
-            entry.record.written = self.length + own_bytes;
-            entry.save()?;
-        }
-        if let Err(error) = self.file.output.write(&ending) {
+        if let Err(error) = self.write_ending(&ending, plan.format.trailer()) {
             if self.length == 0 && self.file.entry.is_none() {
                 self.file.delete(context)?;
             }
             return Err(error);
         }
-        self.length += own_bytes;
         if let Some(hold) = self.hold.take() {
             self.commit(context)?;
             if let Some(entry) = &self.file.entry {
@@ -351,6 +344,18 @@ impl Bucket {
         }
         context.syncer.closed(None);
         context.shared.probe.closed_file(self.file.path, reason);
+        Ok(())
+    }
+
+    /// The ending has the codec's trailer last. The journal does not count that, since recovery adds it by itself.
+    fn write_ending(&mut self, ending: &[u8], trailer: &[u8]) -> io::Result<()> {
+        let length = self.length + (ending.len() - trailer.len()) as u64;
+        if let Some(entry) = self.file.entry.as_mut().filter(|_| length > self.length) {
+            entry.record.written = length;
+            entry.save()?;
+        }
+        self.file.output.write(ending)?;
+        self.length = length;
         Ok(())
     }
 

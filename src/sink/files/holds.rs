@@ -82,3 +82,44 @@ impl Drop for Hold {
         self.files.open.fetch_sub(1, Ordering::Relaxed);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use tokio::sync::oneshot::error::TryRecvError;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn batches_wait_until_the_last_file_is_released() {
+        let syncer = Arc::new(Syncer::new(Duration::ZERO));
+        let (mut holds, mut fault) = (Holds::default(), None);
+        assert!(holds.durable().is_none());
+        let [first, second] = [holds.add(), holds.add()];
+        let durable = holds.durable().unwrap();
+        first.release();
+        holds.settle(&syncer, &mut fault, "out");
+        assert_eq!(holds.waiters.len(), 1);
+        second.release();
+        holds.settle(&syncer, &mut fault, "out");
+        let running = syncer.clone();
+        std::thread::spawn(move || running.run("out"));
+        assert_eq!((durable.await, fault), (Ok(Ok(())), None));
+        assert!(holds.durable().is_none());
+        syncer.stop();
+    }
+
+    #[test]
+    fn a_lost_file_fails_the_batches_before_it_and_the_one_that_was_being_written() {
+        let (mut holds, mut fault) = (Holds::default(), None);
+        let hold = holds.add();
+        let mut earlier = holds.durable().unwrap();
+        drop(hold);
+        let mut current = holds.durable().unwrap();
+        assert_eq!(earlier.try_recv(), Err(TryRecvError::Empty));
+        holds.settle(&Syncer::new(Duration::ZERO), &mut fault, "out");
+        let failure = Ok(Err(fault.unwrap()));
+        assert_eq!([earlier.try_recv(), current.try_recv()], [failure.clone(), failure]);
+    }
+}

@@ -3,7 +3,8 @@
 //! The `sink` hands batches to the `writer` thread, which has them split by path in `partition`, and keeps
 //! one `bucket` for each path in use. The `syncer` thread makes local files durable. A file that is open
 //! under a temporary name has an entry in the `journal`, from which the `recovery` thread finishes those
-//! that a fault or a kill left behind.
+//! that a fault or a kill left behind. The `serializers` make the bytes, and a `java` one may keep some
+//! to itself, for which there are `holds`.
 
 mod bucket;
 mod file_system;

@@ -5,15 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::{Request, StatusCode};
-use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 use super::connection::Connection;
 use super::server::Refusal;
 use crate::event::Batch;
 use crate::fault::{Fault, FaultKind, Reason};
-use crate::jvm::{CallError, Decoder, Encoder, Instance, JavaClass, Malformed};
-use crate::retry::Backoff;
+use crate::jvm::{CallError, Decoder, Encoder, Instance, JavaClass, Malformed, Renewed};
 use crate::status::Probe;
 use crate::text;
 
@@ -23,6 +22,9 @@ const SLOTS: usize = 64;
 const SLOT_BYTES: usize = 256 << 10;
 /// For a request's turn and the handler's work together.
 const TIMEOUT: Duration = Duration::from_secs(30);
+/// For a handler whose JVM is starting.
+const START_TIMEOUT: Duration = Duration::from_millis(100);
+const NOT_RUNNING: &str = "the handler is not running; nothing was stored";
 
 /// The kinds of answer.
 const EVENTS: usize = 0;
@@ -31,61 +33,27 @@ const BAD_REQUEST: usize = 1;
 pub struct JavaHandler {
     class: JavaClass,
     probe: Arc<Probe>,
-    running: Mutex<Arc<Running>>,
-}
-
-struct Running {
-    instance: Instance,
+    instance: Renewed,
     slots: Arc<Semaphore>,
-}
-
-impl Running {
-    async fn start(class: &JavaClass, probe: &Arc<Probe>) -> Result<Arc<Self>, Fault> {
-        let instance = Instance::create(class, probe, Encoder::default()).await?;
-        instance.start().await?;
-        Ok(Arc::new(Self { instance, slots: Arc::new(Semaphore::new(SLOTS)) }))
-    }
-
-    async fn call(&self, request: Request<Vec<u8>>, client: SocketAddr) -> Result<Decoder, CallError> {
-        let wanted = (1 + request.body().len() / SLOT_BYTES).min(SLOTS);
-        let slots = self.slots.clone().acquire_many_owned(wanted as u32).await;
-        let answer = self.instance.call("handle", encode(request, client));
-        // The slots stay taken for as long as the handler works, even if nobody waits for it any more.
-        let holding = tokio::spawn(async move {
-            let _slots = slots;
-            answer.await
-        });
-        holding.await.unwrap_or_else(|_| Err(CallError::Failed("the agent is stopping".into())))
-    }
 }
 
 impl JavaHandler {
     pub async fn start(class: &JavaClass, probe: &Arc<Probe>) -> Result<Self, Fault> {
-        let running = Running::start(class, probe).await?;
-        Ok(Self { class: class.clone(), probe: probe.clone(), running: running.into() })
-    }
-
-    /// Makes a new handler whenever the JVM has ended, and shows a fault until then.
-    pub async fn keep_running(&self) -> ! {
-        let fault = self.probe.fault_handle();
-        loop {
-            let running = self.running.lock().clone();
-            // A handler asks nothing of the agent.
-            let Err(ended) = running.instance.next_request().await else { continue };
-            fault.raise(ended);
-            let mut backoff = Backoff::default();
-            *self.running.lock() = loop {
-                tokio::time::sleep(backoff.next_delay()).await;
-                if let Some(running) = fault.set(Running::start(&self.class, &self.probe).await) {
-                    break running;
-                }
-            };
-        }
+        let instance = Renewed::new(class, probe, Encoder::default);
+        instance.get().await?;
+        Ok(Self {
+            class: class.clone(),
+            probe: probe.clone(),
+            instance,
+            slots: Arc::new(Semaphore::new(SLOTS)),
+        })
     }
 
     pub async fn events(&self, request: Request<Vec<u8>>, client: SocketAddr) -> Result<Batch, Refusal> {
-        let running = self.running.lock().clone();
-        let Ok(answer) = tokio::time::timeout(TIMEOUT, running.call(request, client)).await else {
+        let Ok(Ok(instance)) = timeout(START_TIMEOUT, self.instance.get()).await else {
+            return Err(self.unavailable(NOT_RUNNING));
+        };
+        let Ok(answer) = timeout(TIMEOUT, self.call(&instance, request, client)).await else {
             let cause = format!("no reply within {}", text::duration(TIMEOUT));
             let fault = Fault::new("handle a request with", self.class.name(), cause);
             self.probe.incident(fault.of_kind(FaultKind::NoReply));
@@ -97,8 +65,25 @@ impl JavaHandler {
                 let cause = thrown.reason().map(|exception| format!("the handler threw {exception}"));
                 Err(Refusal(StatusCode::INTERNAL_SERVER_ERROR, cause))
             }
-            Err(_) => Err(self.unavailable("the handler is not running; nothing was stored")),
+            Err(_) => Err(self.unavailable(NOT_RUNNING)),
         }
+    }
+
+    async fn call(
+        &self,
+        instance: &Instance,
+        request: Request<Vec<u8>>,
+        client: SocketAddr,
+    ) -> Result<Decoder, CallError> {
+        let wanted = (1 + request.body().len() / SLOT_BYTES).min(SLOTS);
+        let slots = self.slots.clone().acquire_many_owned(wanted as u32).await;
+        let answer = instance.call("getEvents", encode(request, client));
+        // The slots stay taken for as long as the handler works, even if nobody waits for it any more.
+        let holding = tokio::spawn(async move {
+            let _slots = slots;
+            answer.await
+        });
+        holding.await.unwrap_or_else(|_| Err(CallError::Failed("the agent is stopping".into())))
     }
 
     fn unavailable(&self, cause: &str) -> Refusal {

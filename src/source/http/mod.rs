@@ -68,7 +68,7 @@ impl std::fmt::Debug for NamedHandler {
 
 settings! {
     struct ClassName {
-        /// As in [`BuiltIn`].
+        /// The reference has the sentence of the same key in [`BuiltIn`].
         name: String = key("handler"),
     }
 }
@@ -124,27 +124,22 @@ impl Source for Plan {
     }
 
     async fn run(self: Arc<Self>, context: Context) -> Result<(), Fault> {
-        let serve = |handler| {
-            let limits = self.settings.limits.clone();
-            server::serve(&self.listener, self.tls.clone(), limits, Arc::new(handler), context.clone())
+        let handler = match &self.settings.handler {
+            NamedHandler::BuiltIn(handler) => RunningHandler::BuiltIn(handler.clone()),
+            NamedHandler::Java(class) => {
+                let starting = JavaHandler::start(class, &context.probe);
+                let Some(started) = context.stop.run_until_cancelled(starting).await else { return Ok(()) };
+                RunningHandler::Java(started?)
+            }
         };
-        let class = match &self.settings.handler {
-            NamedHandler::BuiltIn(handler) => return serve(RunningHandler::BuiltIn(handler.clone())).await,
-            NamedHandler::Java(class) => class,
-        };
-        let starting = JavaHandler::start(class, &context.probe);
-        let Some(started) = context.stop.run_until_cancelled(starting).await else { return Ok(()) };
-        let handler = Arc::new(started?);
-        tokio::select! {
-            served = serve(RunningHandler::Java(handler.clone())) => served,
-            never = handler.keep_running() => never,
-        }
+        let limits = self.settings.limits.clone();
+        server::serve(&self.listener, self.tls.clone(), limits, Arc::new(handler), context).await
     }
 }
 
 enum RunningHandler {
     BuiltIn(BuiltIn),
-    Java(Arc<JavaHandler>),
+    Java(JavaHandler),
 }
 
 #[async_trait]

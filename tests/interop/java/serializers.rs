@@ -20,11 +20,11 @@ fn table(key: &str, settings: &str) -> String {
     format!("{key}=formats.Table$Builder;{key}.title=t{}", own.collect::<String>())
 }
 
-/// Each of the sinks gets every line, with its number in the header `n`.
+/// Each of the sinks gets every line, with its number in the header `n`, and the last digit of that in `d`.
 fn fan_out(sinks: &[String]) -> String {
     let list = |letter| (0..sinks.len()).map(|index| format!("{letter}{index} ")).collect::<String>();
     let mut text = format!("a1.sources=r\na1.channels={}\na1.sinks={}\n", list('c'), list('k'));
-    let numbers = "type=regex_extractor;regex=([0-9]+);serializers=n;serializers.n.name=n";
+    let numbers = "type=regex_extractor;regex=([0-9]+([0-9]));serializers=n d;serializers.n.name=n;serializers.d.name=d";
     text += &keys("sources.r", &format!("{TAIL};channels={};interceptors=i", list('c')));
     text += &keys("sources.r.interceptors.i", numbers);
     for (index, sink) in sinks.iter().enumerate() {
@@ -60,8 +60,9 @@ fn files_are_those_that_flume_writes() {
         rolled("out/rolled", "syncIntervalBytes=never"),
         in_hdfs("out/count", "buffer=flushed", "hdfs.rollCount=80"),
         in_hdfs("out/size", "", "hdfs.rollSize=500"),
-        in_hdfs("out/many", "", "hdfs.filePrefix=%{n}"),
-        in_hdfs("out/gzip", "", "hdfs.fileType=CompressedStream;hdfs.codeC=gzip"),
+        in_hdfs("out/many", "", "hdfs.filePrefix=%{d}"),
+        // Flume has finished the stream by the time of a trailer, and fails to close the file.
+        in_hdfs("out/gzip", "trailer=none", "hdfs.fileType=CompressedStream;hdfs.codeC=gzip"),
         in_hdfs("out/avro", "compressionCodec=deflate", "serializer=formats.Lengths$Builder"),
     ];
     let port = free_port();
@@ -85,8 +86,8 @@ fn files_are_those_that_flume_writes() {
     assert_eq!(outputs[0], outputs[1], "Flume is on the left");
     let (plain, gzip, lengths) = &outputs[1];
     assert_eq!(lengths.len(), 200);
-    assert_eq!(*gzip, format!("<t>\n{}</200>\n", numbered(0..200)));
-    assert_eq!([plain["count"].len(), plain["many"].len()], [3, 200]);
+    assert_eq!(*gzip, format!("<t>\n{}", numbered(0..200)));
+    assert_eq!([plain["count"].len(), plain["many"].len()], [3, 10]);
     assert!(plain["size"].len() > 1);
 }
 
@@ -142,7 +143,7 @@ fn events_that_are_held_back_are_not_delivered_until_their_file_is_closed() {
         rolled("out/rolled", "buffer=held"),
         in_hdfs("out/hdfs", "buffer=held", ""),
         // It only leaves an event out, and its trailer is always the same.
-        in_hdfs("out/filter", "count=false", ""),
+        in_hdfs("out/filter", "trailer=fixed", ""),
     ];
     let installation = with_formats();
     let scratch = installation.scratch();
@@ -217,7 +218,7 @@ fn a_serializer_that_hangs_is_replaced_and_one_that_refuses_its_settings_is_foun
     let installation = with_formats();
     let scratch = installation.scratch();
     scratch.write("in/a.log", "hang\none\n");
-    let configuration = fan_out(&[in_hdfs("out", "", "hdfs.callTimeout=2000")]);
+    let configuration = fan_out(&[in_hdfs("out", "", "hdfs.callTimeout=4000")]);
     let agent = installation.flumen(&scratch, &configuration);
     agent.expect_log("the serializer formats.Table$Builder: no reply within");
     delivered(&agent, 1, 2);
@@ -229,4 +230,16 @@ fn a_serializer_that_hangs_is_replaced_and_one_that_refuses_its_settings_is_foun
     scratch.write("a.conf", configuration.replace("title", "name"));
     let (status, said) = installation.run(&scratch, "check --load -f a.conf");
     assert!(status == 1 && said.contains("a table needs a title"), "{said}");
+}
+
+#[test]
+fn hundreds_of_files_are_open_at_once() {
+    let installation = with_formats();
+    let scratch = installation.scratch();
+    scratch.write("in/a.log", numbered(0..300).repeat(2));
+    let agent = installation.flumen(&scratch, &fan_out(&[in_hdfs("out", "", "hdfs.filePrefix=%{n}")]));
+    delivered(&agent, 1, 600);
+    agent.stop();
+    let file = |number| format!("<t>\n{}</2>\n", numbered(number..number + 1).repeat(2));
+    assert_eq!(texts(&scratch, "out"), Vec::from_iter((0..300).map(file)));
 }

@@ -1,7 +1,7 @@
 //! Calls to the serializers in the JVM, from the writer's threads. Each blocks, up to a deadline.
 
 use std::io;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 
 use crate::event::{Batch, Event};
 use crate::fault::{Fault, Reason};
-use crate::jvm::{CallError, Decoder, Encoder, Instance, JavaClass, Malformed, Thrown};
+use crate::jvm::{CallError, Decoder, Encoder, Instance, JavaClass, Malformed, Renewed, Thrown};
 use crate::status::Probe;
 use crate::text;
 
@@ -19,7 +19,7 @@ const FILE_NUMBERS: usize = 1 << 30;
 
 pub struct Calls {
     class: JavaClass,
-    probe: Arc<Probe>,
+    instance: Renewed,
     runtime: Handle,
     timeout: Duration,
     host: Mutex<Option<Arc<Host>>>,
@@ -28,9 +28,9 @@ pub struct Calls {
 
 /// The instance that has the serializers. They end with it.
 struct Host {
-    instance: Instance,
+    instance: Arc<Instance>,
     /// A call has missed its deadline. The other files do not wait for one each.
-    is_hung: Mutex<bool>,
+    is_hung: AtomicBool,
 }
 
 /// A file's serializer. Dropping it ends the serializer, and discards its last bytes.
@@ -65,8 +65,12 @@ pub struct Ending {
 }
 
 impl Host {
+    fn is_hung(&self) -> bool {
+        self.is_hung.load(Ordering::Relaxed)
+    }
+
     fn works(&self) -> bool {
-        !self.instance.is_gone() && !*self.is_hung.lock()
+        !self.instance.is_gone() && !self.is_hung()
     }
 }
 
@@ -75,7 +79,8 @@ impl Calls {
     pub fn new(class: &JavaClass, probe: &Arc<Probe>, timeout: Duration) -> Self {
         Self {
             class: class.clone(),
-            probe: probe.clone(),
+            // With no argument at all, the host would build a serializer just to check it.
+            instance: Renewed::new(class, probe, || Encoder::default().flag(true)),
             runtime: Handle::current(),
             timeout,
             host: Mutex::default(),
@@ -85,12 +90,16 @@ impl Calls {
 
     /// Makes a new instance, unless there is one that works.
     pub async fn prepare(&self) -> Result<(), Fault> {
-        if self.host.lock().as_ref().is_some_and(|host| host.works()) {
-            return Ok(());
+        let earlier = self.host.lock().clone();
+        match earlier {
+            Some(host) if host.works() => return Ok(()),
+            Some(host) if !host.instance.is_gone() => {
+                self.host.lock().take();
+                self.instance.stop().await;
+            }
+            _ => {}
         }
-        // With no argument at all, the host would build a serializer just to check it.
-        let instance = Instance::create(&self.class, &self.probe, Encoder::default().flag(true)).await?;
-        instance.start().await?;
+        let instance = self.instance.get().await?;
         *self.host.lock() = Some(Arc::new(Host { instance, is_hung: false.into() }));
         Ok(())
     }
@@ -130,7 +139,7 @@ impl Calls {
             let cause = format!("no reply within {}", text::duration(self.timeout));
             io::Error::new(io::ErrorKind::TimedOut, failed(cause.into()))
         };
-        if *file.host.is_hung.lock() {
+        if file.host.is_hung() {
             return Err(no_reply());
         }
         let (tell, told) = mpsc::sync_channel(1);
@@ -142,7 +151,7 @@ impl Calls {
                 Err(CallError::Failed("the agent is stopping".into()))
             }
             Err(mpsc::RecvTimeoutError::Timeout) => {
-                *file.host.is_hung.lock() = true;
+                file.host.is_hung.store(true, Ordering::Relaxed);
                 return Err(no_reply());
             }
         };

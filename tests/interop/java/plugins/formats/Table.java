@@ -5,7 +5,6 @@ import java.io.File;
 import java.io.IOException;
 import java.io.OutputStream;
 import java.nio.charset.StandardCharsets;
-import java.util.concurrent.locks.LockSupport;
 import org.apache.flume.Context;
 import org.apache.flume.Event;
 import org.apache.flume.serialization.EventSerializer;
@@ -31,14 +30,14 @@ public final class Table implements EventSerializer {
     private final OutputStream out;
     private final String title;
     private final boolean holdsBack;
-    private final boolean counts;
+    private final String trailer;
     private int rows;
 
     private Table(Context context, OutputStream out) {
         String buffer = context.getString("buffer", "none");
         this.out = buffer.equals("none") ? out : new BufferedOutputStream(out, 64);
         holdsBack = buffer.equals("held");
-        counts = context.getBoolean("count", true);
+        trailer = context.getString("trailer", "count");
         title = context.getString("title");
         if (title == null) {
             throw new IllegalArgumentException("a table needs a title");
@@ -65,8 +64,10 @@ public final class Table implements EventSerializer {
             return;
         }
         if (body.equals("hang") && new File("hung").createNewFile()) {
-            while (true) {
-                LockSupport.park();
+            try {
+                Thread.sleep(Long.MAX_VALUE);
+            } catch (InterruptedException interrupted) {
+                throw new IOException(interrupted);
             }
         }
         print(body);
@@ -86,7 +87,9 @@ public final class Table implements EventSerializer {
 
     @Override
     public void beforeClose() throws IOException {
-        print(counts ? "</" + rows + ">\n" : "</>\n");
+        if (!trailer.equals("none")) {
+            print(trailer.equals("count") ? "</" + rows + ">\n" : "</>\n");
+        }
         out.flush();
     }
 
