@@ -23,7 +23,9 @@ final class SerializedPiece {
     private List<Event> unchanged;
     /** One on which the serializer does not throw. */
     private Event goodEvent;
+    /** An event has brought no bytes, and no flush since has either. */
     private boolean hasSilentWrite;
+
     private boolean isSpoiled;
 
     /** The arguments are the events, and others that may serve to show that the serializer works. */
@@ -47,12 +49,16 @@ final class SerializedPiece {
             }
             index++;
         }
+        flush();
+        boolean throwsOnAll = !failures.isEmpty() && goodEvent == null;
+        result.bytes(file.take()).flag(hasSilentWrite).flag(throwsOnAll).flag(isSpoiled).number(failures.size());
+        failures.forEach((place, thrown) -> result.number(place).thrown(thrown));
+    }
+
+    private void flush() throws IOException {
         int before = file.size();
         file.flush();
-        boolean seemsToHoldBack = hasSilentWrite && file.size() == before;
-        boolean throwsOnAll = !failures.isEmpty() && goodEvent == null;
-        result.bytes(file.take()).flag(seemsToHoldBack).flag(throwsOnAll).flag(isSpoiled).number(failures.size());
-        failures.forEach((place, thrown) -> result.number(place).thrown(thrown));
+        hasSilentWrite &= file.size() == before;
     }
 
     private void setAside(int index, Throwable thrown) throws Exception {
@@ -70,7 +76,7 @@ final class SerializedPiece {
         trial.flush();
         int left = trial.size() - before;
         if (left > 0) {
-            file.flush();
+            flush();
             isSpoiled |= !Arrays.equals(file.takeLast(left), trial.takeLast(left));
         }
         int length = trial.end().length;

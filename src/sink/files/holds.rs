@@ -1,8 +1,9 @@
 //! The batches whose events a serializer may be holding back. They are not durable until their files are closed.
 
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::syncer::Syncer;
@@ -10,76 +11,87 @@ use crate::fault::Fault;
 
 #[derive(Default)]
 pub struct Holds {
-    files: Arc<HeldFiles>,
+    files: Arc<Mutex<HeldFiles>>,
     /// Bounded by the runner, which holds the batch of each.
-    waiters: Vec<oneshot::Sender<Result<(), Fault>>>,
+    waiters: VecDeque<Waiter>,
 }
 
+/// They are numbered in the order in which they began to hold events.
 #[derive(Default)]
 struct HeldFiles {
-    open: AtomicUsize,
-    is_one_lost: AtomicBool,
+    latest: u64,
+    /// Those that are open, or lost.
+    unreleased: BTreeSet<u64>,
+    lost: Vec<u64>,
 }
 
-/// Stands for one file. If it is dropped and not released, all batches that wait are served again.
+struct Waiter {
+    /// No later file has events of its batch.
+    latest_file: u64,
+    tell: oneshot::Sender<Result<(), Fault>>,
+}
+
+/// Stands for one file. If it is dropped and not released, the batches that wait for it are served again.
 pub struct Hold {
-    files: Arc<HeldFiles>,
-    is_released: bool,
+    files: Arc<Mutex<HeldFiles>>,
+    number: u64,
 }
 
 impl Holds {
     pub fn add(&self) -> Hold {
-        self.files.open.fetch_add(1, Ordering::Relaxed);
-        Hold { files: self.files.clone(), is_released: false }
+        let files = &mut *self.files.lock();
+        files.latest += 1;
+        files.unreleased.insert(files.latest);
+        Hold { files: self.files.clone(), number: files.latest }
     }
 
     /// For a batch that has just been written, if it has to wait.
     pub fn durable(&mut self) -> Option<oneshot::Receiver<Result<(), Fault>>> {
-        let must_wait = self.is_any_open() || self.is_one_lost() || !self.waiters.is_empty();
-        must_wait.then(|| {
-            let (waiter, durable) = oneshot::channel();
-            self.waiters.push(waiter);
-            durable
-        })
-    }
-
-    /// If a file was lost, fails the batches with the writer's fault, which it raises if there is none. Otherwise passes
-    /// them on to the syncer once all files are closed.
-    pub fn settle(&mut self, syncer: &Syncer, fault: &mut Option<Fault>, target: &str) {
-        if self.files.is_one_lost.swap(false, Ordering::Relaxed) {
-            let cause =
-                "a file ended without the events that its serializer held back, so they are written again";
-            let fault = fault.get_or_insert_with(|| Fault::new("write to", target, cause));
-            for waiter in self.waiters.drain(..) {
-                let _ = waiter.send(Err(fault.clone()));
-            }
-        } else if !self.is_any_open() {
-            for waiter in self.waiters.drain(..) {
-                syncer.tell_when_durable(waiter);
-            }
+        let files = self.files.lock();
+        if files.unreleased.is_empty() && self.waiters.is_empty() {
+            return None;
         }
+        let (tell, durable) = oneshot::channel();
+        self.waiters.push_back(Waiter { latest_file: files.latest, tell });
+        Some(durable)
     }
 
-    fn is_any_open(&self) -> bool {
-        self.files.open.load(Ordering::Relaxed) > 0
-    }
-
-    fn is_one_lost(&self) -> bool {
-        self.files.is_one_lost.load(Ordering::Relaxed)
+    /// Passes the batches whose files are closed on to the syncer. If a file was lost, fails the others with the
+    /// writer's fault, which it raises if there is none.
+    pub fn settle(&mut self, syncer: &Syncer, fault: &mut Option<Fault>, target: &str) {
+        let files = &mut *self.files.lock();
+        let oldest = files.unreleased.first().copied().unwrap_or(u64::MAX);
+        while let Some(waiter) = self.waiters.pop_front_if(|waiter| waiter.latest_file < oldest) {
+            syncer.tell_when_durable(waiter.tell);
+        }
+        if files.lost.is_empty() {
+            return;
+        }
+        for number in files.lost.drain(..) {
+            files.unreleased.remove(&number);
+        }
+        let cause =
+            "a file ended without the events that its serializer held back, so they are written again";
+        let fault = fault.get_or_insert_with(|| Fault::new("write to", target, cause));
+        for waiter in self.waiters.drain(..) {
+            let _ = waiter.tell.send(Err(fault.clone()));
+        }
     }
 }
 
 impl Hold {
     /// All the events of the file are committed.
-    pub fn release(mut self) {
-        self.is_released = true;
+    pub fn release(self) {
+        self.files.lock().unreleased.remove(&self.number);
     }
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        self.files.is_one_lost.fetch_or(!self.is_released, Ordering::Relaxed);
-        self.files.open.fetch_sub(1, Ordering::Relaxed);
+        let mut files = self.files.lock();
+        if files.unreleased.contains(&self.number) {
+            files.lost.push(self.number);
+        }
     }
 }
 
@@ -92,7 +104,7 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn batches_wait_until_the_last_file_is_released() {
+    async fn a_batch_waits_for_the_files_that_were_open_and_for_no_later_one() {
         let syncer = Arc::new(Syncer::new(Duration::ZERO));
         let (mut holds, mut fault) = (Holds::default(), None);
         assert!(holds.durable().is_none());
@@ -101,11 +113,13 @@ mod tests {
         first.release();
         holds.settle(&syncer, &mut fault, "out");
         assert_eq!(holds.waiters.len(), 1);
+        let later = holds.add();
         second.release();
         holds.settle(&syncer, &mut fault, "out");
         let running = syncer.clone();
         std::thread::spawn(move || running.run("out"));
         assert_eq!((durable.await, fault), (Ok(Ok(())), None));
+        later.release();
         assert!(holds.durable().is_none());
         syncer.stop();
     }

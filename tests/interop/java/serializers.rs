@@ -243,3 +243,15 @@ fn hundreds_of_files_are_open_at_once() {
     let file = |number| format!("<t>\n{}</2>\n", numbered(number..number + 1).repeat(2));
     assert_eq!(texts(&scratch, "out"), Vec::from_iter((0..300).map(file)));
 }
+
+#[test]
+fn events_that_spoil_a_held_file_do_not_hold_up_the_batches_before_them() {
+    let installation = with_formats();
+    let scratch = installation.scratch();
+    scratch.write("in/a.log", format!("{}torn1\n{}torn2\n", numbered(0..750), numbered(750..1500)));
+    let agent = installation.flumen(&scratch, &fan_out(&[in_hdfs("out", "buffer=held", "")]));
+    delivered(&agent, 1, 1500);
+    assert_eq!(texts(&scratch, "out").concat().matches("line").count(), 1500);
+    scratch.expect_every_line(&["out"], &numbered(0..1500));
+    wait_until("both are dirty", || scratch.read("a.state/dirty.jsonl").lines().count() == 2);
+}

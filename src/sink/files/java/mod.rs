@@ -5,6 +5,7 @@
 //! taken to hold events back. Its ending then shows whether the class does so, or only leaves events out.
 
 mod calls;
+mod spoilers;
 
 use std::io;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use self::calls::{Calls, Ending, Piece, RemoteFile};
+use self::spoilers::Spoilers;
 use crate::event::{Batch, Event};
 use crate::fault::{Fault, Reason};
 use crate::format::{Codec, Serializer, Unwritten};
@@ -46,6 +48,7 @@ pub struct JavaSerializers {
 struct Knowledge {
     holds_back: Option<bool>,
     evidence: Evidence,
+    spoilers: Spoilers,
 }
 
 impl JavaSerializers {
@@ -106,8 +109,22 @@ impl Serializer for JavaSerializer {
     fn write(&mut self, events: &[Event], out: &mut Vec<u8>) -> io::Result<()> {
         let shared = self.shared.clone();
         let knowledge = &mut *shared.knowledge.lock();
+        let mut known = Vec::new();
+        let mut places = Vec::new();
+        for (index, event) in events.iter().enumerate() {
+            match knowledge.spoilers.reason_of(*event) {
+                Some(reason) => known.push(Unwritten { index, reason: reason.clone() }),
+                None => places.push(index),
+            }
+        }
+        let events = &Vec::from_iter(places.iter().map(|index| events[*index]));
         let written = self.write_piece(knowledge, events);
         self.has_failed |= written.is_err();
+        for unwritten in &mut self.unwritten {
+            unwritten.index = places[unwritten.index];
+        }
+        self.unwritten.extend(known);
+        self.unwritten.sort_by_key(|unwritten| unwritten.index);
         let Piece { bytes, seems_to_hold_back, failures, .. } = written?;
 
         let mut bad_places = failures.iter().map(|failure| failure.index).rev().peekable();
@@ -132,6 +149,7 @@ impl Serializer for JavaSerializer {
         let knowledge = &mut *self.shared.knowledge.lock();
         let is_in_question = self.held.is_some() && knowledge.holds_back.is_none();
         let Ending { bytes, has_events } = self.shared.calls.end(file, is_in_question, self.has_failed)?;
+        knowledge.spoilers.forget_if_old();
         if has_events {
             knowledge.holds_back = Some(true);
             self.shared.probe.warn(HOLDS_BACK);
@@ -174,6 +192,9 @@ impl JavaSerializer {
             piece.failures.iter().map(|one| Unwritten { index: one.index, reason: threw(&one.thrown) });
         self.unwritten = unwritten.collect();
         if piece.is_spoiled {
+            for Unwritten { index, reason } in &self.unwritten {
+                knowledge.spoilers.add(events[*index], reason.clone());
+            }
             let cause = threw(&first.thrown)
                 .map(|threw| format!("{threw}, and left a part of the event, so a new file begins"));
             return Err(io::Error::other(cause));
