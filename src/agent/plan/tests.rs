@@ -51,6 +51,7 @@ fn each_mistake_is_named_with_its_line() {
             "a1.sinks.k1.batchSize=5 # few",
             "f:1: error: `a1.sinks.k1.batchSize` is `5 # few`, which is not a whole number (a comment",
         ),
+        ("a1.sinks.k1.runtime=jvm", "f:1: error: `a1.sinks.k1.runtime` is `jvm`"),
         ("a1.sinks.k1.type=null # bin", "f:1: warning: `a1.sinks.k1.type` has a comment"),
         ("a1.sinks.k1.type=fileroll", "not a sink type; the nearest built-in is `file_roll`"),
         ("a1.sinks.k1.type=com.acme.MyAvroSink", "The nearest built-in is `avro`"),

@@ -26,6 +26,7 @@ public final class AgentChannel extends BasicChannelSemantics {
     }
 
     private final Definition definition;
+    private final Runnable onTake;
     /** Its lock is held while spares go back, so that no later parcel can overtake them. */
     private final Deque<Parcel> spares = new ArrayDeque<>();
 
@@ -36,8 +37,10 @@ public final class AgentChannel extends BasicChannelSemantics {
     private volatile int transactionCapacity = Integer.MAX_VALUE;
     private volatile boolean isClosed;
 
-    AgentChannel(Definition definition) {
+    /** The listener runs on each thread that asks the agent for events. */
+    AgentChannel(Definition definition, Runnable onTake) {
         this.definition = definition;
+        this.onTake = onTake;
     }
 
     @Override
@@ -162,6 +165,7 @@ public final class AgentChannel extends BasicChannelSemantics {
         }
 
         private Event fetch() {
+            onTake.run();
             Input reply;
             try {
                 reply = definition.callAgent(Output.calling("take").number(count).flag(hasMissed));

@@ -2,6 +2,7 @@ package flumen.host;
 
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
+import org.apache.flume.EventDeliveryException;
 import org.apache.flume.Sink;
 import org.apache.flume.conf.Configurables;
 
@@ -16,10 +17,12 @@ final class HostedSink implements Component {
     private final AgentChannel channel;
     private final CountDownLatch runEnded = new CountDownLatch(1);
     private Thread runner;
+    private boolean runnerTakes;
+    private volatile Work processing;
 
     HostedSink(Definition definition) throws ReflectiveOperationException {
         this.definition = definition;
-        channel = new AgentChannel(definition);
+        channel = new AgentChannel(definition, this::noteTake);
         sink = definition.newObject(Sink.class);
         sink.setName(definition.name);
         Configurables.configure(sink, definition.context());
@@ -93,8 +96,9 @@ final class HostedSink implements Component {
             AgentChannel.Activity activity = channel.watchThisThread();
             Sink.Status status;
             try {
-                status = sink.process();
+                status = process();
             } catch (Exception thrown) {
+                Ending.haltIfOutOfMemory(thrown);
                 channel.giveBackSpares();
                 if (channel.hasUnclosedTransaction()) {
                     return turn("leftOpen").thrown(thrown);
@@ -108,6 +112,23 @@ final class HostedSink implements Component {
             if (status == Sink.Status.BACKOFF) {
                 return turn(activity.hasMissed ? "idle" : "rests");
             }
+        }
+    }
+
+    private Sink.Status process() throws EventDeliveryException {
+        processing = Work.begin("process");
+        try {
+            return sink.process();
+        } finally {
+            processing.end();
+        }
+    }
+
+    /** A process() that leaves all taking to other threads may block for as long as those are at work. */
+    private synchronized void noteTake() {
+        runnerTakes |= Thread.currentThread() == runner;
+        if (!runnerTakes && processing != null) {
+            processing.restartClock();
         }
     }
 

@@ -73,6 +73,11 @@ final class Work {
         setPaused(false);
     }
 
+    /** For work that waits for other threads, when one of those has shown life. */
+    synchronized void restartClock() {
+        since = System.nanoTime();
+    }
+
     /** Null on a thread that has none. */
     static Work current() {
         return OF_THREAD.get();

@@ -13,6 +13,7 @@ mod processes;
 mod releases;
 mod selectors;
 mod serializers;
+mod sinks;
 mod slow_stop;
 mod sources;
 mod supervision;

@@ -26,7 +26,8 @@ impl SinkRunner {
     pub(super) async fn run_pulling(&mut self, class: &JavaClass, abandon: &CancellationToken) {
         let mut trouble = Trouble::new(self.group_member.backoff());
         while abandon.run_until_cancelled(self.wait_to_run(&mut trouble)).await == Some(true) {
-            self.probe.enter(Phase::Connecting);
+            // Not `Connecting`, in which the seconds that a JVM needs would count as a peer's silence.
+            self.probe.enter(Phase::Starting);
             let created = tokio::select! {
                 created = JavaSink::create(class, &self.probe, &self.channel) => created,
                 () = self.commands.wait_for(|command| *command != RunnerCommand::Run).map(drop) => continue,

@@ -44,7 +44,7 @@ impl Session<'_> {
             self.replay.take_if(|replaying| replaying.replay.rejected.is_closed());
             self.hand_over();
             self.wake(now);
-            self.show();
+            self.show(now);
             let wake = tokio::select! {
                 biased;
                 fault = &mut running => return Err(fault),
@@ -68,7 +68,11 @@ impl Session<'_> {
                     self.offer = Some(lease);
                     self.spares_since.get_or_insert_with(Instant::now);
                 }
-                Wake::Pressure => self.takes.iter_mut().for_each(|waiting| waiting.is_pressed = true),
+                Wake::Pressure => {
+                    for waiting in &mut self.takes {
+                        waiting.is_pressed = true;
+                    }
+                }
                 Wake::Deadline => self.meet_deadlines(now)?,
             }
         }
@@ -173,6 +177,7 @@ impl Session<'_> {
             self.spares_since.map(|since| since + SPARE_TIME),
             self.rollback.as_ref().map(|rollback| rollback.at + THROW_TIME),
             self.turn_deadline(now),
+            self.stuck_at.filter(|stuck_at| *stuck_at > now),
             self.is_busy_without_events().then(|| now + LOOK_INTERVAL),
         ];
         let of_takes = self.takes.iter().map(|waiting| self.deadline_of(waiting));

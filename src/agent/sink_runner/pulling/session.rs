@@ -18,6 +18,8 @@ use crate::status::Phase;
 /// An instance that has never committed is replaced after so many failures. Any other is kept, as Flume keeps it,
 /// because it may hold committed events that it has not written yet.
 const FAILURES_OF_A_NEW_INSTANCE: u32 = 3;
+/// The same where a new instance has not helped. That is about a minute, since each start and stop fills the log.
+const FAILURES_OF_A_SUCCESSOR: u32 = 12;
 
 pub struct Session<'a> {
     pub runner: &'a mut SinkRunner,
@@ -27,7 +29,7 @@ pub struct Session<'a> {
     pub commanded_at: Instant,
     pub is_started: bool,
     pub has_committed: bool,
-    failures: u32,
+    failures_left: u32,
 
     pub handed: Handed,
     /// Leased to wake the sink, and kept for its next take.
@@ -50,6 +52,9 @@ pub struct Session<'a> {
     pub is_needed: bool,
     /// When the first turn in a row ended like that.
     pub ignoring_since: Option<Instant>,
+
+    /// When a write will have lasted so long that the rest of the group goes on without this sink.
+    pub stuck_at: Option<Instant>,
     shown: Option<Shown>,
 }
 
@@ -89,6 +94,8 @@ impl<'a> Session<'a> {
     pub fn new(runner: &'a mut SinkRunner, sink: &'a JavaSink, trouble: &'a mut Trouble) -> Self {
         let now = Instant::now();
         let command = *runner.commands.borrow_and_update();
+        let failures_left =
+            if trouble.is_on_trial() { FAILURES_OF_A_SUCCESSOR } else { FAILURES_OF_A_NEW_INSTANCE };
         Self {
             runner,
             sink,
@@ -97,7 +104,7 @@ impl<'a> Session<'a> {
             commanded_at: now,
             is_started: false,
             has_committed: false,
-            failures: 0,
+            failures_left,
             handed: Handed::default(),
             offer: None,
             replay: None,
@@ -109,6 +116,7 @@ impl<'a> Session<'a> {
             next_turn: None,
             is_needed: false,
             ignoring_since: None,
+            stuck_at: None,
             shown: None,
         }
     }
@@ -139,8 +147,8 @@ impl<'a> Session<'a> {
 
     /// As [`Self::fail`], but returns the fault if it is time for a new instance.
     pub fn fail_or_end(&mut self, fault: Fault) -> Result<(), Fault> {
-        self.failures += 1;
-        if !self.has_committed && self.failures >= FAILURES_OF_A_NEW_INSTANCE {
+        self.failures_left = self.failures_left.saturating_sub(1);
+        if !self.has_committed && self.failures_left == 0 {
             return Err(fault);
         }
         self.fail(fault);
@@ -154,29 +162,35 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Tells the probe, the group and the operator's handle how things stand.
-    pub fn show(&mut self) {
+    /// Tells the operator's handle, the probe and the group how things stand.
+    pub fn show(&mut self, now: Instant) {
         self.handed.show(&self.runner.handle);
+        self.show_phase(now);
         let has_events = self.offer.is_some() || !self.handed.is_empty();
-        if !self.is_serving() || (self.trouble.is_on_trial() && has_events) {
+        let is_stuck = self.stuck_at.is_some_and(|stuck_at| stuck_at <= now);
+        if !self.is_serving() || is_stuck || (self.trouble.is_on_trial() && has_events) {
             self.runner.group_member.set_state(MemberState::Out);
         } else if self.is_started {
             let state = if self.trouble.is_on_trial() { MemberState::OnTrial } else { MemberState::Up };
             self.runner.group_member.set_state(state);
         }
+    }
 
+    fn show_phase(&mut self, now: Instant) {
         let waits_for_more = self.takes.iter().any(|waiting| waiting.take.taken > 0);
         let phase = match self.command {
             RunnerCommand::Pause if self.handed.is_empty() => Phase::Paused,
             _ if self.trouble.retry_at.is_some() => return,
-            _ if !self.is_started => Phase::Connecting,
+            _ if !self.is_started => Phase::Starting,
             _ if self.is_needed || (!self.handed.is_empty() && !waits_for_more) => Phase::Writing,
             _ => Phase::Running,
         };
         // Each call of the sink restarts the clock by which a write is seen to hang.
-        let shown = Shown { heard_at: (phase == Phase::Writing).then_some(self.heard_at), phase };
+        let is_writing = phase == Phase::Writing;
+        let shown = Shown { phase, heard_at: is_writing.then_some(self.heard_at) };
         if self.shown.as_ref() != Some(&shown) {
             self.runner.probe.enter(shown.phase.clone());
+            self.stuck_at = is_writing.then(|| now + self.runner.plan.deadlines().deliver);
             self.shown = Some(shown);
         }
     }
