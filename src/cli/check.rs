@@ -59,7 +59,6 @@ pub fn run(arguments: &Arguments, system: &SystemProperties) -> anyhow::Result<E
 }
 
 async fn load_classes(findings: &mut Findings) {
-    // The JVM ends with the last of them.
     let classes = std::mem::take(&mut findings.classes);
     for NamedClass { origin, key, class } in &classes {
         let cause = match tokio::time::timeout(LOAD_TIMEOUT, class.load()).await {
@@ -69,6 +68,7 @@ async fn load_classes(findings: &mut Findings) {
         };
         findings.error_as(Code::ClassFailed, origin, format!("`{key}` names a class that failed: {cause}"));
     }
+    crate::jvm::shut_down().await;
 }
 
 fn how_to_give_values(script: &str) -> String {

@@ -8,9 +8,9 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 
-use crate::config::{Findings, SystemProperties};
+use crate::config::{Findings, Purpose, SystemProperties};
 
 /// Holds the script's options, and shows that it has been run.
 const OPTIONS_VARIABLE: &str = "FLUMEN_JAVA_OPTS";
@@ -21,11 +21,12 @@ const OPTIONS_VARIABLE: &str = "FLUMEN_JAVA_OPTS";
 const RESTART: &str = r#"
 flumen_script=$1 flumen_line=(-a "$3" "$2" "${@:4}") flumen_inherited=$FLUME_CLASSPATH
 JAVA_OPTS= FLUME_CLASSPATH= FLUME_JAVA_LIBRARY_PATH=
-source "$flumen_script"
+BASH_ARGV0=$(command -v -- "$3")
+if [[ $FLUMEN_OWNS_STREAMS ]]; then source "$flumen_script" </dev/null >&2; else source "$flumen_script"; fi
 set +u
 export FLUMEN_JAVA_OPTS="$JAVA_OPTS $FLUME_JAVA_OPTS"
 export FLUMEN_CLASSPATH="$FLUME_CLASSPATH" FLUMEN_JAVA_LIBRARY_PATH="$FLUME_JAVA_LIBRARY_PATH"
-export FLUME_CLASSPATH="${FLUME_CLASSPATH:-$flumen_inherited}"
+export FLUME_CLASSPATH="$flumen_inherited${flumen_inherited:+${FLUME_CLASSPATH:+:}}$FLUME_CLASSPATH"
 export FLUME_HOME JAVA_HOME HADOOP_HOME HADOOP_PREFIX HBASE_HOME HIVE_HOME HCAT_HOME
 exec "${flumen_line[@]}"
 "#;
@@ -56,13 +57,27 @@ pub fn restart(system: &SystemProperties) -> anyhow::Result<()> {
     let Some(script) = system.unrun_script() else { return Ok(()) };
     let script = std::path::absolute(script)?;
     let mut bash = Command::new("bash");
-    bash.args(["-c", RESTART, "flume-ng"]).arg(&script).arg(env::current_exe()?).args(env::args_os());
+    // The script must neither eat a command's input nor print into its result.
+    bash.envs((system.java.purpose == Purpose::Trial).then_some(("FLUMEN_OWNS_STREAMS", "yes")));
+    bash.args(["-c", RESTART])
+        .arg(&system.java.called_as)
+        .arg(&script)
+        .arg(env::current_exe()?)
+        .args(env::args_os());
     bash.envs(system.java.flume_home.iter().map(|home| ("FLUME_HOME", home)));
     Err(bash.exec()).with_context(|| format!("cannot run bash for {}", script.display()))
 }
 
 /// For the commands that run the script only for the sake of a Java class. Nothing must have been printed or
 /// taken from standard input.
-pub fn restart_for_java(findings: &Findings, system: &SystemProperties) -> anyhow::Result<()> {
-    if findings.needs_java() { restart(system) } else { Ok(()) }
+pub fn restart_for_java<'a>(
+    findings: &Findings,
+    files: impl IntoIterator<Item = &'a Path>,
+    system: &SystemProperties,
+) -> anyhow::Result<()> {
+    let Some(script) = system.unrun_script().filter(|_| findings.needs_java()) else { return Ok(()) };
+    if let Some(pipe) = files.into_iter().find(|file| file.exists() && !file.is_file()) {
+        bail!("{} has to be read again once {script} has run; save it as a file", pipe.display());
+    }
+    restart(system)
 }

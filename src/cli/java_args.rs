@@ -42,6 +42,8 @@ pub struct FlumeOptions {
 pub struct JavaArguments {
     /// With every `-D`, in the order in which a JVM would get them.
     jvm_options: Vec<String>,
+    /// So many of them come from the environment.
+    inherited: usize,
     /// Everything else, with `-name` spelt `--name`.
     pub rest: Vec<OsString>,
 }
@@ -61,6 +63,7 @@ impl JavaArguments {
             })
             .collect();
         let mut jvm_options: Vec<_> = java_options.split_whitespace().map(String::from).collect();
+        let inherited = jvm_options.len();
         let mut rest = Vec::new();
         for argument in arguments {
             let text = argument.to_str().unwrap_or_default();
@@ -73,7 +76,12 @@ impl JavaArguments {
                 rest.push(argument);
             }
         }
-        Self { jvm_options, rest }
+        Self { jvm_options, inherited, rest }
+    }
+
+    /// For the commands that `flume-ng` does not have, and that run no component.
+    pub fn forget_inherited(&mut self) {
+        self.jvm_options.drain(..std::mem::take(&mut self.inherited));
     }
 
     pub fn into_system(self, mut flume: FlumeOptions, purpose: Purpose) -> SystemProperties {
@@ -110,8 +118,8 @@ fn entries(class_paths: &[String]) -> impl Iterator<Item = &str> {
 /// A JVM that cannot start repeats the option at fault, and a class may log any property.
 fn conceal_secrets(option: &str) {
     let Some((name, value)) = option.split_once('=') else { return };
-    if name.starts_with("-D") {
-        conceal_if_secret(&name[2..], value);
+    if let Some(property) = name.strip_prefix("-D") {
+        conceal_if_secret(property, value);
     } else if AGENT_OPTIONS.iter().any(|prefix| name.starts_with(prefix)) {
         // An agent's own options can hold a key under any name.
         secrets::remember(value);

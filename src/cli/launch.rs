@@ -85,7 +85,7 @@ pub fn run(
 ) -> anyhow::Result<ExitCode> {
     let file_watch = poll_interval.map(|interval| FileWatch::new(&configuration, interval));
     let plan = configuration.load();
-    environment_file::restart_for_java(&plan.findings, &configuration.system)?;
+    environment_file::restart_for_java(&plan.findings, configuration.paths(), &configuration.system)?;
     java_args::warn_of_idle(&plan.findings, &configuration.system);
     run_plan(plan, configuration, file_watch, options)
 }

@@ -138,12 +138,23 @@ pub fn run() -> ExitCode {
     status
 }
 
-fn execute(cli: Cli, java: JavaArguments) -> anyhow::Result<ExitCode> {
+fn execute(cli: Cli, mut java: JavaArguments) -> anyhow::Result<ExitCode> {
     let purpose = match &cli.command {
-        Command::Agent(agent::Arguments { dryrun: false, .. }) | Command::ExecSink(_) => Purpose::Run,
-        Command::Check(check::Arguments { load: true, .. }) | Command::Try(_) => Purpose::Trial,
+        Command::Agent(agent::Arguments { dryrun: false, .. })
+        | Command::ExecSink(exec_sink::Arguments { listen: Some(_), .. }) => Purpose::Run,
+        Command::Check(check::Arguments { load: true, .. }) | Command::Try(_) | Command::ExecSink(_) => {
+            Purpose::Trial
+        }
         _ => Purpose::Check,
     };
+    // These warn once they have read their configuration.
+    let reads_components = matches!(
+        &cli.command,
+        Command::Agent(_) | Command::Check(_) | Command::Try(_) | Command::ExecSink(_) | Command::Replicat(_)
+    );
+    if !reads_components && !matches!(&cli.command, Command::AvroClient(_)) {
+        java.forget_inherited();
+    }
     let system = java.into_system(cli.flume, purpose);
     let runs_the_script = matches!(
         &cli.command,
@@ -168,11 +179,6 @@ fn execute(cli: Cli, java: JavaArguments) -> anyhow::Result<ExitCode> {
     if runs_an_agent {
         logging::queue_stderr()?;
     }
-    // These warn once they have read their configuration.
-    let reads_components = matches!(
-        &cli.command,
-        Command::Agent(_) | Command::Check(_) | Command::Try(_) | Command::ExecSink(_) | Command::Replicat(_)
-    );
     if !reads_components {
         java_args::warn_of_idle(&Findings::default(), &system);
     }

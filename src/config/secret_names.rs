@@ -11,6 +11,7 @@ const FRAGMENTS: [&str; 7] =
     ["password", "passwd", "passphrase", "passcode", "secret", "credential", "authoriz"];
 /// These count only as the last word, for the sake of `tokenizer`, `bypass` and `author`.
 const WORDS: [&str; 8] = ["pass", "pwd", "pw", "psw", "token", "auth", "sk", "dsn"];
+const NO_PASSWORDS: [&str; 4] = ["bypass", "compass", "lowpass", "highpass"];
 /// What makes a `key` a secret. A row key or a header's key is none.
 const KINDS_OF_KEY: &str = "access account aes api app auth client consumer decrypt des encrypt encryption hmac \
     ingest ingestion licence license master private sas service session shared sign signing write";
@@ -28,11 +29,12 @@ enum Secrecy {
 
 /// Whether the value is not to be shown. If it is likely a secret, it is masked in all text from now on.
 pub fn conceal_if_secret(key: &str, value: &str) -> bool {
-    // As in a connection string, or in a JAAS entry.
+    // As in a connection string, a JAAS entry, or Oracle's `user/password@host`.
     static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(concat!(
             r#"(?i-u:password|passwd|pwd|secret|token|accesskey|accountkey|apikey)"?[\t ]*[=:][\t ]*"#,
             r#"(?:"([^"]*)"|'([^']*)'|([^\t\n ;&,"']+))"#,
+            r"|jdbc:oracle:[a-z0-9]+:[^/@]+/(.+)@",
         ))
         .expect("a valid pattern")
     });
@@ -61,7 +63,7 @@ fn secrecy_of(key: &str) -> Secrecy {
     let last = words.last().map_or("", String::as_str);
     let is_likely = FRAGMENTS.iter().any(|fragment| joined.contains(fragment))
         || WORDS.contains(&last)
-        || last.ends_with("token")
+        || ["token", "pwd", "pass"].iter().any(|end| last.ends_with(end)) && !NO_PASSWORDS.contains(&last)
         || KINDS_OF_KEY.split(' ').any(|kind| joined.contains(&format!("{kind}key")));
     if is_likely && !ABOUT_A_SECRET.split(' ').any(|word| word == last) {
         Secrecy::Secret
@@ -94,7 +96,7 @@ mod tests {
     fn a_name_tells_a_secret_from_what_is_about_one_and_from_its_namesakes() {
         for (secrecy, keys) in [
             (Secrecy::Secret, "db.pass PWD dbPassword2 api_key accessKeyId AUTHTOKEN header.Authorization"),
-            (Secrecy::Secret, "client-secret aws.credentials obs.sk privateKey"),
+            (Secrecy::Secret, "client-secret aws.credentials obs.sk privateKey dbpass dbpwd"),
             (Secrecy::Hidden, "passwordFile token.url java.security.auth.login.config key rowKey"),
             (Secrecy::Plain, "tokenizer bypass author keyspace table batchSize mask task"),
         ] {
@@ -103,6 +105,9 @@ mod tests {
             }
         }
         assert!(conceal_if_secret("connection", "Server=db;Pwd=x"));
+        assert!(conceal_if_secret("url", "jdbc:oracle:thin:scott/Tig3rOra@db:1521/shop"));
+        assert!(!secrets::mask("no driver for scott/Tig3rOra@db").contains("Tig3rOra"));
+        assert!(!conceal_if_secret("url", "jdbc:oracle:thin:@//db:1521/shop"));
         assert!(!conceal_if_secret("usePassword", "true"));
     }
 }

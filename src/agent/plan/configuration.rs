@@ -1,6 +1,6 @@
 //! From files to a plan.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{Location, LoneSink, Plan, TrailOptions};
 use crate::config::{Filters, Findings, Properties, SystemProperties};
@@ -26,6 +26,14 @@ pub enum Dialect {
 }
 
 impl Configuration {
+    /// Of those of its files that are local.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().filter_map(|file| match file {
+            Location::File(path) => Some(path.as_path()),
+            Location::Web(_) => None,
+        })
+    }
+
     /// Blocks while it reads the files and runs their config filters.
     pub fn load(&self) -> Plan {
         let Self { agent, files, system, dialect } = self;

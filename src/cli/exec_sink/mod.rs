@@ -47,7 +47,7 @@ pub struct Arguments {
     format: Packing,
     /// Stays up as an agent, and takes FlowFiles by HTTP.
     #[arg(long, value_name = "HOST:PORT", value_parser = endpoint)]
-    listen: Option<Endpoint>,
+    pub listen: Option<Endpoint>,
     /// Seconds after which FlowFiles that are not delivered have failed [default: 30, or 10 with --listen]
     #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..))]
     timeout: Option<u32>,

@@ -31,7 +31,7 @@ pub fn run(
 ) -> anyhow::Result<ExitCode> {
     let plan = configuration.load();
     let system = &configuration.system;
-    environment_file::restart_for_java(&plan.findings, system)?;
+    environment_file::restart_for_java(&plan.findings, configuration.paths(), system)?;
     java_args::warn_of_idle(&plan.findings, system);
     print_errors(plan.findings.iter());
     warn_of_idle(options, system);
@@ -88,11 +88,20 @@ async fn deliver(
     let batch = timeout_at(deadline, crate::task::blocking(read)).await.ok();
     let batch = batch
         .with_context(|| format!("the input did not end within {} (--timeout)", text::duration(limit)))??;
+    let is_java = plan.members().any(|sink| sink.component.plan.java_class().is_some());
     let (source, answer) = Once::new(intake, batch, deadline);
     let (link, agent) = agent::start(plan.fed_by(source, Resolved::default()), options);
     let answer = answer.await?;
     let is_late = Instant::now() >= deadline;
     let _ = link.send(Command::Stop).await;
+    if is_java && answer.is_ok() {
+        // It may write only as it stops, which has a deadline of its own.
+        let last = agent.await?;
+        return match last.sinks.iter().find_map(|sink| sink.reading.last_incident.as_ref()) {
+            Some(incident) => Err(incident.fault.clone().into()),
+            None => Ok(()),
+        };
+    }
     // Files get their final names here. If that takes too long, the next run does it.
     let _ = timeout(if is_late && answer.is_err() { STOP_TIMEOUT } else { limit }, agent).await;
     Ok(answer?)

@@ -82,6 +82,7 @@ pub fn run(arguments: &Arguments, system: &SystemProperties) -> anyhow::Result<E
         printed?;
         read.context("read", input::name(path))?;
     }
+    runtime.block_on(crate::jvm::shut_down());
     report.finish(&source.component.name)?;
     Ok(ExitCode::SUCCESS)
 }
@@ -97,7 +98,7 @@ fn check(arguments: &Arguments, system: &SystemProperties) -> anyhow::Result<Pla
     let agent = agents.first().map_or("", String::as_str);
     properties.filter(agent, Filters::Check, system, &mut findings);
     let plan = Plan::check(agent, &properties, system, findings);
-    environment_file::restart_for_java(&plan.findings, system)?;
+    environment_file::restart_for_java(&plan.findings, arguments.files.iter().map(PathBuf::as_path), system)?;
     java_args::warn_of_idle(&plan.findings, system);
     print_errors(plan.findings.iter());
     if plan.findings.errors().next().is_some() {

@@ -1,5 +1,8 @@
 //! `check --load` configures each kind of class, and starts none.
 
+use std::fs;
+use std::os::unix::fs::symlink;
+
 use serde_json::Value;
 
 use super::*;
@@ -52,4 +55,24 @@ fn a_class_that_cannot_be_configured_is_an_error_at_its_type_and_nothing_starts(
         );
     }
     assert!(!scratch.path("started").exists());
+}
+
+#[test]
+fn the_script_finds_its_home_and_keeps_out_of_the_input_and_the_result_of_a_command() {
+    let installation = Installation::new().plugin("interceptors");
+    let scratch = installation.scratch();
+    fs::create_dir(scratch.path("flume/bin")).unwrap();
+    symlink(FLUMEN, scratch.path("flume/bin/flume-ng")).unwrap();
+    scratch.write("conf/flume-env.sh", "echo notice; read -r _; FLUME_HOME=$(dirname \"$0\")/..\n");
+    let interceptor =
+        "interceptors=i;interceptors.i.type=interceptors.Habits$Maker;interceptors.i.habit=removes";
+    scratch.write("a.conf", flow(&format!("{TAIL};{interceptor}"), MEMORY, ROLL));
+    let run = |line| installation.command(&scratch, "bash").args(["-c", line]).output().unwrap();
+
+    let tried = run("echo one | flume/bin/flume-ng try --json -c conf -f a.conf");
+    let journey: Value = serde_json::from_slice(&tried.stdout).unwrap_or_else(|_| panic!("{tried:?}"));
+    assert_eq!(journey["body"], "one!");
+
+    let piped = run("flume/bin/flume-ng try -c conf -f <(cat a.conf)");
+    assert!(String::from_utf8_lossy(&piped.stderr).contains("save it as a file"), "{piped:?}");
 }
