@@ -1,9 +1,11 @@
 //! The jobs with a Java class in them. Both sides run the same class on the same installation, with the same options.
 
+#[allow(dead_code, reason = "the rest is for the tests")]
 #[path = "../tests/interop/java/installation.rs"]
 mod installation;
 #[path = "../tests/interop/java/plugin_jars.rs"]
 mod plugin_jars;
+#[allow(dead_code, reason = "the rest is for the tests")]
 #[path = "../tests/interop/java/processes.rs"]
 mod processes;
 

@@ -1,11 +1,10 @@
 //! A source's interceptors, in order.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use tokio::sync::OnceCell;
 
+use super::hang_timeout::HangTimeout;
 use super::transform::{NamedTransform, Transform, Transforms};
 use super::{Arrival, Intercepted, Interceptor, InterceptorPlan, java, json, pattern, remove_header, stamp};
 use crate::config::{Checked, Section, Type};
@@ -15,10 +14,6 @@ use crate::fault::{Fault, Reason};
 use crate::jvm::{ExtensionPoint, JavaClass};
 use crate::retry::Backoff;
 use crate::status::{FaultHandle, Probe};
-
-/// How long a stop waits for an interceptor that neither answers nor fails. An exec source lets go of its
-/// events two seconds later, and they must be in the dirty log by then.
-const HANG_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub const TYPES: &[Type<dyn Transform>] = &[
     stamp::TIMESTAMP,
@@ -92,8 +87,7 @@ struct Step {
     plan: Arc<dyn InterceptorPlan>,
     instance: Arc<OnceCell<Box<dyn Interceptor>>>,
     fault: FaultHandle,
-    /// A stop has waited for it in vain.
-    has_hung: AtomicBool,
+    hang_timeout: HangTimeout,
 }
 
 impl RunningChain {
@@ -102,9 +96,13 @@ impl RunningChain {
             plan,
             instance: Arc::default(),
             fault: probe.fault_handle(),
-            has_hung: false.into(),
+            hang_timeout: HangTimeout::of_stop(),
         };
         Self { steps: chain.0.into_iter().map(step).collect(), probe }
+    }
+
+    pub fn for_dry_run(chain: Chain, probe: Arc<Probe>) -> Self {
+        Self::new(chain, probe).after(&[])
     }
 
     /// For a replay, in which the interceptors that an event has passed must not change it again. It shares the other
@@ -115,7 +113,7 @@ impl RunningChain {
                 Some(plan) => (plan, Arc::default()),
                 None => (step.plan.clone(), step.instance.clone()),
             };
-            Step { plan, instance, fault: self.probe.fault_handle(), has_hung: false.into() }
+            Step { plan, instance, fault: self.probe.fault_handle(), hang_timeout: HangTimeout::of_command() }
         };
         Self { steps: self.steps.iter().map(step).collect(), probe: self.probe.clone() }
     }
@@ -148,7 +146,9 @@ impl RunningChain {
                 let attempted = tokio::select! {
                     biased;
                     attempted = attempt => attempted,
-                    fault = step.hangs_past(&mut give_up) => Err(fault),
+                    () = step.hang_timeout.after(&mut give_up) => {
+                        Err(Fault::new("intercept with", step.plan.names().join(", "), "it does not answer"))
+                    }
                 };
                 let fault = match attempted {
                     Ok(Intercepted { passed, rejected, filtered }) => {
@@ -189,16 +189,5 @@ impl RunningChain {
 
     async fn instance<'a>(&self, step: &'a Step) -> Result<&'a dyn Interceptor, Fault> {
         Ok(&**step.instance.get_or_try_init(|| step.plan.start(&self.probe)).await?)
-    }
-}
-
-impl Step {
-    async fn hangs_past(&self, give_up: impl Future<Output = ()>) -> Fault {
-        give_up.await;
-        if !self.has_hung.load(Ordering::Relaxed) {
-            tokio::time::sleep(HANG_TIMEOUT).await;
-            self.has_hung.store(true, Ordering::Relaxed);
-        }
-        Fault::new("intercept with", self.plan.names().join(", "), "it does not answer")
     }
 }

@@ -1,6 +1,7 @@
 //! Interceptors change, leave out or reject events between a source and its selector.
 
 mod chain;
+mod hang_timeout;
 mod java;
 mod json;
 mod pattern;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use chain::{Chain, RunningChain, TYPES};
+pub use hang_timeout::HangTimeout;
 
 use crate::dirty::DirtyEvent;
 use crate::event::Batch;

@@ -9,7 +9,7 @@ use crate::event::{Batch, Event};
 /// Until an event has passed, nothing tells a bad event from a broken class. A few bad ones at the head of a file
 /// must not block it for ever, so they are rejected once they have thrown for this long.
 const DOUBT_TIMEOUT: Duration = Duration::from_secs(60);
-const MAX_REJECTED_IN_DOUBT: usize = 3;
+const MAX_REJECTED_IN_DOUBT: usize = 10;
 
 #[derive(Default)]
 pub struct Evidence {

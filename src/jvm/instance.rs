@@ -18,6 +18,9 @@ use crate::fault::Fault;
 use crate::status::Probe;
 use crate::text;
 
+const OLD_JARS: &str =
+    "the jars have changed since the JVM started, and other components run in it; restart the agent";
+
 /// It lasts no longer than one run of the JVM. Dropping it stops the object, without waiting for that.
 pub struct Instance {
     class: JavaClass,
@@ -55,7 +58,14 @@ impl Instance {
         let definition = definition.text(class.extension_point.word()).text(&class.component);
         let arguments = definition.text(&class.name).pairs(class.settings.iter()).append(extra);
         let created = instance.call("create", arguments).await;
-        created.map_err(|error| Fault::new("configure", &class.name, error.with_messages()))?;
+        let has_old_jars = instance.jvm.has_old_jars.load(Ordering::Relaxed);
+        if let Err(error) = created {
+            let advice = if has_old_jars { format!("; {OLD_JARS}") } else { String::new() };
+            return Err(Fault::new("configure", &class.name, error.with_messages() + &advice));
+        }
+        if has_old_jars {
+            probe.warn(&format!("runs {} as it was, for {OLD_JARS}", class.name));
+        }
         Ok(instance)
     }
 
@@ -113,18 +123,21 @@ impl Instance {
     /// Waits for the object to stop, up to a deadline. Its requests can still be served meanwhile. One
     /// that misses the deadline is interrupted, and if that does not help, the JVM is killed.
     pub async fn stop(&self) {
-        self.stop_within(STOP_TIMEOUT).await;
+        // It has been logged.
+        let _ = self.stop_within(STOP_TIMEOUT).await;
     }
 
-    pub async fn stop_within(&self, limit: Duration) {
+    /// Fails unless the object's own stop has returned.
+    pub async fn stop_within(&self, limit: Duration) -> Result<(), CallError> {
         if self.is_stopped.swap(true, Ordering::Relaxed) {
-            return;
+            return Ok(());
         }
-        if tokio::time::timeout(limit, self.call_stop(limit)).await.is_err() {
-            let limit = text::duration(limit);
-            self.probe
-                .warn(&format!("goes on without {}, which has not stopped within {limit}", self.class.name));
-        }
+        let Ok(stopped) = tokio::time::timeout(limit, self.call_stop(limit)).await else {
+            let late = format!("has not stopped within {}", text::duration(limit));
+            self.probe.warn(&format!("goes on without {}, which {late}", self.class.name));
+            return Err(CallError::Failed(format!("it {late}")));
+        };
+        stopped.map(drop)
     }
 
     fn call_stop(&self, limit: Duration) -> impl Future<Output = Result<Decoder, CallError>> + use<> {

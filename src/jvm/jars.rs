@@ -6,11 +6,16 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::class_index::jars_in;
+use super::hadoop::Launcher;
 use super::installation::Installation;
 use crate::task::blocking;
 
 #[derive(PartialEq, Eq)]
-pub struct Jars(Vec<Jar>);
+pub struct Jars {
+    own: Vec<Jar>,
+    /// It changes when `hadoop` or `hbase` has failed, and then works.
+    of_launchers: Vec<PathBuf>,
+}
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Jar {
@@ -20,7 +25,6 @@ struct Jar {
 }
 
 impl Jars {
-    /// Without those that `hadoop` and `hbase` name, which takes seconds to ask.
     pub async fn of(installation: &Arc<Installation>) -> Self {
         let installation = installation.clone();
         blocking(move || {
@@ -31,7 +35,8 @@ impl Jars {
                 jars.extend(paths.into_iter().filter_map(Jar::at));
             }
             jars.sort();
-            Self(jars)
+            let answers = Launcher::find_all().into_iter().filter_map(|launcher| launcher.class_path().ok());
+            Self { own: jars, of_launchers: answers.flatten().collect() }
         })
         .await
     }

@@ -44,6 +44,10 @@ impl Members {
         self.by_instance.lock().remove(&instance);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.by_instance.lock().is_empty()
+    }
+
     /// Withdraws their faults, which the cause of the JVM's end replaces.
     pub fn clear(&self) {
         self.by_instance.lock().clear();

@@ -1,6 +1,7 @@
 //! One run of the JVM, from its first answer to its end.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -23,6 +24,7 @@ pub struct Jvm {
     pub link: Arc<Link>,
     pub members: Members,
     pub jars: Jars,
+    pub has_old_jars: AtomicBool,
 }
 
 impl Jvm {
@@ -68,7 +70,12 @@ impl<'a> Run<'a> {
         shown.flume_version = flume_version;
         shown.hang_limit_seconds = limits.interrupt.as_secs();
         shown.process = Some(JvmProcess { pid, started_at: Timestamp::now(), ..JvmProcess::default() });
-        let jvm = Arc::new(Jvm { link: process.link.clone(), members: Members::new(), jars });
+        let jvm = Arc::new(Jvm {
+            link: process.link.clone(),
+            members: Members::new(),
+            jars,
+            has_old_jars: false.into(),
+        });
         Ok(Self { jvm, process, limits, status })
     }
 

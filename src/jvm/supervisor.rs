@@ -1,6 +1,7 @@
 //! Starts the JVM when an instance needs it, and again after it has ended.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -69,10 +70,15 @@ impl Supervisor {
         supervisor
     }
 
-    /// A JVM that has the jars which are there now. Its start goes on if the caller gives up.
+    /// A JVM's start goes on if the caller gives up. One whose jars have changed is replaced only if nothing runs in it,
+    /// since a component that is cut off may lose what it holds.
     pub async fn jvm(&self, installation: &Arc<Installation>) -> Result<Arc<Jvm>, Fault> {
         let jvm = self.running_or_new(installation).await?;
         if jvm.jars == Jars::of(installation).await {
+            return Ok(jvm);
+        }
+        if !jvm.members.is_empty() {
+            jvm.has_old_jars.store(true, Ordering::Relaxed);
             return Ok(jvm);
         }
         tracing::info!("the jars have changed, so the JVM is started again");

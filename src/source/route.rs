@@ -8,7 +8,7 @@ use crate::channel::Channel;
 use crate::dirty::DirtyEvent;
 use crate::event::Batch;
 use crate::fault::{Fault, Reason};
-use crate::intercept::RunningChain;
+use crate::intercept::{HangTimeout, RunningChain};
 use crate::retry::Backoff;
 use crate::status::{FaultHandle, Probe};
 
@@ -43,16 +43,22 @@ pub struct RunningRoute {
     route: Arc<dyn Route>,
     probe: Arc<Probe>,
     fault: FaultHandle,
+    hang_timeout: HangTimeout,
 }
 
 impl RunningRoute {
     pub fn new(route: Box<dyn Route>, probe: Arc<Probe>) -> Self {
-        Self { route: route.into(), fault: probe.fault_handle(), probe }
+        Self { route: route.into(), fault: probe.fault_handle(), probe, hang_timeout: HangTimeout::of_stop() }
     }
 
     /// The same selector, with a fault of its own.
     pub fn for_replay(&self) -> Self {
-        Self { route: self.route.clone(), probe: self.probe.clone(), fault: self.probe.fault_handle() }
+        Self {
+            route: self.route.clone(),
+            probe: self.probe.clone(),
+            fault: self.probe.fault_handle(),
+            hang_timeout: HangTimeout::of_command(),
+        }
     }
 
     pub fn header(&self) -> Option<&str> {
@@ -79,7 +85,12 @@ impl RunningRoute {
         }
         let mut backoff = Backoff::default();
         let mut shares = loop {
-            let fault = match self.route.split(batch).await {
+            let attempted = tokio::select! {
+                biased;
+                attempted = self.route.split(batch) => attempted,
+                () = self.hang_timeout.after(&mut give_up) => Err(Fault::new("ask", "the selector", "it does not answer")),
+            };
+            let fault = match attempted {
                 Ok(shares) => {
                     self.fault.clear();
                     break shares;

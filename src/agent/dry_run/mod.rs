@@ -29,7 +29,7 @@ impl DryRun {
     pub fn new(plan: &Plan, source: &SourcePlan) -> Self {
         let probe = Probe::silent(Kind::Source, &source.component.name);
         Self {
-            interceptors: RunningChain::new(source.interceptors.clone(), probe.clone()),
+            interceptors: RunningChain::for_dry_run(source.interceptors.clone(), probe.clone()),
             arrival: source.component.plan.arrival(),
             selector: DrySelector::new(source, &probe),
             probe,

@@ -78,7 +78,7 @@ impl JavaSelector {
     }
 
     async fn ask(&self, instance: &Instance, batch: &Batch) -> Result<Answer, CallError> {
-        let mut reply = instance.call("select", Encoder::default().events(batch.iter())).await?;
+        let mut reply = instance.call_in_turn("select", Encoder::default().events(batch.iter())).await?;
         let mut targets = Vec::with_capacity(batch.len());
         for _ in 0..batch.len() {
             targets.push(match reply.flag()? {

@@ -17,6 +17,8 @@ import org.apache.flume.channel.BasicTransactionSemantics;
 public final class AgentChannel extends BasicChannelSemantics {
     /** Keeps a thread that outlives its sink from spinning. */
     private static final long CLOSED_PAUSE_MILLIS = 100;
+    /** Some sinks sleep in process() when they find nothing, which is no hang. */
+    private static final long IDLE_SLEEP_SECONDS = 60;
 
     /** What one thread has done since {@link #watchThisThread}. */
     static final class Activity {
@@ -114,6 +116,9 @@ public final class AgentChannel extends BasicChannelSemantics {
             if (event == null) {
                 hasMissed = true;
                 activity.get().hasMissed = true;
+                if (!activity.get().hasTaken) {
+                    Work.allowRest(IDLE_SLEEP_SECONDS);
+                }
             } else {
                 activity.get().hasTaken = true;
                 if (count++ == 0) {

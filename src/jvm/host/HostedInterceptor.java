@@ -12,6 +12,8 @@ import org.apache.flume.interceptor.Interceptor;
 /** Runs an interceptor, and finds the events on which it throws. Few are written for several threads, so it has one. */
 final class HostedInterceptor implements Component {
     private final Interceptor interceptor;
+    /** Then each list has one event, so that none has to be given twice. */
+    private boolean dropsRepeats;
 
     HostedInterceptor(Definition definition) throws ReflectiveOperationException {
         Interceptor.Builder builder = definition.newObject(Interceptor.Builder.class);
@@ -43,19 +45,55 @@ final class HostedInterceptor implements Component {
     private void intercept(boolean takesList, Input arguments, Output result) {
         List<Event> passed = new ArrayList<>();
         Map<Integer, Throwable> failures = new TreeMap<>();
-        if (!takesList || attempt(() -> interceptList(arguments.copy().events(), passed)) != null) {
-            int index = 0;
+        boolean triesAllAtOnce = takesList && !dropsRepeats && arguments.copy().number() > 1;
+        Throwable ofList = triesAllAtOnce ? attempt(() -> interceptList(arguments.copy().events(), passed)) : null;
+        if (!triesAllAtOnce || ofList != null) {
             // Read again, since the call that threw may have changed some events.
-            for (Event event : arguments.events()) {
-                Throwable thrown = attempt(() -> interceptOne(takesList, event, passed));
-                if (thrown != null) {
-                    failures.put(index, thrown);
+            int leftOutFirst = interceptEach(takesList, arguments.copy().events(), passed, failures);
+            if (ofList != null && leftOutFirst > 0 && mayDropRepeats(arguments.events(), leftOutFirst, failures)) {
+                for (int index = 0; index < leftOutFirst; index++) {
+                    failures.put(index, new IllegalStateException("left out when its batch was tried again", ofList));
                 }
-                index++;
             }
         }
         result.events(passed).number(failures.size());
         failures.forEach((index, thrown) -> result.number(index).thrown(thrown));
+    }
+
+    /** Tells how many events were left out before the first that passed or threw. */
+    private int interceptEach(
+            boolean takesList, List<Event> events, List<Event> passed, Map<Integer, Throwable> failures) {
+        int leftOutFirst = 0;
+        for (int index = 0; index < events.size(); index++) {
+            Event event = events.get(index);
+            List<Event> results = new ArrayList<>();
+            Throwable thrown = attempt(() -> interceptOne(takesList, event, results));
+            if (thrown != null) {
+                failures.put(index, thrown);
+            } else if (!results.isEmpty()) {
+                results.forEach(one -> passed.add(AgentEvent.copyOf(one)));
+            }
+            if (passed.isEmpty() && failures.isEmpty()) {
+                leftOutFirst++;
+            }
+        }
+        return leftOutFirst;
+    }
+
+    /**
+     * An interceptor that removes duplicates has seen the events before the one that threw, and so leaves them out.
+     * One that passes a later event once more is only a filter.
+     */
+    private boolean mayDropRepeats(List<Event> events, int firstLater, Map<Integer, Throwable> failures) {
+        List<Event> passed = new ArrayList<>();
+        for (int index = firstLater; index < events.size() && passed.isEmpty(); index++) {
+            Event event = events.get(index);
+            if (!failures.containsKey(index)) {
+                attempt(() -> interceptOne(true, event, passed));
+            }
+        }
+        dropsRepeats = passed.isEmpty();
+        return dropsRepeats;
     }
 
     /** Repeats an event that has passed before. Answers only with earlier events that the interceptor had held back. */

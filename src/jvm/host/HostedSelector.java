@@ -27,8 +27,8 @@ final class HostedSelector implements Component {
     /** Answers with the channels or the exception of each event, and then with the events, which it may have changed. */
     @Override
     public synchronized void handle(String method, Input arguments, Output result) {
-        List<Event> events = arguments.events();
-        for (Event event : events) {
+        List<Event> events = new ArrayList<>();
+        for (Event event : arguments.events()) {
             try {
                 select(event, result);
             } catch (OutOfMemoryError notTheEventsFault) {
@@ -36,6 +36,7 @@ final class HostedSelector implements Component {
             } catch (Throwable thrown) {
                 result.flag(false).thrown(thrown);
             }
+            events.add(AgentEvent.copyOf(event));
         }
         result.events(events);
     }

@@ -17,6 +17,8 @@ final class HostedSource implements Component {
     private static final long MILLIS_BEFORE_INTERRUPT = 250;
 
     private static final long MILLIS_AFTER_INTERRUPT = 1500;
+    /** A read from a socket ignores an interrupt, and what it brings may be gone from its server. */
+    private static final long MILLIS_FOR_POLL = 6000;
 
     private final Source source;
     private final AgentProcessor processor;
@@ -54,13 +56,16 @@ final class HostedSource implements Component {
         stopping.countDown();
         thread.join(MILLIS_BEFORE_INTERRUPT);
         thread.interrupt();
-        thread.join(MILLIS_AFTER_INTERRUPT);
+        thread.join(source instanceof PollableSource ? MILLIS_FOR_POLL : MILLIS_AFTER_INTERRUPT);
         wasStopCalled = true;
         try {
             source.stop();
         } finally {
             // A thread that waited in a read ends only now, and may still have events to put.
             thread.join(MILLIS_AFTER_INTERRUPT);
+            if (thread.isAlive()) {
+                Log.write(Log.WARN, "its thread has not ended, and what it puts from now on is refused", null);
+            }
         }
     }
 

@@ -122,7 +122,9 @@ final class Output {
             if (needed > MAX_MESSAGE_BYTES) {
                 throw new IllegalArgumentException("more than 1 GiB in one call");
             }
-            int capacity = (int) Math.min(MAX_MESSAGE_BYTES, Math.max(needed, 2L * buffer.capacity()));
+            // Doubling a large message would hold its events several times over.
+            long spare = Math.max(Math.min(needed, 1 << 20), needed / 8);
+            int capacity = (int) Math.min(MAX_MESSAGE_BYTES, needed + spare);
             buffer = ByteBuffer.allocate(capacity).put(buffer.array(), 0, buffer.position());
         }
         return buffer;

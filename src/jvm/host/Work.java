@@ -73,6 +73,16 @@ final class Work {
         setPaused(false);
     }
 
+    /** This thread's clock starts only after so long. */
+    static void allowRest(long seconds) {
+        Work work = current();
+        if (work != null) {
+            synchronized (work) {
+                work.since = System.nanoTime() + TimeUnit.SECONDS.toNanos(seconds);
+            }
+        }
+    }
+
     /** For work that waits for other threads, when one of those has shown life. */
     synchronized void restartClock() {
         since = System.nanoTime();

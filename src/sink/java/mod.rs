@@ -49,6 +49,7 @@ impl SinkPlan for Plan {
 /// One object of the class.
 pub struct JavaSink {
     instance: Instance,
+    probe: Arc<Probe>,
 }
 
 impl JavaSink {
@@ -68,7 +69,7 @@ impl JavaSink {
             );
             return Err(Fault::new("configure", class.name(), cause));
         }
-        Ok(Self { instance })
+        Ok(Self { instance, probe: probe.clone() })
     }
 
     /// Starts it, and resolves when it can run no longer. [`Self::next_call`] must be served meanwhile.
@@ -95,10 +96,12 @@ impl JavaSink {
 
     /// Has a deadline. The sink may still commit meanwhile.
     pub async fn stop(&self, has_committed: bool) {
-        if has_committed {
-            self.instance.stop_within(FINISHING_TIMEOUT).await;
-        } else {
-            self.instance.stop().await;
+        if !has_committed || self.instance.is_gone() {
+            return self.instance.stop().await;
+        }
+        if let Err(error) = self.instance.stop_within(FINISHING_TIMEOUT).await {
+            let doubt = |cause: &str| format!("{cause}; it may not have written all that it had committed");
+            self.probe.incident(self.instance.fault("stop", error).map_cause(|cause| cause.map(doubt)));
         }
     }
 }

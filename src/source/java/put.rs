@@ -14,16 +14,30 @@ use crate::source::loss::InHand;
 /// How far a source that keeps putting after it was told to stop may go past its channels' limits.
 const MAX_BYTES_AT_STOP: usize = 64 << 20;
 
+/// Their peers send again what is not answered in time, so a put that waited for ever would be stored twice.
+const SERVERS: [&str; 4] = [
+    "org.apache.flume.source.AvroSource",
+    "org.apache.flume.source.ThriftSource",
+    "org.apache.flume.source.http.HTTPSource",
+    "org.apache.flume.source.scribe.ScribeSource",
+];
+
 pub struct Puts<'a> {
     context: &'a Context,
+    is_server: bool,
     bytes_at_stop: AtomicUsize,
     /// The source has stopped, or has had its time for that, so nobody needs an answer.
     pub unheard: CancellationToken,
 }
 
 impl<'a> Puts<'a> {
-    pub fn new(context: &'a Context) -> Self {
-        Self { context, bytes_at_stop: AtomicUsize::new(0), unheard: CancellationToken::new() }
+    pub fn new(context: &'a Context, class: &str) -> Self {
+        Self {
+            context,
+            is_server: SERVERS.contains(&class),
+            bytes_at_stop: AtomicUsize::new(0),
+            unheard: CancellationToken::new(),
+        }
     }
 
     /// The events get in even if the JVM ends meanwhile, since the source may be unable to read them again.
@@ -36,7 +50,14 @@ impl<'a> Puts<'a> {
         let force_after = if is_excess { &self.unheard } else { stop };
 
         let in_hand = InHand::new(probe, batch.len());
-        outlet.admit_with(batch, arrival, force_after.cancelled(), |_| {}).await.commit(Some(receipt));
+        tokio::select! {
+            biased;
+            admitted = outlet.admit_with(batch, arrival, force_after.cancelled(), |_| {}) => admitted.commit(Some(receipt)),
+            () = async { tokio::time::sleep(outlet.keep_alive()).await }, if self.is_server => {
+                probe.count(|counters| counters.puts_refused += 1);
+                drop(receipt);
+            }
+        }
         in_hand.pass_on();
         tokio::select! {
             biased;

@@ -21,6 +21,9 @@ use crate::text;
 /// for input.
 const SLOW_START: Duration = Duration::from_secs(30);
 
+/// Longer than `HostedSource.java` waits for a poll, and shorter than the default drain.
+const STOP_TIMEOUT: Duration = Duration::from_secs(9);
+
 enum Report {
     Put(Batch, Arrival),
     Started,
@@ -32,7 +35,7 @@ enum Report {
 
 /// Starts the instance, and serves it until it has stopped and all that it has put is in the channels.
 pub async fn run(instance: &Instance, class: &str, context: &Context) -> Result<(), Fault> {
-    let puts = Puts::new(context);
+    let puts = Puts::new(context, class);
     let mut storing = FuturesUnordered::new();
     let mut state = State::new(instance, class, context);
     instance.start().await?;
@@ -43,7 +46,7 @@ pub async fn run(instance: &Instance, class: &str, context: &Context) -> Result<
     loop {
         let must_stop = state.failure.is_some() || context.stop.is_cancelled();
         if must_stop && stopping.is_terminated() {
-            stopping.set(instance.stop().fuse());
+            stopping.set(instance.stop_within(STOP_TIMEOUT).map(drop).fuse());
         }
         tokio::select! {
             biased;

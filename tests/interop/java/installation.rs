@@ -79,6 +79,7 @@ impl Installation {
     }
 
     /// As [`Self::options`], without those that keep the tests' JVMs small.
+    #[allow(dead_code, reason = "for the benchmark")]
     pub fn only_options(self, options: &str) -> Self {
         Self { options: options.to_owned(), ..self }
     }

@@ -128,6 +128,32 @@ fn an_event_that_throws_is_dirty_and_all_events_wait_while_every_one_throws() {
 }
 
 #[test]
+fn events_that_seem_repeats_after_a_throw_are_dirty_and_those_of_a_plain_filter_are_not() {
+    for (habit, dirty) in [("drops-repeats", vec!["#", "bad"]), ("throws", vec!["bad"])] {
+        let scratch = installation().scratch();
+        let _agent = installation().flumen(&scratch, &tail_through(habit));
+        scratch.write("in/a.log", "#\nbad\none\n");
+        scratch.expect_output("one!\n");
+        assert_eq!(Vec::from_iter(dirty_events(&scratch).iter().map(|event| event["body"].clone())), dirty);
+
+        scratch.append("in/a.log", "two\nbad again\nthree\n");
+        scratch.expect_output("one!\ntwo!\nthree!\n");
+    }
+}
+
+#[test]
+fn a_map_that_is_used_again_for_the_next_event_changes_no_earlier_one() {
+    let port = free_port();
+    let source =
+        format!("type=netcat;bind=127.0.0.1;port={port};interceptors=i;{}", interceptor("i", "reuses-map"));
+    let scratch = installation().scratch();
+    let _agent = installation().flumen(&scratch, &flow(&source, MEMORY, &format!("{ROLL};{WITH_HEADERS}")));
+    let mut socket = connect(port);
+    socket.write_all(b"a\nb\n").unwrap();
+    scratch.expect_output("{body=a} a\n{body=b} b\n");
+}
+
+#[test]
 fn try_runs_the_class_on_sample_lines() {
     let scratch = installation().scratch();
     scratch.write("a.conf", tail_through("throws"));

@@ -74,7 +74,7 @@ fn a_bad_event_goes_to_the_dirty_log_and_a_broken_selector_or_a_dead_jvm_loses_n
 
     let changed = format!("{SELECTOR};{marker}").replace("policy=audit", "policy=south");
     scratch.write("a.conf", three_flows(&changed, ""));
-    scratch.ctl("reload --preview", 0, "into south");
+    scratch.ctl("reload --preview", 0, "pass a Java class, which a preview does not run");
 }
 
 #[test]
@@ -95,4 +95,16 @@ fn try_and_check_run_the_selector_with_the_names_of_its_channels() {
     scratch.write("a.conf", three_flows(&SELECTOR.replace("audit", "east"), ""));
     let (status, printed) = installation.run(&scratch, "check --load -f a.conf");
     assert!(status == 1 && printed.contains("Selector channel not found: east"), "{printed}");
+}
+
+#[test]
+fn a_stop_keeps_the_event_on_which_the_selector_hangs() {
+    let installation = Installation::new().plugin("selectors");
+    let scratch = installation.scratch();
+    let source = "type=exec;shell=/bin/sh -c;command=echo hang && sleep 600;
+        selector.type=selectors.ByWord;selector.policy=c1";
+    let agent = installation.flumen(&scratch, &flow(source, MEMORY, ROLL));
+    agent.expect_log("it hangs");
+    agent.stop();
+    assert!(scratch.read("a.state/dirty.jsonl").contains(r#""body":"hang""#));
 }

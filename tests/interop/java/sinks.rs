@@ -321,4 +321,9 @@ fn exec_sink_answers_once_the_class_has_committed_and_does_not_wait_for_a_full_b
     let (status, said) = installation().run(&scratch, &format!("{arguments} 3"));
     assert_eq!(status, 1, "{said}");
     assert_eq!(scratch.read("k1/lines"), "first\nsecond\n");
+
+    remove(&scratch, "k1.down");
+    scratch.write("k1.unclosable", "");
+    let (status, said) = installation().run(&scratch, &format!("{arguments} 80"));
+    assert!(status == 1 && said.contains("may not have written all that it had committed"), "{said}");
 }

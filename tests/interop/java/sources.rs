@@ -1,6 +1,7 @@
 //! Java sources, with the habits that real ones have.
 
 use std::fs;
+use std::io::Write;
 
 use super::*;
 use crate::support::*;
@@ -190,5 +191,32 @@ fn try_says_that_it_does_not_run_the_class_and_runtime_has_two_values() {
         scratch.write("a.conf", flow(source, MEMORY, ROLL));
         let (code, printed) = installation.run(&scratch, "try -f a.conf sample");
         assert!(code == status && printed.contains(said), "{source} gave {code}:\n{printed}");
+    }
+}
+
+#[test]
+fn a_stop_waits_for_a_poll_that_is_under_way() {
+    let installation = Installation::new().plugin("sources");
+    let scratch = installation.scratch();
+    let agent = installation.flumen(&scratch, &flow("type=sources.SlowPoll", MEMORY, ROLL));
+    scratch.expect_output("r1 polls\n");
+    agent.stop();
+    scratch.expect_output("r1 polls\nr1 has read\n");
+}
+
+#[test]
+fn flumes_own_server_refuses_what_a_full_channel_has_no_room_for() {
+    let port = free_port();
+    let source = format!("type=http;runtime=java;bind=127.0.0.1;port={port}");
+    let channel = "type=memory;capacity=1;transactionCapacity=1;keep-alive=1";
+    let installation = Installation::new();
+    let scratch = installation.scratch();
+    let _agent = installation.flumen(&scratch, &flow(&source, channel, &dead_sink()));
+    for status in ["200", "503"] {
+        let mut socket = connect(port);
+        let body = r#"[{"body":"one"}]"#;
+        write!(socket, "POST / HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+        let answer = read_until_closed(socket);
+        assert_eq!(answer.split(' ').nth(1), Some(status), "{answer}");
     }
 }

@@ -167,6 +167,23 @@ fn a_reload_keeps_the_jvm_until_its_jars_change_or_nothing_needs_it() {
 }
 
 #[test]
+fn a_new_jar_does_not_cut_off_a_component_that_runs() {
+    let installation = Installation::of(FLUME_1_7).plugin("unruly").options("--no-reload-conf");
+    let scratch = installation.scratch();
+    let agent = start(&installation, &scratch);
+    let jvm = expect_jvm(&agent);
+    fs::create_dir_all(scratch.path("flume/plugins.d/old/lib")).unwrap();
+    symlink(plugin_jar("old", FLUME_1_7), scratch.path("flume/plugins.d/old/lib/old.jar")).unwrap();
+    let added =
+        keys("sources.r2", "channels=c1;type=seq;interceptors=i;interceptors.i.type=old.Stamp$Builder");
+    let both =
+        flow(&format!("{TAIL};{UNRULY}"), MEMORY, ROLL).replace("sources=r1", "sources=r1 r2") + &added;
+    reload(&scratch, &both);
+    agent.expect_log("other components run in it; restart the agent");
+    assert_eq!(child_jvm(&agent), Some(jvm));
+}
+
+#[test]
 fn a_stop_has_a_deadline_for_calls_and_hooks_and_keeps_the_event_that_hangs() {
     let installation = unruly();
     let scratch = installation.scratch();

@@ -2,7 +2,11 @@ package interceptors;
 
 import java.io.File;
 import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Map;
+import java.util.Set;
 import org.apache.flume.Context;
 import org.apache.flume.Event;
 import org.apache.flume.interceptor.Interceptor;
@@ -13,6 +17,8 @@ public final class Habits implements Interceptor {
 
     private final String habit;
     private final List<Event> reused = new ArrayList<>();
+    private final Map<String, String> reusedHeaders = new HashMap<>();
+    private final Set<String> seen = new HashSet<>();
 
     private Habits(String habit) {
         this.habit = habit;
@@ -29,6 +35,17 @@ public final class Habits implements Interceptor {
         String body = new String(event.getBody());
         if (habit.equals("throws") && (body.contains("bad") || new File("down").exists())) {
             throw new IllegalStateException("cannot take " + body);
+        }
+        if (habit.equals("drops-repeats") && !seen.add(body) || habit.equals("throws") && body.startsWith("#")) {
+            return null;
+        }
+        if (habit.equals("drops-repeats") && body.contains("bad")) {
+            throw new IllegalStateException();
+        }
+        if (habit.equals("reuses-map")) {
+            reusedHeaders.put("body", body);
+            event.setHeaders(reusedHeaders);
+            return event;
         }
         event.getHeaders().merge("seen", habit, (earlier, later) -> earlier + "+" + later);
         event.setBody((body + "!").getBytes());

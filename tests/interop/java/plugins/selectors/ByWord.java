@@ -4,6 +4,7 @@ import java.io.File;
 import java.nio.charset.StandardCharsets;
 import java.util.Collections;
 import java.util.List;
+import java.util.concurrent.locks.LockSupport;
 import org.apache.flume.Channel;
 import org.apache.flume.Context;
 import org.apache.flume.Event;
@@ -27,6 +28,10 @@ public final class ByWord extends AbstractChannelSelector {
             throw new IllegalStateException("the table is away");
         }
         String word = firstWord(event);
+        while (word.equals("hang")) {
+            System.out.println("it hangs");
+            LockSupport.parkNanos(Long.MAX_VALUE);
+        }
         event.getHeaders().put("word", word);
         if (word.equals("nowhere")) {
             return Collections.emptyList();

@@ -16,7 +16,7 @@ import org.apache.flume.sink.AbstractSink;
 /**
  * Appends bodies to a file in a directory that has the sink's name, as the guides write a sink. It throws on a body
  * that begins with "poison" while there is a file NAME.picky, and on any while there is NAME.down. Each start and stop
- * adds a line to NAME.life.
+ * adds a line to NAME.life, and a stop throws while there is NAME.unclosable.
  */
 public class Lines extends AbstractSink implements Configurable {
     protected int batchSize;
@@ -38,6 +38,9 @@ public class Lines extends AbstractSink implements Configurable {
     @Override
     public synchronized void stop() {
         append(getName() + ".life", "stop\n");
+        if (has("unclosable")) {
+            throw new IllegalStateException("the upload has failed");
+        }
         super.stop();
     }
 
