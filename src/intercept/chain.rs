@@ -1,7 +1,9 @@
 //! A source's interceptors, in order.
 
+use std::pin::pin;
 use std::sync::Arc;
 
+use futures_util::future::maybe_done;
 use tokio::sync::OnceCell;
 
 use super::hang_timeout::HangTimeout;
@@ -133,8 +135,10 @@ impl RunningChain {
         &self,
         batch: Batch,
         arrival: Arrival,
-        mut give_up: impl Future<Output = ()> + Unpin,
+        give_up: impl Future<Output = ()>,
     ) -> Intercepted {
+        // It is awaited again after it has resolved.
+        let mut give_up = pin!(maybe_done(give_up));
         let mut result = Intercepted { passed: batch, rejected: Vec::new(), filtered: Vec::new() };
         for (place, step) in self.steps.iter().enumerate() {
             let rejected_earlier = result.rejected.len();

@@ -1,8 +1,10 @@
 //! A source's selector, as its outlet sees it.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::future::maybe_done;
 
 use crate::channel::Channel;
 use crate::dirty::DirtyEvent;
@@ -78,8 +80,10 @@ impl RunningRoute {
         &self,
         batch: &Batch,
         interceptors: &RunningChain,
-        mut give_up: impl Future<Output = ()> + Unpin,
+        give_up: impl Future<Output = ()>,
     ) -> Shares {
+        // It is awaited again after it has resolved.
+        let mut give_up = pin!(maybe_done(give_up));
         if batch.is_empty() {
             return Shares::default();
         }
