@@ -37,7 +37,7 @@ pub fn netcat() {
 
 pub fn source() {
     let configuration = flow("type=bench.LineSource;file=in/access.log", LARGE_MEMORY, &roll_sink());
-    run(Job { lines: 500_000, has_filter: false, port: None }, &configuration);
+    run(Job { lines: 200_000, has_filter: false, port: None }, &configuration);
 }
 
 pub fn sink() {
@@ -69,6 +69,8 @@ fn run(job: Job, configuration: &str) {
     }
     scratch.write("in/access.log", &input);
     compare(["events/s", "CPU us per event", "peak MB"], |contestant| {
+        // Flume's file_roll does not make it.
+        std::fs::create_dir(scratch.path("out")).unwrap();
         let agent = match contestant {
             Contestant::Flumen => installation.flumen(&scratch, configuration),
             Contestant::Flume => installation.flume(&scratch, configuration),

@@ -124,7 +124,7 @@ impl JavaInterceptor {
 }
 
 fn arguments(batch: &Batch, arrival: Arrival) -> Encoder {
-    Encoder::default().flag(arrival == Arrival::AsList).events(batch.iter())
+    Encoder::with_room_for(batch).flag(arrival == Arrival::AsList).events(batch.iter())
 }
 
 async fn intercept(instance: &Instance, batch: &Batch, arrival: Arrival) -> Result<Answer, CallError> {

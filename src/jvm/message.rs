@@ -21,6 +21,11 @@ pub struct Malformed;
 pub struct Encoder(Vec<u8>);
 
 impl Encoder {
+    /// With room for the events, so that it does not grow piece by piece.
+    pub fn with_room_for(batch: &Batch) -> Self {
+        Self(Vec::with_capacity(batch.iter().map(|event| event.encoded_size()).sum()))
+    }
+
     pub fn flag(mut self, value: bool) -> Self {
         self.0.push(value.into());
         self
@@ -118,15 +123,26 @@ impl Decoder {
     pub fn events(&mut self) -> Result<Batch, Malformed> {
         let mut batch = BatchView::default();
         let mut headers = Headers::default();
+        let mut places = Vec::new();
         for _ in 0..self.number()? {
             if self.flag()? {
-                headers = self.pairs()?;
+                headers = self.headers(&mut places)?;
             }
             batch.push(&headers, self.field()?);
         }
         // The batch takes over the buffer, and the few fields behind it move to a new one.
         let rest = Self::new(self.bytes.split_off(self.position));
         Ok(batch.finish(std::mem::replace(self, rest).bytes))
+    }
+
+    /// As [`Self::pairs`], but copies each text only once, since every event may have headers of its own.
+    fn headers(&mut self, places: &mut Vec<[Range<usize>; 2]>) -> Result<Headers, Malformed> {
+        places.clear();
+        for _ in 0..self.number()? {
+            places.push([self.field()?, self.field()?]);
+        }
+        let text = |place: &Range<usize>| String::from_utf8_lossy(&self.bytes[place.clone()]);
+        Ok(places.iter().map(|[name, value]| (text(name), text(value))).collect())
     }
 
     fn field(&mut self) -> Result<Range<usize>, Malformed> {

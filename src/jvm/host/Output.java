@@ -15,6 +15,7 @@ final class Output {
     private static final int FRAME_HEAD_BYTES = 13;
 
     private static final int MAX_MESSAGE_BYTES = 1 << 30;
+    private static final int USUAL_HEADER_BYTES = 32;
     private static final int MAX_CAUSES = 16;
 
     private ByteBuffer buffer = ByteBuffer.allocate(256).put(new byte[FRAME_HEAD_BYTES]);
@@ -63,6 +64,7 @@ final class Output {
 
     Output events(List<Event> events) {
         number(events.size());
+        reserveFor(events);
         Map<String, String> previous = Collections.emptyMap();
         for (Event event : events) {
             Map<String, String> headers = event.getHeaders() == null ? Collections.emptyMap() : event.getHeaders();
@@ -116,6 +118,16 @@ final class Output {
         return className.matches("(flumen\\.host|java|jdk|sun)\\..*");
     }
 
+    /** Growing piece by piece would copy the message many times. */
+    private void reserveFor(List<Event> events) {
+        long bytes = 0;
+        for (Event event : events) {
+            byte[] body = event.getBody();
+            bytes += USUAL_HEADER_BYTES + (body == null ? 0 : body.length);
+        }
+        reserve((int) Math.min(bytes, MAX_MESSAGE_BYTES / 2));
+    }
+
     private ByteBuffer reserve(int bytes) {
         if (buffer.remaining() < bytes) {
             long needed = (long) buffer.position() + bytes;
@@ -123,7 +135,7 @@ final class Output {
                 throw new IllegalArgumentException("more than 1 GiB in one call");
             }
             // Doubling a large message would hold its events several times over.
-            long spare = Math.max(Math.min(needed, 1 << 20), needed / 8);
+            long spare = Math.max(Math.min(needed, 1 << 14), needed / 8);
             int capacity = (int) Math.min(MAX_MESSAGE_BYTES, needed + spare);
             buffer = ByteBuffer.allocate(capacity).put(buffer.array(), 0, buffer.position());
         }

@@ -106,7 +106,8 @@ impl Caller {
 impl Take {
     /// With no events, the sink gets null. The capacity comes each time, since a reload may change it.
     pub fn answer(self, parcel: usize, events: &Batch, transaction_capacity: usize) {
-        let answer = Encoder::default().number(transaction_capacity).number(parcel).events(events.iter());
+        let answer =
+            Encoder::with_room_for(events).number(transaction_capacity).number(parcel).events(events.iter());
         self.caller.0.reply(answer);
     }
 }
