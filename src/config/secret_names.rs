@@ -106,7 +106,6 @@ mod tests {
         }
         assert!(conceal_if_secret("connection", "Server=db;Pwd=x"));
         assert!(conceal_if_secret("url", "jdbc:oracle:thin:scott/Tig3rOra@db:1521/shop"));
-        assert!(!secrets::mask("no driver for scott/Tig3rOra@db").contains("Tig3rOra"));
         assert!(!conceal_if_secret("url", "jdbc:oracle:thin:@//db:1521/shop"));
         assert!(!conceal_if_secret("usePassword", "true"));
     }

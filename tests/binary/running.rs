@@ -129,7 +129,7 @@ fn headless_logs_go_to_files_of_which_few_are_kept_and_errors_are_printed_too() 
     let mut command = scratch.command(FLUMEN);
     command.args("agent -n a1 -f a.conf --state-dir state --log-files 3".split(' '));
     let agent = Process::spawn("a", command);
-    agent.expect_log("`a1.sinks.k2.type` is `hbase`");
+    agent.expect_log("`a1.sinks.k2.type` names the Java class");
     scratch.expect_output(counted(500));
 
     let (status, printed) = scratch.run("agent -n a1 -f a.conf --state-dir state");
