@@ -67,7 +67,11 @@ fn a_proxy_user_writes_through_a_failover_and_the_loss_of_a_data_node() {
     load.until_more_is_delivered(&agent);
     cluster.fail_over();
     load.until_more_is_delivered(&agent);
-    let node = load.open_block(cluster).1.nodes[1];
+    // A NameNode that has just taken over knows only of the replicas that have been reported to it.
+    let node = wait_for(|| {
+        let (path, block) = load.open_block(cluster);
+        block.nodes.get(1).copied().ok_or_else(|| format!("{path} is on {:?}", block.nodes))
+    });
     cluster.stop_data_node(node);
     load.until_more_is_delivered(&agent);
     assert_eq!(load.finish_exactly(agent, cluster), 1);
