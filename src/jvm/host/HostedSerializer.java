@@ -9,9 +9,11 @@ import org.apache.flume.serialization.EventSerializer;
 final class HostedSerializer implements Component {
     private final Definition definition;
     private final Map<Integer, SerializedFile> files = new HashMap<>();
+    private final HoldBackTrial holdBackTrial;
 
     HostedSerializer(Definition definition, Input extra) throws Exception {
         this.definition = definition;
+        holdBackTrial = new HoldBackTrial(definition);
         if (extra.isAtEnd()) {
             // It is only being checked, and only building one shows whether it takes its settings.
             new SerializedFile(definition).end();
@@ -31,7 +33,7 @@ final class HostedSerializer implements Component {
             if (!files.containsKey(number)) {
                 files.put(number, new SerializedFile(definition));
             }
-            new SerializedPiece(definition, files.get(number), arguments, mayHoldBack).write(result);
+            new SerializedPiece(definition, files.get(number), arguments, mayHoldBack).write(holdBackTrial, result);
             return;
         }
         SerializedFile file = files.remove(number);

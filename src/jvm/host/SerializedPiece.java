@@ -37,7 +37,8 @@ final class SerializedPiece {
     }
 
     /** Answers with the bytes, three flags, and the place and the exception of each event that threw. */
-    void write(Output result) throws Exception {
+    void write(HoldBackTrial holdBackTrial, Output result) throws Exception {
+        Input events = arguments.copy();
         int index = 0;
         for (Event event : arguments.copy().events()) {
             int before = file.size();
@@ -51,7 +52,8 @@ final class SerializedPiece {
         }
         flush();
         boolean throwsOnAll = !failures.isEmpty() && goodEvent == null;
-        result.bytes(file.take()).flag(hasSilentWrite).flag(throwsOnAll).flag(isSpoiled).number(failures.size());
+        boolean seemsToHoldBack = hasSilentWrite || !failures.containsKey(0) && holdBackTrial.holdsBack(events);
+        result.bytes(file.take()).flag(seemsToHoldBack).flag(throwsOnAll).flag(isSpoiled).number(failures.size());
         failures.forEach((place, thrown) -> result.number(place).thrown(thrown));
     }
 

@@ -255,3 +255,15 @@ fn events_that_spoil_a_held_file_do_not_hold_up_the_batches_before_them() {
     scratch.expect_every_line(&["out"], &numbered(0..1500));
     wait_until("both are dirty", || scratch.read("a.state/dirty.jsonl").lines().count() == 2);
 }
+
+#[test]
+fn a_serializer_that_writes_most_of_each_event_and_keeps_the_rest_is_found_to_hold_back() {
+    let scratch = with_formats().scratch();
+    // Longer than the class's buffer, so each write brings bytes.
+    let line = format!("{}\n", "x".repeat(100));
+    scratch.write("in/a.log", &line);
+    let agent = with_formats().flumen(&scratch, &fan_out(&[rolled("out", "buffer=held")]));
+    scratch.expect_figure("/channels/0/books/delivered", 1);
+    kill_jvm(&agent);
+    assert!(texts(&scratch, "out").concat().contains(&line), "{:?}", texts(&scratch, "out"));
+}

@@ -1,8 +1,9 @@
 //! A serializer that is a Java class. The class makes the bytes, and the writer does all the rest.
 //! `HostedSerializer.java` is the other side.
 //!
-//! A class may keep events to itself past `flush()`. If a write and the flush behind it bring no bytes, the file is
-//! taken to hold events back. Its ending then shows whether the class does so, or only leaves events out.
+//! A class may keep events to itself past `flush()`. If a write and the flush behind it bring no bytes, or if
+//! `HoldBackTrial.java` finds bytes kept, the file is taken to hold events back. Its ending then shows whether the class
+//! does so, or only leaves events out.
 
 mod calls;
 mod spoilers;
