@@ -1,4 +1,4 @@
-//! flumen runs Apache Flume configurations without a JVM, and shows where data is stuck and why.
+//! flumen runs Apache Flume configurations, and shows where data is stuck and why.
 //!
 //! The product is the binary; this library only gives it an entry point. `docs/architecture.md`
 //! describes the modules, whose imports point down the list below, as `.ci/imports` checks.

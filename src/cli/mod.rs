@@ -46,7 +46,7 @@ use self::java_args::{FlumeOptions, JavaArguments};
 use self::logging::print_error;
 use crate::config::{Findings, Purpose};
 
-/// Runs Apache Flume configurations without a JVM, and shows where data is stuck and why.
+/// Runs Apache Flume configurations, and shows where data is stuck and why.
 #[derive(Parser)]
 #[command(
     version,
