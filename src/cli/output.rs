@@ -33,11 +33,15 @@ struct Queue {
 
 impl Output {
     pub fn start(target: impl Write + Send + 'static) -> io::Result<Arc<Self>> {
-        let writer = Mutex::new(LineWriter { target: Box::new(target), is_mid_line: false });
-        let output = Arc::new(Self { writer, queue: Mutex::default(), changed: Condvar::new() });
+        let output = Arc::new(Self::new(target));
         let own = output.clone();
         std::thread::Builder::new().name("output".into()).spawn(move || own.keep_writing())?;
         Ok(output)
+    }
+
+    fn new(target: impl Write + Send + 'static) -> Self {
+        let writer = Mutex::new(LineWriter { target: Box::new(target), is_mid_line: false });
+        Self { writer, queue: Mutex::default(), changed: Condvar::new() }
     }
 
     /// Never waits. The line ends with its line feed.
@@ -84,11 +88,17 @@ impl Output {
                 self.note_gap(&mut missing);
                 missing += u64::from(self.write(line).is_err());
             }
-            missing += dropped;
+            missing += dropped + self.take_drops_of_same_gap();
             self.note_gap(&mut missing);
             self.queue.lock().bytes -= lines.iter().map(String::len).sum::<usize>();
             self.changed.notify_all();
         }
+    }
+
+    /// Lines that were dropped while the thread wrote, unless a queued line came before them.
+    fn take_drops_of_same_gap(&self) -> u64 {
+        let mut queue = self.queue.lock();
+        if queue.lines.is_empty() { std::mem::take(&mut queue.dropped) } else { 0 }
     }
 
     fn note_gap(&self, missing: &mut u64) {
@@ -175,16 +185,29 @@ mod tests {
     #[test]
     fn a_blocked_target_costs_bounded_memory_and_the_dropped_lines_are_counted() {
         let disk = Disk::default();
-        let output = Output::start(disk.clone()).unwrap();
+        let output = Output::new(disk.clone());
+        let queue_lines = |count| {
+            for _ in 0..count {
+                output.queue(format!("{:1023}\n", ""));
+            }
+        };
         let mut blocked = disk.0.lock();
         blocked.room = usize::MAX;
-        for _ in 0..MAX_QUEUED_BYTES / 1024 + 7 {
-            output.queue(format!("{:1023}\n", ""));
-        }
-        assert_eq!(output.queue.lock().bytes, MAX_QUEUED_BYTES);
-        drop(blocked);
-        let is_noted = || disk.0.lock().bytes.ends_with(b" \nflumen: 7 lines could not be written\n");
-        let mut queue = output.queue.lock();
-        assert!(!output.changed.wait_while_for(&mut queue, |_| !is_noted(), 45 * CLOSE_TIMEOUT).timed_out());
+        queue_lines(MAX_QUEUED_BYTES / 1024 + 3);
+        let held_bytes = std::thread::scope(|scope| {
+            scope.spawn(|| output.keep_writing());
+            while !output.queue.lock().lines.is_empty() {
+                std::thread::yield_now();
+            }
+            // These belong to the same gap, though the thread has taken the lines before it.
+            queue_lines(4);
+            let held_bytes = output.queue.lock().bytes;
+            drop(blocked);
+            output.close();
+            held_bytes
+        });
+        assert_eq!(held_bytes, MAX_QUEUED_BYTES);
+        let after_lines = String::from_utf8_lossy(&disk.0.lock().bytes[MAX_QUEUED_BYTES..]).into_owned();
+        assert_eq!(after_lines, "flumen: 7 lines could not be written\n");
     }
 }
