@@ -173,11 +173,29 @@ impl RunningChain {
                     }
                 }
             }
-            for event in &mut result.rejected[rejected_earlier..] {
-                event.prepend_passed(self.steps[..place].iter().flat_map(|earlier| earlier.plan.names()));
-            }
+            self.note_passed(place, &mut result.rejected[rejected_earlier..]);
         }
         result
+    }
+
+    /// What the interceptors still hold back after the source's last put.
+    pub fn take_held(&self) -> Vec<DirtyEvent> {
+        let mut all = Vec::new();
+        for (place, step) in self.steps.iter().enumerate() {
+            if let Some(instance) = step.instance.get() {
+                let mut held = instance.take_held(&self.probe);
+                self.note_passed(place, &mut held);
+                all.append(&mut held);
+            }
+        }
+        all
+    }
+
+    /// Notes that these events have passed the steps before `place`.
+    fn note_passed(&self, place: usize, events: &mut [DirtyEvent]) {
+        for event in events {
+            event.prepend_passed(self.steps[..place].iter().flat_map(|earlier| earlier.plan.names()));
+        }
     }
 
     /// Of the configuration's interceptors, in order.

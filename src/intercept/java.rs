@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::sync::Mutex;
 
+use super::held_events::HeldEvents;
 use super::transform::{Passed, Transform, Transforms};
 use super::{Arrival, Filtered, Intercepted, Interceptor, InterceptorPlan};
 use crate::config::{Checked, Section, Type};
@@ -35,7 +36,8 @@ impl InterceptorPlan for Plan {
     async fn start(&self, source: &Arc<Probe>) -> Result<Box<dyn Interceptor>, Fault> {
         let instance = Renewed::new(&self.class, source, Encoder::default);
         instance.get().await?;
-        Ok(Box::new(JavaInterceptor { name: self.name.clone(), instance, evidence: Mutex::default() }))
+        let name = self.name.clone();
+        Ok(Box::new(JavaInterceptor { name, instance, evidence: Mutex::default(), held: Default::default() }))
     }
 
     fn names(&self) -> Vec<String> {
@@ -57,6 +59,7 @@ struct JavaInterceptor {
     instance: Renewed,
     /// Held during a call. The host takes one at a time, and further ones would each hold a thread there.
     evidence: Mutex<Evidence>,
+    held: parking_lot::Mutex<HeldEvents>,
 }
 
 struct Answer {
@@ -81,10 +84,12 @@ impl Interceptor for JavaInterceptor {
         let mut evidence = self.evidence.lock().await;
         let instance = self.instance.get().await?;
         let fault = |error| instance.fault("intercept with", error);
-        let Answer { mut passed, failures } = intercept(&instance, batch, arrival).await.map_err(fault)?;
+        let Answer { mut passed, failures } = self.call(&instance, batch, arrival).await.map_err(fault)?;
         if let Some(first) = failures.first().filter(|_| failures.len() == batch.len()) {
             match evidence.good_event() {
-                Some(good_event) => passed = test(&instance, &good_event, arrival).await.map_err(fault)?,
+                Some(good_event) => {
+                    passed = self.test(&instance, &good_event, arrival).await.map_err(fault)?
+                }
                 None if evidence.gives_up_on(batch) => {}
                 None => return Err(fault(CallError::Threw(first.thrown.clone()))),
             }
@@ -107,7 +112,14 @@ impl Interceptor for JavaInterceptor {
             passed: passed.len() as u64,
             left_out: batch.len().saturating_sub(passed.len() + rejected.len()) as u64,
         };
+        rejected.extend(self.held.lock().take_abandoned(&self.name, source));
         Ok(Intercepted { passed, rejected, filtered: vec![filtered] })
+    }
+
+    fn take_held(&self, source: &Probe) -> Vec<DirtyEvent> {
+        let mut held = self.held.lock();
+        held.abandon("the source stopped");
+        held.take_abandoned(&self.name, source)
     }
 
     async fn close(&self) {
@@ -121,23 +133,37 @@ impl JavaInterceptor {
             thrown.reason().map(|exception| format!("the interceptor {} threw {exception}", self.name));
         DirtyEvent::new(source, event, reason)
     }
+
+    async fn call(
+        &self,
+        instance: &Arc<Instance>,
+        batch: &Batch,
+        arrival: Arrival,
+    ) -> Result<Answer, CallError> {
+        let mut reply = instance.call_in_turn("intercept", arguments(batch, arrival)).await?;
+        let passed = reply.events()?;
+        let mut failures = Vec::new();
+        for _ in 0..reply.number()? {
+            failures.push(Failure { index: reply.number()?, thrown: Thrown::decode(&mut reply)? });
+        }
+        self.held.lock().update(instance, reply.events()?, reply.events()?);
+        Ok(Answer { passed, failures })
+    }
+
+    /// Fails if the interceptor now throws on an event that it has taken before. Returns events that it had held back.
+    async fn test(
+        &self,
+        instance: &Arc<Instance>,
+        good_event: &Batch,
+        arrival: Arrival,
+    ) -> Result<Batch, CallError> {
+        let mut reply = instance.call_in_turn("test", arguments(good_event, arrival)).await?;
+        let passed = reply.events()?;
+        self.held.lock().update(instance, reply.events()?, reply.events()?);
+        Ok(passed)
+    }
 }
 
 fn arguments(batch: &Batch, arrival: Arrival) -> Encoder {
     Encoder::with_room_for(batch).flag(arrival == Arrival::AsList).events(batch.iter())
-}
-
-async fn intercept(instance: &Instance, batch: &Batch, arrival: Arrival) -> Result<Answer, CallError> {
-    let mut reply = instance.call_in_turn("intercept", arguments(batch, arrival)).await?;
-    let passed = reply.events()?;
-    let mut failures = Vec::new();
-    for _ in 0..reply.number()? {
-        failures.push(Failure { index: reply.number()?, thrown: Thrown::decode(&mut reply)? });
-    }
-    Ok(Answer { passed, failures })
-}
-
-/// Fails if the interceptor now throws on an event that it has taken before. Returns events that it had held back.
-async fn test(instance: &Instance, good_event: &Batch, arrival: Arrival) -> Result<Batch, CallError> {
-    Ok(instance.call_in_turn("test", arguments(good_event, arrival)).await?.events()?)
 }

@@ -2,6 +2,7 @@
 
 mod chain;
 mod hang_timeout;
+mod held_events;
 mod java;
 mod json;
 mod pattern;
@@ -59,6 +60,11 @@ pub trait Interceptor: Send + Sync {
         arrival: Arrival,
         source: &Arc<Probe>,
     ) -> Result<Intercepted, Fault>;
+
+    /// The events that it keeps for a later batch, for the dirty log when no batch will follow.
+    fn take_held(&self, _source: &Probe) -> Vec<DirtyEvent> {
+        Vec::new()
+    }
 
     /// Follows the source's last put. A source that misses its deadline to stop only drops the instance.
     async fn close(&self) {}

@@ -16,7 +16,7 @@ use crate::intercept::{Arrival, Chain, Filtered, Intercepted, RunningChain};
 use crate::status::{FilterTally, Probe};
 use crate::text::counted;
 
-/// How long a put that is forced through waits for the dirty log, so that its other events still get in.
+/// How long a source that stops waits for the dirty log, so that the other events of a forced put still get in.
 const FORCED_DIRTY_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub struct Outlet {
@@ -87,8 +87,15 @@ impl Outlet {
         self.route.start().await;
     }
 
-    /// Closes the interceptors, after the source's last put.
+    /// Closes the interceptors, after the source's last put. What they still hold back goes to the dirty log.
     pub async fn close(&self) {
+        let held = self.interceptors.take_held();
+        let count = held.len() as u64;
+        let keep = self.dirty.keep_until_stored(&self.probe, held);
+        if count > 0 && tokio::time::timeout(FORCED_DIRTY_TIMEOUT, keep).await.is_err() {
+            self.probe.count(|counters| counters.lost += count);
+            warn_of_unkept(&self.probe, count);
+        }
         self.interceptors.close().await;
     }
 
@@ -204,10 +211,7 @@ impl Admitted<'_> {
             reservation.commit(receipt.clone());
         }
         if self.unkept > 0 {
-            self.probe.warn(&format!(
-                "stops with {} that the dirty log did not take",
-                counted(self.unkept, "rejected event")
-            ));
+            warn_of_unkept(self.probe, self.unkept);
         } else if let Some(receipt) = receipt {
             receipt.resolve();
         }
@@ -261,6 +265,10 @@ impl Admitted<'_> {
             ));
         }
     }
+}
+
+fn warn_of_unkept(source: &Probe, events: u64) {
+    source.warn(&format!("stops with {} that the dirty log did not take", counted(events, "rejected event")));
 }
 
 #[cfg(test)]

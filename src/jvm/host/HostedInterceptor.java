@@ -12,6 +12,7 @@ import org.apache.flume.interceptor.Interceptor;
 /** Runs an interceptor, and finds the events on which it throws. Few are written for several threads, so it has one. */
 final class HostedInterceptor implements Component {
     private final Interceptor interceptor;
+    private final HeldEvents held;
     /** Then each list has one event, so that none has to be given twice. */
     private boolean dropsRepeats;
 
@@ -19,13 +20,16 @@ final class HostedInterceptor implements Component {
         Interceptor.Builder builder = definition.newObject(Interceptor.Builder.class);
         builder.configure(definition.context());
         interceptor = Objects.requireNonNull(builder.build(), "build() returned null");
+        held = new HeldEvents(interceptor);
     }
 
     @Override
     public void start() {
         interceptor.initialize();
+        held.settleAll();
     }
 
+    /** Each answer ends with a report of the events that the interceptor holds back. */
     @Override
     public synchronized void handle(String method, Input arguments, Output result) {
         boolean takesList = arguments.flag();
@@ -34,6 +38,7 @@ final class HostedInterceptor implements Component {
         } else {
             intercept(takesList, arguments, result);
         }
+        held.report(result);
     }
 
     @Override
@@ -70,6 +75,7 @@ final class HostedInterceptor implements Component {
             Throwable thrown = attempt(() -> interceptOne(takesList, event, results));
             if (thrown != null) {
                 failures.put(index, thrown);
+                held.settle(event);
             } else if (!results.isEmpty()) {
                 results.forEach(one -> passed.add(AgentEvent.copyOf(one)));
             }
@@ -99,8 +105,11 @@ final class HostedInterceptor implements Component {
     /** Repeats an event that has passed before. Answers only with earlier events that the interceptor had held back. */
     private void test(boolean takesList, Event repeated, Output result) {
         List<Event> passed = new ArrayList<>();
+        held.settle(repeated);
+        // It follows a throw, and what the interceptor merges with the repeated event is discarded.
+        held.noteThrow();
         interceptOne(takesList, repeated, passed);
-        passed.removeIf(event -> event == repeated || !(event instanceof AgentEvent));
+        passed.removeIf(event -> event == repeated || !(event instanceof AgentEvent || held.contains(event)));
         result.events(passed);
     }
 
@@ -109,6 +118,7 @@ final class HostedInterceptor implements Component {
             // Many lists are filled with whatever intercept(Event) returns, and there null leaves an event out.
             if (event != null) {
                 passed.add(event);
+                held.settle(event);
             }
         }
     }
@@ -121,17 +131,19 @@ final class HostedInterceptor implements Component {
         Event result = interceptor.intercept(event);
         if (result != null) {
             passed.add(result);
+            held.settle(result);
         }
     }
 
     /** What the work threw, or null. */
-    private static Throwable attempt(Runnable work) {
+    private Throwable attempt(Runnable work) {
         try {
             work.run();
             return null;
         } catch (OutOfMemoryError notTheEventsFault) {
             throw notTheEventsFault;
         } catch (Throwable thrown) {
+            held.noteThrow();
             return thrown;
         }
     }

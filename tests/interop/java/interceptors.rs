@@ -66,12 +66,55 @@ fn an_event_that_is_held_back_comes_with_a_later_batch() {
 
 #[test]
 fn an_event_that_is_held_back_survives_the_test_of_the_interceptor() {
+    for habit in ["holds-back", "holds-copies"] {
+        let scratch = installation().scratch();
+        let _agent = installation().flumen(&scratch, &tail_through(habit));
+        scratch.write("in/a.log", "one\ntwo\n");
+        scratch.expect_output("one\n");
+        scratch.append("in/a.log", "poison\n");
+        scratch.expect_output("one\ntwo\n");
+    }
+}
+
+#[test]
+fn events_that_are_still_held_back_are_dirty_after_the_death_of_the_jvm_and_at_a_stop() {
+    for habit in ["holds-back", "holds-copies"] {
+        let scratch = installation().scratch();
+        let agent = installation().flumen(&scratch, &tail_through(habit));
+        scratch.write("in/a.log", "one\ntwo\n");
+        scratch.expect_output("one\n");
+        kill_jvm(&agent);
+        scratch.append("in/a.log", "three\nfour\n");
+        scratch.expect_output("one\nthree\n");
+        agent.stop();
+        let dirty = dirty_events(&scratch);
+        assert_eq!(Vec::from_iter(dirty.iter().map(|event| &event["body"])), ["two", "four"], "{habit}");
+        assert_eq!(dirty[0]["reason"], "the interceptor i still held it when the JVM ended");
+        assert_eq!(dirty[1]["reason"], "the interceptor i still held it when the source stopped");
+    }
+}
+
+#[test]
+fn an_event_that_was_held_back_is_dirty_if_a_throw_makes_the_class_drop_it() {
     let scratch = installation().scratch();
     let _agent = installation().flumen(&scratch, &tail_through("holds-back"));
     scratch.write("in/a.log", "one\ntwo\n");
     scratch.expect_output("one\n");
-    scratch.append("in/a.log", "poison\n");
-    scratch.expect_output("one\ntwo\n");
+    scratch.append("in/a.log", "three\npoison\n");
+    scratch.expect_output("one\nthree\n");
+    let dirty = dirty_events(&scratch);
+    assert_eq!(Vec::from_iter(dirty.iter().map(|event| &event["body"])), ["poison", "two"]);
+    assert_eq!(dirty[1]["reason"], "the interceptor i still held it when it threw on another event");
+}
+
+#[test]
+fn events_that_have_passed_are_not_held_back_though_a_field_still_has_them() {
+    let scratch = installation().scratch();
+    let agent = installation().flumen(&scratch, &tail_through("throws"));
+    scratch.write("in/a.log", "one\n# left out\ntwo\n");
+    scratch.expect_output("one!\ntwo!\n");
+    agent.stop();
+    assert_eq!(scratch.read("a.state/dirty.jsonl"), "");
 }
 
 #[test]

@@ -9,6 +9,7 @@ import java.util.Map;
 import java.util.Set;
 import org.apache.flume.Context;
 import org.apache.flume.Event;
+import org.apache.flume.event.EventBuilder;
 import org.apache.flume.interceptor.Interceptor;
 
 /** Has one of the habits that real interceptors have. Each treats a body with "bad" in it as a bad event. */
@@ -17,6 +18,7 @@ public final class Habits implements Interceptor {
 
     private final String habit;
     private final List<Event> reused = new ArrayList<>();
+    private final List<Event> copies = new ArrayList<>();
     private final Map<String, String> reusedHeaders = new HashMap<>();
     private final Set<String> seen = new HashSet<>();
 
@@ -62,6 +64,8 @@ public final class Habits implements Interceptor {
                 return events;
             case "holds-back":
                 return holdBack(events);
+            case "holds-copies":
+                return holdCopies(events);
             default:
                 reused.clear();
                 for (Event event : events) {
@@ -90,6 +94,17 @@ public final class Habits implements Interceptor {
             }
             heldBack = event;
         }
+        return earlier;
+    }
+
+    private List<Event> holdCopies(List<Event> events) {
+        if (events.stream().anyMatch(event -> new String(event.getBody()).contains("poison"))) {
+            throw new IllegalArgumentException();
+        }
+        events.forEach(event -> copies.add(EventBuilder.withBody(event.getBody())));
+        List<Event> allButLast = copies.subList(0, copies.size() - 1);
+        List<Event> earlier = new ArrayList<>(allButLast);
+        allButLast.clear();
         return earlier;
     }
 
