@@ -36,23 +36,8 @@ impl<'a> Checker<'a> {
         let properties = self.properties;
         let first = || properties.under(&prefix).map(|(_, entry)| entry).min_by_key(|entry| &entry.origin);
         let anchor = properties.get(&format!("{prefix}type")).or_else(first);
-        Section {
-            name: name.to_owned(),
-            anchor: anchor.map_or(properties.origin(), |entry| &entry.origin),
-            prefix,
-            properties,
-            system: self.system,
-            findings: self.findings,
-            claims: &mut self.claims,
-            declared: Vec::new(),
-            class_keys: HashMap::new(),
-            shown_parts: BTreeMap::new(),
-            batch_limit: None,
-            implied: HashMap::new(),
-            resources: Vec::new(),
-            credentials: Vec::new(),
-            resolved: Resolved { system: self.system.clone(), ..Resolved::default() },
-        }
+        let anchor = anchor.map_or(properties.origin(), |entry| &entry.origin);
+        Section::new(name, prefix, anchor, properties, self.system, self.findings, &mut self.claims)
     }
 }
 
@@ -79,6 +64,34 @@ pub struct Section<'a> {
 }
 
 impl<'a> Section<'a> {
+    fn new(
+        name: &str,
+        prefix: String,
+        anchor: &'a Origin,
+        properties: &'a Properties,
+        system: &'a SystemProperties,
+        findings: &'a mut Findings,
+        claims: &'a mut HashMap<Resource, String>,
+    ) -> Self {
+        Self {
+            name: name.to_owned(),
+            prefix,
+            anchor,
+            properties,
+            system,
+            findings,
+            claims,
+            declared: Vec::new(),
+            class_keys: HashMap::new(),
+            shown_parts: BTreeMap::new(),
+            batch_limit: None,
+            implied: HashMap::new(),
+            resources: Vec::new(),
+            credentials: Vec::new(),
+            resolved: Resolved { system: system.clone(), ..Resolved::default() },
+        }
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -94,23 +107,16 @@ impl<'a> Section<'a> {
 
     /// Checks a part that has settings of its own, such as an interceptor, whose keys begin with `name` and a dot.
     pub fn part<T>(&mut self, name: &str, check: impl FnOnce(&mut Section) -> T) -> T {
-        let mut part = Section {
-            name: name.rsplit('.').next().unwrap_or(name).to_owned(),
-            prefix: format!("{}{name}.", self.prefix),
-            anchor: self.origin(&format!("{name}.type")),
-            properties: self.properties,
-            system: self.system,
-            findings: self.findings,
-            claims: self.claims,
-            declared: Vec::new(),
-            class_keys: HashMap::new(),
-            shown_parts: BTreeMap::new(),
-            batch_limit: None,
-            implied: HashMap::new(),
-            resources: Vec::new(),
-            credentials: Vec::new(),
-            resolved: Resolved { files_checksum: self.resolved.files_checksum, ..Resolved::default() },
-        };
+        let mut part = Section::new(
+            name.rsplit('.').next().unwrap_or(name),
+            format!("{}{name}.", self.prefix),
+            self.origin(&format!("{name}.type")),
+            self.properties,
+            self.system,
+            self.findings,
+            self.claims,
+        );
+        part.resolved = Resolved { files_checksum: self.resolved.files_checksum, ..Resolved::default() };
         let checked = check(&mut part);
         let shown = part.masked_entries().into_iter().map(|(key, value)| (format!("{name}.{key}"), value));
         self.shown_parts.extend(shown);
