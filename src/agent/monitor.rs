@@ -199,7 +199,7 @@ impl Monitor {
             [reading.rate, _] = rates(Kind::Source, &reading.name, [reading.counters.accepted, 0]);
         }
         for channel in &mut snapshot.channels {
-            let totals = [channel.accounts.accepted, channel.accounts.delivered + channel.accounts.dirty];
+            let totals = [channel.accounts.accepted, channel.accounts.taken()];
             [channel.reading.rate, channel.out_rate] = rates(Kind::Channel, &channel.reading.name, totals);
         }
         for SinkStatus { reading, .. } in &mut snapshot.sinks {

@@ -76,7 +76,7 @@ impl Subject {
         let accounts = self.channel.status().accounts;
         assert_eq!(
             accounts.accepted + accounts.recovered,
-            accounts.delivered + accounts.held() + accounts.dirty + accounts.lost + accounts.sent
+            accounts.taken() + accounts.held() + accounts.lost + accounts.sent
         );
     }
 }

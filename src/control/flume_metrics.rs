@@ -107,7 +107,7 @@ fn channel_entry(channel: &ChannelStatus) -> Entry<'static> {
         ("EventPutAttemptCount", channel.put_attempts),
         ("EventPutSuccessCount", accounts.accepted),
         ("EventTakeAttemptCount", channel.take_attempts),
-        ("EventTakeSuccessCount", accounts.delivered + accounts.dirty),
+        ("EventTakeSuccessCount", accounts.taken()),
     ];
     let mut entry = entry("CHANNEL", reading, counts);
     let fill = match channel.capacity {

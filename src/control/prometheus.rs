@@ -34,6 +34,7 @@ const CHANNELS: &[Column<ChannelStatus>] = &[
     ("channel_withdrawn_events_total", "Events that exec-sink gave back to their sender.", |c| {
         c.accounts.withdrawn
     }),
+    ("channel_repeated_events_total", "Repeats that were held back.", |c| c.accounts.repeats),
     ("channel_queued_events", "Events that wait for a sink.", |c| c.accounts.queued),
     ("channel_in_flight_events", "Events that are out with a sink.", |c| c.accounts.in_flight),
     ("channel_at_risk_events", "Acknowledged events that a kill would lose.", |c| c.at_risk),

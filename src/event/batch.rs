@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::origin::Place;
+use super::run_origin::{Places, RunOrigin};
 use super::{Event, Headers};
 
 /// Where one event lies in its block. Every reader's size limit is far below 4 GiB.
@@ -51,7 +53,7 @@ impl Block {
             + self.bytes.capacity()
             + len * size_of::<Slot>()
             + self.headers.iter().map(Headers::weight).sum::<usize>();
-        let run = Run { block: Arc::new(self), range: 0..len, weight, taken_at: None };
+        let run = Run { block: Arc::new(self), range: 0..len, weight, taken_at: None, origin: None };
         Batch { runs: vec![run], len }
     }
 }
@@ -64,6 +66,7 @@ pub(super) struct Run {
     weight: usize,
     /// When the first flumen took its events. Absent until a channel has them.
     pub taken_at: Option<Timestamp>,
+    pub origin: Option<RunOrigin>,
 }
 
 impl Run {
@@ -71,12 +74,26 @@ impl Run {
         self.block.slots[self.range.clone()].iter().map(|slot| self.block.event(slot))
     }
 
-    fn split_front(&mut self, count: usize) -> Self {
+    /// A list of places adds to the weight once. Nothing takes from it, since room may have been reserved for it.
+    pub fn set_origin(&mut self, origin: Option<RunOrigin>) {
+        let is_listed =
+            |origin: &Option<RunOrigin>| matches!(origin, Some(RunOrigin { places: Places::Listed(_), .. }));
+        if is_listed(&origin) && !is_listed(&self.origin) {
+            self.weight += self.range.len() * size_of::<Place>();
+        }
+        self.origin = origin;
+    }
+
+    pub fn split_front(&mut self, count: usize) -> Self {
         let weight = self.weight / self.range.len() * count;
         let range = self.range.start..self.range.start + count;
         self.range.start = range.end;
         self.weight -= weight;
-        Self { block: self.block.clone(), range, weight, taken_at: self.taken_at }
+        let origin = self.origin.clone();
+        if let Some(own) = &mut self.origin {
+            own.skip(count);
+        }
+        Self { block: self.block.clone(), range, weight, taken_at: self.taken_at, origin }
     }
 }
 

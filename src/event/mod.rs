@@ -2,10 +2,22 @@
 
 mod batch;
 mod headers;
+mod ledger;
+mod origin;
+mod origin_bytes;
+mod origins;
+mod run_origin;
 mod stamps;
+
+#[cfg(test)]
+mod ledger_tests;
 
 pub use batch::{Batch, BatchBuilder, BatchView, Extent};
 pub use headers::Headers;
+pub use ledger::{Ledger, SharedLedger};
+pub use origin::{Origin, Place, StreamId};
+pub use origin_bytes::encode_origins;
+pub use run_origin::{OriginList, Places};
 pub use stamps::Stamp;
 
 /// The tags and lengths around an event in binary Thrift, which takes the most.

@@ -43,6 +43,9 @@ impl Batch {
     pub fn compacted(&self) -> Self {
         let mut copy: Self = self.iter().collect();
         copy.set_stamps(&Vec::from_iter(self.stamps()));
+        if self.has_origins() {
+            copy.set_origins(self.origins());
+        }
         copy
     }
 

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 
 use super::{Arrival, Filtered, Intercepted, Interceptor, InterceptorPlan};
 use crate::dirty::DirtyEvent;
-use crate::event::{Batch, Event, Headers};
+use crate::event::{Batch, Event, Headers, Origin};
 use crate::fault::Fault;
 use crate::status::Probe;
 use crate::task::blocking;
@@ -34,6 +34,7 @@ pub trait Transform: Send + Sync {
 pub struct Draft<'a> {
     pub headers: Cow<'a, Headers>,
     pub body: Cow<'a, [u8]>,
+    pub origin: Option<Origin>,
 }
 
 /// What one interceptor could not do in a batch. Each cause continues "the interceptor ...".
@@ -123,8 +124,8 @@ impl Interceptor for Transforms {
 impl Transforms {
     fn apply(&self, batch: &Batch, source: &Probe) -> Intercepted {
         let mut events = Vec::with_capacity(batch.len());
-        for Event { headers, body } in batch.iter() {
-            events.push(Draft { headers: Cow::Borrowed(headers), body: Cow::Borrowed(body) });
+        for (Event { headers, body }, origin) in batch.iter().zip(batch.origins()) {
+            events.push(Draft { headers: Cow::Borrowed(headers), body: Cow::Borrowed(body), origin });
         }
         let mut rejected = Vec::new();
         let mut filtered = Vec::new();
@@ -143,7 +144,13 @@ impl Transforms {
             }
         }
         let passed = events.iter().map(|draft| Event { headers: &draft.headers, body: &draft.body });
-        Intercepted { passed: Batch::of_events(passed), rejected, filtered }
+        let mut passed = Batch::of_events(passed);
+        if passed.len() == batch.len() {
+            passed.copy_origins(batch);
+        } else if batch.has_origins() {
+            passed.set_filtered_origins(batch, events.iter().map(|draft| draft.origin));
+        }
+        Intercepted { passed, rejected, filtered }
     }
 }
 

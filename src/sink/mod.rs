@@ -38,7 +38,7 @@ use tokio::sync::oneshot;
 pub use types::TYPES;
 
 use crate::channel::BatchLimits;
-use crate::event::{Batch, Event};
+use crate::event::{Batch, Event, SharedLedger};
 use crate::fault::Fault;
 use crate::format::fields::FieldParser;
 use crate::jvm::JavaClass;
@@ -68,6 +68,11 @@ pub trait SinkPlan: Any + Send + Sync {
     /// Whether the sink holds on to its batches while the target is away, and shows that fault itself, because only
     /// it can send them again without a repeat. After a fault the runner then awaits the outcomes of all in flight.
     fn holds_batches(&self) -> bool {
+        false
+    }
+
+    /// Whether it stores the events' origins together with them, and so has a [`Sink::ledger`].
+    fn keeps_origins(&self) -> bool {
         false
     }
 
@@ -124,6 +129,12 @@ pub trait Sink: Send {
 
     /// Starts on a batch. Batches must reach the target in the order of these calls.
     fn deliver(&mut self, batch: Batch) -> BoxFuture<'static, Outcome>;
+
+    /// What the target has durably, if the sink stores origins. The runner holds those events back. It must be
+    /// complete after each `prepare`, which therefore settles any write whose outcome is not known.
+    fn ledger(&self) -> Option<SharedLedger> {
+        None
+    }
 
     /// How many batches may be in flight.
     fn window(&self) -> usize {

@@ -163,8 +163,10 @@ impl Outlet {
         rejected.append(&mut shares.rejected);
         // The shares have the events now, and may wait for long.
         drop(passed);
-        for (_, batch) in shares.required.iter_mut().chain(&mut shares.optional) {
+        for (channel, batch) in shares.required.iter_mut().chain(&mut shares.optional) {
             batch.set_stamps(&stamps);
+            // Copies in two channels are meant, even if they come together again.
+            batch.branch_origins(channel.name());
         }
         let reserve = async {
             self.probe.unpaused().await;

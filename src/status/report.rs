@@ -61,13 +61,24 @@ pub fn incident(snapshot: &Snapshot, log: &[LogLine]) -> String {
 }
 
 fn equation(channel: &ChannelStatus) -> String {
-    let EventAccounts { accepted, recovered, delivered, queued, in_flight, dirty, lost, sent, withdrawn } =
-        channel.accounts;
+    let EventAccounts {
+        accepted,
+        recovered,
+        delivered,
+        queued,
+        in_flight,
+        dirty,
+        lost,
+        sent,
+        withdrawn,
+        repeats,
+    } = channel.accounts;
     let sent = if channel.shared.is_some() { format!(" + {sent} sent") } else { String::new() };
     let withdrawn = if withdrawn > 0 { format!(" + {withdrawn} withdrawn") } else { String::new() };
+    let repeats = if repeats > 0 { format!(" + {repeats} repeats held back") } else { String::new() };
     format!(
         "{}: {accepted} accepted + {recovered} recovered = {delivered} delivered + {queued} queued + \
-         {in_flight} in flight + {dirty} dirty + {lost} lost{sent}{withdrawn}",
+         {in_flight} in flight + {dirty} dirty + {lost} lost{sent}{withdrawn}{repeats}",
         channel.reading.name
     )
 }

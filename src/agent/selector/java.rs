@@ -121,9 +121,10 @@ impl Route for JavaRouter {
         let (events, choices) = self.selector.select(batch).await?;
         let mut sorter = Sorter::new(&self.channels);
         let mut rejected = Vec::new();
-        for ((original, event), choice) in batch.iter().zip(events.iter()).zip(choices) {
+        let originals = batch.iter().zip(batch.origins());
+        for (((original, origin), event), choice) in originals.zip(events.iter()).zip(choices) {
             match choice {
-                Choice::Send(targets) => sorter.send(event, &targets),
+                Choice::Send(targets) => sorter.send(event, origin, &targets),
                 Choice::LeaveOut(why) => sorter.leave_out(|| why),
                 Choice::Reject(reason) => rejected.push(DirtyEvent::new(&self.source, original, reason)),
             }

@@ -174,9 +174,9 @@ impl Route for RuleRouter {
             }
             Rule::Multiplexing(mappings) => {
                 let mut sorter = Sorter::new(&self.channels);
-                for event in batch.iter() {
+                for (event, origin) in batch.iter().zip(batch.origins()) {
                     match mappings.targets_of(event.headers) {
-                        Some(targets) => sorter.send(event, targets),
+                        Some(targets) => sorter.send(event, origin, targets),
                         None => sorter.leave_out(|| mappings.miss(event.headers)),
                     }
                 }
@@ -185,8 +185,12 @@ impl Route for RuleRouter {
             Rule::LoadBalancing(order) => {
                 let mut sorter = Sorter::new(&self.channels);
                 let first = self.next_in_turn.fetch_add(batch.len(), Ordering::Relaxed);
-                for (index, event) in batch.iter().enumerate() {
-                    sorter.require(event, order.pick(first.wrapping_add(index), self.channels.len()));
+                for (index, (event, origin)) in batch.iter().zip(batch.origins()).enumerate() {
+                    let place = match origin {
+                        Some(origin) => order.pick_by_origin(origin, self.channels.len()),
+                        None => order.pick(first.wrapping_add(index), self.channels.len()),
+                    };
+                    sorter.require(event, origin, place);
                 }
                 sorter.finish()
             }

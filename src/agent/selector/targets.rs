@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::channel::Channel;
-use crate::event::{Batch, BatchBuilder, Event};
+use crate::event::{Batch, BatchBuilder, Event, Origin, OriginList};
 use crate::source::Shares;
 
 /// Channels by their places in the source's list.
@@ -19,31 +19,51 @@ impl Targets {
     }
 }
 
+/// One channel's events.
+#[derive(Default)]
+struct Share {
+    events: BatchBuilder,
+    origins: OriginList,
+}
+
+impl Share {
+    fn push(&mut self, event: Event, origin: Option<Origin>) {
+        self.events.push(event.headers, event.body);
+        self.origins.push(origin);
+    }
+
+    fn finish(self) -> Batch {
+        let mut batch = self.events.finish();
+        batch.set_origin_list(self.origins);
+        batch
+    }
+}
+
 /// Builds shares, event by event.
 pub struct Sorter<'a> {
     channels: &'a [Arc<Channel>],
-    required: Vec<BatchBuilder>,
-    optional: Vec<BatchBuilder>,
+    required: Vec<Share>,
+    optional: Vec<Share>,
     unrouted: Option<(u64, String)>,
 }
 
 impl<'a> Sorter<'a> {
     pub fn new(channels: &'a [Arc<Channel>]) -> Self {
-        let builders = || channels.iter().map(|_| BatchBuilder::default()).collect();
+        let builders = || channels.iter().map(|_| Share::default()).collect();
         Self { channels, required: builders(), optional: builders(), unrouted: None }
     }
 
-    pub fn send(&mut self, event: Event, targets: &Targets) {
+    pub fn send(&mut self, event: Event, origin: Option<Origin>, targets: &Targets) {
         for &place in &targets.required {
-            self.require(event, place);
+            self.require(event, origin, place);
         }
         for &place in &targets.optional {
-            self.optional[place].push(event.headers, event.body);
+            self.optional[place].push(event, origin);
         }
     }
 
-    pub fn require(&mut self, event: Event, place: usize) {
-        self.required[place].push(event.headers, event.body);
+    pub fn require(&mut self, event: Event, origin: Option<Origin>, place: usize) {
+        self.required[place].push(event, origin);
     }
 
     /// Counts an event that goes nowhere.
@@ -52,8 +72,8 @@ impl<'a> Sorter<'a> {
     }
 
     pub fn finish(self) -> Shares {
-        let finish = |builders: Vec<BatchBuilder>| -> Vec<(Arc<Channel>, Batch)> {
-            let shares = self.channels.iter().zip(builders).filter(|(_, builder)| builder.len() > 0);
+        let finish = |builders: Vec<Share>| -> Vec<(Arc<Channel>, Batch)> {
+            let shares = self.channels.iter().zip(builders).filter(|(_, builder)| builder.events.len() > 0);
             shares.map(|(channel, builder)| (channel.clone(), builder.finish())).collect()
         };
         Shares {

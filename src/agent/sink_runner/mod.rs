@@ -3,6 +3,7 @@
 
 mod line_context;
 mod pulling;
+mod repeats;
 mod screen;
 mod settle;
 mod stall;
@@ -298,6 +299,10 @@ impl SinkRunner {
     }
 
     fn send(&self, session: &mut Session, owner: BatchOwner, full_size: usize) -> DeliveryFuture {
+        let owner = match owner {
+            BatchOwner::Channel(lease) => BatchOwner::Channel(self.hold_back_repeats(&*session.sink, lease)),
+            replay => replay,
+        };
         let sent_batch = match &owner {
             BatchOwner::DirtyLog(replay) => InFlightBatch::new(replay.batch.clone()),
             BatchOwner::Channel(lease) => {

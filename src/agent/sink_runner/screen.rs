@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::line_context::LineContext;
-use crate::event::{Batch, BatchBuilder};
+use crate::event::{Batch, BatchBuilder, OriginList};
 use crate::fault::Fault;
 use crate::format::fields::{FieldParser, Judgement, LineJudge, LineState, Mark};
 use crate::sink::{Outcome, SinkPlan};
@@ -64,14 +64,18 @@ impl Screened {
             return self.batch.clone();
         }
         let mut builder = BatchBuilder::default();
-        for (event, mark) in self.batch.iter().zip(&self.marks) {
+        let mut origins = OriginList::default();
+        for ((event, origin), mark) in self.batch.iter().zip(self.batch.origins()).zip(&self.marks) {
             match mark {
                 Mark::Row => builder.push(event.headers, event.body),
                 Mark::Doubtful(doubt) => builder.push(&doubt.added_to(event.headers), event.body),
-                Mark::LeftOut => {}
+                Mark::LeftOut => continue,
             }
+            origins.push(origin);
         }
-        builder.finish()
+        let mut batch = builder.finish();
+        batch.set_origin_list(origins);
+        batch
     }
 
     /// From the outcome of [`Self::for_sink`] to that of the whole batch.

@@ -32,6 +32,8 @@ pub enum Fate {
     Delivered,
     /// They are synced to the dirty log.
     Dirty,
+    /// Their target had them already.
+    Repeat,
 }
 
 /// How many events a channel is answerable for, at one moment.

@@ -36,6 +36,15 @@ impl Queue {
         self.free_room(|state| state.store(load));
     }
 
+    /// So much of a reserved batch is not stored, because the store has had those events before.
+    pub fn hold_back(&self, load: Load) {
+        self.free_room(|state| {
+            state.incoming -= load;
+            state.accounts.accepted += load.events;
+            state.accounts.repeats += load.events;
+        });
+    }
+
     /// Makes events that are in a log ready to be taken.
     pub fn publish(&self, position: u64, batch: Batch, since: Timestamp) {
         self.state.lock().publish(Backing::Log(position), batch, None, since);

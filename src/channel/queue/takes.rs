@@ -104,6 +104,7 @@ impl Queue {
                 match fate {
                     Fate::Delivered => state.accounts.delivered += entry.events(),
                     Fate::Dirty => state.accounts.dirty += entry.events(),
+                    Fate::Repeat => state.accounts.repeats += entry.events(),
                 }
             }
         });

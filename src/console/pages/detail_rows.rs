@@ -177,6 +177,9 @@ fn accounts(now: EventAccounts, is_shared: bool, earlier: Option<EventAccounts>)
     if now.withdrawn > 0 {
         went.push(("withdrawn", since(|b| b.withdrawn)));
     }
+    if now.repeats > 0 {
+        went.push(("repeats held back", since(|b| b.repeats)));
+    }
     let rows = went.len();
     let card = |title, side: Vec<(&'static str, u64)>| {
         let total = Some(side.iter().map(|(_, count)| count).sum());

@@ -86,7 +86,7 @@ impl ChannelStatus {
     }
 }
 
-/// `accepted + recovered = delivered + queued + in_flight + dirty + lost + sent + withdrawn`, at every snapshot.
+/// `accepted + recovered = delivered + queued + in_flight + dirty + lost + sent + withdrawn + repeats`, at every snapshot.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EventAccounts {
     pub accepted: u64,
@@ -102,11 +102,19 @@ pub struct EventAccounts {
     pub sent: u64,
     /// Taken back by a sender that had stopped waiting for delivery, and still has them.
     pub withdrawn: u64,
+    /// Held back, because the channel or a sink's target had them already.
+    #[serde(default)]
+    pub repeats: u64,
 }
 
 impl EventAccounts {
     pub fn held(&self) -> u64 {
         self.queued + self.in_flight
+    }
+
+    /// Those that have left in good order.
+    pub fn taken(&self) -> u64 {
+        self.delivered + self.dirty + self.repeats
     }
 }
 
