@@ -36,6 +36,7 @@ mod status;
 mod config;
 
 mod java;
+mod journal;
 
 mod event;
 mod fault;

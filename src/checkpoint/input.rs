@@ -1,45 +1,19 @@
-//! The inputs of one source, and the receipts that move their positions.
+//! One input, and the receipts that move its positions.
 
-use std::collections::{BTreeMap, HashSet};
-use std::fmt::Display;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::{Mutex, MutexGuard};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, watch};
 
 use super::frontier::Frontier;
+use super::histories::{Entry, Histories, Table};
+use super::history::History;
+use super::kind::InputKind;
 use super::receipt::{InputFile, Receipt};
-use super::record::{Epochs, Span, Spans};
-use crate::status;
 
-/// What a source keeps for each input besides its positions.
-pub trait InputKind: Send + Sized + 'static {
-    /// Displays as the input's id, which must be the same in every run.
-    type Key: Clone + Ord + Display + Send + Sync;
-    type Position: Copy + PartialEq + Serialize + DeserializeOwned + Send + Sync;
-
-    /// Whether others may take the input away at any time, as they may a log file. A stop then saves the
-    /// events that are queued. Those of any other input are left to be read again.
-    const MAY_VANISH: bool = false;
-
-    /// Says whether offsets count bytes or records.
-    const LAG: fn(u64) -> status::Lag = status::Lag::Bytes;
-
-    /// The number of the next byte or record.
-    fn offset(position: Self::Position) -> u64;
-
-    /// For the screen.
-    fn name(&self, key: &Self::Key) -> String {
-        key.to_string()
-    }
-
-    /// Whether the reader is to be woken once all that it has read is safe.
-    fn is_awaited(&self) -> bool {
-        false
-    }
-}
+/// The journal gets the safe positions once so many events have become safe, which bounds what a kill repeats.
+const EVENTS_PER_WRITE: usize = 2500;
 
 pub struct Progress<I: InputKind> {
     pub detail: I,
@@ -52,9 +26,39 @@ pub struct Progress<I: InputKind> {
     has_moved: bool,
     /// What the puts of this epoch were read from.
     file: Arc<InputFile>,
+    /// Together these name its history.
+    pub(super) id: String,
+    pub(super) holder: u64,
 }
 
 impl<I: InputKind> Progress<I> {
+    pub(super) fn new(detail: I, read: I::Position, id: String, holder: u64) -> Self {
+        let (frontier, file) = (Frontier::new(read), Arc::default());
+        Self { detail, committed: None, end: None, read, frontier, has_moved: false, file, id, holder }
+    }
+
+    /// Receipts of earlier puts are ignored from now on.
+    pub(super) fn restart(&mut self, position: I::Position) {
+        self.frontier.reset(position);
+        self.read = position;
+        self.has_moved = true;
+        std::mem::take(&mut self.file).set_gone(true);
+    }
+
+    pub(super) fn has_open_receipts(&self) -> bool {
+        !self.frontier.is_settled()
+    }
+
+    /// Nothing once the input is forgotten, or another has its id.
+    pub(super) fn entry<'t>(&self, table: &'t Table<I>) -> Option<&'t Entry<I>> {
+        table.get(&self.id).filter(|entry| entry.holder == self.holder)
+    }
+
+    pub(super) fn history<'t>(&self, table: &'t mut Table<I>) -> Option<&'t mut History<I>> {
+        self.entry(table)?;
+        table.history_mut(&self.id)
+    }
+
     pub fn read(&self) -> I::Position {
         self.read
     }
@@ -88,21 +92,38 @@ impl<I: InputKind> Progress<I> {
         Some(self.end?.max(I::offset(self.read)).saturating_sub(self.saved_offset()))
     }
 
-    fn saved_offset(&self) -> u64 {
+    pub(super) fn saved_offset(&self) -> u64 {
         I::offset(self.committed.unwrap_or(self.safe()))
     }
 }
 
 pub struct Input<I: InputKind> {
     pub key: I::Key,
-    progress: Arc<Mutex<Progress<I>>>,
-    signals: Arc<Signals>,
+    pub(super) progress: Arc<Mutex<Progress<I>>>,
+    pub(super) shared: Arc<Shared<I>>,
 }
 
-#[derive(Default)]
-struct Signals {
-    saver: Notify,
-    reader: watch::Sender<()>,
+/// What the inputs of a source have in common. An input's lock is taken before that of the histories.
+pub(super) struct Shared<I: InputKind> {
+    pub histories: Histories<I>,
+    pub saver: Notify,
+    pub journal_writer: Notify,
+    pub reader: watch::Sender<()>,
+    /// Events that have become safe since the journal's writer was last woken.
+    pub unwritten_events: AtomicUsize,
+}
+
+impl<I: InputKind> Shared<I> {
+    fn note_safe(&self, progress: &Progress<I>, events: usize) {
+        let mut table = self.histories.table.lock();
+        let Some(history) = progress.history(&mut table).filter(|it| it.content.is_some()) else { return };
+        history.safe = Some(progress.safe());
+        table.must_write(&progress.id);
+        if self.unwritten_events.fetch_add(events, Ordering::Relaxed) + events >= EVENTS_PER_WRITE {
+            self.unwritten_events.store(0, Ordering::Relaxed);
+            self.journal_writer.notify_one();
+        }
+    }
 }
 
 impl<I: InputKind> Input<I> {
@@ -111,8 +132,9 @@ impl<I: InputKind> Input<I> {
         self.progress.lock()
     }
 
-    /// Notes a put that ends at `end`. Returns `None` if the input has moved, and the put must not be made.
-    pub fn receipt(self: &Arc<Self>, end: I::Position) -> Option<Receipt> {
+    /// Notes a put of so many events that ends at `end`. Returns `None` if the input has moved, and the put must
+    /// not be made.
+    pub fn receipt(self: &Arc<Self>, end: I::Position, events: usize) -> Option<Receipt> {
         let mut progress = self.lock();
         if progress.has_moved {
             return None;
@@ -125,6 +147,7 @@ impl<I: InputKind> Input<I> {
             let mut progress = input.lock();
             if is_safe {
                 progress.frontier.resolve(put, end);
+                input.shared.note_safe(&progress, events);
             } else if progress.frontier.abandon(put, start) {
                 progress.read = start;
                 progress.has_moved = true;
@@ -133,197 +156,28 @@ impl<I: InputKind> Input<I> {
             // The reader may be looking at the input while it holds the signal's lock.
             drop(progress);
             if wakes_reader {
-                input.signals.reader.send_replace(());
+                input.shared.reader.send_replace(());
             }
-            input.signals.saver.notify_one();
+            input.shared.saver.notify_one();
         }))
     }
 
     /// Passes over a part that makes no event. Returns false if the input has moved.
     pub fn skip_to(self: &Arc<Self>, end: I::Position) -> bool {
-        self.receipt(end).map(Receipt::resolve).is_some()
-    }
-}
-
-/// Where the first position of an input comes from.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum StartFrom {
-    /// It goes on in the epoch in which it was saved.
-    Saved,
-    New,
-}
-
-pub struct Inputs<I: InputKind> {
-    inputs: Mutex<BTreeMap<I::Key, Arc<Input<I>>>>,
-    /// By id. It also has inputs that another reader holds at present.
-    pub(super) epochs: Mutex<Epochs>,
-    /// What the last stop saved of the inputs that have not been added yet.
-    pub(super) saved_spans: Mutex<Spans<I::Position>>,
-    signals: Arc<Signals>,
-}
-
-impl<I: InputKind> Inputs<I> {
-    pub fn new(epochs: Epochs) -> Arc<Self> {
-        Arc::new(Self {
-            inputs: Mutex::default(),
-            epochs: epochs.into(),
-            saved_spans: Mutex::default(),
-            signals: Arc::default(),
-        })
+        self.receipt(end, 0).map(Receipt::resolve).is_some()
     }
 
-    pub fn get(&self, key: &I::Key) -> Option<Arc<Input<I>>> {
-        self.inputs.lock().get(key).cloned()
+    pub(super) fn with_history<T>(&self, look: impl FnOnce(&History<I>) -> T) -> Option<T> {
+        let progress = self.lock();
+        progress.entry(&self.shared.histories.table.lock()).map(|entry| look(&entry.history))
     }
 
-    pub fn all(&self) -> Vec<Arc<Input<I>>> {
-        self.inputs.lock().values().cloned().collect()
-    }
-
-    pub fn keys(&self, is_wanted: impl Fn(&Progress<I>) -> bool) -> Vec<I::Key> {
-        let inputs = self.inputs.lock();
-        inputs.values().filter(|input| is_wanted(&input.lock())).map(|input| input.key.clone()).collect()
-    }
-
-    pub fn any(&self, is_wanted: impl Fn(&Progress<I>) -> bool) -> bool {
-        self.inputs.lock().values().any(|input| is_wanted(&input.lock()))
-    }
-
-    /// Returns the input with this key, which begins at `position` if it is not there yet.
-    pub fn add(&self, key: I::Key, position: I::Position, start_from: StartFrom, detail: I) -> Arc<Input<I>> {
-        let mut inputs = self.inputs.lock();
-        let input = inputs.entry(key.clone()).or_insert_with(|| {
-            if start_from == StartFrom::New || !self.epochs.lock().contains_key(&key.to_string()) {
-                self.begin_epoch(&key);
-            }
-            let read = self.past_saved_span(&key, position);
-            let frontier = Frontier::new(read);
-            let file = Arc::default();
-            let progress =
-                Progress { detail, committed: None, end: None, read, frontier, has_moved: false, file };
-            Arc::new(Input { key, progress: Arc::new(progress.into()), signals: self.signals.clone() })
-        });
-        input.clone()
-    }
-
-    /// A span that begins elsewhere is out of date: someone else has read on, or has edited the position.
-    fn past_saved_span(&self, key: &I::Key, position: I::Position) -> I::Position {
-        let Some(Span { from, to }) = self.saved_spans.lock().remove(&key.to_string()) else {
-            return position;
-        };
-        self.request_save();
-        if from == position { to } else { position }
-    }
-
-    /// By id.
-    pub(super) fn safe_positions(&self) -> BTreeMap<String, I::Position> {
-        self.all().iter().map(|input| (input.key.to_string(), input.lock().safe())).collect()
-    }
-
-    /// Moves an input, in a new epoch. Receipts of its earlier puts are ignored.
-    pub fn restart(&self, input: &Input<I>, position: I::Position) {
-        self.begin_epoch(&input.key);
-        let mut progress = input.lock();
-        progress.frontier.reset(position);
-        progress.read = position;
-        progress.has_moved = true;
-        std::mem::take(&mut progress.file).set_gone(true);
-        drop(progress);
-        self.wake_reader();
-    }
-
-    /// Gives an input another key, as when a file's content has passed to a copy. Its positions, its epoch
-    /// and its open receipts go with it.
-    pub fn transfer(&self, input: &Input<I>, key: I::Key) -> Arc<Input<I>> {
-        let mut inputs = self.inputs.lock();
-        let mut epochs = self.epochs.lock();
-        inputs.remove(&input.key);
-        let epoch = epochs.remove(&input.key.to_string());
-        epochs.extend(epoch.map(|epoch| (key.to_string(), epoch)));
-        let progress = input.progress.clone();
-        let transferred = Arc::new(Input { key: key.clone(), progress, signals: self.signals.clone() });
-        inputs.insert(key, transferred.clone());
-        self.request_save();
-        transferred
-    }
-
-    /// Random, so that a lost or restored state directory cannot bring back an earlier one. It fits a
-    /// JSON number exactly.
-    pub(super) fn begin_epoch(&self, key: &I::Key) {
-        self.epochs.lock().insert(key.to_string(), fastrand::u64(1..1 << 53));
-        self.request_save();
-    }
-
-    /// Lets go of inputs. Their epochs stay, in case they come back.
-    pub fn retain(&self, mut is_kept: impl FnMut(&Input<I>) -> bool) {
-        self.inputs.lock().retain(|_, input| is_kept(input));
-    }
-
-    /// Lets go of an input for good.
-    pub fn forget(&self, key: &I::Key) {
-        let input = self.inputs.lock().remove(key);
-        if let Some(input) = input {
-            input.lock().set_gone(true);
+    /// `change` tells whether it has changed anything that must be synced.
+    pub(super) fn change_history(&self, change: impl FnOnce(&mut History<I>) -> bool) {
+        let progress = self.lock();
+        let mut table = self.shared.histories.table.lock();
+        if progress.history(&mut table).is_some_and(change) {
+            table.must_sync(&progress.id);
         }
-        self.epochs.lock().remove(&key.to_string());
-        self.request_save();
-    }
-
-    /// Forgets the epochs of inputs that went away while the agent was stopped.
-    pub fn forget_absent(&self) {
-        let inputs = self.inputs.lock();
-        let present: HashSet<String> = inputs.keys().map(I::Key::to_string).collect();
-        self.epochs.lock().retain(|id, _| present.contains(id));
-    }
-
-    pub fn request_save(&self) {
-        self.signals.saver.notify_one();
-    }
-
-    pub(super) async fn save_requested(&self) {
-        self.signals.saver.notified().await;
-    }
-
-    pub fn wake_reader(&self) {
-        self.signals.reader.send_replace(());
-    }
-
-    /// Changes when an input has moved, or has settled while it is awaited.
-    pub fn wakeups(&self) -> watch::Receiver<()> {
-        self.signals.reader.subscribe()
-    }
-
-    pub(super) fn has_open_receipts(&self) -> bool {
-        self.any(|progress| !progress.frontier.is_settled())
-    }
-
-    /// Unknown if there are inputs, and none has a known end.
-    pub fn total_lag(&self) -> Option<u64> {
-        let inputs = self.all();
-        let known = inputs.iter().filter_map(|input| input.lock().lag()).reduce(u64::saturating_add);
-        known.or(inputs.is_empty().then_some(0))
-    }
-
-    /// Of the inputs that `is_shown` picks, those that are furthest behind.
-    pub fn positions(&self, is_shown: impl Fn(&I) -> bool) -> Vec<status::Position> {
-        let mut inputs = self.all();
-        inputs.retain(|input| is_shown(&input.lock().detail));
-        inputs.sort_by_cached_key(|input| std::cmp::Reverse(input.lock().lag()));
-        let describe = |input: &Arc<Input<I>>| {
-            let id = input.key.to_string();
-            let epoch = self.epochs.lock().get(&id).copied().unwrap_or_default();
-            let progress = input.lock();
-            let read = I::offset(progress.read);
-            let end = progress.end.map(|end| end.max(read));
-            status::Position {
-                input: progress.detail.name(&input.key),
-                id,
-                epoch,
-                saved: progress.saved_offset(),
-                read,
-                end,
-            }
-        };
-        inputs.iter().take(status::Position::MOST_SHOWN).map(describe).collect()
     }
 }

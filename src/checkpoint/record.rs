@@ -1,43 +1,40 @@
 //! What the state directory keeps of a checkpoint. The positions themselves are with its store.
 //!
-//! There are three files, all by an input's id. The epochs change with every input that comes or goes. The
-//! undo changes only at a reset, and can list every file of a large directory. The spans are written at a stop.
+//! The journal has the history of each input. The undo has a file of its own, since it changes only at a
+//! reset, and can list every file of a large directory.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::histories::Histories;
+use super::history::{History, Saved};
+use super::kind::InputKind;
 use crate::fault::{Fault, FaultContext};
 use crate::files;
 use crate::status::Probe;
 
 const VERSION: u32 = 1;
 
-pub type Epochs = BTreeMap<String, u64>;
-
 /// The part of an input whose events a stop has saved in the state directory.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Span<P> {
-    pub from: P,
-    pub to: P,
+#[derive(Deserialize)]
+struct Span<P> {
+    from: P,
+    to: P,
 }
 
-pub type Spans<P> = BTreeMap<String, Span<P>>;
-
-#[derive(Serialize, Deserialize)]
+/// This and the next came before the journal, which takes them over.
+#[derive(Deserialize)]
 struct SpansFile<P> {
-    version: u32,
-    spans: Spans<P>,
+    spans: BTreeMap<String, Span<P>>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 struct EpochsFile {
-    version: u32,
-    epochs: Epochs,
+    epochs: BTreeMap<String, u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,52 +55,59 @@ pub struct LastReset<U> {
 }
 
 pub struct Record {
-    epochs_path: PathBuf,
+    journal_path: PathBuf,
     undo_path: PathBuf,
+    epochs_path: PathBuf,
     spans_path: PathBuf,
-    /// What the file holds.
-    pub epochs: Mutex<Epochs>,
 }
 
 impl Record {
-    /// `identity` says where the positions are saved.
-    pub fn load(state_dir: &Path, probe: &Probe, identity: &str) -> Result<Self, Fault> {
+    /// `identity` says where the positions are saved. If they pass to whoever has that identity, so does the
+    /// journal, and renaming a source repeats no event.
+    pub fn new(state_dir: &Path, probe: &Probe, identity: &str, is_transferable: bool) -> Self {
         let directory = state_dir.join("checkpoints");
         let checksum = crc32c::crc32c(format!("{probe} {identity}").as_bytes());
         let name = format!("{}-{}-{checksum:08x}", probe.kind().word(), files::safe_name(probe.name()));
         let stem = &directory.join(name);
-        let epochs_path = files::with_suffix(stem, ".json");
-        let epochs = read::<EpochsFile>(&epochs_path)?.map(|file| file.epochs).unwrap_or_default();
-        Ok(Self {
-            epochs_path,
+        let nameless = crc32c::crc32c(identity.as_bytes());
+        Self {
+            journal_path: match is_transferable {
+                true => directory.join(format!("inputs-{nameless:08x}.journal")),
+                false => files::with_suffix(stem, ".journal"),
+            },
             undo_path: files::with_suffix(stem, ".undo.json"),
-            // Not by the source's name, so that renaming it repeats no event.
-            spans_path: directory.join(format!("saved-{:08x}.json", crc32c::crc32c(identity.as_bytes()))),
-            epochs: epochs.into(),
-        })
-    }
-
-    pub fn save_epochs(&self, present: &Mutex<Epochs>) -> Result<(), Fault> {
-        let mut saved = self.epochs.lock();
-        let file = EpochsFile { version: VERSION, epochs: present.lock().clone() };
-        if file.epochs != *saved {
-            files::replace_json(&self.epochs_path, &file).context("write", self.epochs_path.display())?;
-            *saved = file.epochs;
+            epochs_path: files::with_suffix(stem, ".json"),
+            spans_path: directory.join(format!("saved-{nameless:08x}.json")),
         }
-        Ok(())
     }
 
-    pub fn spans<P: DeserializeOwned>(&self) -> Result<Spans<P>, Fault> {
-        Ok(read::<SpansFile<P>>(&self.spans_path)?.map(|file| file.spans).unwrap_or_default())
-    }
-
-    pub fn save_spans<P: Serialize>(&self, spans: Spans<P>) -> Result<(), Fault> {
-        let saved = if spans.is_empty() {
-            files::if_present(fs::remove_file(&self.spans_path)).map(drop)
-        } else {
-            files::replace_json(&self.spans_path, &SpansFile { version: VERSION, spans })
-        };
-        saved.context("write", self.spans_path.display())
+    pub fn histories<I: InputKind>(&self) -> Result<Histories<I>, Fault> {
+        let histories = Histories::load(&self.journal_path)?;
+        let epochs = read::<EpochsFile>(&self.epochs_path)?;
+        let spans = read::<SpansFile<I::Position>>(&self.spans_path)?;
+        if epochs.is_none() && spans.is_none() {
+            return Ok(histories);
+        }
+        let mut table = histories.table.lock();
+        for (id, epoch) in epochs.into_iter().flat_map(|file| file.epochs) {
+            let mut history = History::in_new_epoch(None, Saved::Nothing);
+            history.epoch = epoch;
+            table.insert(&id, history);
+        }
+        for (id, Span { from, to }) in spans.into_iter().flat_map(|file| file.spans) {
+            let mut history = History::in_new_epoch(None, Saved::At(from));
+            history.epoch = table.get(&id).map_or(history.epoch, |entry| entry.history.epoch);
+            history.safe = Some(to);
+            table.insert(&id, history);
+        }
+        drop(table);
+        // If this fails, the first save shows why, and the next start takes the files over again.
+        if histories.sync().is_ok() {
+            for path in [&self.epochs_path, &self.spans_path] {
+                files::if_present(fs::remove_file(path)).context("remove", path.display())?;
+            }
+        }
+        Ok(histories)
     }
 
     pub fn has_undo_file(&self) -> bool {

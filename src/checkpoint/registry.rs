@@ -13,7 +13,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::input::Inputs;
+use super::inputs::Inputs;
 use super::owner::Owners;
 use super::record::Record;
 use super::store::{AnyCheckpoint, Checkpoint, CheckpointStore};
@@ -79,7 +79,8 @@ impl Checkpoints {
         let checkpoint = match self.take_over(is_earlier) {
             Some(checkpoint) => checkpoint,
             None => {
-                Arc::new(Checkpoint::load(Record::load(&self.state_dir, probe, &identity)?, probe, load)?)
+                let record = Record::new(&self.state_dir, probe, &identity, S::IS_TRANSFERABLE);
+                Arc::new(Checkpoint::load(record, probe, load)?)
             }
         };
         self.retire(|other| Arc::ptr_eq(other, probe));
@@ -90,7 +91,7 @@ impl Checkpoints {
             probe: probe.clone(),
             is_current: true,
             checkpoint: Arc::<Checkpoint<S>>::downgrade(&checkpoint),
-            _saver: AbortOnDropHandle::new(tokio::spawn(keep_saving(checkpoint.clone(), probe.clone()))),
+            _saver: AbortOnDropHandle::new(tokio::spawn(keep_stored(checkpoint.clone(), probe.clone()))),
         });
         Ok(checkpoint)
     }
@@ -168,6 +169,27 @@ impl ClosedCheckpoints {
             blocking(move || step(&*checkpoint).map_err(|fault| probe.run_fault().raise(fault)))
         });
         join_all(steps).await;
+    }
+}
+
+/// Ends when the checkpoint has closed.
+async fn keep_stored<S: CheckpointStore>(checkpoint: Arc<Checkpoint<S>>, probe: Arc<Probe>) {
+    let shared = checkpoint.inputs().shared.clone();
+    let keep_writing = async {
+        loop {
+            shared.journal_writer.notified().await;
+            let own = shared.clone();
+            // The saver shows the fault, and tries again.
+            if !shared.histories.table.lock().is_failing
+                && blocking(move || own.histories.write()).await.is_err()
+            {
+                shared.saver.notify_one();
+            }
+        }
+    };
+    tokio::select! {
+        () = keep_saving(checkpoint, probe) => {}
+        () = keep_writing => {}
     }
 }
 

@@ -10,8 +10,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::input::{InputKind, Inputs};
-use super::record::{LastReset, Record, Span, Spans};
+use super::inputs::Inputs;
+use super::kind::InputKind;
+use super::record::{LastReset, Record};
 use crate::fault::Fault;
 use crate::status::{self, InputReset, Probe, ResetPreview, ResetTarget};
 
@@ -111,14 +112,10 @@ impl From<Fault> for ApplyError {
     }
 }
 
-/// A store, with the record of its epochs and its undo.
+/// A store, with its journal and its undo.
 pub struct Checkpoint<S: CheckpointStore> {
     store: S,
     record: Record,
-    /// How many spans the record holds.
-    recorded_spans: Mutex<usize>,
-    /// The safe positions as of the last save of all, by id.
-    closed_at: Mutex<BTreeMap<String, <S::Input as InputKind>::Position>>,
     resetting: Mutex<()>,
     /// Set while no source of the plan uses it.
     pub(super) is_retired: watch::Sender<bool>,
@@ -140,11 +137,7 @@ impl<S: CheckpointStore> Checkpoint<S> {
         probe: &Probe,
         load: impl FnOnce(Arc<Inputs<S::Input>>) -> Result<S, Fault>,
     ) -> Result<Self, Fault> {
-        let inputs = Inputs::new(record.epochs.lock().clone());
-        let spans = record.spans()?;
-        let recorded_spans = Mutex::new(spans.len());
-        *inputs.saved_spans.lock() = spans;
-        let store = load(inputs)?;
+        let store = load(Inputs::new(record.histories()?))?;
         // An undo that cannot be taken over must not keep the source from reading.
         if !record.has_undo_file()
             && let Some(undo) = store.migrate_undo().transpose()
@@ -156,31 +149,26 @@ impl<S: CheckpointStore> Checkpoint<S> {
         Ok(Self {
             store,
             record,
-            recorded_spans,
-            closed_at: Mutex::default(),
             resetting: Mutex::default(),
             is_retired: watch::Sender::new(false),
             is_closed: Mutex::default(),
         })
     }
 
-    /// Epochs go first, so that a position is not resumed in the epoch before its own. A span
-    /// goes last, once the position past it is saved.
     pub fn save(&self) -> Result<(), Fault> {
-        let recorded = self.save_epochs();
-        let mut recorded_spans = self.recorded_spans.lock();
-        let unused = self.inputs().saved_spans.lock().clone();
-        self.store.save().and(recorded)?;
-        let count = unused.len();
-        if count != *recorded_spans {
-            self.record.save_spans(unused)?;
-            *recorded_spans = count;
-        }
-        Ok(())
+        self.save_with(S::save)
     }
 
-    fn save_epochs(&self) -> Result<(), Fault> {
-        self.record.save_epochs(&self.inputs().epochs)
+    /// The journal goes first, so that a position is not resumed in the epoch before its own. One that cannot
+    /// be written holds up no position.
+    fn save_with(&self, save: fn(&S) -> Result<(), Fault>) -> Result<(), Fault> {
+        let inputs = self.inputs();
+        let histories = &inputs.shared.histories;
+        let offered = inputs.offer();
+        let synced = histories.sync();
+        let saved = save(&self.store).inspect(|()| inputs.note_saved(offered));
+        let written = synced.and_then(|()| histories.write()).and_then(|()| histories.sync());
+        saved.and(written)
     }
 
     /// Saves, and closes a retired checkpoint whose last receipt is in. Tells whether it is closed.
@@ -201,9 +189,8 @@ impl<S: CheckpointStore> Checkpoint<S> {
 
     fn close_once(&self, is_closed: &mut bool) -> Result<(), Fault> {
         if !*is_closed {
-            let recorded = self.save_epochs();
-            *self.closed_at.lock() = self.inputs().safe_positions();
-            self.store.close().and(recorded)?;
+            self.save_with(S::close)?;
+            self.inputs().shared.histories.sync_all()?;
             *is_closed = true;
         }
         Ok(())
@@ -301,11 +288,12 @@ impl<S: CheckpointStore> AnyCheckpoint for Checkpoint<S> {
                 self.inputs().begin_epoch(&one.key);
                 undo.insert(one.key.to_string(), one.safe);
             }
-            self.save_epochs()?;
+            self.inputs().shared.histories.sync()?;
             // Written first, so that no kill can leave a reset that cannot be undone.
             self.record.save_undo(Some(LastReset { positions: undo, only }))?;
             match self.apply(&moves) {
-                Ok(()) => {}
+                // The store has the new positions. This tells the journal, and the saver shows a failure.
+                Ok(()) => drop(self.save()),
                 Err(ApplyError::Refused(fault)) => return self.record.save_undo(earlier).and(Err(fault)),
                 Err(ApplyError::Failed(fault)) => return Err(fault),
             }
@@ -323,14 +311,6 @@ impl<S: CheckpointStore> AnyCheckpoint for Checkpoint<S> {
     }
 
     fn note_saved_events(&self) -> Result<(), Fault> {
-        let recorded_spans = self.recorded_spans.lock();
-        let closed_at = self.closed_at.lock();
-        let mut spans = Spans::new();
-        for (id, to) in self.inputs().safe_positions() {
-            if let Some(&from) = closed_at.get(&id).filter(|from| **from != to) {
-                spans.insert(id, Span { from, to });
-            }
-        }
-        if spans.is_empty() && *recorded_spans == 0 { Ok(()) } else { self.record.save_spans(spans) }
+        self.inputs().shared.histories.sync_all()
     }
 }

@@ -132,7 +132,8 @@ impl Consumer {
         state.fetched.pop_front_if(|next| Arc::ptr_eq(next, fetched))?;
         self.shared.changed.notify_all();
         // Every partition is asked, so that if one has moved, the others go back to this batch too.
-        let receipts: Vec<_> = fetched.ends.iter().map(|(input, end)| input.receipt(*end)).collect();
+        let events = fetched.batch.len().div_ceil(fetched.ends.len().max(1));
+        let receipts: Vec<_> = fetched.ends.iter().map(|(input, end)| input.receipt(*end, events)).collect();
         let receipts: Vec<_> = receipts.into_iter().collect::<Option<_>>()?;
         drop(state);
         for (key, count) in &fetched.expired {

@@ -126,7 +126,7 @@ mod tests {
     }
 
     fn take(partitions: &Inputs<Partition>, end: i64) -> crate::checkpoint::Receipt {
-        partitions.get(&Key::new("logs", 0)).unwrap().receipt(end).unwrap()
+        partitions.get(&Key::new("logs", 0)).unwrap().receipt(end, 1).unwrap()
     }
 
     #[test]

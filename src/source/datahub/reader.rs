@@ -150,7 +150,7 @@ impl Reader {
             return Ok(Step::Quiet);
         }
         dirty.keep(probe, rejected).await?;
-        let Some(receipt) = self.input.receipt(last) else { return Ok(Step::Quiet) };
+        let Some(receipt) = self.input.receipt(last, page.records.len()) else { return Ok(Step::Quiet) };
         admitted.commit(Some(receipt));
         self.cursor = Some(page.next_cursor);
         self.limit = (self.limit + self.limit.div_ceil(16)).min(shared.plan.settings.batch_size.0);

@@ -249,7 +249,7 @@ impl Reader<'_> {
                 }
                 return Ok(true);
             };
-            let Some(receipt) = input.receipt(end) else { return Ok(true) };
+            let Some(receipt) = input.receipt(end, cut.batch.len()) else { return Ok(true) };
             if !self.context.account_for(path, &cut) {
                 return Ok(true);
             }

@@ -50,6 +50,15 @@ impl InputKind for SpoolFile {
     fn offset(mark: Mark) -> u64 {
         mark.offset
     }
+
+    fn content_id(&self) -> Option<String> {
+        Some(String::new())
+    }
+
+    /// The record leaves out a file of which nothing is safe.
+    fn saved_form(safe: Mark) -> Option<Mark> {
+        (safe.offset > 0).then_some(safe)
+    }
 }
 
 pub struct SpoolStore {
@@ -77,7 +86,7 @@ impl SpoolStore {
         for (name, mark) in record::load(&claim.path, settings.directory(), probe)? {
             inputs.add(Name(name.into()), mark, StartFrom::Saved, SpoolFile::default());
         }
-        inputs.forget_absent();
+        inputs.forget_absent(|_| false);
         let followed = Followed::load(&claim.path).context("read positions in", claim.path.display())?;
         let mut clocks = FileClocks::default();
         // Failing that, the first change in the spool directory tells.

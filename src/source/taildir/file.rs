@@ -97,6 +97,11 @@ impl InputKind for FileDetail {
         mark.offset
     }
 
+    /// The key and the marks tell files apart.
+    fn content_id(&self) -> Option<String> {
+        Some(String::new())
+    }
+
     fn name(&self, _: &FileId) -> String {
         self.name.display().to_string()
     }

@@ -200,8 +200,10 @@ impl Pass<'_> {
         let Context { probe, outlet, .. } = self.context;
         let input = &self.positions.input;
         let end = end.or_else(|| input.lock().read());
-        let receipt =
-            || input.receipt(end).map(|receipt| receipt.with_manifest(manifest)).ok_or(Halt::Interrupted);
+        let events = batch.len();
+        let receipt = || {
+            input.receipt(end, events).map(|receipt| receipt.with_manifest(manifest)).ok_or(Halt::Interrupted)
+        };
         if batch.is_empty() {
             self.wait_for(probe.unpaused())?;
             receipt()?.resolve();

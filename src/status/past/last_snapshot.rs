@@ -10,8 +10,8 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde_json::Value;
 
-use super::journal::{self, MAX_READ_BYTES};
 use crate::files;
+use crate::journal::{self, MAX_READ_BYTES};
 use crate::status::Snapshot;
 
 /// It is not synced: a power cut may cost it, and the next run does not need it.

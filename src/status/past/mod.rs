@@ -4,7 +4,6 @@
 //! the next run takes it up, and where watchers read it while the agent is down. `docs/formats.md` has the files.
 
 mod charts;
-mod journal;
 mod last_snapshot;
 mod memory;
 mod run;

@@ -8,8 +8,8 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::journal;
 use crate::files::Inode;
+use crate::journal;
 use crate::status::{Ending, Grade, Moment};
 use crate::sys;
 

@@ -8,13 +8,13 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::de::DeserializeOwned;
 
-use super::journal::{self, Journal};
 use super::last_snapshot;
 use super::memory::Past;
 use super::run::{Run, RunFile};
 use super::stored::StoredPast;
 use crate::fault::{Fault, FaultContext};
 use crate::files::make_private_directory;
+use crate::journal::{self, Journal};
 use crate::status::{Grade, Snapshot};
 
 const MAX_CHART_BYTES: u64 = 16 << 20;

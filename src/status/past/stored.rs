@@ -6,9 +6,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::charts::Charts;
+use super::last_snapshot;
 use super::run::{Run, RunFile};
-use super::{journal, last_snapshot};
 use crate::fault::Fault;
+use crate::journal;
 use crate::status::{Ending, Health, LogLine, Phase, SenderState, Snapshot, Timeline};
 
 pub const DIRECTORY_NAME: &str = "past";

@@ -10,9 +10,9 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::charts::ChartRecord;
-use super::journal::{self, Journal};
 use super::track::Track;
 use super::*;
+use crate::journal::{self, Journal};
 use crate::status::{Kind, Metric, Moment, Severity, Span, Subject};
 use crate::testing::{damaged, flowing_snapshot, seeded};
 

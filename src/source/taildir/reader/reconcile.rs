@@ -235,7 +235,7 @@ impl Reader<'_> {
             !positions.is_empty()
         });
         if by_inode.len() < count_before && by_inode.is_empty() {
-            self.positions.inputs().forget_absent();
+            self.positions.inputs().forget_absent(|_| false);
         }
     }
 

@@ -104,7 +104,11 @@ impl Reader<'_> {
         };
         let is_matching = location.is_some() && self.plan.group_of(&name).is_some();
         let start = Resumed::at(mark, FileDetail { name, home, ..FileDetail::default() });
+        let positions = self.positions;
         let file = self.track(id, start, StartFrom::New);
+        // The position file still has this file's id with the position that has passed to the copy.
+        positions.inputs().restart(&file.input, mark);
+        file.follow_move();
         file.handle = handle;
         file.location = location;
         file.departed = if is_overwritten { departed } else { !is_matching };

@@ -114,7 +114,7 @@ impl Reader<'_> {
             return false;
         }
         if !piece.is_in_overlong_line {
-            let Some(receipt) = file.input.receipt(piece.end) else { return true };
+            let Some(receipt) = file.input.receipt(piece.end, piece.cut.batch.len()) else { return true };
             match admitted {
                 Some(admitted) => admitted.commit(Some(receipt)),
                 None => receipt.resolve(),

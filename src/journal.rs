@@ -24,6 +24,7 @@ pub struct Journal {
     /// As it was left. A file of another length lacks something, and is rewritten.
     length: Option<u64>,
     rewrite_at: u64,
+    slack: u64,
     /// The last run may have left half a line.
     may_be_torn: bool,
 }
@@ -32,7 +33,12 @@ impl Journal {
     /// Goes on with the file as it is.
     pub fn new(path: PathBuf, max_bytes: u64) -> Self {
         let length = fs::metadata(&path).map_or(0, |metadata| metadata.len());
-        Self { path, max_bytes, length: Some(length), rewrite_at: SLACK_BYTES, may_be_torn: length > 0 }
+        Self { length: Some(length), may_be_torn: length > 0, ..Self::anew(path, max_bytes, SLACK_BYTES) }
+    }
+
+    /// The first save replaces the file. After that it may grow by `slack` more than it otherwise would.
+    pub fn anew(path: PathBuf, max_bytes: u64, slack: u64) -> Self {
+        Self { path, max_bytes, length: None, rewrite_at: slack, slack, may_be_torn: false }
     }
 
     /// Appends `news`. If they are not known, or the file is not as it was left or has grown enough, it gets `all`.
@@ -85,7 +91,7 @@ impl Journal {
             return Err(error);
         }
         self.length = Some(length);
-        self.rewrite_at = (2 * length + SLACK_BYTES).min(self.max_bytes);
+        self.rewrite_at = (2 * length + self.slack).min(self.max_bytes);
         self.may_be_torn = false;
         Ok(())
     }

@@ -1,0 +1,125 @@
+//! How a reader gives its events their origins.
+//!
+//! It checks an input's stretches when it takes the input up, and whenever the content may have changed. Before a
+//! put it asks for the [`Coverage`], and reserves and syncs as that says. One sync serves all inputs.
+
+use super::history::{Saved, Stretch};
+use super::input::Input;
+use super::inputs::Inputs;
+use super::kind::InputKind;
+use crate::event::{Batch, Origin, Place, Places, StreamId};
+
+/// Whether events that end at some position can be put with an origin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Coverage {
+    /// They need [`Input::reserve`], and then a sync.
+    Unreserved,
+    /// They need [`Inputs::sync_stretches`].
+    Unsynced,
+    Covered {
+        stream: StreamId,
+        floor: u64,
+    },
+    /// They go without one, as while the journal cannot be written.
+    Impossible,
+}
+
+impl<I: InputKind> Input<I> {
+    /// `holds` says whether the input still has the content that a stretch ended with. If one fails, all are
+    /// dropped. Only if they had passed before do they stay as far as `known`, up to which the caller has found
+    /// the content unchanged. Those without an end rest on the content's id alone.
+    pub fn check_stretches<E>(
+        &self,
+        known: I::Position,
+        mut holds: impl FnMut(I::Position) -> Result<bool, E>,
+    ) -> Result<(), E> {
+        let Some(checked) = self.with_history(|history| history.clone()) else { return Ok(()) };
+        let mut do_all_hold = true;
+        for to in checked.stretches.iter().filter_map(|stretch| stretch.to) {
+            do_all_hold = do_all_hold && holds(to)?;
+        }
+        self.change_history(|history| {
+            if history.epoch != checked.epoch {
+                return false;
+            }
+            if !do_all_hold {
+                history.cut_stretches(history.is_checked.then_some(known));
+            }
+            history.is_checked = true;
+            !do_all_hold
+        });
+        Ok(())
+    }
+
+    /// Makes the stretches reach `to`, which should be where the input ends at present. Only an input whose
+    /// content a server makes immutable may be reserved without an end.
+    pub fn reserve(&self, to: Option<I::Position>) {
+        self.change_history(|history| history.content.is_some() && history.reserve(to));
+    }
+
+    pub fn coverage(&self, end: I::Position) -> Coverage {
+        let progress = self.lock();
+        let table = self.shared.histories.table.lock();
+        let entry = progress.entry(&table).filter(|it| it.history.content.is_some() && !table.is_failing);
+        let Some(entry) = entry else { return Coverage::Impossible };
+        let Some(&Stretch { stream, .. }) = entry.history.stretch_of(end) else {
+            return Coverage::Unreserved;
+        };
+        if !table.is_synced(entry) {
+            return Coverage::Unsynced;
+        }
+        let floor = match entry.history.saved {
+            Saved::At(saved) => I::place(saved).min(I::place(progress.safe())),
+            Saved::Nothing | Saved::Outdated => 0,
+        };
+        Coverage::Covered { stream, floor }
+    }
+
+    /// For events with these places, in a put that ends at `end`. They get no origin unless that is covered.
+    pub fn set_origins(&self, batch: &mut Batch, places: Places, end: I::Position) {
+        let Coverage::Covered { stream, floor } = self.coverage(end) else { return };
+        let place = |index: usize| match &places {
+            Places::Counted(first) => Some(Place::of(first + index as u64..first + index as u64 + 1)),
+            Places::Listed(places) => places.get(index).copied(),
+        };
+        let Some(first) = place(0) else { return };
+        let is_reached =
+            |place: Place, it: &Stretch<_>| it.to.is_none_or(|to| I::place(to) >= place.range().end);
+        let stretches = self.with_history(|history| {
+            let reached = history.stretches.iter().skip_while(|stretch| !is_reached(first, stretch));
+            let is_one = reached.clone().next().is_some_and(|stretch| stretch.stream == stream);
+            (!is_one).then(|| Vec::from_iter(reached.copied()))
+        });
+        match stretches {
+            None => {}
+            Some(None) => batch.set_origin(stream, floor, places),
+            Some(Some(stretches)) => batch.set_origins((0..batch.len()).map(|index| {
+                let place = place(index)?;
+                let stream = stretches.iter().find(|stretch| is_reached(place, stretch))?.stream;
+                Some(Origin { stream, floor, place })
+            })),
+        }
+    }
+
+    /// For an input whose id has changed while its content is known to be the same.
+    pub fn update_content_id(&self) {
+        let content = self.lock().detail.content_id();
+        self.change_history(|history| {
+            if content.is_none() {
+                history.safe = None;
+                history.cut_stretches(None);
+            }
+            std::mem::replace(&mut history.content, content.clone()) != content
+        });
+    }
+}
+
+impl<I: InputKind> Inputs<I> {
+    /// Syncs what has been reserved. If that fails, events go without origins, and the saver shows the fault and
+    /// tries again. Blocks.
+    pub fn sync_stretches(&self) {
+        if self.shared.histories.sync().is_err() {
+            self.request_save();
+        }
+    }
+}
