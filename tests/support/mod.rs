@@ -18,6 +18,7 @@ mod process;
 mod replicat;
 mod scratch;
 mod sshd;
+mod tally;
 mod terminal;
 mod trail;
 mod watchdog;
@@ -32,8 +33,8 @@ use std::time::{Duration, Instant};
 #[allow(unused_imports, reason = "each test binary uses its own part")]
 pub use self::{
     avro::*, database::*, datahub::*, hadoop::*, inputs::*, kafka::*, kafka_client::*, kafka_cluster::*,
-    nifi::*, nifi_processors::*, peers::*, process::*, replicat::*, scratch::*, sshd::*, terminal::*,
-    trail::*, web::*, window::*,
+    nifi::*, nifi_processors::*, peers::*, process::*, replicat::*, scratch::*, sshd::*, tally::*,
+    terminal::*, trail::*, web::*, window::*,
 };
 
 pub const FLUMEN: &str = env!("CARGO_BIN_EXE_flumen");
@@ -75,6 +76,11 @@ pub fn connect(port: u16) -> TcpStream {
         wait_for(|| TcpStream::connect(("127.0.0.1", port)).map_err(|error| format!("port {port}: {error}")));
     socket.set_read_timeout(Some(TEST_TIMEOUT)).unwrap();
     socket
+}
+
+/// The number in an environment variable, if that is set.
+pub fn number_from(variable: &str) -> Option<u64> {
+    std::env::var(variable).ok().map(|text| text.parse().expect(variable))
 }
 
 /// One line for each number.

@@ -6,7 +6,8 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::trace::Call;
+use super::trace::{Call, is_modelled};
+use crate::topology::WRITER;
 
 /// Every path, and its content unless it is a directory.
 pub type Image = BTreeMap<PathBuf, Option<Vec<u8>>>;
@@ -27,6 +28,7 @@ enum Node {
     Directory(BTreeMap<OsString, usize>),
 }
 
+#[derive(Clone)]
 enum Edit {
     Write {
         offset: usize,
@@ -40,6 +42,7 @@ enum Edit {
     },
 }
 
+#[derive(Clone)]
 struct Change {
     line: usize,
     /// The line on which the first sync that covers it ended.
@@ -49,6 +52,7 @@ struct Change {
     edit: Edit,
 }
 
+#[derive(Clone)]
 pub struct History {
     /// Each as it was at the start, or when it was made. The first is the root.
     initial: Vec<Node>,
@@ -93,12 +97,40 @@ impl History {
         history
     }
 
+    /// The agent is killed after this line. The system keeps all of its changes, and has yet to sync some.
+    pub fn killed_after(&self, line: usize) -> Self {
+        let mut history = Self { cached: self.initial.clone(), ..self.clone() };
+        history.changes.retain(|change| change.line <= line);
+        for change in &mut history.changes {
+            change.synced_on.take_if(|synced_on| *synced_on > line);
+            history.cached[change.node].apply(&change.edit, Survival::Whole);
+        }
+        history
+    }
+
+    /// Someone else has put a file there, and synced it.
+    pub fn place(&mut self, line: usize, path: &Path, content: Vec<u8>) {
+        let node = self.add_node(Node::File(content));
+        self.link(line, path, node, None);
+        self.changes.last_mut().unwrap().synced_on = Some(line);
+    }
+
+    /// As if the agent had never synced the files and directories for which `is_left_out` holds.
+    pub fn without_syncs(&self, is_left_out: impl Fn(&Path) -> bool) -> Self {
+        let mut history = self.clone();
+        for change in history.changes.iter_mut().filter(|change| is_left_out(&change.path)) {
+            change.synced_on = None;
+        }
+        history
+    }
+
     fn load(&mut self, path: &Path) -> usize {
         if path.is_file() {
             return self.add_node(Node::File(fs::read(path).unwrap()));
         }
         let node = self.add_node(Node::Directory(BTreeMap::new()));
-        let entries = fs::read_dir(path).unwrap().map(Result::unwrap);
+        let entries =
+            fs::read_dir(path).unwrap().map(Result::unwrap).filter(|entry| is_modelled(&entry.path()));
         let names = entries.map(|entry| (entry.file_name(), self.load(&entry.path()))).collect();
         self.initial[node] = Node::Directory(names);
         node
@@ -163,12 +195,10 @@ impl History {
                 let removed = path.file_name().map(OsString::from);
                 self.change(line, path.parent().unwrap(), Edit::Names { removed, added: None });
             }
-            Call::Sync { path, began_on } => {
+            Call::Sync { path, ended_on } => {
                 let node = self.find(&path);
-                for change in &mut self.changes {
-                    if Some(change.node) == node && change.line < began_on {
-                        change.synced_on.get_or_insert(line);
-                    }
+                for change in self.changes.iter_mut().filter(|change| Some(change.node) == node) {
+                    change.synced_on = Some(change.synced_on.map_or(ended_on, |other| other.min(ended_on)));
                 }
             }
         }
@@ -197,13 +227,20 @@ impl History {
     }
 }
 
-/// Replaces all that is under `root`.
-pub fn write_image(image: &Image, root: &Path) {
+/// Replaces all that is under `root`. A file with the content of one of the `originals` is that very file, since a
+/// power cut changes no inode.
+pub fn write_image(image: &Image, root: &Path, originals: &[PathBuf]) {
+    let original_of = |content: &[u8]| originals.iter().find(|path| fs::read(path).unwrap() == content);
     fs::remove_dir_all(root).unwrap();
     for (path, content) in image {
-        match content {
-            Some(content) => fs::write(root.join(path), content).unwrap(),
-            None => fs::create_dir(root.join(path)).unwrap(),
+        let path = root.join(path);
+        let Some(content) = content else {
+            fs::create_dir(path).unwrap();
+            continue;
+        };
+        match original_of(content).filter(|_| !path.starts_with(root.join(WRITER))) {
+            Some(original) => fs::hard_link(original, path).unwrap(),
+            None => fs::write(path, content).unwrap(),
         }
     }
 }

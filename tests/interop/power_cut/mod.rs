@@ -1,231 +1,179 @@
 //! Power cuts under whole pipelines.
 //!
-//! The real agent runs once under strace. From that `disk` works out what a cut after each call may leave,
-//! and the real agent is started on each such disk. Every line must then reach a finished file.
+//! The real agents run under strace. From that `disk` works out what a cut after each call may leave, and the
+//! real agents are started on such disks. Their finished files must then hold each line exactly once.
+//!
+//! At a cut each store keeps all that it had not synced, or none of it, in every combination. That includes a
+//! tier that keeps its power while the other loses it. One more disk keeps a random part, with torn writes.
+//! The suite tries a sample of these disks, and `run`, beside this file, all of them.
 
+mod controls;
 mod disk;
+mod pipeline;
+mod stores;
 mod trace;
 
 use std::collections::HashSet;
-use std::fs;
-use std::path::Path;
+use std::fmt;
 
-use self::disk::{History, Image, Survival};
-use self::trace::Call;
+use self::disk::{Image, Survival};
+use self::pipeline::{Flaw, Pipeline, Recording, Source};
+use self::stores::Store;
 use crate::support::*;
+use crate::topology::{Routing, Sink, Topology};
 
-const LINES: u64 = 60;
-const ROUNDS: u64 = 3;
-const LAST_LINE: &str = "the last line\n";
-/// Disks on which a random part of what was not synced is lost, besides the worst case at each call.
-const RANDOM_DISKS: usize = 25;
-
+const DEFAULT_DISKS: u64 = 30;
 /// Several segments, so that some are freed on the way.
-const SMALL_SEGMENTS: &str = "maxFileSize=300";
-const HDFS: &str =
-    "type=hdfs;hdfs.path=out/day;hdfs.fileType=DataStream;hdfs.rollCount=25;hdfs.rollSize=0;hdfs.batchSize=7";
+const LOG: &str = "type=file;minimumRequiredSpace=1048576;maxFileSize=600;checkpointInterval=1000";
 
-#[derive(Clone, Copy, PartialEq)]
-enum Source {
-    Spooldir,
-    Taildir,
-    /// Acknowledges into a file channel.
-    Avro,
+#[derive(Clone)]
+struct Cut<'a> {
+    /// Which run it ends, in words.
+    run: &'a str,
+    recording: &'a Recording,
+    line: usize,
+    kept: Kept,
 }
 
-struct Pipeline {
-    source: Source,
-    configuration: String,
-    port: u16,
-    /// The disk that loses power.
-    scratch: Scratch,
-    /// Holds the trace, and the tailed file, which must keep its inode.
-    outside: Scratch,
+/// Of what was not synced.
+#[derive(Clone, Debug)]
+enum Kept {
+    Stores(Vec<Store>),
+    RandomPart { seed: u64 },
 }
 
-/// What one run did.
-struct Recording {
-    history: History,
-    /// The lines of the trace after which a cut makes a difference.
-    cuts: Vec<usize>,
-    /// For each round, the line of the trace from which its events must not be lost.
-    owed_from: Vec<usize>,
+impl Cut<'_> {
+    fn image(&self) -> Image {
+        let history = &self.recording.history;
+        match &self.kept {
+            Kept::Stores(stores) => history.after_cut(self.line, |path| {
+                if stores.contains(&Store::of(path)) { Survival::Whole } else { Survival::None }
+            }),
+            Kept::RandomPart { seed } => {
+                let mut random = fastrand::Rng::with_seed(*seed);
+                history.after_cut(self.line, |_| {
+                    random
+                        .choice([Survival::None, Survival::Whole, Survival::WithinSize, Survival::Torn])
+                        .unwrap()
+                })
+            }
+        }
+    }
 }
 
-impl Pipeline {
-    fn new(source: Source, sink: &str) -> Self {
-        let (scratch, outside, port) = (Scratch::new(), Scratch::new(), free_port());
-        let tailed = outside.path("in/a.log");
-        let configuration = match source {
-            Source::Spooldir => flow(
-                "type=spooldir;spoolDir=in;deletePolicy=immediate;settleTime=0;pollDelay=20;batchSize=7",
-                MEMORY,
-                sink,
-            ),
-            Source::Taildir => flow(
-                &format!("{TAIL};filegroups.g={};writePosInterval=20;batchSize=7", tailed.display()),
-                MEMORY,
-                sink,
-            ),
-            Source::Avro => flow(&rpc_source("avro", port), &format!("{FILE};{SMALL_SEGMENTS}"), sink),
+impl fmt::Display for Cut<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(formatter, "a cut after line {} of {}, which keeps {:?}:", self.line, self.run, self.kept)?;
+        for (path, content) in self.image() {
+            if let Some(content) = content {
+                writeln!(formatter, "{:6} {}", content.len(), path.display())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn random() -> fastrand::Rng {
+    fastrand::Rng::with_seed(number_from("FLUMEN_SEED").unwrap_or(1))
+}
+
+/// Cuts the first run, a run that recovers from a kill, and one that recovers from a cut.
+fn delivers_exactly_once(source: Source, topology: Topology) {
+    let (scratch, mut random) = (Scratch::new(), random());
+    let pipeline = Pipeline::new(&scratch, source, topology);
+    let first = pipeline.record_first_run();
+    assert!(first.cuts.len() > 20, "the trace has only {} calls that matter", first.cuts.len());
+    let [killed_on, cut_on] =
+        [(); 2].map(|()| first.cuts[random.usize(first.cuts.len() / 3..first.cuts.len() * 3 / 4)]);
+    let first_cut =
+        Cut { run: "", recording: &first, line: cut_on, kept: Kept::RandomPart { seed: random.u64(..) } };
+    let after_kill = pipeline.record_run_after_kill(&first, killed_on);
+    let after_cut = pipeline.record_run_after_cut(&first, cut_on, &first_cut.image());
+
+    let runs =
+        [("the first run", &first), ("a run after a kill", &after_kill), ("a run after a cut", &after_cut)];
+    let mut cuts = Vec::new();
+    for (run, recording) in runs {
+        for &line in &recording.cuts {
+            let kinds = Store::choices().map(Kept::Stores).chain([Kept::RandomPart { seed: random.u64(..) }]);
+            cuts.extend(kinds.map(|kept| Cut { run, recording, line, kept }));
+        }
+    }
+    let disks = sample(cuts, &mut random);
+    let mut failures = Vec::new();
+    for cut in &disks {
+        let is_taken = random.bool();
+        let flaw = match pipeline.restart_on(cut.recording, cut.line, &cut.image(), is_taken) {
+            None => continue,
+            Some(Flaw::Changed(path)) => format!("the finished {} was changed", path.display()),
+            Some(Flaw::Differs { sink, tally }) => format!("{sink} has {tally}"),
         };
-        Self { source, configuration, port, scratch, outside }
+        let taken = if is_taken { ", with its finished files taken," } else { "" };
+        failures.push(format!("{flaw}{taken} after {cut}"));
     }
-
-    fn supply(&self, name: &str, lines: &str) {
-        match self.source {
-            Source::Spooldir => {
-                self.outside.write(name, lines);
-                fs::rename(self.outside.path(name), self.scratch.path(&format!("in/{name}"))).unwrap();
-            }
-            Source::Taildir => self.outside.append("in/a.log", lines),
-            Source::Avro => {
-                wait_until("it is taken", || AvroClient::new(connect(self.port)).append(lines).unwrap())
-            }
-        }
-    }
-
-    /// Syncs for which `is_left_out` holds are treated as if the agent had not made them.
-    fn record(&self, is_left_out: impl Fn(&Path) -> bool) -> Recording {
-        let round = |number: u64| numbered(number * LINES / ROUNDS..(number + 1) * LINES / ROUNDS);
-        if self.source == Source::Spooldir {
-            for number in 0..ROUNDS {
-                self.supply(&format!("{number}.log"), &round(number));
-            }
-        }
-        let mut history = History::starting_from(self.scratch.root());
-        let mut strace = self.scratch.command("strace");
-        // With -D the agent is the child, and gets the signals.
-        strace
-            .args(trace::OPTIONS.split(' '))
-            .arg("-D")
-            .arg("-o")
-            .arg(self.outside.path("trace"))
-            .arg(FLUMEN);
-        let agent = self.scratch.agent_through(strace, "a", &self.configuration, WITH_METRICS);
-        let mut owed_from = vec![0; ROUNDS as usize];
-        for number in 0..ROUNDS {
-            if self.source != Source::Spooldir {
-                self.supply("", &round(number));
-            }
-            if self.source == Source::Avro {
-                owed_from[number as usize] = self.outside.read("trace").lines().count();
-            }
-            agent.expect_metric("SINK.k1", "EventDrainSuccessCount", (number + 1) * LINES / ROUNDS);
-        }
-        agent.stop();
-
-        let mut cuts = Vec::new();
-        for (line, call) in trace::parse(&self.outside.read("trace"), self.scratch.root()) {
-            if matches!(
-                call,
-                Call::Sync { .. }
-                    | Call::Rename { .. }
-                    | Call::Remove(_)
-                    | Call::Write { offset: Some(_), .. }
-            ) {
-                cuts.push(line);
-            }
-            if !matches!(&call, Call::Sync { path, .. } if is_left_out(path)) {
-                history.record(line, call);
-            }
-        }
-        Recording { history, cuts, owed_from }
-    }
-
-    /// Runs the agent on the disk until it has nothing more to deliver, and gives what its finished files hold.
-    fn restart_on(&self, image: &Image) -> String {
-        disk::write_image(image, self.scratch.root());
-        if self.source == Source::Taildir {
-            self.outside.write("in/a.log", numbered(0..LINES));
-        }
-        let agent = self.scratch.agent("a", &self.configuration);
-        self.supply("last.log", LAST_LINE);
-        let files = || [self.scratch.files("out"), self.scratch.files("out/day")].concat();
-        let read = |path: &Path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
-        wait_until("the last line is out", || files().iter().any(|path| read(path).contains(LAST_LINE)));
-        agent.stop();
-        let finished =
-            files().into_iter().filter(|path| path.extension().is_none_or(|ending| ending != "tmp"));
-        finished.map(|path| read(&path)).collect()
-    }
-
-    /// The first loss that any cut causes.
-    fn first_loss(&self, is_left_out: impl Fn(&Path) -> bool) -> Option<String> {
-        let Recording { history, cuts, owed_from } = self.record(is_left_out);
-        assert!(cuts.len() > 20, "the trace has only {} calls that matter", cuts.len());
-        // All that lets an input go has reached the disk, and nothing else that was not synced.
-        let worst = |path: &Path| match path.to_str().unwrap() {
-            "" | "a.state" => Survival::None,
-            path if path.starts_with("out") || path.contains("open-files") => Survival::None,
-            _ => Survival::Whole,
-        };
-        let mut disks = Vec::from_iter(cuts.iter().rev().map(|&cut| (cut, history.after_cut(cut, worst))));
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..RANDOM_DISKS {
-            let cut = *random.choice(&cuts).unwrap();
-            let any = |_: &Path| {
-                random
-                    .choice([Survival::None, Survival::Whole, Survival::WithinSize, Survival::Torn])
-                    .unwrap()
-            };
-            disks.push((cut, history.after_cut(cut, any)));
-        }
-        let mut seen = HashSet::new();
-        for (cut, image) in disks.iter().filter(|(_, image)| seen.insert(image)) {
-            let output = self.restart_on(image);
-            let rounds = owed_from.iter().filter(|&from| from <= cut).count() as u64;
-            if let Some(line) =
-                numbered(0..rounds * LINES / ROUNDS).lines().find(|line| !output.contains(line))
-            {
-                let sizes = image.iter().filter_map(|(path, content)| Some((path, content.as_ref()?.len())));
-                return Some(format!(
-                    "a cut after line {cut} loses `{line}`, from {:#?}",
-                    Vec::from_iter(sizes)
-                ));
-            }
-        }
-        None
-    }
+    let calls: usize = runs.iter().map(|(_, recording)| recording.cuts.len()).sum();
+    println!("{} disks from {calls} calls, and {} failures", disks.len(), failures.len());
+    assert!(failures.is_empty(), "{}", failures[..failures.len().min(5)].join("\n"));
 }
 
-/// No cut loses a line, and one does if either sync of the output is taken out.
-fn loses_nothing(source: Source, sink: &str) {
-    if let Some(loss) = Pipeline::new(source, sink).first_loss(|_| false) {
-        panic!("{loss}");
-    }
-    let is_directory = |path: &Path| path == Path::new("out") || path == Path::new("out/day");
-    let is_file = |path: &Path| path.starts_with("out") && !is_directory(path);
-    assert!(Pipeline::new(source, sink).first_loss(is_file).is_some(), "the files need no sync");
-    assert!(Pipeline::new(source, sink).first_loss(is_directory).is_some(), "their names need no sync");
+/// Cuts that leave different disks, in a random order. Every third keeps a random part, while those last.
+fn sample<'a>(mut cuts: Vec<Cut<'a>>, random: &mut fastrand::Rng) -> Vec<Cut<'a>> {
+    let count = number_from("FLUMEN_DISKS").unwrap_or(DEFAULT_DISKS) as usize;
+    random.shuffle(&mut cuts);
+    let (mixed, by_store): (Vec<_>, Vec<_>) =
+        cuts.into_iter().partition(|cut| matches!(cut.kept, Kept::RandomPart { .. }));
+    let mut seen = HashSet::new();
+    let mut is_new = |cut: &Cut| seen.insert((cut.recording.rounds_owed(cut.line), cut.image()));
+    let mut disks = Vec::from_iter(mixed.into_iter().filter(&mut is_new).take(count / 3));
+    disks.extend(by_store.into_iter().filter(&mut is_new).take(count - disks.len()));
+    disks
+}
+
+fn hdfs() -> Sink {
+    Sink::hdfs(25)
+}
+
+fn straight(channel: &str, sink: Sink) -> Topology {
+    Topology::new(Routing::Replicating).branch(channel, [sink])
 }
 
 #[test]
 fn spooldir_into_file_roll() {
-    loses_nothing(Source::Spooldir, ROLL);
+    delivers_exactly_once(Source::Spooldir, straight(MEMORY, Sink::file_roll()));
 }
 
 #[test]
 fn spooldir_into_local_hdfs() {
-    loses_nothing(Source::Spooldir, HDFS);
+    delivers_exactly_once(Source::Spooldir, straight(MEMORY, hdfs()));
 }
 
 #[test]
 fn taildir_into_file_roll() {
-    loses_nothing(Source::Taildir, ROLL);
+    delivers_exactly_once(Source::Taildir, straight(MEMORY, Sink::file_roll()));
 }
 
 #[test]
-fn taildir_into_local_hdfs() {
-    loses_nothing(Source::Taildir, HDFS);
+fn taildir_through_interceptors_and_a_selector() {
+    let topology = Topology::new(Routing::Sifting).branch(MEMORY, [hdfs()]).branch(LOG, [Sink::file_roll()]);
+    delivers_exactly_once(Source::Taildir, topology);
 }
 
 #[test]
 fn a_file_channel_into_file_roll() {
-    loses_nothing(Source::Avro, ROLL);
+    delivers_exactly_once(Source::Avro, straight(LOG, Sink::file_roll()));
 }
 
 #[test]
 fn a_file_channel_into_local_hdfs() {
-    loses_nothing(Source::Avro, HDFS);
+    delivers_exactly_once(Source::Avro, straight(LOG, hdfs()));
+}
+
+#[test]
+fn two_tiers_from_a_memory_channel() {
+    delivers_exactly_once(Source::Spooldir, straight(LOG, Sink::file_roll()).behind_hop(MEMORY));
+}
+
+#[test]
+fn two_tiers_from_a_file_channel() {
+    delivers_exactly_once(Source::Taildir, straight(LOG, hdfs()).behind_hop(LOG));
 }

@@ -32,18 +32,19 @@ pub enum Call {
         to: PathBuf,
     },
     Remove(PathBuf),
-    /// It covers only what had ended before the line on which it began.
+    /// It covers what had ended before it began, and holds from the line on which it ended.
     Sync {
         path: PathBuf,
-        began_on: usize,
+        ended_on: usize,
     },
 }
 
-/// The calls that succeeded under `root`, each with the line on which it ended.
-pub fn parse(trace: &str, root: &Path) -> Vec<(usize, Call)> {
+/// The calls that succeeded under `root`, in order. Each has the line on which it ended, and a sync that on which
+/// it began. Lines are numbered from `first_line`.
+pub fn parse(trace: &str, first_line: usize, root: &Path) -> Vec<(usize, Call)> {
     let mut unfinished = HashMap::new();
     let mut calls = Vec::new();
-    for (number, line) in trace.lines().enumerate() {
+    for (number, line) in (first_line..).zip(trace.lines()) {
         let (thread, text) = line.split_once(' ').unwrap();
         let text = text.trim_start();
         if let Some(start) = text.strip_suffix(" <unfinished ...>") {
@@ -56,17 +57,22 @@ pub fn parse(trace: &str, root: &Path) -> Vec<(usize, Call)> {
             }
             None => (number, text.to_owned()),
         };
-        calls.extend(parse_call(&text, began_on, root).map(|call| (number, call)));
+        if let Some(call) = parse_call(&text, number, root) {
+            calls.push((if matches!(call, Call::Sync { .. }) { began_on } else { number }, call));
+        }
     }
+    calls.sort_by_key(|(line, _)| *line);
     calls
 }
 
-fn parse_call(text: &str, began_on: usize, root: &Path) -> Option<Call> {
+fn parse_call(text: &str, ended_on: usize, root: &Path) -> Option<Call> {
     let (call, result) = text.rsplit_once(" = ").filter(|(_, result)| !result.starts_with(['-', '?']))?;
     let (name, arguments) = call.trim_end().strip_suffix(')')?.split_once('(')?;
     let arguments: Vec<_> = arguments.split(", ").collect();
     let text_at = |index: usize| PathBuf::from(OsString::from_vec(unhex(arguments[index])));
-    let within = |path: PathBuf| Some(root.join(path).strip_prefix(root).ok()?.to_owned());
+    let within = |path: PathBuf| {
+        Some(root.join(path).strip_prefix(root).ok()?.to_owned()).filter(|path| is_modelled(path))
+    };
     // A descriptor of a pipe or a socket has a name that is no path.
     let descriptor = || {
         within(Some(text_at(0)).filter(|path| path.is_absolute() && !arguments[0].ends_with("(deleted)"))?)
@@ -91,9 +97,15 @@ fn parse_call(text: &str, began_on: usize, root: &Path) -> Option<Call> {
         "renameat" | "renameat2" => Call::Rename { from: path_at(0)?, to: path_at(2)? },
         "unlink" | "rmdir" => Call::Remove(path(0)?),
         "unlinkat" => Call::Remove(path_at(0)?),
-        "fsync" | "fdatasync" => Call::Sync { path: descriptor()?, began_on },
+        "fsync" | "fdatasync" => Call::Sync { path: descriptor()?, ended_on },
         _ => panic!("the simulation does not know {name}, on {}", descriptor()?.display()),
     })
+}
+
+/// What serves only the console is not: sockets, the links that lead to them, and the agent's past.
+pub fn is_modelled(path: &Path) -> bool {
+    let path = path.to_string_lossy();
+    ![".sock", ".local", "a.state/past"].iter().any(|part| path.contains(part))
 }
 
 fn unhex(argument: &str) -> Vec<u8> {

@@ -50,14 +50,14 @@ impl Fault {
             [Ending::CloseTerminal, Ending::Signal(Signal::HUP)].map(Self::StopGateway),
             [Ending::CloseTerminal, Ending::Signal(Signal::TERM)].map(Self::StopGatewayWithSinkDown),
             [Store::Kafka, Store::DataHub].map(Self::StopCollectorWithStoreDown),
-            Role::EDGES.map(Self::Rotate),
+            [Role::EdgeA, Role::EdgeB].map(Self::Rotate),
         ];
         let of_stores = Store::ALL.map(|store| [Self::Outage(store), Self::StoreHangs(store)]);
         [
             of_tiers.as_flattened(),
             of_stores.as_flattened(),
             &NodeFault::all(random).map(Self::Node),
-            &[Self::FullDisk],
+            &[Self::Kill(Role::EdgeC), Self::FullDisk],
         ]
         .concat()
     }

@@ -1,4 +1,4 @@
-//! The two logs that the edges tail, and the lines that the gateway is sent. Together they hold each number once.
+//! The logs that the edges tail, and the lines that the gateway is sent. Together they hold each number once.
 
 use std::fs::OpenOptions;
 use std::io::Write;
@@ -13,7 +13,7 @@ use super::tiers::Role;
 use crate::support::*;
 
 /// 500 lines a second, which leaves the servers room to catch up on a small machine.
-const STEP: (Duration, u64) = (Duration::from_millis(60), 10);
+const STEP: (Duration, u64) = (Duration::from_millis(80), 10);
 
 pub struct Logs<'a> {
     scratch: &'a Scratch,
@@ -27,18 +27,13 @@ pub fn path_of(edge: Role) -> String {
     format!("in/{}.log", edge.name())
 }
 
-/// For each agent that the lines entered by: how many they are, and the first and the last number.
-pub fn describe_gaps<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let mut numbers = Vec::from_iter(lines.map(|line| line["line ".len()..].parse::<u64>().unwrap()));
-    numbers.sort();
-    let mut gaps = Vec::new();
-    for (turn, role) in (0..).zip([Role::EdgeA, Role::EdgeB, Role::Gateway]) {
-        let own = Vec::from_iter(numbers.iter().filter(|&number| number / STEP.1 % 3 == turn));
-        if let (Some(first), Some(last)) = (own.first(), own.last()) {
-            gaps.push(format!("{} of {role:?}'s, from {first} to {last}", own.len()));
-        }
-    }
-    gaps
+/// Those that entered by this agent. A line without a number counts as the first agent's.
+pub fn lines_of(entry: Role, text: &str) -> String {
+    let entry_of = |line: &str| {
+        let number = line.strip_prefix("line ").and_then(|digits| digits.parse::<u64>().ok()).unwrap_or(0);
+        Role::ENTRIES[(number / STEP.1) as usize % Role::ENTRIES.len()]
+    };
+    text.lines().filter(|line| entry_of(line) == entry).map(|line| format!("{line}\n")).collect()
 }
 
 impl<'a> Logs<'a> {

@@ -1,12 +1,16 @@
 //! Two tiers into four stores, under faults in a seeded order.
 //!
 //! ```text
-//! sender -> gateway -> collector-a only
-//! log -> edge-a \ / collector-a \ / Kafka, OceanBase,
-//! log -> edge-b / \ collector-b / \ HDFS and DataHub
+//! sender -> gateway -> collector-a
+//! log    -> edge-a  -> collector-a     Each collector writes to Kafka,
+//! log    -> edge-b  -> collector-b     OceanBase, HDFS and DataHub.
+//! log    -> edge-c  -> either
 //! ```
 //!
-//! Kafka has three brokers, and a sixth agent reads its topic back. HDFS has two NameNodes and four DataNodes.
+//! Kafka has three brokers, and one more agent reads its topic back. HDFS has two NameNodes and four DataNodes.
+//!
+//! No line may be lost. Those of edge-a and edge-b may not be repeated either, except in DataHub. The others
+//! can be: the gateway's have no origin before the collector, and edge-c's batches fail over.
 //!
 //! A round has every fault once, each overlapping the next, and then waits until all has drained.
 //! The suite runs one round. `run`, beside this file, runs them for as long as it is told.
@@ -18,7 +22,6 @@ mod sender;
 mod stores;
 mod tiers;
 
-use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use self::faults::Fault;
@@ -41,13 +44,16 @@ struct Pipeline<'a> {
 }
 
 #[test]
-fn nothing_is_lost_and_nothing_grows() {
-    let number = |name| std::env::var(name).map_or(0, |text| text.parse::<u64>().expect(name));
-    let (duration, seed) = (Duration::from_secs(60 * number("SOAK_MINUTES")), number("SOAK_SEED"));
+fn nothing_is_lost_or_repeated_and_nothing_grows() {
+    let duration = Duration::from_secs(60 * number_from("SOAK_MINUTES").unwrap_or(0));
+    let seed = number_from("SOAK_SEED").unwrap_or(0);
     println!("seed {seed}");
     let (scratch, mut random) = (Scratch::new(), fastrand::Rng::with_seed(seed));
     let stores = Stores::start(&scratch);
-    let reading = format!("kafka.topics={};kafka.consumer.auto.offset.reset=earliest", clusters::TOPIC);
+    let reading = format!(
+        "kafka.topics={};kafka.consumer.auto.offset.reset=earliest;kafka.consumer.isolation.level=read_committed",
+        clusters::TOPIC
+    );
     let reader = scratch
         .agent("reader", &flow(&stores.clusters.kafka.component(KAFKA_SOURCE, &reading), MEMORY, ROLL));
     let gateway_port = free_port();
@@ -60,6 +66,7 @@ fn nothing_is_lost_and_nothing_grows() {
     while faults == 0 || started.elapsed() < duration {
         let mut round = Fault::all(&mut random);
         random.shuffle(&mut round);
+        round.truncate(number_from("SOAK_FAULTS").map_or(usize::MAX, |most| most.max(1) as usize));
         footprints.push(pipeline.round(&round, &mut random));
         faults += round.len();
         println!(
@@ -72,20 +79,17 @@ fn nothing_is_lost_and_nothing_grows() {
     let Pipeline { logs, tiers, stores, .. } = pipeline;
     tiers.stop();
     let text = numbered(0..logs.lines());
-    let written = HashSet::<&str>::from_iter(text.lines());
     let mut wrong = Vec::new();
     for store in Store::ALL {
-        let lines = stores.read(store);
-        let found = HashSet::from_iter(lines.iter().map(String::as_str));
-        let (lost, invented) = (written.difference(&found).count(), found.difference(&written).count());
-        println!(
-            "{store:?}: {} events, {lost} lost, {} duplicates",
-            written.len(),
-            lines.len() - found.len()
-        );
-        if lost + invented > 0 {
-            let gaps = logs::describe_gaps(written.difference(&found).copied());
-            wrong.push(format!("{store:?}: {invented} invented, and lost {gaps:?}"));
+        let found = stores.read(store);
+        for entry in Role::ENTRIES {
+            let tally = Tally::of(&logs::lines_of(entry, &text), "", &logs::lines_of(entry, &found));
+            let outcome = format!("{store:?}, of {entry:?}'s lines: {tally}");
+            println!("{outcome}");
+            let may_repeat = store == Store::DataHub || !matches!(entry, Role::EdgeA | Role::EdgeB);
+            if !(tally.is_exact() || may_repeat && tally.lost.is_empty() && tally.invented.is_empty()) {
+                wrong.push(outcome);
+            }
         }
     }
     assert!(wrong.is_empty(), "{wrong:#?}");

@@ -85,17 +85,16 @@ impl<'a> Stores<'a> {
         }
     }
 
-    /// Every event that it holds, as often as it holds it.
-    pub fn read(&self, store: Store) -> Vec<String> {
-        let text = match store {
+    /// A line for every event that it holds, as often as it holds it. In Kafka those are the committed ones.
+    pub fn read(&self, store: Store) -> String {
+        match store {
             Store::Kafka => {
-                return self.clusters.kafka.read(TOPIC, 0).iter().map(KafkaRecord::text).collect();
+                self.clusters.kafka.read(TOPIC, 0).iter().map(|record| record.text() + "\n").collect()
             }
             Store::OceanBase => self.database.sql("SELECT message FROM soak"),
             Store::Hdfs => self.clusters.hdfs.read("/soak").into_values().collect(),
             Store::DataHub => self.hub.run("read"),
-        };
-        text.lines().map(String::from).collect()
+        }
     }
 }
 

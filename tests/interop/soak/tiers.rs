@@ -1,4 +1,4 @@
-//! The five agents, and the small disk that holds the collectors' channels.
+//! The six agents, and the small disk that holds the collectors' channels.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -15,17 +15,21 @@ pub enum Role {
     Gateway,
     EdgeA,
     EdgeB,
+    EdgeC,
     CollectorA,
     CollectorB,
 }
 
 impl Role {
-    pub const EDGES: [Self; 2] = [Self::EdgeA, Self::EdgeB];
+    pub const EDGES: [Self; 3] = [Self::EdgeA, Self::EdgeB, Self::EdgeC];
+    /// In the order in which they are dealt lines.
+    pub const ENTRIES: [Self; 4] = [Self::EdgeA, Self::EdgeB, Self::EdgeC, Self::Gateway];
     const COLLECTORS: [Self; 2] = [Self::CollectorA, Self::CollectorB];
-    const ALL: [Self; 5] = [Self::Gateway, Self::EdgeA, Self::EdgeB, Self::CollectorA, Self::CollectorB];
+    const ALL: [Self; 6] =
+        [Self::Gateway, Self::EdgeA, Self::EdgeB, Self::EdgeC, Self::CollectorA, Self::CollectorB];
 
     pub fn name(self) -> &'static str {
-        ["gateway", "edge-a", "edge-b", "collector-a", "collector-b"][self as usize]
+        ["gateway", "edge-a", "edge-b", "edge-c", "collector-a", "collector-b"][self as usize]
     }
 }
 
@@ -61,7 +65,7 @@ impl Agent {
 
 pub struct Tiers<'a> {
     scratch: &'a Scratch,
-    agents: [Agent; 5],
+    agents: [Agent; 6],
     /// The gateway runs here, under its own console.
     window: Option<Window>,
     /// Keeps the mount namespace in which `small/` is a tmpfs, through the kills of those who use it.
@@ -77,10 +81,13 @@ impl<'a> Tiers<'a> {
         disk.expect_log("ready");
         let ports = [free_port(), free_port()];
         let agents = Role::ALL.map(|role| {
-            let configuration = match Role::COLLECTORS.iter().position(|&collector| collector == role) {
-                Some(index) => collector(role, ports[index], stores),
-                None if role == Role::Gateway => gateway(gateway_port, ports[0]),
-                None => edge(role, ports),
+            let configuration = match role {
+                Role::Gateway => gateway(gateway_port, ports[0]),
+                Role::EdgeA => edge(role, ports[0]),
+                Role::EdgeB => edge(role, ports[1]),
+                Role::EdgeC => balancing_edge(role, ports),
+                Role::CollectorA => collector(role, ports[0], stores),
+                Role::CollectorB => collector(role, ports[1], stores),
             };
             Agent { configuration, reloads: 0, process: None }
         });
@@ -196,7 +203,8 @@ impl<'a> Tiers<'a> {
         for channel in status["channels"].as_array().unwrap() {
             let sum =
                 |keys: &[&str]| keys.iter().map(|key| channel["books"][key].as_u64().unwrap()).sum::<u64>();
-            let sides = (sum(&["accepted", "recovered"]), sum(&["delivered", "queued", "in_flight"]));
+            let sides =
+                (sum(&["accepted", "recovered"]), sum(&["delivered", "repeats", "queued", "in_flight"]));
             assert!(sides.0 == sides.1 && sum(&["dirty", "lost"]) == 0, "{role:?}: {channel}");
         }
         status
@@ -248,16 +256,22 @@ fn gateway(port: u16, collector_port: u16) -> String {
 }
 
 /// A memory channel, so that only the saved positions stand between a kill and a loss.
-fn edge(role: Role, ports: [u16; 2]) -> String {
+fn edge(role: Role, port: u16) -> String {
     let (name, log) = (role.name(), logs::path_of(role));
     let source =
         format!("type=TAILDIR;filegroups=g;filegroups.g={log};positionFile={name}.json;batchSize=CHANGING");
-    let [first, second] =
-        ports.map(|port| format!("{};channel=c1;batch-size=CHANGING", rpc_sink("avro", port)));
+    flow(&source, MEMORY, &edge_sink(port))
+}
+
+fn edge_sink(port: u16) -> String {
+    format!("{};channel=c1;batch-size=CHANGING", rpc_sink("avro", port))
+}
+
+fn balancing_edge(role: Role, ports: [u16; 2]) -> String {
     let group =
         "sinks=k1 k2;processor.type=load_balance;processor.backoff=true;processor.selector.maxTimeOut=2000";
-    let rest = [keys("sinks.k2", &second), keys("sinkgroups.g", group)].concat();
-    format!("{}a1.sinks=k1 k2\na1.sinkgroups=g\n{rest}", flow(&source, MEMORY, &first))
+    let rest = [keys("sinks.k2", &edge_sink(ports[1])), keys("sinkgroups.g", group)].concat();
+    format!("{}a1.sinks=k1 k2\na1.sinkgroups=g\n{rest}", edge(role, ports[0]))
 }
 
 /// A file channel and a sink for each store, both named after it.
