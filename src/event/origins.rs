@@ -21,6 +21,11 @@ impl Batch {
         self.runs.iter().any(|run| run.origin.is_some())
     }
 
+    /// Whether any event has none.
+    pub fn lacks_origins(&self) -> bool {
+        self.runs.iter().any(|run| run.origin.is_none())
+    }
+
     /// For a batch whose events all come from one stream.
     pub fn set_origin(&mut self, stream: StreamId, floor: u64, places: Places) {
         let events = match &places {

@@ -153,6 +153,7 @@ impl LimitSettings {
             close_deadline: Duration::from_secs(60),
             retry_interval: self.retry_interval.unless_zero().unwrap_or(Duration::from_secs(60)),
             retry_for: self.retry_interval.0.saturating_mul(retries.unwrap_or(u32::MAX)),
+            recovery_wait: (call_timeout * 4).clamp(Duration::from_secs(20), Duration::from_secs(600)),
             ..Limits::default()
         }
     }

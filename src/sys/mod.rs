@@ -11,9 +11,17 @@ mod user_name;
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
+use std::sync::LazyLock;
 
 pub use common_name::accept_common_names;
 pub use user_name::user_name;
+
+/// Changes when the host restarts.
+pub fn boot_id() -> Option<&'static str> {
+    static ID: LazyLock<Option<String>> =
+        LazyLock::new(|| std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok());
+    ID.as_deref().map(str::trim)
+}
 
 /// Hands freed memory back to the system. glibc otherwise keeps the peak of a backlog for good.
 pub fn release_free_memory() {

@@ -91,6 +91,11 @@ impl FileFormat {
         matches!(self, Self::Sequence(..))
     }
 
+    /// Whether a file can be cut after any line feed.
+    pub fn is_lines(&self) -> bool {
+        matches!(self, Self::Text(text) if text.append_newline)
+    }
+
     /// What ends a file whose serializer is gone, as after a kill.
     pub fn trailer(&self) -> &'static [u8] {
         if let Self::Compressed(_, codec) = self { codec.trailer() } else { &[] }

@@ -9,11 +9,11 @@ use jiff::Timestamp;
 
 use super::file_system::DELETED;
 use super::holds::Hold;
-use super::journal::Entry;
+use super::notes::PieceOrigins;
+use super::open_entry::Closing;
 use super::open_file::{BucketContext, OpenFile};
 use super::partition::Partition;
 use super::plan::{Limits, Naming, Shared};
-use super::recovery::publish;
 use super::schema::{self, Failure};
 use crate::event::Event;
 use crate::format::{BodySchema, SchemaSource, Serializer, Unwritten};
@@ -37,6 +37,8 @@ pub struct Bucket {
     has_serializer_failed: bool,
     /// Present if the serializer holds events back.
     hold: Option<Hold>,
+    /// Of the events that the serializer has taken, and that are in no piece yet.
+    origins: PieceOrigins,
     events: u64,
     has_commit: bool,
     body_bytes: u64,
@@ -77,7 +79,7 @@ pub fn write(
         context.shared.probe.announce("found its file deleted, and begins a new one");
         if let Some(bucket) = open.take() {
             // Nothing is left to recover, and the next file may get the same name.
-            let _ = bucket.file.entry.as_ref().map(Entry::remove);
+            let _ = bucket.file.entry.remove();
             bucket.abandon(context, "deletion");
         }
         failure = attempt(open);
@@ -107,7 +109,7 @@ fn write_from(
         if let Some(reason) = open.as_ref().and_then(|bucket| bucket.fullness(&plan.limits))
             && let Some(full) = open.take()
         {
-            number = full.file.entry.as_ref().map(|entry| entry.record.number + 1);
+            number = Some(full.file.entry.record.number + 1);
             full.close(context, reason)?;
             *settled = next;
         }
@@ -133,7 +135,7 @@ fn write_from(
                 open.insert(Bucket::open(context, partition, serializer, required, number)?)
             }
         };
-        next = bucket.append(context, events, next, misfits)?;
+        next = bucket.append(context, partition, next, misfits)?;
     }
     if let Some(bucket) = open {
         bucket.commit(context)?;
@@ -170,17 +172,14 @@ impl Bucket {
             }
         };
         count_connection(&context.shared.probe, &created);
-        let file = created?;
-        if file.output.local().is_some() {
-            context.syncer.named(&file.path);
-        }
         Ok(Self {
-            file,
+            file: created?,
             schema: partition.schema.clone(),
             required,
             serializer,
             has_serializer_failed: false,
             hold: None,
+            origins: PieceOrigins::default(),
             events: 0,
             has_commit: false,
             body_bytes: 0,
@@ -214,11 +213,12 @@ impl Bucket {
     fn append(
         &mut self,
         context: BucketContext,
-        events: &[Event],
+        partition: &Partition,
         start: usize,
         misfits: &mut Vec<Rejection>,
     ) -> io::Result<usize> {
         let limits = &context.shared.plan.limits;
+        let events = &partition.events;
         let events_before = self.events;
         let most_bytes = limits.roll_size.min(self.body_bytes + limits.piece_bytes);
         let earlier_misfits = misfits.len();
@@ -242,7 +242,8 @@ impl Bucket {
 
         let mut piece = BUFFER.take();
         // It is asked each time, since someone may have emptied the file.
-        let needs_head = self.file.output.is_empty()? && (events_before == 0 || self.length > 0);
+        let offset = self.file.output.length()?;
+        let needs_head = offset == 0 && (events_before == 0 || self.length > 0);
         let begun = if needs_head { self.serializer.begin(&mut piece) } else { Ok(()) };
         let encoded = begun.and_then(|()| self.serializer.write(&admitted, &mut piece));
         // A format that has a schema takes all that fit it, so these indexes need not pass over other misfits.
@@ -259,15 +260,15 @@ impl Bucket {
         if self.events == 0 {
             return Ok(end);
         }
-        if self.serializer.holds_back() {
+        partition.add_origins(start..end, &misfits[earlier_misfits..], &mut self.origins);
+        let origins = if self.serializer.holds_back() {
             self.hold.get_or_insert_with(|| context.holds.add());
-        }
+            PieceOrigins::default()
+        } else {
+            std::mem::take(&mut self.origins)
+        };
         self.length += piece.len() as u64;
-        if let Some(entry) = &mut self.file.entry {
-            entry.record.written = self.length;
-            entry.save()?;
-        }
-        self.file.output.write(&piece)?;
+        self.file.write(offset, &piece, &origins)?;
         piece.clear();
         piece.shrink_to(2 * limits.piece_bytes as usize);
         BUFFER.set(piece);
@@ -279,14 +280,7 @@ impl Bucket {
     }
 
     fn commit(&mut self, context: BucketContext) -> io::Result<()> {
-        self.file.output.commit()?;
-        if let Some(file) = self.file.output.local() {
-            context.syncer.wrote(file);
-        }
-        if let Some(entry) = &mut self.file.entry {
-            // It is saved with the next write. Until then the file has just this length.
-            entry.record.synced = self.length;
-        }
+        self.file.commit(context)?;
         if !self.has_commit {
             self.warn_of_few_replicas(context.shared);
         }
@@ -307,14 +301,16 @@ impl Bucket {
 
     /// Once this succeeds the events are committed, even if the recovery thread has to do the renaming.
     pub fn close(mut self, context: BucketContext, reason: &'static str) -> io::Result<()> {
-        context.shared.probe.count(|counters| counters.connections_closed += 1);
-        if self.events == 0 || (self.file.entry.is_none() && !self.has_commit) {
+        let Shared { plan, probe, .. } = &**context.shared;
+        probe.count(|counters| counters.connections_closed += 1);
+        let is_series = self.file.is_series();
+        if self.events == 0 || (is_series && !self.has_commit) {
             return self.file.delete(context);
         }
-        let Shared { plan, probe, .. } = context.shared;
         let mut ending = Vec::new();
         if let Err(error) = self.serializer.end(&mut ending) {
             self.hold = None;
+            self.origins = PieceOrigins::default();
             if self.length == 0 {
                 return self.file.delete(context);
             }
@@ -323,86 +319,40 @@ impl Bucket {
             probe.incident(plan.file_fault("write the trailer of", file, &error));
             ending = plan.format.trailer().into();
         }
-        if let Err(error) = self.write_ending(&ending, plan.format.trailer()) {
-            if self.length == 0 && self.file.entry.is_none() {
-                self.file.delete(context)?;
-            }
-            return Err(error);
+        let ended = self.write_ending(context, &ending);
+        if !is_series {
+            ended?;
+            let summary = format!("{} in {}", counted(self.events, "event"), text::bytes(self.length));
+            return self.file.close_and_rename(context, Closing { summary, reason });
         }
+        if ended.is_err() && self.length == 0 {
+            return self.file.delete(context).and(ended);
+        }
+        // This fails for a file that was deleted, of which nothing more is to be kept.
+        let _ = self.file.commit(context);
+        ended.and(self.file.close_in_series(context, reason))
+    }
+
+    /// The ending has the events that were held back, and the codec's trailer last.
+    fn write_ending(&mut self, context: BucketContext, ending: &[u8]) -> io::Result<()> {
+        let trailer_bytes = context.shared.plan.format.trailer().len();
+        let offset = self.file.output.length()?;
+        self.file.write_with_trailer(offset, ending, trailer_bytes, &self.origins)?;
+        self.length += (ending.len() - trailer_bytes) as u64;
         if let Some(hold) = self.hold.take() {
             self.commit(context)?;
-            if let Some(entry) = &self.file.entry {
-                entry.save()?;
-            }
             hold.release();
-        }
-        if let Some(entry) = self.file.entry.take() {
-            return self.close_and_rename(context, entry, reason);
-        }
-        if let Some(file) = self.file.output.local() {
-            context.syncer.wrote(file);
-        }
-        context.syncer.closed(None);
-        context.shared.probe.closed_file(self.file.path, reason);
-        Ok(())
-    }
-
-    /// The ending has the codec's trailer last. The journal does not count that, since recovery adds it by itself.
-    fn write_ending(&mut self, ending: &[u8], trailer: &[u8]) -> io::Result<()> {
-        let length = self.length + (ending.len() - trailer.len()) as u64;
-        if let Some(entry) = self.file.entry.as_mut().filter(|_| length > self.length) {
-            entry.record.written = length;
-            entry.save()?;
-        }
-        self.file.output.write(ending)?;
-        self.length = length;
-        Ok(())
-    }
-
-    fn close_and_rename(self, context: BucketContext, entry: Entry, reason: &str) -> io::Result<()> {
-        let BucketContext { shared: Shared { probe, plan, .. }, file_system, syncer, .. } = context;
-        let OpenFile { path, output, .. } = self.file;
-        let scheme = file_system.scheme();
-        let is_local = output.local().is_some();
-        // A final name promises a whole file, so this sync is waited for.
-        output.close()?;
-        let renamed = publish(&entry.record, file_system).and_then(move |name| {
-            if is_local {
-                syncer.named(&name);
-                syncer.closed(Some(entry));
-            } else {
-                entry.remove()?;
-            }
-            Ok(name)
-        });
-        match renamed {
-            Ok(name) => {
-                let events = counted(self.events, "event");
-                let size = text::bytes(self.length);
-                let name = plan.public_name(format_args!("{scheme}{name}"));
-                probe.closed_file(format_args!("{name} with {events} in {size}"), reason);
-            }
-            Err(error) => {
-                probe.incident(plan.file_fault("rename", format_args!("{scheme}{path}"), &error));
-                context.recovery.wake();
-            }
         }
         Ok(())
     }
 
     /// Gives the file up after a failure, which has been reported.
     pub fn abandon(self, context: BucketContext, reason: &'static str) {
-        if self.file.entry.is_none() {
-            // It has been cut back to its last commit, and nobody else would finish it.
+        // A file of a series has been cut back to its last commit, and a failed serializer has left its file sound.
+        if self.file.is_series() || self.has_serializer_failed {
             let _ = self.close(context, reason);
-        } else if self.has_serializer_failed {
-            if self.close(context, reason).is_err() {
-                context.recovery.wake();
-            }
         } else {
-            drop(self);
             context.shared.probe.count(|counters| counters.connections_closed += 1);
-            context.recovery.wake();
         }
     }
 }

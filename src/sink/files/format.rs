@@ -59,6 +59,18 @@ impl Format {
         self.built_in().is_none_or(FileFormat::needs_schema)
     }
 
+    pub fn is_lines(&self) -> bool {
+        self.built_in().is_some_and(FileFormat::is_lines)
+    }
+
+    /// Whether each piece is known to have all the events that went into it. Only its user can say so of a Java class.
+    pub fn holds_nothing_back(&self) -> bool {
+        match self {
+            Self::BuiltIn(_) => true,
+            Self::Java(java) => java.holds_back == Some(false),
+        }
+    }
+
     /// What ends a file whose serializer is gone, as after a kill. A Java class's own trailer is not known.
     pub fn trailer(&self) -> &'static [u8] {
         match self {

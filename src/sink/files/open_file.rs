@@ -1,12 +1,15 @@
-//! Makes the file of a bucket, under a name that nobody else has.
+//! Makes the file of a bucket, under a name that nobody else has, and writes to it in step with its entry.
 
 use std::io::{self, ErrorKind};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::file_system::{FileSystem, Output};
 use super::holds::Holds;
-use super::journal::{Entry, OpenFileRecord};
+use super::journal::OpenFileRecord;
+use super::notes::{Piece, PieceOrigins};
+use super::open_entry::{Closing, OpenEntry};
 use super::path_pattern::{BucketPath, PathPattern};
 use super::plan::Shared;
 use super::recovery::Recovery;
@@ -17,7 +20,7 @@ use crate::files::if_present;
 /// What a bucket works with.
 #[derive(Clone, Copy)]
 pub struct BucketContext<'a> {
-    pub shared: &'a Shared,
+    pub shared: &'a Arc<Shared>,
     pub file_system: &'a dyn FileSystem,
     pub recovery: &'a Recovery,
     pub syncer: &'a Syncer,
@@ -25,33 +28,32 @@ pub struct BucketContext<'a> {
     pub cursor: &'a Mutex<SeriesCursor>,
 }
 
+/// Dropping it leaves the file to the recovery thread.
 pub struct OpenFile {
     pub path: String,
     pub output: Box<dyn Output>,
-    /// Present if the path is temporary. Dropping it leaves the file to the recovery thread.
-    pub entry: Option<Entry>,
+    pub entry: Arc<OpenEntry>,
 }
 
 impl OpenFile {
-    /// Retries, as on a full disk, must not leave a trail of empty files.
-    pub fn delete(self, context: BucketContext) -> io::Result<()> {
-        if self.entry.is_some() {
-            self.output.close()?;
-        } else {
-            context.cursor.lock().step_back();
-        }
-        if_present(context.file_system.delete(&self.path))?;
-        self.entry.as_ref().map_or(Ok(()), Entry::remove)
-    }
-
     /// Takes the next name that no other sink has.
     pub fn next_of_series(context: BucketContext, series: &Series) -> io::Result<Self> {
         let mut cursor = context.cursor.lock();
         loop {
-            let path = cursor.next_path(series);
-            match context.file_system.create(&path) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-                created => return Ok(Self { path, output: created?, entry: None }),
+            let (stem, number) = cursor.next_name(series);
+            let path = format!("{stem}{number}{}", series.suffix);
+            // The next run may have another working directory.
+            let absolute = |path: &str| std::path::absolute(path).map(|path| path.display().to_string());
+            let names = OpenFileRecord {
+                in_use: absolute(&path)?,
+                stem: absolute(&stem)?,
+                number,
+                suffix: series.suffix.clone(),
+                is_series: true,
+                ..OpenFileRecord::default()
+            };
+            if let Some(file) = Self::create(context, path, names)? {
+                return Ok(file);
             }
         }
     }
@@ -65,26 +67,122 @@ impl OpenFile {
     ) -> io::Result<Self> {
         loop {
             let path = format!("{}{number}{}{}", at.in_use_stem, pattern.suffix, pattern.in_use_suffix);
-            let entry = context.shared.journal.add(OpenFileRecord {
-                file_system: context.file_system.scheme().to_string(),
+            let names = OpenFileRecord {
                 in_use: path.clone(),
                 stem: at.stem.clone(),
                 number,
                 suffix: pattern.suffix.clone(),
-                trailer: context.shared.plan.format.trailer().into(),
                 ..OpenFileRecord::default()
-            })?;
-            let error = match context.file_system.create(&path) {
-                Ok(output) => return Ok(Self { path, output, entry: Some(entry) }),
-                Err(error) => error,
             };
-            match error.kind() {
-                ErrorKind::AlreadyExists => entry.remove()?,
-                // Only these leave it open whether the file was made.
-                ErrorKind::TimedOut | ErrorKind::ConnectionAborted => return Err(error),
-                _ => return entry.remove().and(Err(error)),
+            if let Some(file) = Self::create(context, path, names)? {
+                return Ok(file);
             }
             number += 1;
         }
+    }
+
+    /// Returns `None` if the name is taken.
+    fn create(context: BucketContext, path: String, names: OpenFileRecord) -> io::Result<Option<Self>> {
+        let format = &context.shared.plan.format;
+        let record = OpenFileRecord {
+            file_system: context.file_system.scheme().to_string(),
+            trailer: format.trailer().into(),
+            is_lines: format.is_lines(),
+            ..names
+        };
+        let entry = OpenEntry::add(context.shared, context.recovery, record)?;
+        match context.file_system.create(&path) {
+            Ok(output) => {
+                entry.note_created(output.id()?)?;
+                Ok(Some(Self { path, output, entry }))
+            }
+            Err(error) => match error.kind() {
+                ErrorKind::AlreadyExists => entry.remove().map(|()| None),
+                // Only these leave it open whether the file was made.
+                ErrorKind::TimedOut | ErrorKind::ConnectionAborted => Err(error),
+                _ => entry.remove().and(Err(error)),
+            },
+        }
+    }
+
+    pub fn is_series(&self) -> bool {
+        self.entry.record.is_series
+    }
+
+    /// Writes a piece at `start`, which is the file's length.
+    pub fn write(&mut self, start: u64, piece: &[u8], origins: &PieceOrigins) -> io::Result<()> {
+        self.write_with_trailer(start, piece, 0, origins)
+    }
+
+    /// The trailer is last among the bytes. It is no part of the piece, since recovery adds it by itself.
+    pub fn write_with_trailer(
+        &mut self,
+        start: u64,
+        bytes: &[u8],
+        trailer_bytes: usize,
+        origins: &PieceOrigins,
+    ) -> io::Result<()> {
+        let piece = &bytes[..bytes.len() - trailer_bytes];
+        let mut write = || {
+            if !piece.is_empty() || !origins.ledger.is_empty() {
+                self.entry.note_piece(Piece::new(start, piece, origins))?;
+            }
+            self.output.write(bytes)
+        };
+        let written = write();
+        // Any other file is now left to recovery, which finds out what it has.
+        if written.is_err() && self.is_series() {
+            self.entry.take_back();
+        }
+        written
+    }
+
+    /// In a cluster this makes the pieces durable, and on the local disk the syncer will.
+    pub fn commit(&mut self, context: BucketContext) -> io::Result<()> {
+        self.output.commit()?;
+        let number = self.entry.commit();
+        match self.output.local() {
+            Some(file) => context.syncer.wrote(file, &self.entry),
+            None => self.entry.note_durable(number)?,
+        }
+        Ok(())
+    }
+
+    /// Once this succeeds the events are committed, even if the recovery thread has to do the renaming.
+    pub fn close_and_rename(mut self, context: BucketContext, closing: Closing) -> io::Result<()> {
+        if let Some(file) = self.output.local().cloned() {
+            self.commit(context)?;
+            context.syncer.closed(&file, self.entry, Some(closing));
+            return Ok(());
+        }
+        self.output.close()?;
+        // The events are in the file whatever becomes of this note.
+        let _ = self.entry.note_durable(self.entry.commit());
+        OpenEntry::save_origins([&*self.entry]);
+        if self.entry.publish(context.file_system, &closing).is_some() {
+            // One that stays is cleared up by the recovery thread, which reports its own failures.
+            let _ = self.entry.remove();
+        }
+        Ok(())
+    }
+
+    /// Waits until what is committed is durable, since readers may take the file as soon as the next one exists.
+    pub fn close_in_series(self, context: BucketContext, reason: &str) -> io::Result<()> {
+        if let Some(file) = self.output.local() {
+            context.syncer.closed(file, self.entry, None);
+        }
+        context.shared.probe.closed_file(self.path, reason);
+        context.syncer.wait().map_or(Ok(()), |fault| Err(io::Error::other(fault.cause)))
+    }
+
+    /// Retries, as on a full disk, must not leave a trail of empty files.
+    pub fn delete(self, context: BucketContext) -> io::Result<()> {
+        if self.is_series() {
+            context.cursor.lock().step_back();
+        } else {
+            self.output.close()?;
+        }
+        if_present(context.file_system.delete(&self.path))?;
+        self.entry.remove()
     }
 }

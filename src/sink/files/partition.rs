@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use jiff::Timestamp;
 
+use super::notes::PieceOrigins;
 use super::path_pattern::{BucketPath, PathPattern, Root};
 use super::plan::{FilePlan, Naming};
 use crate::event::{Batch, Event, Headers};
@@ -23,11 +24,35 @@ pub struct Partition<'a> {
     pub events: Vec<Event<'a>>,
     /// Where they are among the events of the round.
     runs: Vec<Range<usize>>,
+    /// Those events, if any of them has an origin.
+    round: Option<&'a Batch>,
 }
 
 impl<'a> Partition<'a> {
     pub fn indexes(&self) -> impl Iterator<Item = usize> {
         self.runs.iter().cloned().flatten()
+    }
+
+    /// Adds the origins of the events at these places in the partition, but for the misfits among them.
+    pub fn add_origins(&self, places: Range<usize>, misfits: &[Rejection], origins: &mut PieceOrigins) {
+        let Some(round) = self.round else {
+            origins.is_lacking = true;
+            return;
+        };
+        let mut events = Batch::default();
+        let mut rest = round.clone();
+        let mut first_place = 0;
+        for run in &self.runs {
+            let wanted = places.start.max(first_place)..places.end.min(first_place + run.len());
+            if !wanted.is_empty() {
+                let index = run.start + wanted.start - first_place;
+                rest.split_front(index - (round.len() - rest.len()));
+                events.append(&rest.split_front(wanted.len()));
+            }
+            first_place += run.len();
+        }
+        let left_out = misfits.iter().map(|misfit| misfit.index - places.start);
+        origins.add(&events.without(&Vec::from_iter(left_out.map(|index| index..index + 1))));
     }
 
     fn push(&mut self, index: usize, event: Event<'a>) {
@@ -55,35 +80,43 @@ struct Router<'a, 'w> {
     pattern: Option<&'w PathPattern>,
     root: &'w Root,
     now: Timestamp,
+    round: Option<&'a Batch>,
     partitions: Vec<Partition<'a>>,
     by_path: HashMap<BucketPath, usize>,
 }
 
-/// The partitions are in the order of their first events.
+/// The partitions are in the order of their first events. The `repeats` are indexes of events that go in none.
 pub fn split<'a>(
     plan: &FilePlan,
     probe: &Probe,
     root: &Root,
-    batches: &'a [Batch],
+    batch: &'a Batch,
+    repeats: &[Range<usize>],
     rejected: &mut Vec<Rejection>,
 ) -> Vec<Partition<'a>> {
-    let events = batches.iter().flat_map(Batch::iter);
+    let events = batch.iter();
+    let round = batch.has_origins().then_some(batch);
     let pattern = match &plan.naming {
         Naming::Pattern(pattern) => Some(pattern),
-        Naming::Series(_) if plan.format.needs_schema() => None,
+        Naming::Series(_) if plan.format.needs_schema() || !repeats.is_empty() => None,
         // No header has a say, so none is looked at.
         Naming::Series(_) => {
-            let whole = 0..batches.iter().map(Batch::len).sum();
+            let whole = 0..batch.len();
             let mut all = Vec::with_capacity(whole.len());
             all.extend(events);
-            return vec![Partition { events: all, runs: vec![whole], ..Partition::default() }];
+            return vec![Partition { events: all, runs: vec![whole], round, ..Partition::default() }];
         }
     };
     let now = Timestamp::now();
-    let mut router = Router { plan, pattern, root, now, partitions: Vec::new(), by_path: HashMap::new() };
+    let mut router =
+        Router { plan, pattern, root, now, round, partitions: Vec::new(), by_path: HashMap::new() };
     let mut last = None::<Route>;
     let mut unstamped = 0;
+    let mut repeats = repeats.iter().cloned().flatten().peekable();
     for (index, event) in events.enumerate() {
+        if repeats.next_if_eq(&index).is_some() {
+            continue;
+        }
         let known = last.filter(|last| last.headers.is_shared_with(event.headers));
         match known.map_or_else(|| router.route(event.headers, last), Ok) {
             Ok(route) => {
@@ -130,7 +163,11 @@ impl<'a> Router<'a, '_> {
         {
             return Ok(Route { headers, stamp, time, partition: last.partition });
         }
-        let mut new = Partition { schema: schema.map(|source| source.owned()), ..Partition::default() };
+        let mut new = Partition {
+            schema: schema.map(|source| source.owned()),
+            round: self.round,
+            ..Partition::default()
+        };
         // A series keeps the order of its events, so it never goes back to an earlier partition.
         let mut partition = self.partitions.len();
         if let Some(pattern) = self.pattern {

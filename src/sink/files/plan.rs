@@ -11,6 +11,7 @@ use super::journal::OpenFileJournal;
 use super::path_pattern::PathPattern;
 use super::serializers::Serializers;
 use super::series::Series;
+use super::stored_origins::StoredOrigins;
 use crate::config::SystemProperties;
 use crate::fault::{Fault, Reason};
 use crate::sink::Deadlines;
@@ -61,7 +62,7 @@ impl FilePlan {
 
 #[derive(Clone)]
 pub enum Naming {
-    /// One local file at a time, which has its final name from the start and so needs no recovery.
+    /// One local file at a time, which has its final name from the start.
     Series(Series),
     /// A file for each path that the events give. It is renamed when it is closed.
     Pattern(PathPattern),
@@ -92,6 +93,8 @@ pub struct Limits {
     /// The longest delay between tries at finishing a file, and for how long they go on.
     pub retry_interval: Duration,
     pub retry_for: Duration,
+    /// How long the sink waits for the recovery of its own files, before it writes their events again.
+    pub recovery_wait: Duration,
 }
 
 /// One file, which never rolls.
@@ -116,6 +119,7 @@ impl Default for Limits {
             close_deadline: Duration::from_secs(5),
             retry_interval: minute,
             retry_for: Duration::MAX,
+            recovery_wait: minute,
         }
     }
 }
@@ -127,4 +131,5 @@ pub struct Shared {
     pub file_systems: FileSystems,
     pub serializers: Serializers,
     pub journal: OpenFileJournal,
+    pub origins: Arc<StoredOrigins>,
 }

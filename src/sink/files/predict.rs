@@ -19,9 +19,9 @@ pub fn predict(plan: &FilePlan, event: Event, probe: &Probe) -> Prediction {
             is_cluster: matches!(pattern.scheme, Scheme::Hdfs(_)),
         },
     };
-    let batches = [Batch::from_iter([event])];
+    let batch = Batch::from_iter([event]);
     let mut rejected = Vec::new();
-    let Some(partition) = partition::split(plan, probe, &root, &batches, &mut rejected).pop() else {
+    let Some(partition) = partition::split(plan, probe, &root, &batch, &[], &mut rejected).pop() else {
         return Prediction::Dirty(rejected.pop().unwrap_or_default());
     };
     if let Some(SchemaSource::Literal(text)) = &partition.schema {

@@ -1,5 +1,4 @@
-//! Finishes the files that a fault or a kill left open: it recovers the lease, cuts off a torn
-//! write, and gives the file its final name.
+//! The thread that finishes the files that a fault or a kill left open, and tries again until it can.
 
 use std::collections::HashMap;
 use std::io;
@@ -10,19 +9,16 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
-use super::file_system::{FileSystem, Scheme};
-use super::journal::{Entry, OpenFileRecord};
-use super::plan::{Naming, Shared};
+use super::journal::Entry;
+use super::leftover::finish;
+use super::plan::Shared;
 use crate::fault::Fault;
-use crate::files::{if_present, parent, sync_directory_if_possible};
 use crate::retry::Backoff;
-use crate::text;
 
 /// Asking again too soon makes an older NameNode begin the recovery anew, so the delay doubles.
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 /// Between those requests, the longest wait before a look at whether the file is closed.
 const POLL_INTERVAL: Duration = Duration::from_secs(5);
-const MAY_BE_TORN: &str = ", whose last write may be torn";
 
 /// The thread ends once every clone is dropped. A message wakes it, and may bring
 /// a sender that it drops once it has tried every leftover.
@@ -30,13 +26,10 @@ const MAY_BE_TORN: &str = ", whose last write may be torn";
 pub struct Recovery(SyncSender<Option<oneshot::Sender<()>>>);
 
 impl Recovery {
-    /// A series leaves nothing to recover, so it gets no thread, and calls do nothing.
     pub fn start(shared: Arc<Shared>) -> io::Result<Self> {
         let (calls, inbox) = mpsc::sync_channel(8);
-        if let Naming::Pattern(_) = shared.plan.naming {
-            let worker = RecoveryWorker { shared, unfinished: HashMap::new() };
-            std::thread::Builder::new().name("file-recovery".into()).spawn(|| worker.run(inbox))?;
-        }
+        let worker = RecoveryWorker { shared, unfinished: HashMap::new() };
+        std::thread::Builder::new().name("file-recovery".into()).spawn(|| worker.run(inbox))?;
         Ok(Self(calls))
     }
 
@@ -153,77 +146,39 @@ impl RecoveryWorker {
 
     /// Returns `None` if there is no more to do.
     fn try_once(&self, path: &Path, earlier: Option<RetryState>) -> Option<RetryState> {
-        let Shared { probe, plan, .. } = &*self.shared;
+        let Shared { probe, plan, origins, .. } = &*self.shared;
         let mut tries = earlier.unwrap_or_else(|| RetryState::new(plan.limits.retry_interval));
-        let entry = match Entry::adopt(path) {
-            Ok(entry) => entry?,
+        let mut entry = match Entry::adopt(path) {
+            Ok(Some(entry)) => entry,
+            // The sink waits for it, and whoever has it now may only be looking.
+            Ok(None) if origins.doubts.is_about(path) => {
+                return Some(RetryState { next: Some(Instant::now() + FIRST_DELAY), ..tries });
+            }
+            Ok(None) => return None,
             Err(error) => {
+                origins.doubts.settle(path);
                 probe.incident(Fault::io("read", path.display(), &error));
                 return Some(RetryState { next: None, failing_since: Some(Instant::now()), ..tries });
             }
         };
         let url = format!("{}{}", entry.record.file_system, entry.record.in_use);
         let now = Instant::now();
-        // A file that is not there was renamed just before a kill, or never made.
-        let error = match if_present(self.finish(&entry.record, tries.is_request_due(now))) {
-            Ok(Some(false)) => {
+        let error = match finish(&self.shared, &mut entry, tries.is_request_due(now)) {
+            Ok(false) => {
                 tries.wait_for_lease(now);
                 return Some(tries);
             }
-            Ok(_) => entry.remove().err()?,
+            Ok(true) => return None,
             Err(error) => error,
         };
         probe.incident(plan.file_fault("finish", &url, &error));
         if tries.fail(Instant::now()) >= plan.limits.retry_for {
             let file = plan.public_name(&url);
             probe.warn(&format!("leaves {file} to its next start (hdfs.closeTries, hdfs.retryInterval)"));
+            origins.doubts.settle(path);
             tries.next = None;
         }
         Some(tries)
-    }
-
-    /// Tells whether the file is finished, and not still waiting for its lease.
-    fn finish(&self, record: &OpenFileRecord, is_request_due: bool) -> io::Result<bool> {
-        let (scheme, _) = Scheme::split(&record.file_system).map_err(io::Error::other)?;
-        let file_system = self.shared.file_systems.get(&scheme)?;
-        if !is_request_due && !file_system.is_closed(&record.in_use)? {
-            return Ok(false);
-        }
-        let Some(length) = file_system.take_over(&record.in_use)? else { return Ok(false) };
-        let has_trailer = length == record.written + record.trailer.len() as u64;
-        let remark = match record.whole_length(length) {
-            Some(0) => return file_system.delete(&record.in_use).map(|()| true),
-            Some(whole) if has_trailer || (whole == length && record.trailer.is_empty()) => String::new(),
-            Some(whole) => match file_system.cut(&record.in_use, whole, &record.trailer) {
-                Ok(()) => format!(", less {} that had not been acknowledged", text::bytes(length - whole)),
-                // Hadoop before 2.7.
-                Err(error) if error.kind() == io::ErrorKind::Unsupported => MAY_BE_TORN.into(),
-                Err(error) => return Err(error),
-            },
-            None => MAY_BE_TORN.into(),
-        };
-        let name = publish(record, &*file_system)?;
-        if scheme == Scheme::Local {
-            sync_directory_if_possible(parent(Path::new(&name)))?;
-        }
-        let name = self.shared.plan.public_name(format_args!("{scheme}{name}"));
-        self.shared.probe.closed_file(format_args!("{name}{remark}"), "recovery");
-        Ok(true)
-    }
-}
-
-/// Gives a closed file its final name, under a higher number if another writer has taken that.
-pub fn publish(record: &OpenFileRecord, file_system: &dyn FileSystem) -> io::Result<String> {
-    let mut number = record.number;
-    loop {
-        let name = format!("{}{number}{}", record.stem, record.suffix);
-        if name == record.in_use {
-            return Ok(name);
-        }
-        match file_system.rename(&record.in_use, &name) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
-            renamed => return renamed.map(|()| name),
-        }
     }
 }
 

@@ -17,11 +17,11 @@ pub struct Series {
 impl Series {
     /// With `*` for the time and the number.
     pub fn any_path(&self) -> String {
-        self.path_with("*")
+        self.stem_with("*") + &self.suffix
     }
 
-    fn path_with(&self, middle: &str) -> String {
-        self.directory.join(format!("{}{middle}{}", self.prefix, self.suffix)).display().to_string()
+    fn stem_with(&self, middle: &str) -> String {
+        self.directory.join(format!("{}{middle}", self.prefix)).display().to_string()
     }
 }
 
@@ -36,7 +36,8 @@ impl SeriesCursor {
         Self { time: Timestamp::now().as_millisecond().to_string(), number: 0 }
     }
 
-    pub fn next_path(&mut self, series: &Series) -> String {
+    /// The path up to the number, and the number.
+    pub fn next_name(&mut self, series: &Series) -> (String, u64) {
         if let Some(zone) = &series.zone {
             let time = Timestamp::now().to_zoned_datetime(zone.clone()).strftime("%Y%m%d%H%M%S").to_string();
             if time != self.time {
@@ -44,7 +45,7 @@ impl SeriesCursor {
             }
         }
         self.number += 1;
-        series.path_with(&format!("{}-{}", self.time, self.number))
+        (series.stem_with(&format!("{}-", self.time)), self.number)
     }
 
     /// Has the latest number used again.

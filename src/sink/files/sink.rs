@@ -2,9 +2,9 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, SyncSender, TrySendError};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -17,9 +17,10 @@ use super::plan::{FilePlan, MAX_WINDOW, Shared};
 use super::predict;
 use super::recovery::Recovery;
 use super::serializers::Serializers;
+use super::stored_origins::StoredOrigins;
 use super::writer::{Job, Writer};
 use crate::channel::BatchLimits;
-use crate::event::{Batch, Event};
+use crate::event::{Batch, Event, SharedLedger};
 use crate::fault::{Fault, FaultContext};
 use crate::sink::{Deadlines, Outcome, Prediction, Sink, SinkContext, SinkPlan};
 use crate::status::Probe;
@@ -38,6 +39,10 @@ impl SinkPlan for FilePlan {
 
     fn deadlines(&self) -> Deadlines {
         self.limits.deadlines
+    }
+
+    fn keeps_origins(&self) -> bool {
+        self.format.holds_nothing_back()
     }
 
     fn close_deadline(&self) -> Duration {
@@ -59,6 +64,7 @@ impl SinkPlan for FilePlan {
             plan: self.clone(),
             probe,
             serializers,
+            origins: StoredOrigins::of(&state_dir),
             state_dir,
             window,
             is_flushed: true,
@@ -72,15 +78,29 @@ struct FileSink {
     probe: Arc<Probe>,
     serializers: Serializers,
     state_dir: PathBuf,
+    origins: Arc<StoredOrigins>,
     window: Arc<AtomicUsize>,
     /// No batch has come since the last flush. Repeated flushes must not fill the queue of a slow writer.
     is_flushed: bool,
-    /// They end once these are dropped.
-    threads: Option<(SyncSender<Job>, Recovery)>,
+    threads: Option<Threads>,
+}
+
+/// They end once this is dropped.
+struct Threads {
+    jobs: SyncSender<Job>,
+    recovery: Recovery,
+    shared: Arc<Shared>,
+    writer: Weak<()>,
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        self.shared.origins.doubts.add_former_writer(&self.shared.journal.directory, self.writer.clone());
+    }
 }
 
 impl FileSink {
-    fn start_threads(&self) -> io::Result<(SyncSender<Job>, Recovery)> {
+    fn start_threads(&self) -> io::Result<Threads> {
         let FilePlan { system, login, limits, .. } = &self.plan;
         let shared = Arc::new(Shared {
             plan: self.plan.clone(),
@@ -93,11 +113,12 @@ impl FileSink {
             ),
             serializers: self.serializers.clone(),
             journal: OpenFileJournal::new(&self.state_dir, self.probe.name()),
+            origins: self.origins.clone(),
         });
         let recovery = Recovery::start(shared.clone())?;
         let (jobs, inbox) = mpsc::sync_channel(4 * MAX_WINDOW);
-        Writer::start(shared, recovery.clone(), self.window.clone(), inbox)?;
-        Ok((jobs, recovery))
+        let writer = Writer::start(shared.clone(), recovery.clone(), self.window.clone(), inbox)?;
+        Ok(Threads { jobs, recovery, shared, writer })
     }
 
     /// Queues a job at once, so that jobs keep the order of these calls.
@@ -106,7 +127,7 @@ impl FileSink {
         job: F,
     ) -> impl Future<Output = Result<T, Fault>> + use<T, F> {
         let (reply, answer) = oneshot::channel();
-        let cause = match self.threads.as_ref().map(|(jobs, _)| jobs.try_send(job(reply))) {
+        let cause = match self.threads.as_ref().map(|threads| threads.jobs.try_send(job(reply))) {
             Some(Err(TrySendError::Full(_))) => "an earlier call has still not returned",
             Some(Ok(())) => "the sink has a bug; see the log",
             Some(Err(TrySendError::Disconnected(_))) | None => {
@@ -135,19 +156,23 @@ impl Sink for FileSink {
         Box::pin(async { outcome.await.unwrap_or_else(|fault| Err(fault).into()) })
     }
 
+    fn ledger(&self) -> Option<SharedLedger> {
+        Some(self.origins.ledger.clone())
+    }
+
     fn window(&self) -> usize {
         self.window.load(Ordering::Relaxed)
     }
 
     fn flush(&mut self) {
-        if let Some((jobs, _)) = self.threads.as_ref().filter(|_| !self.is_flushed) {
+        if let Some(Threads { jobs, .. }) = self.threads.as_ref().filter(|_| !self.is_flushed) {
             self.is_flushed = jobs.try_send(Job::Flush).is_ok();
         }
     }
 
     async fn close(&mut self) {
         let was_healthy = self.ask(Job::Close).await == Ok(true);
-        if let Some((_, recovery)) = self.threads.as_ref().filter(|_| was_healthy) {
+        if let Some(Threads { recovery, .. }) = self.threads.as_ref().filter(|_| was_healthy) {
             let _ = tokio::time::timeout(RECOVERY_TIMEOUT, recovery.done()).await;
         }
     }

@@ -1,10 +1,10 @@
 //! Makes local files durable on a thread of its own, so that writing does not wait for the disk.
 //!
 //! What was written since the last sync is synced together: a set delay after the first of it, or at
-//! once when a file is closed or the runner asks for a flush.
+//! once when a file is closed or the runner asks for a flush. A closed file is finished here too, since a final name
+//! promises that the file and its origins are durable.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 use std::path::{Path, PathBuf};
@@ -14,43 +14,35 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
-use super::journal::Entry;
+use super::file_system::LocalDisk;
+use super::open_entry::{Closing, OpenEntry};
+use super::shared_file::SharedFile;
 use crate::fault::{Fault, FaultContext};
 use crate::files::{parent, sync_directory_if_possible};
 
-/// Each holds a descriptor until it is synced, so the writer waits if the disk is further behind.
+/// Each holds descriptors until it is synced, so the writer waits if the disk is further behind.
 const MAX_CLOSED_FILES: usize = 64;
-
-/// A file that one thread writes while another syncs it.
-pub struct SharedFile {
-    pub file: File,
-    /// The kernel reports a failed sync only once, though what it lost stays lost.
-    synced: Mutex<rustix::io::Result<()>>,
-}
-
-impl SharedFile {
-    pub fn new(file: File) -> Arc<Self> {
-        Arc::new(Self { file, synced: Mutex::new(Ok(())) })
-    }
-
-    pub fn sync(&self) -> io::Result<()> {
-        let mut synced = self.synced.lock();
-        *synced = synced.and_then(|()| rustix::fs::fdatasync(&self.file));
-        Ok((*synced)?)
-    }
-}
 
 /// What the next sync covers.
 #[derive(Default)]
 struct Pending {
     due: Option<Instant>,
-    files: HashMap<RawFd, Arc<SharedFile>>,
-    directories: HashSet<PathBuf>,
-    closed_files: usize,
-    /// Of renamed files. Each is needed until the new name is durable.
-    entries: Vec<Entry>,
+    open: HashMap<RawFd, Unsynced>,
+    /// In the order in which they get their final names.
+    closed: Vec<ClosedFile>,
     /// Bounded by the runner, which holds the batch of each.
     waiters: Vec<oneshot::Sender<Result<(), Fault>>>,
+}
+
+struct Unsynced {
+    file: Arc<SharedFile>,
+    entry: Arc<OpenEntry>,
+}
+
+struct ClosedFile {
+    unsynced: Unsynced,
+    /// Present if it is to be renamed.
+    closing: Option<Closing>,
 }
 
 #[derive(Default)]
@@ -72,21 +64,18 @@ impl Syncer {
         Self { delay, state: Mutex::default(), changed: Condvar::new() }
     }
 
-    pub fn wrote(&self, shared: &Arc<SharedFile>) {
-        self.schedule(self.delay).files.entry(shared.file.as_raw_fd()).or_insert_with(|| shared.clone());
+    pub fn wrote(&self, file: &Arc<SharedFile>, entry: &Arc<OpenEntry>) {
+        let unsynced = || Unsynced { file: file.clone(), entry: entry.clone() };
+        self.schedule(self.delay).open.entry(file.file.as_raw_fd()).or_insert_with(unsynced);
     }
 
-    /// A file was created at this path, or renamed to it.
-    pub fn named(&self, path: &str) {
-        self.schedule(self.delay).directories.insert(parent(Path::new(path)).to_owned());
-    }
-
-    pub fn closed(&self, entry: Option<Entry>) {
+    /// Has the file synced and finished.
+    pub fn closed(&self, file: &Arc<SharedFile>, entry: Arc<OpenEntry>, closing: Option<Closing>) {
         self.changed
-            .wait_while(&mut self.state.lock(), |state| state.pending.closed_files >= MAX_CLOSED_FILES);
+            .wait_while(&mut self.state.lock(), |state| state.pending.closed.len() >= MAX_CLOSED_FILES);
         let mut pending = self.schedule(Duration::ZERO);
-        pending.closed_files += 1;
-        pending.entries.extend(entry);
+        pending.open.remove(&file.file.as_raw_fd());
+        pending.closed.push(ClosedFile { unsynced: Unsynced { file: file.clone(), entry }, closing });
     }
 
     /// Resolves once all that has been reported so far is durable.
@@ -114,11 +103,17 @@ impl Syncer {
         self.state.lock().failure.clone()
     }
 
-    /// Waits for all that is pending, and starts afresh. Returns the failure that stood until now.
-    pub fn finish(&self) -> Option<Fault> {
+    /// Waits for all that is pending. Returns the failure that stands.
+    pub fn wait(&self) -> Option<Fault> {
         let durable = self.durable();
         self.flush();
         let _ = durable.blocking_recv();
+        self.failure()
+    }
+
+    /// Waits for all that is pending, and starts afresh. Returns the failure that stood until now.
+    pub fn finish(&self) -> Option<Fault> {
+        self.wait();
         self.state.lock().failure.take()
     }
 
@@ -140,18 +135,12 @@ impl Syncer {
 
     /// Syncs until `stop`. Faults name the `target`.
     pub fn run(&self, target: &str) {
-        while let Some(Pending { files, directories, entries, waiters, .. }) = self.next_due() {
-            let synced = (files.values().try_for_each(|file| file.sync())).and_then(|()| {
-                directories.iter().try_for_each(|directory| sync_directory_if_possible(directory))
-            });
+        while let Some(Pending { open, closed, waiters, .. }) = self.next_due() {
+            let synced = sync_all(open.into_values(), closed);
             let mut state = self.state.lock();
             let result = state.failure.clone().map_or(synced.context("sync", target), Err);
             state.failure = result.clone().err();
             drop(state);
-            for entry in entries.into_iter().filter(|_| result.is_ok()) {
-                // One that stays is cleared up by the recovery thread, which reports its own failures.
-                let _ = entry.remove();
-            }
             for waiter in waiters {
                 let _ = waiter.send(result.clone());
             }
@@ -170,5 +159,81 @@ impl Syncer {
         }
         self.changed.notify_all();
         Some(std::mem::take(&mut state.pending))
+    }
+}
+
+/// One failure does not keep the other files from becoming durable, so that their events are not repeated.
+fn sync_all(open: impl Iterator<Item = Unsynced>, mut closed: Vec<ClosedFile>) -> io::Result<()> {
+    let mut failure = None;
+    let mut directories = Directories::default();
+    let mut is_durable = |unsynced: &Unsynced| {
+        let Err(error) = unsynced.sync(&mut directories) else { return true };
+        unsynced.entry.note_sync_failure();
+        failure.get_or_insert(error);
+        false
+    };
+    for unsynced in open {
+        is_durable(&unsynced);
+    }
+    closed.retain(|file| is_durable(&file.unsynced));
+    let finished = finish_all(closed);
+    failure.map_or(finished, Err)
+}
+
+impl Unsynced {
+    /// The file's name must have been made before the `directories` were.
+    fn sync(&self, directories: &mut Directories) -> io::Result<()> {
+        let number = self.entry.committed();
+        self.entry.sync_notes(number)?;
+        self.file.sync()?;
+        if !self.entry.has_durable_piece() {
+            directories.sync_for(&self.entry.record.in_use)?;
+        }
+        self.entry.note_durable(number)
+    }
+}
+
+/// An entry is needed until its file's origins and final name are durable.
+fn finish_all(closed: Vec<ClosedFile>) -> io::Result<()> {
+    OpenEntry::save_origins(closed.iter().map(|file| &*file.unsynced.entry));
+    let mut new_names = Vec::new();
+    let mut finished = Vec::new();
+    for ClosedFile { unsynced: Unsynced { entry, .. }, closing } in closed {
+        if let Some(closing) = closing {
+            let Some(name) = entry.publish(&LocalDisk, &closing) else { continue };
+            new_names.push(name);
+        }
+        finished.push(entry);
+    }
+    let mut directories = Directories::default();
+    for name in new_names {
+        directories.sync_for(&name)?;
+    }
+    for entry in finished {
+        // One that stays is cleared up by the recovery thread, which reports its own failures.
+        let _ = entry.remove();
+    }
+    Ok(())
+}
+
+/// Syncs each directory once.
+#[derive(Default)]
+struct Directories {
+    synced: HashSet<PathBuf>,
+    /// A second try could succeed and yet have lost the names.
+    failed: HashSet<PathBuf>,
+}
+
+impl Directories {
+    fn sync_for(&mut self, file: &str) -> io::Result<()> {
+        let directory = parent(Path::new(file));
+        if self.failed.contains(directory) {
+            return Err(io::Error::other("the sync of its directory has failed"));
+        }
+        if self.synced.insert(directory.to_owned()) {
+            sync_directory_if_possible(directory)
+                .inspect_err(|_| _ = self.failed.insert(directory.to_owned()))?;
+        }
+        Ok(())
     }
 }

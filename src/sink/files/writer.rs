@@ -4,9 +4,10 @@
 //! costs more than writing a small batch does, and in HDFS a round trip to each DataNode's disk.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -14,6 +15,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::bucket::{self, Bucket, Progress};
+use super::doubts::OTHERS_WAIT;
 use super::file_system::{FileSystem, NO_DEFAULT, Scheme, directory_of};
 use super::holds::Holds;
 use super::open_file::BucketContext;
@@ -28,10 +30,14 @@ use crate::event::Batch;
 use crate::fault::{Fault, FaultContext};
 use crate::files::make_directory;
 use crate::sink::{Outcome, Rejection};
+use crate::text;
 
 /// The window widens while rounds are quicker than this. It narrows when they are slower, as with
 /// many small files, where it would gain nothing and repeat more after a fault.
 const QUICK_ROUND: Duration = Duration::from_millis(500);
+
+/// After so long, waiting for the recovery of a file shows as a fault.
+const QUIET_WAIT: Duration = Duration::from_secs(15);
 
 pub enum Job {
     Open(oneshot::Sender<Result<(), Fault>>),
@@ -52,6 +58,9 @@ pub struct Writer {
     fault: Option<Fault>,
     buckets: HashMap<BucketPath, Bucket>,
     holds: Holds,
+    /// Since when it has been able to write, but for files that are not recovered.
+    waiting_since: Option<Instant>,
+    _running: Arc<()>,
 }
 
 impl Drop for Writer {
@@ -61,13 +70,14 @@ impl Drop for Writer {
 }
 
 impl Writer {
-    /// Runs a writer and its syncer until the sender of the jobs is dropped.
+    /// Runs a writer and its syncer until the sender of the jobs is dropped. What it returns lives as long.
     pub fn start(
         shared: Arc<Shared>,
         recovery: Recovery,
         window: Arc<AtomicUsize>,
         inbox: Receiver<Job>,
-    ) -> io::Result<()> {
+    ) -> io::Result<Weak<()>> {
+        let running = Arc::new(());
         let target = shared.plan.target.clone();
         let syncer = Arc::new(Syncer::new(shared.plan.limits.sync_delay));
         let writer = Self {
@@ -80,9 +90,12 @@ impl Writer {
             fault: None,
             buckets: HashMap::new(),
             holds: Holds::default(),
+            waiting_since: None,
+            _running: running.clone(),
         };
         thread::Builder::new().name("file-syncer".into()).spawn(move || syncer.run(&target))?;
-        thread::Builder::new().name("file-writer".into()).spawn(|| writer.run(inbox)).map(drop)
+        thread::Builder::new().name("file-writer".into()).spawn(|| writer.run(inbox))?;
+        Ok(Arc::downgrade(&running))
     }
 
     fn run(mut self, inbox: Receiver<Job>) {
@@ -103,7 +116,8 @@ impl Writer {
                     Job::Flush => should_flush = true,
                     Job::Open(reply) => {
                         self.write(&mut round);
-                        let _ = reply.send(self.open().context("write to", &self.shared.plan.target));
+                        let opened = self.open(&|| reply.is_closed());
+                        let _ = reply.send(opened.context("write to", &self.shared.plan.target));
                     }
                     Job::Close(reply) => {
                         self.write(&mut round);
@@ -127,12 +141,19 @@ impl Writer {
         self.holds.settle(&self.syncer, &mut self.fault, &self.shared.plan.target);
     }
 
-    fn open(&mut self) -> io::Result<()> {
-        if self.target.is_some() {
-            return Ok(());
+    fn open(&mut self, is_cancelled: &dyn Fn() -> bool) -> io::Result<()> {
+        if self.target.is_none() {
+            self.shared.origins.load(&self.shared.probe)?;
+            let target = self.reach().inspect_err(|_| self.waiting_since = None)?;
+            self.await_recovery(is_cancelled)?;
+            self.target = Some(target);
         }
+        Ok(())
+    }
+
+    fn reach(&self) -> io::Result<(Arc<dyn FileSystem>, Root)> {
         let Shared { plan, probe, file_systems, .. } = &*self.shared;
-        self.target = Some(match &plan.naming {
+        Ok(match &plan.naming {
             Naming::Series(series) => {
                 make_directory(&series.directory)?;
                 (file_systems.get(&Scheme::Local)?, Root::default())
@@ -146,9 +167,44 @@ impl Writer {
                 }
                 (file_system, Root { directory, is_cluster })
             }
-        });
+        })
+    }
+
+    /// Waits until it is known which events the files that were left open have, but not for ever.
+    fn await_recovery(&mut self, is_cancelled: &dyn Fn() -> bool) -> io::Result<()> {
+        let Shared { plan, probe, journal, origins, .. } = &*self.shared;
+        let started = Instant::now();
+        let deadline = *self.waiting_since.get_or_insert(started) + plan.limits.recovery_wait;
+        let is_over = || is_cancelled() || Instant::now() >= deadline.min(started + QUIET_WAIT);
+        let is_alone = origins.doubts.await_former_writers(&journal.directory, &is_over);
         self.recovery.wake();
+        if !(is_alone && origins.doubts.await_journal(&journal.directory, &is_over)) {
+            let wait = text::duration(plan.limits.recovery_wait);
+            if Instant::now() < deadline {
+                return Err(io::Error::other(format!(
+                    "a file that was left open is not recovered yet; the sink waits up to {wait}, so as to repeat nothing"
+                )));
+            }
+            origins.doubts.give_up(&journal.directory);
+            probe.warn(&format!(
+                "has waited {wait} for a file that was left open, and may now repeat its last events"
+            ));
+        }
+        self.waiting_since = None;
         Ok(())
+    }
+
+    /// The runner has held back what was known when it sent these events. Another sink may have left a file since.
+    fn late_repeats(&self, events: &Batch, is_cancelled: &dyn Fn() -> bool) -> Vec<Range<usize>> {
+        let Shared { probe, origins, .. } = &*self.shared;
+        if !events.has_origins() {
+            return Vec::new();
+        }
+        if !origins.doubts.await_events(events, is_cancelled) {
+            let wait = text::duration(OTHERS_WAIT);
+            probe.warn(&format!("may repeat events of a file that another sink left open over {wait} ago"));
+        }
+        origins.ledger.lock().repeats(events)
     }
 
     /// Tells whether all was well.
@@ -198,7 +254,6 @@ impl Writer {
                 for bucket in buckets.drain(..) {
                     bucket.abandon(context, "fault");
                 }
-                self.recovery.wake();
             }
         }
     }
@@ -228,10 +283,19 @@ impl Writer {
         };
         let awaits_sync = !root.is_cluster;
         let mut rejected = Vec::new();
-        let partitions =
-            partition::split(&self.shared.plan, &self.shared.probe, root, &batches, &mut rejected);
+        let mut events = Batch::default();
+        for batch in &batches {
+            events.append(batch);
+        }
         let is_cancelled = || replies.iter().all(oneshot::Sender::is_closed);
+        let repeats = self.late_repeats(&events, &is_cancelled);
+        let partitions =
+            partition::split(&self.shared.plan, &self.shared.probe, root, &events, &repeats, &mut rejected);
         let mut unwritten = self.write_partitions(partitions, &mut rejected, is_cancelled);
+        if self.fault.is_some() {
+            // The runner now gives back all batches in flight, and another sink must know which events are written.
+            self.syncer.wait();
+        }
 
         let window = self.window.load(Ordering::Relaxed);
         let window = if started.elapsed() < QUICK_ROUND { window * 2 } else { window / 2 };
@@ -299,7 +363,6 @@ impl Writer {
                     Failure::Fault(error) => {
                         unwritten.extend(rest);
                         self.fault = Some(self.fault_at(&partition.path, &error));
-                        self.recovery.wake();
                     }
                 }
             }

@@ -24,7 +24,12 @@ pub struct Run {
 
 impl Run {
     pub fn begin(agent: &str) -> Self {
-        Self { agent: agent.to_owned(), boot_id: boot_id(), alive_at: Timestamp::now(), stopped: false }
+        Self {
+            agent: agent.to_owned(),
+            boot_id: sys::boot_id().map(String::from),
+            alive_at: Timestamp::now(),
+            stopped: false,
+        }
     }
 
     /// For a run whose process has gone.
@@ -39,13 +44,9 @@ impl Run {
     }
 
     pub fn remark_on_host(&self) -> &'static str {
-        let has_restarted = self.boot_id.as_ref().zip(boot_id()).is_some_and(|(then, now)| *then != now);
+        let has_restarted = self.boot_id.as_ref().zip(sys::boot_id()).is_some_and(|(then, now)| then != now);
         if has_restarted { ", and the host has restarted since" } else { "" }
     }
-}
-
-fn boot_id() -> Option<String> {
-    Some(std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().to_owned())
 }
 
 /// Locked while the run lasts. A watcher can test that lock without taking it, unlike the state directory's.

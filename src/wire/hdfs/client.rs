@@ -55,10 +55,6 @@ impl Client {
         }
     }
 
-    pub async fn length(&self, path: &str) -> io::Result<u64> {
-        Ok(self.status(path).await?.length)
-    }
-
     pub async fn make_directories(&self, path: &str) -> io::Result<()> {
         let request = calls::MakeDirectories {
             path: path.into(),
@@ -112,7 +108,7 @@ impl Client {
         Ok(())
     }
 
-    pub(super) async fn status(&self, path: &str) -> io::Result<FileStatus> {
+    pub async fn status(&self, path: &str) -> io::Result<FileStatus> {
         let reply: StatusReply =
             self.name_nodes.call("getFileInfo", calls::Path { path: path.into() }).await?;
         reply.status.ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, format!("there is no {path}")))

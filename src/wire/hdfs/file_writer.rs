@@ -150,6 +150,11 @@ impl FileWriter {
         })
     }
 
+    /// No other file of the cluster ever has it.
+    pub fn id(&self) -> u64 {
+        self.file.id
+    }
+
     pub fn replication(&self) -> Replication {
         Replication { wanted: self.file.replication, most: self.most_replicas, present: self.replicas }
     }

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use tokio::runtime::{Handle, Runtime};
 
-use super::{FileSystem, Output, Scheme, directory_of, normalized};
+use super::{FileSystem, Leftover, Output, Scheme, directory_of, normalized};
 use crate::files::if_present;
+use crate::sink::files::notes::FileId;
 use crate::text;
 use crate::wire::hdfs::{self, Client, FileWriter, Health, Replication, Settings};
 
@@ -76,7 +77,7 @@ impl FileSystem for Cluster {
     }
 
     fn reach(&self, directory: &str) -> io::Result<String> {
-        match if_present(self.runtime.call(self.client.length(&self.absolute(directory)))) {
+        match if_present(self.runtime.call(self.client.status(&self.absolute(directory)))) {
             Err(error) if error.kind() == ErrorKind::ConnectionAborted => {
                 Err(io::Error::other(format!("{error}, as it does if this is not its RPC port")))
             }
@@ -86,7 +87,7 @@ impl FileSystem for Cluster {
 
     fn create(&self, path: &str) -> io::Result<Box<dyn Output>> {
         let writer = self.runtime.call(FileWriter::create(&self.client, &self.absolute(path)))?;
-        Ok(Box::new(ClusterFile { writer, is_empty: true, runtime: self.runtime.clone() }))
+        Ok(Box::new(ClusterFile { writer, length: 0, runtime: self.runtime.clone() }))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -104,12 +105,14 @@ impl FileSystem for Cluster {
         self.runtime.call(hdfs::read(&self.client, &self.absolute(path), limit))
     }
 
-    fn take_over(&self, path: &str) -> io::Result<Option<u64>> {
+    fn take_over(&self, path: &str) -> io::Result<Option<Leftover>> {
         let path = self.absolute(path);
         if !self.runtime.call(self.client.recover_lease(&path))? {
             return Ok(None);
         }
-        self.runtime.call(self.client.length(&path)).map(Some)
+        let status = self.runtime.call(self.client.status(&path))?;
+        let id = FileId { number: status.id, ..FileId::default() };
+        Ok(Some(Leftover { id, length: status.length, content: None }))
     }
 
     fn is_closed(&self, path: &str) -> io::Result<bool> {
@@ -132,17 +135,21 @@ impl FileSystem for Cluster {
 
 struct ClusterFile {
     writer: FileWriter,
-    is_empty: bool,
+    length: u64,
     runtime: Arc<ClientRuntime>,
 }
 
 impl Output for ClusterFile {
-    fn is_empty(&mut self) -> io::Result<bool> {
-        Ok(self.is_empty)
+    fn id(&self) -> io::Result<FileId> {
+        Ok(FileId { number: self.writer.id(), ..FileId::default() })
+    }
+
+    fn length(&mut self) -> io::Result<u64> {
+        Ok(self.length)
     }
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.is_empty = false;
+        self.length += bytes.len() as u64;
         self.runtime.call(self.writer.write(bytes))
     }
 

@@ -9,9 +9,10 @@ use std::sync::Arc;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
-use super::{DELETED, FileSystem, Output, Scheme, normalized};
-use crate::files::{make_directory, parent};
-use crate::sink::files::syncer::SharedFile;
+use super::{DELETED, FileSystem, Leftover, Output, Scheme, normalized};
+use crate::files::{make_directory, parent, sync_directory_if_possible};
+use crate::sink::files::notes::FileId;
+use crate::sink::files::shared_file::SharedFile;
 
 pub struct LocalDisk;
 
@@ -57,11 +58,16 @@ impl FileSystem for LocalDisk {
         Ok(bytes)
     }
 
-    fn take_over(&self, path: &str) -> io::Result<Option<u64>> {
+    fn take_over(&self, path: &str) -> io::Result<Option<Leftover>> {
+        if !fs::metadata(path)?.is_file() {
+            return Err(io::ErrorKind::NotFound.into());
+        }
         // Its writer may have left it unsynced, and a final name promises a whole file.
         let file = File::open(path)?;
         file.sync_data()?;
-        Ok(Some(file.metadata()?.len()))
+        sync_directory_if_possible(parent(Path::new(path)))?;
+        let metadata = file.metadata()?;
+        Ok(Some(Leftover { id: FileId::of(&metadata), length: metadata.len(), content: Some(file) }))
     }
 
     fn is_closed(&self, _: &str) -> io::Result<bool> {
@@ -83,10 +89,14 @@ struct LocalFile {
 }
 
 impl Output for LocalFile {
-    fn is_empty(&mut self) -> io::Result<bool> {
+    fn id(&self) -> io::Result<FileId> {
+        Ok(FileId::of(&self.shared.file.metadata()?))
+    }
+
+    fn length(&mut self) -> io::Result<u64> {
         let length = self.shared.file.metadata()?.len();
         self.committed = self.committed.min(length);
-        Ok(length == 0)
+        Ok(length)
     }
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {

@@ -6,13 +6,16 @@ mod registry;
 mod site;
 mod url;
 
+use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
+pub use self::local::LocalDisk;
 pub use self::registry::FileSystems;
 pub use self::site::NO_DEFAULT;
 pub use self::url::Scheme;
-use super::syncer::SharedFile;
+use super::notes::FileId;
+use super::shared_file::SharedFile;
 use crate::wire::hdfs::Replication;
 
 /// The kind of error for a local file that was deleted while it was open. NFS reports that in the same way.
@@ -37,9 +40,9 @@ pub trait FileSystem: Send + Sync {
     /// At most `limit` bytes from the start of a file.
     fn read(&self, path: &str, limit: usize) -> io::Result<Vec<u8>>;
 
-    /// Takes a file from a writer that is gone. Gives its final length, or `None` if that takes a
-    /// while and the call is to be made again.
-    fn take_over(&self, path: &str) -> io::Result<Option<u64>>;
+    /// Takes a file from a writer that is gone. What it has then is durable. Gives `None` if that
+    /// takes a while and the call is to be made again.
+    fn take_over(&self, path: &str) -> io::Result<Option<Leftover>>;
 
     /// Whether a [`Self::take_over`] that took a while is done. Asking this disturbs nothing.
     fn is_closed(&self, path: &str) -> io::Result<bool>;
@@ -49,9 +52,19 @@ pub trait FileSystem: Send + Sync {
     fn cut(&self, path: &str, length: u64, tail: &[u8]) -> io::Result<()>;
 }
 
+/// A file that has been taken over.
+pub struct Leftover {
+    pub id: FileId,
+    pub length: u64,
+    /// Present if it is local.
+    pub content: Option<File>,
+}
+
 /// A file that is open for writing. An error may undo what was written since the last commit.
 pub trait Output: Send {
-    fn is_empty(&mut self) -> io::Result<bool>;
+    fn id(&self) -> io::Result<FileId>;
+
+    fn length(&mut self) -> io::Result<u64>;
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<()>;
 

@@ -1,16 +1,20 @@
+mod entries;
+mod repeats;
+
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::fs;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use tempfile::TempDir;
 
-use super::journal::{OpenFileJournal, OpenFileRecord};
+use super::journal::OpenFileJournal;
 use super::plan::FilePlan;
 use crate::config::Level;
-use crate::event::{Event, Headers};
+use crate::event::{Batch, Event, Headers, Ledger, Places, StreamId};
 use crate::sink::{Outcome, Sink, SinkContext, SinkPlan, file_roll, hdfs};
 use crate::status::{Kind, Probe};
 use crate::testing::{self, numbered, with_section};
@@ -23,9 +27,30 @@ const LOCAL_SCHEMAS: &str = "serializer.allowedSchemaURLs=file:///";
 /// So long that no test waits it out.
 const SYNC_DELAY: Duration = Duration::from_secs(200);
 
+/// The events have one position each, from `first` on.
+fn with_origins(mut batch: Batch, first: u64) -> Batch {
+    batch.set_origin(StreamId::from_bytes([1; 16]), 0, Places::Counted(first));
+    batch
+}
+
+/// Each event has its number as its position.
+fn traced(numbers: Range<u64>) -> Batch {
+    with_origins(numbered(numbers.clone()), numbers.start)
+}
+
+/// How many such events the ledger has. They must be the first.
+fn held_back(ledger: &mut Ledger) -> u64 {
+    match ledger.repeats(&traced(0..100))[..] {
+        [] => 0,
+        [Range { start: 0, end }] => end as u64,
+        ref ranges => panic!("{ranges:?}"),
+    }
+}
+
 /// A sink that writes under `out/` in a directory of its own.
 struct Fixture {
     directory: TempDir,
+    plan: FilePlan,
     sink: Box<dyn Sink>,
     probe: Arc<Probe>,
 }
@@ -53,7 +78,7 @@ impl Fixture {
         plan.limits.sync_delay = SYNC_DELAY;
         let mut sink = plan.build(SinkContext { probe: probe.clone(), state_dir: directory.path().into() });
         sink.prepare().await.unwrap();
-        Self { directory, sink, probe }
+        Self { directory, plan, sink, probe }
     }
 
     /// Each event is its headers, as `a=1,b=2`, and its body.
@@ -61,7 +86,14 @@ impl Fixture {
         let headers =
             |text: &str| text.split(',').filter_map(|pair| pair.split_once('=')).collect::<Headers>();
         let events: Vec<_> = events.iter().map(|(pairs, body)| (headers(pairs), body.as_bytes())).collect();
-        self.sink.deliver(events.iter().map(|(headers, body)| Event { headers, body }).collect()).await
+        let batch = events.iter().map(|(headers, body)| Event { headers, body }).collect();
+        let mut outcome = self.sink.deliver(batch).await;
+        // Closed files get their names with the sync.
+        if let Some(durable) = outcome.durable.take() {
+            self.sink.flush();
+            durable.await.unwrap().unwrap();
+        }
+        outcome
     }
 
     fn paths(&self) -> BTreeMap<String, Vec<u8>> {
@@ -106,7 +138,9 @@ impl Fixture {
 async fn files_roll_by_count_and_by_the_size_of_bodies_under_rising_numbers() {
     let settings = "hdfs.rollCount=3;hdfs.rollSize=5;hdfs.inUsePrefix=_;hdfs.fileSuffix=.log";
     let mut fixture = Fixture::open("", settings).await;
-    fixture.sink.deliver(numbered([1, 2, 3, 4444, 55, 6, 7, 8])).await;
+    let durable = fixture.sink.deliver(numbered([1, 2, 3, 4444, 55, 6, 7, 8])).await.durable.unwrap();
+    fixture.sink.flush();
+    durable.await.unwrap().unwrap();
     assert_eq!(
         fixture.files(),
         ["FlumeData.N.log: 1 2 3", "FlumeData.N.log: 4444 55", "_FlumeData.N.log.tmp: 6 7 8"]
@@ -175,10 +209,11 @@ async fn a_final_name_that_is_taken_is_not_overwritten() {
 }
 
 #[tokio::test]
-async fn leftovers_are_cut_to_their_last_sync_and_get_their_trailers_and_names() {
+async fn leftovers_of_the_first_version_are_cut_to_their_last_sync_and_get_their_trailers_and_names() {
     let mut fixture = Fixture::open("", "").await;
     let out = fixture.directory.path().join("out");
     let journal = OpenFileJournal::new(fixture.directory.path(), "test");
+    fs::create_dir_all(&journal.directory).unwrap();
     for (name, content, synced, written, trailer) in [
         ("empty", Some("to"), 0, 5, ""),
         ("gone", None, 0, 0, ""),
@@ -188,20 +223,17 @@ async fn leftovers_are_cut_to_their_last_sync_and_get_their_trailers_and_names()
         ("whole", Some("one two"), 4, 7, "$"),
     ] {
         let stem = format!("{}/{name}.", out.display());
-        let record = OpenFileRecord {
-            file_system: "file://".into(),
-            in_use: format!("{stem}tmp"),
-            stem,
-            number: 1,
-            trailer: trailer.into(),
-            synced,
-            written,
-            ..OpenFileRecord::default()
-        };
+        let in_use = format!("{stem}tmp");
         if let Some(content) = content {
-            fs::write(&record.in_use, content).unwrap();
+            fs::write(&in_use, content).unwrap();
         }
-        journal.add(record).unwrap();
+        let entry = serde_json::json!({
+            "version": 1, "file_system": "file://", "in_use": in_use, "stem": stem, "number": 1, "suffix": "",
+            "trailer": trailer.as_bytes(), "synced": synced, "written": written,
+        });
+        let draft = fixture.directory.path().join("draft");
+        fs::write(&draft, entry.to_string()).unwrap();
+        fs::rename(draft, journal.directory.join(format!("{name}.json"))).unwrap();
     }
     fixture.sink.close().await;
     assert_eq!(
