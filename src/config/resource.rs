@@ -12,6 +12,11 @@ pub enum Resource {
     Directory(PathBuf),
     /// The file or directory in which a source saves its positions.
     Positions(PathBuf),
+    /// A `transactional.id`, in the Kafka cluster that has this broker.
+    TransactionalId {
+        broker: String,
+        id: String,
+    },
 }
 
 impl Resource {

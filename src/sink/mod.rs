@@ -136,6 +136,10 @@ pub trait Sink: Send {
         None
     }
 
+    /// Says, before the first `prepare`, that all events behind a rejected one will be served again. A sink with a ledger
+    /// must not store them, or they would be held back then, and stay ahead of it.
+    fn stop_at_rejections(&mut self) {}
+
     /// How many batches may be in flight.
     fn window(&self) -> usize {
         1

@@ -10,7 +10,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::types::{RDKafkaAdminOp, RDKafkaRespErr};
 
 /// librdkafka ends a request at its time limit, so this much longer is only a safeguard.
-const GRACE_MILLIS: c_int = 1000;
+pub(super) const GRACE_MILLIS: c_int = 1000;
 
 pub struct TopicDescription {
     pub name: String,
@@ -22,14 +22,14 @@ pub struct TopicDescription {
 }
 
 /// An object of librdkafka's that is ours to destroy. The pointer is not null.
-struct Owned<T> {
-    pointer: *mut T,
+pub(super) struct Owned<T> {
+    pub pointer: *mut T,
     destroy: unsafe extern "C" fn(*mut T),
 }
 
 impl<T> Owned<T> {
     /// `destroy` must be the function for `pointer`, which nothing else may destroy.
-    unsafe fn new(pointer: *mut T, destroy: unsafe extern "C" fn(*mut T)) -> Option<Self> {
+    pub unsafe fn new(pointer: *mut T, destroy: unsafe extern "C" fn(*mut T)) -> Option<Self> {
         (!pointer.is_null()).then(|| Self { pointer, destroy })
     }
 }
@@ -103,7 +103,7 @@ pub fn fetched_offsets<C: ClientContext>(
     (check(outcome).is_ok() && offsets.start >= 0 && offsets.end >= 0).then_some(offsets)
 }
 
-fn check(outcome: RDKafkaRespErr) -> Result<(), Code> {
+pub(super) fn check(outcome: RDKafkaRespErr) -> Result<(), Code> {
     match Code::from(outcome) {
         Code::NoError => Ok(()),
         code => Err(code),
@@ -111,7 +111,7 @@ fn check(outcome: RDKafkaRespErr) -> Result<(), Code> {
 }
 
 /// Leaves out the null ones. `array` must have `count` pointers for as long as they are read.
-unsafe fn elements<T>(array: *mut *const T, count: usize) -> impl Iterator<Item = *const T> {
+pub(super) unsafe fn elements<T>(array: *mut *const T, count: usize) -> impl Iterator<Item = *const T> {
     // SAFETY: each index is within the array.
     (0..count).map(move |index| unsafe { *array.add(index) }).filter(|element| !element.is_null())
 }

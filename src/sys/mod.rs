@@ -7,6 +7,7 @@ mod cyrus;
 pub mod groups;
 pub mod gssapi;
 pub mod kafka;
+pub mod kafka_groups;
 mod user_name;
 
 use std::fs::File;

@@ -47,6 +47,40 @@ fn fewer_acks_than_all_are_a_warning() {
 }
 
 #[test]
+fn two_sinks_cannot_have_one_transactional_id_in_one_cluster() {
+    let sink = |brokers, id| {
+        format!("type={KAFKA_SINK};kafka.bootstrap.servers={brokers};kafka.producer.transactional.id={id}")
+    };
+    for (brokers, id, is_refused) in
+        [("b:1,c:1", "edge", true), ("c:1", "edge", false), ("b:1", "other", false)]
+    {
+        let second = keys("sinks.k2", &format!("channel=c1;{}", sink(brokers, id)));
+        let first = flow(TAIL, MEMORY, &sink("a:1,b:1", "edge")).replace("a1.sinks=k1", "a1.sinks=k1 k2");
+        let (status, report) = check(&format!("{first}\n{second}"));
+        let is_named = report.contains("is `edge`, which `a1.sinks.k1` has too");
+        assert!(status == i32::from(is_refused) && is_named == is_refused, "{brokers} {id}: {report}");
+    }
+}
+
+#[test]
+fn two_handlers_share_a_producers_file_only_if_it_has_no_transactional_id() {
+    let scratch = Scratch::new();
+    let handler = "type=kafka;topicMappingTemplate=t;transactionsEnabled=true";
+    scratch.write_replicat("MAP *.*, TARGET *.*;", handler, 0);
+    let first = scratch.read("dirprm/r.props").replace("handlerlist=h", "handlerlist=h,i");
+    scratch.write("dirprm/r.props", format!("{first}{}", first.replace("handler.h.", "handler.i.")));
+    for (id, status, text) in
+        [("", 0, "`acks` is ignored"), ("transactional.id=t", 1, "have one `transactional.id`")]
+    {
+        let acks = if id.is_empty() { "acks=1" } else { "" };
+        scratch
+            .write("dirprm/kafka-producer-default.properties", format!("bootstrap.servers=a:1\n{acks}{id}"));
+        let (code, report) = scratch.run("check -f dirprm/r.prm");
+        assert!(code == status && report.contains(text), "{report}");
+    }
+}
+
+#[test]
 fn the_batch_size_is_also_taken_as_flumes_guide_spells_it() {
     let sink = format!("type={KAFKA_SINK};brokerList=localhost:9092;kafka.flumeBatchSize=some");
     let (status, report) = check(&flow(TAIL, MEMORY, &sink));

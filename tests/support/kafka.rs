@@ -48,6 +48,9 @@ impl Broker {
              listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL
              offsets.topic.replication.factor=1
              offsets.topic.num.partitions=1
+             transaction.state.log.replication.factor=1
+             transaction.state.log.min.isr=1
+             transaction.state.log.num.partitions=1
              group.initial.rebalance.delay.ms=0
              group.min.session.timeout.ms=1000
              broker.heartbeat.interval.ms=500

@@ -127,8 +127,12 @@ impl SinkRunner {
 
     fn new_session(&self) -> Session {
         let context = SinkContext { probe: self.probe.clone(), state_dir: self.state_dir.clone() };
+        let mut sink = self.plan.build(context);
+        if self.on_rejection == OnRejection::Stall {
+            sink.stop_at_rejections();
+        }
         Session {
-            sink: self.plan.build(context),
+            sink,
             screen: Screen::of(&*self.plan, &self.line_context),
             unsynced: Unsynced::new(self.plan.deadlines().deliver),
             backoff: self.group_member.backoff(),

@@ -61,7 +61,7 @@ impl Writer {
     /// Writes over one connection, until a fault or a new plan.
     async fn write(&mut self, unsent: &mut VecDeque<Put>, backoff: &mut Backoff) -> Result<(), Fault> {
         let Plan { producer, encoder, .. } = self.plan.borrow_and_update().clone();
-        let producer = Producer::connect(producer, encoder, self.listener()).await?;
+        let producer = Producer::connect(producer, encoder, None, self.listener()).await?;
         let send = |put: Put| {
             let sending = producer.send(put.batch.clone());
             let sent_at = Instant::now();
@@ -117,7 +117,7 @@ impl Writer {
     }
 
     /// Gives back what is left of the put, if anything is, and why.
-    async fn settle(&self, mut put: Put, Sent { rejected, failed }: Sent) -> Option<(Put, Fault)> {
+    async fn settle(&self, mut put: Put, Sent { rejected, failed, .. }: Sent) -> Option<(Put, Fault)> {
         let (mut left, mut fault) = failed.map_or((Vec::new(), None), |(left, fault)| (left, Some(fault)));
         let events = if rejected.is_empty() && left.is_empty() {
             Vec::new()

@@ -18,7 +18,7 @@ pub mod mock;
 
 pub use decoder::Decoder;
 pub use encoder::{Address, Encoder, Partitioning, TopicName, TopicRule};
-pub use producer::{News, Producer, Sent, Window};
+pub use producer::{Identity, News, Producer, Sent, Window};
 pub use properties::{ClientSettings, Role};
 pub use settings::{Brokers, Group};
 pub use zookeeper::OldOffsets;

@@ -37,7 +37,7 @@ impl Brokers {
         role: Role,
         own: &[(&str, &str, &str)],
     ) -> Checked<ClientSettings> {
-        let prefix = if role == Role::Producer { "kafka.producer." } else { "kafka.consumer." };
+        let prefix = if role == Role::Consumer { "kafka.consumer." } else { "kafka.producer." };
         let entries = section.entries();
         let written =
             entries.iter().filter_map(|(key, value)| Some((key.strip_prefix(prefix)?, value.as_str())));

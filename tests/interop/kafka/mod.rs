@@ -2,6 +2,7 @@
 
 mod beside_flume;
 mod copying;
+mod exactly_once;
 mod groups;
 #[cfg(feature = "gssapi")]
 mod kerberos;

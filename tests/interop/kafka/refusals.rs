@@ -117,6 +117,30 @@ fn versions_that_were_stored_behind_a_refused_one_are_sent_again_after_it() {
 }
 
 #[test]
+fn in_transactions_nothing_behind_a_refused_version_is_committed() {
+    let broker = &*BROKER.get();
+    broker.create_topic("atomic.ROWS", 1, &[("max.message.bytes", "10000")]);
+    let noise = String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(20_000));
+    let mut scribe = scribe();
+    scribe.insert(1, 3, &[Field::Text("k"), Field::Text(&"x".repeat(30_000))]);
+    let offset = versions(&mut scribe, 1, 0..10);
+    scribe.insert(1, 3, &[Field::Text("k"), Field::Text(&noise)]);
+    versions(&mut scribe, 1, 10..1500);
+    let handler = "keyMappingTemplate=${primaryKeys};transactionsEnabled=true";
+    let scratch = &with_files(broker, "atomic", handler, &mut scribe);
+    scratch.append("dirprm/kafka-producer-default.properties", "compression.type=gzip\nacks=1\n");
+    let after_the_first = || text(&broker.read("atomic.ROWS", 0)[1..]).replace("line k ", "line ");
+
+    let (status, printed) = until_end(scratch);
+    assert!(status == 1 && printed.contains(&format!("the INSERT on S.ROWS at 0/{offset}")), "{printed}");
+    assert_eq!(after_the_first(), numbered(0..10));
+
+    scratch.append("dirprm/r.props", "gg.contentreplaceregex=[0-9A-Za-z]{100}\ngg.contentreplacestring=\n");
+    assert_eq!(until_end(scratch).0, 0);
+    assert!(after_the_first().ends_with(&format!("line \n{}", numbered(10..1500))));
+}
+
+#[test]
 fn a_table_whose_name_makes_no_topic_stalls_unless_the_file_has_it_discarded() {
     let broker = &*BROKER.get();
     broker.create_topic("blank.ROWS", 1, &[]);

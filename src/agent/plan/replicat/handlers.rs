@@ -20,6 +20,8 @@ use crate::source::{Doubt, Source, TrailSource};
 const BATCH_EVENTS: usize = 1000;
 /// The only one that Amazon MSK has.
 const DEFAULT_SCRAM: &str = "SCRAM-SHA-512";
+const TRANSACTIONS: &str = "transactionsEnabled";
+const TRANSACTIONAL_ID: &str = "transactional.id";
 
 settings! {
     struct Typed {
@@ -43,8 +45,8 @@ settings! {
         _blocking: NoEffect = key("blockingSend"),
         /// The console counts them, and can tap them.
         _logging: NoEffect = key("logSuccessfullySentMessages"),
-        /// Messages are delivered at least once, without Kafka's transactions.
-        _transactions: NoEffect = key("transactionsEnabled"),
+        /// Whether messages are written [exactly once](goldengate.md#kafka), in Kafka's transactions. Unless it is set, they are if the producer's file has a `transactional.id`.
+        has_transactions: Option<bool> = key(TRANSACTIONS),
         /// Not supported.
         schema_class: Option<String> = key("schemaPrClassName"),
         /// Only `none`.
@@ -94,7 +96,7 @@ impl Files<'_> {
             HandlerType::Flume => section
                 .read()
                 .and_then(|FlumeClient { file }| self.find(section, "RpcClientPropertiesFile", &file)),
-            HandlerType::Kafka => section.read().and_then(|client| self.producer(section, client)),
+            HandlerType::Kafka => section.read().and_then(|client| self.producer(section, name, client)),
         };
         let max_request_bytes =
             client.as_ref().ok().and_then(|client| client.get("max.request.size")?.value.parse().ok());
@@ -165,7 +167,7 @@ impl Files<'_> {
         }
     }
 
-    fn producer(&self, section: &mut Section, client: KafkaClient) -> Checked<Properties> {
+    fn producer(&self, section: &mut Section, name: &str, client: KafkaClient) -> Checked<Properties> {
         if client.schema_class.is_some_and(|class| !class.ends_with(".DefaultProducerRecord")) {
             section.error("schemaPrClassName", "names a Java class, which flumen cannot run");
         }
@@ -175,7 +177,24 @@ impl Files<'_> {
                 "is not supported; write `topicMappingTemplate = ${fullyQualifiedTableName}`",
             );
         }
-        self.find(section, "kafkaProducerConfigFile", &client.file)
+        let mut producer = self.find(section, "kafkaProducerConfigFile", &client.file)?;
+        let has_id = producer.get(TRANSACTIONAL_ID).is_some_and(|id| !id.value.trim().is_empty());
+        match client.has_transactions {
+            Some(true) if !has_id => {
+                producer
+                    .set(TRANSACTIONAL_ID, &format!("flumen-{}-{name}", self.replicat.group.to_lowercase()));
+                // The sample file that most producers' files were copied from has `acks=1`.
+                if producer.remove("acks").is_some_and(|acks| ["0", "1"].contains(&acks.trim())) {
+                    section.warn(TRANSACTIONS, "needs `acks = all`, so the producer's `acks` is ignored");
+                }
+            }
+            Some(false) if has_id => {
+                producer.remove(TRANSACTIONAL_ID);
+                section.warn(TRANSACTIONS, "is false, so the producer's `transactional.id` is ignored");
+            }
+            _ => {}
+        }
+        Ok(producer)
     }
 
     /// The producer's file as the settings of a kafka sink. Each keeps its file and line.

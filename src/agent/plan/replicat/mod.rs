@@ -3,6 +3,7 @@
 mod handlers;
 mod other_keys;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -90,10 +91,20 @@ impl Plan {
         let on_rejection = if replicat.discards_refused { OnRejection::SetAside } else { OnRejection::Stall };
         let files =
             Files { replicat, properties: &properties, directories, style, shown, resolved, options, system };
+        let mut claims = HashMap::new();
         for name in &names {
             let suffix = if names.len() > 1 { format!("-{name}") } else { String::new() };
             let queue = format!("queue{suffix}");
             if let Ok((source, sink)) = files.check_handler(name, format!("trail{suffix}"), findings) {
+                // A handler's sink claims nothing but its `transactional.id`.
+                let mut others = sink.resources.iter().filter_map(|id| claims.insert(id.clone(), name));
+                if let Some(other) = others.find(|other| *other != name) {
+                    let cause = format!(
+                        "the handlers `{other}` and `{name}` have one `transactional.id`; give each its own producer's file, \
+                         or leave the id out and set `transactionsEnabled`"
+                    );
+                    findings.error(properties.origin(), cause);
+                }
                 self.channels.push(Component::built_in(&queue, "memory", channel::in_memory(CHANNEL_EVENTS)));
                 self.sources.push(SourcePlan::plain(source, &queue));
                 self.groups.push(GroupPlan { on_rejection, ..GroupPlan::of(&sink, &queue) });

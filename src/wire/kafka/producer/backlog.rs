@@ -6,7 +6,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::topics::Place;
-use crate::event::Batch;
+use crate::event::{Batch, Ledger};
 use crate::fault::{Fault, Reason};
 
 /// What became of a batch. Events that are not named here are stored.
@@ -16,6 +16,8 @@ pub struct Sent {
     pub rejected: Vec<(usize, Reason)>,
     /// Events that have no acknowledgement, in ascending order, and why.
     pub failed: Option<(Vec<usize>, Fault)>,
+    /// Present if the stored events are in a transaction. It resolves when that is committed, or has failed.
+    pub committed: Option<oneshot::Receiver<Result<(), Fault>>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,8 +26,8 @@ pub enum Stage {
     /// It was in a request that the broker refused as a whole, and is to be sent alone.
     Suspect,
     Awaited(Place),
-    /// Stored or rejected.
-    Settled,
+    Stored,
+    Rejected,
     Failed,
 }
 
@@ -38,9 +40,13 @@ pub struct Job {
     /// No event before this one is unsent or suspect.
     pub next: usize,
     pub awaited: usize,
+    /// It belongs to the open transaction.
+    pub is_admitted: bool,
+    /// This and `fault` hold what the owner has not been told yet.
     rejected: Vec<(usize, Reason)>,
     fault: Option<Fault>,
-    answer: oneshot::Sender<Sent>,
+    answer: Option<oneshot::Sender<Sent>>,
+    committed: Option<oneshot::Sender<Result<(), Fault>>>,
 }
 
 impl Job {
@@ -55,7 +61,9 @@ impl Job {
             awaited: 0,
             rejected: Vec::new(),
             fault: None,
-            answer,
+            is_admitted: false,
+            answer: Some(answer),
+            committed: None,
         };
         (job, answered)
     }
@@ -71,12 +79,12 @@ impl Job {
         match stage {
             Stage::Awaited(_) => self.awaited += 1,
             Stage::Unsent | Stage::Suspect => self.next = self.next.min(index),
-            Stage::Settled | Stage::Failed => {}
+            Stage::Stored | Stage::Rejected | Stage::Failed => {}
         }
     }
 
     pub fn reject(&mut self, index: usize, reason: Reason) {
-        self.set(index, Stage::Settled);
+        self.set(index, Stage::Rejected);
         self.rejected.push((index, reason));
     }
 
@@ -89,12 +97,49 @@ impl Job {
         self.next == self.stages.len()
     }
 
-    fn answer(mut self) {
+    pub fn has_suspects(&self) -> bool {
+        self.stages.contains(&Stage::Suspect)
+    }
+
+    pub fn record_stored(&self, ledger: &mut Ledger) {
+        let others = (0..self.stages.len()).filter(|index| self.stages[*index] != Stage::Stored);
+        ledger.record(&self.batch.without(&Vec::from_iter(others.map(|index| index..index + 1))));
+    }
+
+    pub fn answer(mut self) {
+        self.send_answer(None);
+    }
+
+    /// The stored events are in a transaction. Fails if the job has been sent again, and its answer no longer holds.
+    pub fn answer_as_written(&mut self, brokers: &str) -> Result<(), Fault> {
+        if self.answer.is_some() {
+            let (sender, committed) = oneshot::channel();
+            self.committed = Some(sender);
+            self.send_answer(Some(committed));
+        } else if let Some(fault) = self.fault.take() {
+            return Err(fault);
+        } else if let Some((_, reason)) = self.rejected.pop() {
+            return Err(Fault::because("write to", brokers, reason));
+        }
+        Ok(())
+    }
+
+    /// Tells the owner what has become of its transaction.
+    pub fn conclude(self, outcome: Result<(), Fault>) {
+        if let Some(committed) = self.committed {
+            let _ = committed.send(outcome);
+        }
+    }
+
+    fn send_answer(&mut self, committed: Option<oneshot::Receiver<Result<(), Fault>>>) {
         self.rejected.sort_by_key(|(index, _)| *index);
         let failed = || (0..self.stages.len()).filter(|index| self.stages[*index] == Stage::Failed).collect();
-        let failed = self.fault.map(|fault| (failed(), fault));
-        // The owner may have stopped waiting.
-        let _ = self.answer.send(Sent { rejected: self.rejected, failed });
+        let failed = self.fault.take().map(|fault| (failed(), fault));
+        let sent = Sent { rejected: std::mem::take(&mut self.rejected), failed, committed };
+        if let Some(answer) = self.answer.take() {
+            // The owner may have stopped waiting.
+            let _ = answer.send(sent);
+        }
     }
 }
 
@@ -121,12 +166,11 @@ impl Backlog {
         Some((job, index))
     }
 
-    /// Answers the finished jobs at the front.
-    pub fn answer(&mut self) {
-        while let Some(job) = self.jobs.pop_front_if(|job| job.is_dispatched() && job.awaited == 0) {
-            self.next_job = self.next_job.saturating_sub(1);
-            job.answer();
-        }
+    /// Takes the oldest job, if it is finished.
+    pub fn pop_finished(&mut self) -> Option<Job> {
+        let job = self.jobs.pop_front_if(|job| job.is_dispatched() && job.awaited == 0)?;
+        self.next_job = self.next_job.saturating_sub(1);
+        Some(job)
     }
 
     pub fn is_awaiting(&self) -> bool {
@@ -146,6 +190,22 @@ impl Backlog {
             }
         }
         places
+    }
+
+    /// For when their transaction is aborted. `written` are its jobs that have been taken from here, oldest first.
+    pub fn take_back_stored(&mut self, written: Vec<Job>) {
+        for job in written.into_iter().rev() {
+            self.jobs.push_front(job);
+        }
+        self.next_job = 0;
+        for job in &mut self.jobs {
+            job.is_admitted = false;
+            for index in 0..job.stages.len() {
+                if job.stages[index] == Stage::Stored {
+                    job.set(index, Stage::Unsent);
+                }
+            }
+        }
     }
 
     /// For when their client is gone.

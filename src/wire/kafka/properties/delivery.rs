@@ -21,6 +21,11 @@ impl Translation<'_> {
         let choice = self.settings.get("enable.idempotence");
         let is_idempotent = choice != "false" && conflict.is_none();
         self.settings.requires_idempotence = choice == "true";
+        let is_transactional = self.settings.transactional_id.is_some();
+        if is_transactional && !is_idempotent {
+            let conflict = conflict.unwrap_or("needs `enable.idempotence = true`");
+            return self.refuse("transactional.id", format!("asks for transactions, and that {conflict}"));
+        }
         if let Some(conflict) = conflict.filter(|_| self.settings.requires_idempotence) {
             self.refuse("enable.idempotence", format!("is true, which {conflict}"));
         }
@@ -41,6 +46,8 @@ impl Translation<'_> {
             );
         }
         let answer_millis = self.settings.number("request.timeout.ms") + ANSWER_MARGIN_MILLIS;
-        self.put("socket.timeout.ms", answer_millis.min(MOST_SOCKET_MILLIS));
+        // librdkafka lets no request outlast its transaction.
+        let most = if is_transactional { self.settings.number("transaction.timeout.ms") } else { u64::MAX };
+        self.put("socket.timeout.ms", answer_millis.min(most).min(MOST_SOCKET_MILLIS));
     }
 }

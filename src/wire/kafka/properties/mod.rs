@@ -30,6 +30,8 @@ use crate::wire::zookeeper::Ensemble;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Producer,
+    /// A producer whose properties have a `transactional.id`, and that obeys it.
+    TransactionalProducer,
     Consumer,
 }
 
@@ -41,6 +43,8 @@ pub struct ClientSettings {
     pub buffer_bytes: usize,
     /// `enable.idempotence` is written as true, so a producer may not do without.
     pub requires_idempotence: bool,
+    /// Kept apart from the other properties, because only one of a producer's clients may have it.
+    pub transactional_id: Option<String>,
     keys: Option<StoreFile>,
     trust: Option<StoreFile>,
     sasl: Option<Sasl>,

@@ -22,6 +22,7 @@ pub enum Rule {
 const MILLIS: u64 = 86_400_000;
 const GIGABYTE: u64 = 1_000_000_000;
 const OWN_RENEWAL: &str = "a ticket is replaced from the keytab when half of its life has passed";
+const NO_TRANSACTIONS: &str = "only a sink with a `transactional.id` writes in transactions";
 
 pub const COMMON: &[(&str, Rule)] = &[
     ("bootstrap.servers", Rule::Special),
@@ -77,8 +78,16 @@ pub const PRODUCER: &[(&str, Rule)] = &[
     ("partitioner.class", Rule::Special),
     ("request.timeout.ms", Rule::Within("request.timeout.ms", 1, 900_000)),
     ("retries", Rule::Same),
-    ("transactional.id", Rule::NoEffect("records are sent outside Kafka transactions")),
+    ("transaction.timeout.ms", Rule::NoEffect(NO_TRANSACTIONS)),
+    ("transactional.id", Rule::NoEffect(NO_TRANSACTIONS)),
     ("value.serializer", Rule::Special),
+];
+
+/// These beat the rules of a producer.
+pub const TRANSACTIONAL: &[(&str, Rule)] = &[
+    // A transaction must have time for all that is in flight.
+    ("transaction.timeout.ms", Rule::Within("transaction.timeout.ms", 5000, MILLIS)),
+    ("transactional.id", Rule::Special),
 ];
 
 pub const CONSUMER: &[(&str, Rule)] = &[
@@ -128,6 +137,7 @@ pub const PRODUCER_DEFAULTS: &[(&str, &str)] = &[
     ("request.timeout.ms", "30000"),
     ("topic.metadata.propagation.max.ms", "5000"),
     ("topic.metadata.refresh.interval.ms", "300000"),
+    ("transaction.timeout.ms", "60000"),
 ];
 
 pub const CONSUMER_DEFAULTS: &[(&str, &str)] = &[

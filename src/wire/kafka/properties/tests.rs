@@ -54,6 +54,28 @@ fn java_names_become_native_ones() {
 }
 
 #[test]
+fn a_transactional_id_is_refused_beside_what_stands_against_idempotence() {
+    let translated =
+        |lines| translate(Role::TransactionalProducer, &format!("transactional.id=edge|{lines}"));
+    for lines in
+        ["acks=1", "retries=0", "max.in.flight.requests.per.connection=6", "enable.idempotence=false"]
+    {
+        let (settings, findings) = translated(lines);
+        assert!(
+            settings.is_none() && findings.starts_with("transactional.id asks for"),
+            "{lines}: {findings}"
+        );
+    }
+    let (settings, findings) = translated("transaction.timeout.ms=10000");
+    let settings = settings.expect(&findings);
+    assert_eq!((settings.transactional_id.as_deref(), &*findings), (Some("edge"), ""));
+    assert_eq!(settings.number("socket.timeout.ms"), 10_000);
+
+    let (of_channel, findings) = translate(Role::Producer, "transactional.id=edge|retries=0");
+    assert!(of_channel.unwrap().transactional_id.is_none() && findings.contains("no effect"), "{findings}");
+}
+
+#[test]
 fn a_producer_is_idempotent_unless_a_property_stands_against_it() {
     let cases = [
         ("", "all", true, ""),

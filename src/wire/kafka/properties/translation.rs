@@ -5,12 +5,15 @@ use std::collections::BTreeMap;
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 
-use super::rules::{COMMON, COMMON_DEFAULTS, CONSUMER, CONSUMER_DEFAULTS, PRODUCER, PRODUCER_DEFAULTS, Rule};
+use super::rules::{
+    COMMON, COMMON_DEFAULTS, CONSUMER, CONSUMER_DEFAULTS, PRODUCER, PRODUCER_DEFAULTS, Rule, TRANSACTIONAL,
+};
 use super::{ClientSettings, Role};
 use crate::config::{Level, SystemProperties, nearest};
 use crate::text::excerpt;
 
 const NO_CLASS: &str = "is a Java class, which flumen's Kafka client cannot run";
+const MAX_ID_BYTES: usize = 1000;
 
 /// Something to say about a property. The message continues a sentence that begins with its name.
 #[derive(Debug, PartialEq)]
@@ -31,14 +34,15 @@ impl ClientSettings {
         system: &SystemProperties,
     ) -> (Option<Self>, Vec<PropertyFinding>) {
         let (rules, defaults) = match role {
-            Role::Producer => (PRODUCER, PRODUCER_DEFAULTS),
+            Role::Producer | Role::TransactionalProducer => (PRODUCER, PRODUCER_DEFAULTS),
             Role::Consumer => (CONSUMER, CONSUMER_DEFAULTS),
         };
         let native = COMMON_DEFAULTS.iter().chain(defaults).map(|(key, value)| (*key, (*value).to_owned()));
         let settings = Self { native: native.collect(), buffer_bytes: 32 << 20, ..Self::default() };
         let java = properties.into_iter().map(|(key, value)| (key, value.trim())).collect();
         let mut translation = Translation { java, settings, findings: Vec::new() };
-        let rules = || COMMON.iter().chain(rules);
+        let first_rules = if role == Role::TransactionalProducer { TRANSACTIONAL } else { &[] };
+        let rules = || first_rules.iter().chain(COMMON).chain(rules);
         for (key, value) in translation.java.clone() {
             match rules().find(|(name, _)| *name == key) {
                 Some(&(name, rule)) => translation.translate(name, rule, value),
@@ -52,7 +56,7 @@ impl ClientSettings {
             }
         }
         translation.reconcile();
-        if role == Role::Producer {
+        if role != Role::Consumer {
             translation.settle_delivery();
         }
         translation.secure(system);
@@ -138,6 +142,10 @@ impl Translation<'_> {
             }
             ("enable.idempotence", choice @ ("true" | "false")) => self.put(key, choice),
             ("enable.idempotence", _) => self.refuse_value(key, value, "is neither true nor false"),
+            ("transactional.id", _) if value.len() > MAX_ID_BYTES || value.contains(char::is_control) => {
+                self.refuse(key, format!("must have at most {MAX_ID_BYTES} bytes, and no control character"))
+            }
+            ("transactional.id", _) => self.settings.transactional_id = Some(value.to_owned()),
             ("buffer.memory", _) => match value.parse() {
                 Ok(bytes) => self.settings.buffer_bytes = bytes,
                 Err(_) => self.refuse_value(key, value, "is not a number of bytes"),

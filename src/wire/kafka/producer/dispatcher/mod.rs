@@ -5,8 +5,9 @@
 //! good, so no later record of that partition can pass the refused ones.
 //!
 //! A broker refuses a request as a whole. Its records are then suspects, and a second client sends each in a
-//! round of its own, so that only those at fault are rejected.
+//! round of its own, so that only those at fault are rejected. In transactions the first client does that too.
 
+mod committing;
 mod reports;
 mod sending;
 mod watch;
@@ -20,16 +21,20 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, MissedTickBehavior};
+use tokio::time::{Instant, MissedTickBehavior, sleep_until};
 
 use super::backlog::{Backlog, Job};
 use super::client::Client;
+use super::identity::Identity;
 use super::refusal::LoneRecord;
 use super::topics::{Layout, Topics};
+use super::transactions::Transactions;
 use crate::fault::Fault;
 use crate::wire::kafka::{ClientSettings, Encoder};
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
+/// After this long without a report, the cause is looked for.
+const HELD_UP: Duration = Duration::from_secs(1);
 
 /// What a producer tells its owner between answers.
 pub enum News {
@@ -37,6 +42,11 @@ pub enum News {
     /// Records are held up, and stay with the producer. It is told again for as long as that lasts.
     Stalled(Fault),
     Resumed,
+}
+
+pub enum Order {
+    Send(Job),
+    CommitSoon,
 }
 
 pub struct Dispatcher {
@@ -57,6 +67,7 @@ pub struct Dispatcher {
     /// As last looked up, by name.
     topic_ids: HashMap<String, u128>,
 
+    transactions: Option<Transactions>,
     round: Round,
     /// A request has been too large, and no record has been since.
     suspects_request_size: bool,
@@ -73,8 +84,10 @@ pub struct Dispatcher {
 struct Round {
     number: u64,
     is_ending: bool,
-    /// Its only record, if that is with the lone client.
+    /// Its only record, if that is a suspect.
     lone: Option<LoneRecord>,
+    /// The broker has refused a request for what it held.
+    was_refused: bool,
     was_too_large: bool,
     refusal_of_idempotence: Option<Code>,
     /// The topics that have been deleted and made again.
@@ -85,6 +98,7 @@ impl Dispatcher {
     pub fn new(
         settings: Arc<ClientSettings>,
         encoder: Arc<Encoder>,
+        identity: Option<Arc<Identity>>,
         is_patient: Arc<AtomicBool>,
         tell: Box<dyn Fn(News) + Send + Sync>,
     ) -> Self {
@@ -102,6 +116,7 @@ impl Dispatcher {
             lookup: None,
             lone_client: None,
             topic_ids: HashMap::new(),
+            transactions: identity.map(Transactions::new),
             round: Round::default(),
             suspects_request_size: false,
             progress_at: Instant::now(),
@@ -112,13 +127,20 @@ impl Dispatcher {
     }
 
     pub async fn connect(&mut self) -> Result<(), Fault> {
-        let changes = vec![
+        let mut changes = vec![
             ("enable.idempotence", self.is_idempotent.to_string()),
-            ("enable.gapless.guarantee", self.is_idempotent.to_string()),
             ("batch.size", self.request_bytes.to_string()),
         ];
-        let client = self.client.insert(Client::connect(self.settings.clone(), changes).await?);
+        changes.push(match &self.transactions {
+            Some(transactions) => ("transactional.id", transactions.identity.id.clone()),
+            None => ("enable.gapless.guarantee", self.is_idempotent.to_string()),
+        });
+        let client = Client::connect(self.settings.clone(), changes).await?;
+        if let Some(transactions) = &mut self.transactions {
+            transactions.take_over(&client).await?;
+        }
         Arc::make_mut(&mut self.encoder).cluster_id = client.cluster_id();
+        self.client = Some(client);
         Ok(())
     }
 
@@ -128,7 +150,7 @@ impl Dispatcher {
         Ok(())
     }
 
-    /// Records that are awaited count as unsent again.
+    /// Records that are awaited count as unsent again, and so do those of the open transaction.
     fn disconnect(&mut self) {
         self.client = None;
         if self.round.lone.is_some() {
@@ -137,6 +159,7 @@ impl Dispatcher {
         self.topics = Topics::default();
         self.lookup = None;
         self.backlog.take_back_awaited();
+        self.roll_back();
         self.round.is_ending = true;
     }
 
@@ -153,10 +176,11 @@ impl Dispatcher {
 
     /// The one that has the awaited records.
     fn busy_client(&self) -> Option<&Client> {
-        if self.round.lone.is_some() { self.lone_client.as_ref() } else { self.client.as_ref() }
+        let is_lone = self.round.lone.is_some() && self.transactions.is_none();
+        if is_lone { self.lone_client.as_ref() } else { self.client.as_ref() }
     }
 
-    pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Job>) {
+    pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Order>) {
         let mut ticks = tokio::time::interval(WATCH_INTERVAL);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
@@ -177,12 +201,21 @@ impl Dispatcher {
                     None => pending().await,
                 }
             };
+            let commit_at = self.transactions.as_ref().and_then(|transactions| transactions.open.due_at());
+            let commit_is_due = async {
+                // Otherwise the last report brings the commit.
+                match commit_at.filter(|_| awaited.is_none()) {
+                    Some(at) => sleep_until(at).await,
+                    None => pending().await,
+                }
+            };
             let wake = tokio::select! {
                 biased;
                 _ = ticks.tick(), if awaited.is_some() => Wake::Tick,
                 (topic, layout) = looked_up => Wake::LookedUp(topic, layout),
                 () = reported => Wake::Reports,
-                job = inbox.recv() => Wake::Job(job),
+                order = inbox.recv() => Wake::Order(order),
+                () = commit_is_due => Wake::Commit,
             };
             self.lookup = lookup;
             match wake {
@@ -195,9 +228,14 @@ impl Dispatcher {
                     self.topics.update(&topic, layout);
                     self.watch().await;
                 }
-                Wake::Reports => {}
-                Wake::Job(Some(job)) => self.accept(job),
-                Wake::Job(None) => return,
+                Wake::Reports | Wake::Commit => {}
+                Wake::Order(Some(Order::Send(job))) => self.accept(job),
+                Wake::Order(Some(Order::CommitSoon)) => {
+                    if let Some(transactions) = &mut self.transactions {
+                        transactions.open.hurry();
+                    }
+                }
+                Wake::Order(None) => return,
             }
         }
     }
@@ -216,5 +254,6 @@ enum Wake {
     Tick,
     LookedUp(String, Option<Layout>),
     Reports,
-    Job(Option<Job>),
+    Order(Option<Order>),
+    Commit,
 }

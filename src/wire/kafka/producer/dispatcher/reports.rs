@@ -25,18 +25,19 @@ impl Dispatcher {
         let oldest =
             self.backlog.oldest_awaiting().map_or(0..0, |job| job.first..job.first + job.batch.len());
         let has_progressed = reports.iter().any(|report| oldest.contains(&report.number));
+        if reports.iter().any(|report| report.error.is_some()) {
+            self.spoil_transaction();
+        }
         for Report { number, error } in reports {
             if let Some(code) = error {
                 self.read_error(number, code);
             } else if let Some((job, index)) = self.backlog.find(number) {
-                job.set(index, Stage::Settled);
+                job.set(index, Stage::Stored);
             }
         }
         if has_progressed {
             self.progress_at = Instant::now();
-            if self.stall_told_at.take().is_some() {
-                (self.tell)(News::Resumed);
-            }
+            self.end_stall();
         }
     }
 
@@ -45,8 +46,11 @@ impl Dispatcher {
         let Some((job, index)) = self.backlog.find(number) else { return };
         let Stage::Awaited(place) = job.stage(index) else { return };
         job.set(index, Stage::Unsent);
+        self.round.was_refused |= matches!(Refusal::of(code), Refusal::OfRequest);
         match (Refusal::of(code), self.round.lone) {
             (Refusal::Bystander, _) => {}
+            // The transaction's own error says more.
+            (Refusal::OfIdempotence | Refusal::Other, _) if self.transactions.is_some() => {}
             (Refusal::OfIdempotence, _) if self.is_idempotent => {
                 self.round.refusal_of_idempotence = Some(code)
             }
@@ -58,6 +62,9 @@ impl Dispatcher {
                 Some(reason) => {
                     job.reject(index, reason.into());
                     self.suspects_request_size &= !is_about_size(code);
+                    if let Some(transactions) = &mut self.transactions {
+                        transactions.note_rejection(number);
+                    }
                 }
                 None => {
                     let topic = &self.topics.all[place.topic];
@@ -94,7 +101,7 @@ impl Dispatcher {
         self.round = Round { number: self.round.number + 1, ..Round::default() };
     }
 
-    fn fail(&mut self, cause: String) {
+    pub(super) fn fail(&mut self, cause: String) {
         self.fault.get_or_insert(Fault::new("write to", self.settings.brokers(), cause));
     }
 

@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Dispatcher;
 use crate::event::Event;
+use crate::fault::Fault;
 use crate::wire::kafka::encoder::Buffers;
 use crate::wire::kafka::producer::backlog::Stage;
 use crate::wire::kafka::producer::client::{Client, LookupError};
@@ -32,11 +33,13 @@ impl Dispatcher {
     pub(super) async fn send_all(&mut self) {
         loop {
             if self.round.is_ending && !self.backlog.is_awaiting() {
+                self.abort_if_spoilt().await;
                 self.end_round();
             }
             let sent = if self.round.is_ending { Ok(()) } else { self.send_jobs() };
-            self.backlog.answer();
+            self.answer();
             match sent {
+                Ok(()) if !self.round.is_ending && self.is_commit_due() => self.commit().await,
                 Ok(()) if !self.round.is_ending || self.backlog.is_awaiting() => return,
                 Ok(()) => {}
                 Err(Need::NextRound) => self.round.is_ending = true,
@@ -62,15 +65,33 @@ impl Dispatcher {
             if self.backlog.jobs[job].is_dispatched() {
                 continue;
             }
+            if !self.admit(job) {
+                break;
+            }
             let batch = self.backlog.jobs[job].batch.clone();
             for (index, event) in batch.iter().enumerate().skip(self.backlog.jobs[job].next) {
                 if matches!(self.backlog.jobs[job].stage(index), Stage::Unsent | Stage::Suspect) {
                     self.send_event(job, index, event, &mut buffers, now)?;
+                    if let Some(transactions) = &mut self.transactions
+                        && self.backlog.jobs[job].stage(index) == Stage::Rejected
+                    {
+                        transactions.note_rejection(self.backlog.jobs[job].first + index);
+                    }
                 }
                 self.backlog.jobs[job].next = index + 1;
             }
         }
         Ok(())
+    }
+
+    /// Whether that job may go on, or must wait for a commit.
+    fn admit(&mut self, job: usize) -> bool {
+        let Some(transactions) = self.transactions.as_mut().filter(|_| self.fault.is_none()) else {
+            return true;
+        };
+        let job = &mut self.backlog.jobs[job];
+        job.is_admitted = job.is_admitted || transactions.open.admit(job);
+        job.is_admitted
     }
 
     /// Sends, rejects or fails the event at `index` of that job.
@@ -89,6 +110,14 @@ impl Dispatcher {
         let job = &mut self.backlog.jobs[job];
         if let Some(fault) = &self.fault {
             job.fail(index, fault);
+            return Ok(());
+        }
+        let stopped_at = self.transactions.as_ref().and_then(|transactions| transactions.stopped_at);
+        if stopped_at.is_some_and(|rejected| rejected < job.first + index) {
+            job.fail(
+                index,
+                &Fault::new("write to", self.settings.brokers(), "an earlier record was refused"),
+            );
             return Ok(());
         }
         let mut client = self.client.as_ref().ok_or(Need::Client)?;
@@ -133,7 +162,9 @@ impl Dispatcher {
         }
 
         if is_suspect {
-            client = self.lone_client.as_ref().ok_or(Need::LoneClient)?;
+            if self.transactions.is_none() {
+                client = self.lone_client.as_ref().ok_or(Need::LoneClient)?;
+            }
             let has_own_time = record.timestamp.is_some();
             self.round.lone = Some(LoneRecord { bytes, has_key: record.key.is_some(), has_own_time });
             self.round.is_ending = true;
@@ -142,8 +173,16 @@ impl Dispatcher {
         }
         record.partition = Some(partition as i32);
         match client.send(record) {
-            Ok(()) => job.set(index, Stage::Awaited(Place { topic: topic_index, partition, is_free })),
-            Err(Code::Fatal) => return Err(Need::NextRound),
+            Ok(()) => {
+                job.set(index, Stage::Awaited(Place { topic: topic_index, partition, is_free }));
+                if let Some(transactions) = &mut self.transactions {
+                    transactions.open.topic.get_or_insert_with(|| name.to_owned());
+                }
+            }
+            Err(Code::Fatal | Code::State) => {
+                self.spoil_transaction();
+                return Err(Need::NextRound);
+            }
             Err(Code::MessageSizeTooLarge) => {
                 topic.forget_first(partition, self.round.number);
                 job.reject(index, too_large(event.size(), "`max.request.size`").into());

@@ -6,18 +6,17 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Dispatcher, News};
+use super::{Dispatcher, HELD_UP, News};
 use crate::fault::Fault;
 use crate::wire::kafka::producer::stall;
 use crate::wire::kafka::producer::topics::Place;
 
-/// After this long without a report, the cause is looked for.
-const HELD_UP: Duration = Duration::from_secs(1);
 const STALL_REMINDER: Duration = Duration::from_secs(5);
 
 impl Dispatcher {
     pub(super) async fn watch(&mut self) {
         self.read_reports();
+        self.watch_transaction().await;
         let waited = self.progress_at.elapsed();
         let places = if waited >= HELD_UP { self.backlog.awaited_places() } else { BTreeSet::new() };
         self.renew_layout(&places);
@@ -34,9 +33,7 @@ impl Dispatcher {
         if stranded == places.len() {
             // Records cannot be taken from one partition's queue, so this waits until the others have their reports.
             self.disconnect();
-            if self.stall_told_at.take().is_some() {
-                (self.tell)(News::Resumed);
-            }
+            self.end_stall();
         } else if let Some(fault) = stall::diagnose(waited, timeout, &places, &self.topics, client.health()) {
             self.stall(fault).await;
         }
@@ -61,7 +58,13 @@ impl Dispatcher {
         }
     }
 
-    async fn stall(&mut self, fault: Fault) {
+    pub(super) fn end_stall(&mut self) {
+        if self.stall_told_at.take().is_some() {
+            (self.tell)(News::Resumed);
+        }
+    }
+
+    pub(super) async fn stall(&mut self, fault: Fault) {
         let is_due = self.stall_told_at.is_none_or(|at| at.elapsed() >= STALL_REMINDER);
         if !self.is_patient.load(Ordering::Relaxed) || (is_due && self.needs_new_credentials().await) {
             self.fault = Some(fault);

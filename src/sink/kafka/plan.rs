@@ -1,25 +1,20 @@
-//! Writes events to Kafka topics, with many batches in flight.
+//! The settings, checked.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use async_trait::async_trait;
-use futures_util::future::BoxFuture;
-use parking_lot::Mutex;
-
-use super::{Deadlines, Outcome, Prediction, Rejection, Sink, SinkContext, SinkPlan, count_connection};
+use super::writer::Writer;
 use crate::channel::BatchLimits;
 use crate::config::{
-    BatchSize, Checked, Family, Hidden, Section, Settings, Type, Value, key, nested, settings,
+    BatchSize, Checked, Family, Hidden, Resource, Section, Settings, Type, Value, key, nested, settings,
 };
-use crate::event::{Batch, Event};
-use crate::fault::Fault;
+use crate::event::Event;
 use crate::format::{Calendar, Template};
+use crate::sink::{Deadlines, Prediction, Rejection, Sink, SinkContext, SinkPlan};
 use crate::status::Probe;
 use crate::text::excerpt;
 use crate::wire::kafka::{
-    Address, Brokers, ClientSettings, Encoder, News, Partitioning, Producer, Role, Sent, TopicName,
-    TopicRule, Window,
+    Address, Brokers, ClientSettings, Encoder, Partitioning, Role, TopicName, TopicRule,
 };
 
 pub const TYPE: Type<dyn SinkPlan> = Type {
@@ -33,6 +28,7 @@ pub const TYPE: Type<dyn SinkPlan> = Type {
 const BATCH_BYTES: usize = 512 << 10;
 /// Enough to keep a broker busy, and no more, because a kill repeats what is in flight.
 const EVENTS_IN_FLIGHT: usize = 16_000;
+const TRANSACTIONAL_ID: &str = "kafka.producer.transactional.id";
 
 settings! {
     struct Kafka {
@@ -54,6 +50,8 @@ settings! {
         headers: Family<String> = key("header.*"),
         /// How many replicas must have a record: `0`, `1` or `all`. It is `all` unless set, and fewer can lose records.
         acks: Option<String> = key("kafka.producer.acks").also(&["requiredAcks"]),
+        /// Has it write [exactly once](kafka.md#exactly-once), in transactions. No other sink, on any host, may have the same id.
+        transactional_id: Option<String> = key(TRANSACTIONAL_ID),
         /// Properties of Java's producer, which are [translated](kafka.md#client-properties).
         _producer: Family<Hidden> = key("kafka.producer.*"),
     }
@@ -69,7 +67,10 @@ pub struct Plan {
 fn check(section: &mut Section) -> Checked<Arc<dyn SinkPlan>> {
     let kafka: Kafka = section.read()?;
     let acks = kafka.acks.as_deref().map(|acks| ("acks", acks, "requiredAcks"));
-    let client = kafka.brokers.client(section, Role::Producer, acks.as_slice());
+    let is_transactional = kafka.transactional_id.is_some_and(|id| !id.trim().is_empty());
+    let role = if is_transactional { Role::TransactionalProducer } else { Role::Producer };
+    let client = kafka.brokers.client(section, role, acks.as_slice());
+    let client = client.and_then(|client| claim_id(section, &client).map(|()| client));
     let topic_key = if section.text("kafka.topic").is_some() { "kafka.topic" } else { "topic" };
     // As in Flume, escapes count only where a header may name the topic too.
     let topic = match kafka.allows_override && kafka.topic.contains('%') {
@@ -94,6 +95,20 @@ fn check(section: &mut Section) -> Checked<Arc<dyn SinkPlan>> {
     Ok(Arc::new(Plan { client: client?.into(), encoder: encoder.into(), batch_size: kafka.batch_size.0 }))
 }
 
+/// Two sinks with one id would fence each other.
+fn claim_id(section: &mut Section, client: &ClientSettings) -> Checked<()> {
+    let Some(id) = &client.transactional_id else { return Ok(()) };
+    for broker in client.brokers().split(',') {
+        if let Some(owner) =
+            section.claim(Resource::TransactionalId { broker: broker.into(), id: id.clone() })
+        {
+            let cause = format!("is `{}`, which `{owner}` has too; give each sink its own", excerpt(id));
+            return Err(section.error(TRANSACTIONAL_ID, cause));
+        }
+    }
+    Ok(())
+}
+
 impl SinkPlan for Plan {
     fn target(&self) -> String {
         self.client.brokers().to_owned()
@@ -104,11 +119,15 @@ impl SinkPlan for Plan {
     }
 
     fn deadlines(&self) -> Deadlines {
-        Deadlines { prepare: Duration::from_secs(30), deliver: Duration::MAX }
+        Deadlines { prepare: Duration::from_secs(40), deliver: Duration::MAX }
     }
 
     fn holds_batches(&self) -> bool {
         true
+    }
+
+    fn keeps_origins(&self) -> bool {
+        self.client.transactional_id.is_some()
     }
 
     fn predict(&self, event: Event, _: &Probe) -> Prediction {
@@ -123,78 +142,8 @@ impl SinkPlan for Plan {
     }
 
     fn build(&self, SinkContext { probe, .. }: SinkContext) -> Box<dyn Sink> {
-        Box::new(KafkaSink { plan: self.clone(), probe, producer: None, window: self.new_window() })
-    }
-}
-
-impl Plan {
-    fn new_window(&self) -> Arc<Mutex<Window>> {
-        let most =
+        let most_batches =
             (self.client.buffer_bytes / BATCH_BYTES).min(EVENTS_IN_FLIGHT.div_ceil(self.batch_size).max(2));
-        Arc::new(Mutex::new(Window::new(most)))
-    }
-}
-
-struct KafkaSink {
-    plan: Plan,
-    probe: Arc<Probe>,
-    producer: Option<Producer>,
-    window: Arc<Mutex<Window>>,
-}
-
-#[async_trait]
-impl Sink for KafkaSink {
-    async fn prepare(&mut self) -> Result<(), Fault> {
-        if let Some(producer) = &self.producer {
-            producer.set_patient(true);
-            return Ok(());
-        }
-        let probe = self.probe.clone();
-        let stall = probe.fault_handle();
-        let tell = move |news| match news {
-            News::Warning(warning) => probe.warn(&warning),
-            News::Stalled(fault) => stall.raise(fault),
-            News::Resumed => stall.clear(),
-        };
-        let connected = Producer::connect(self.plan.client.clone(), self.plan.encoder.clone(), tell).await;
-        count_connection(&self.probe, &connected);
-        self.producer = Some(connected?);
-        self.probe.inform(&format!("connected to {}", self.plan.target()));
-        Ok(())
-    }
-
-    fn deliver(&mut self, batch: Batch) -> BoxFuture<'static, Outcome> {
-        let Some(producer) = &self.producer else {
-            let fault = Fault::new("write to", self.plan.target(), "it is not connected");
-            return Box::pin(std::future::ready(Err(fault).into()));
-        };
-        let sending = producer.send(batch);
-        let window = self.window.clone();
-        let place = window.lock().enter();
-        let sent_at = Instant::now();
-        Box::pin(async move {
-            let Sent { rejected, failed } = sending.await;
-            window.lock().leave(place, sent_at.elapsed());
-            let rejected = rejected.into_iter().map(|(index, reason)| Rejection::new(index, reason));
-            let (unsent, fault) = failed.unzip();
-            Outcome::partial(rejected.collect(), unsent.into_iter().flatten(), fault)
-        })
-    }
-
-    fn window(&self) -> usize {
-        self.window.lock().size()
-    }
-
-    fn stop_holding(&mut self) {
-        if let Some(producer) = &self.producer {
-            producer.set_patient(false);
-        }
-    }
-
-    async fn close(&mut self) {
-        self.window = self.plan.new_window();
-        if self.producer.take().is_some() {
-            self.probe.count(|counters| counters.connections_closed += 1);
-        }
+        Box::new(Writer::new(self.client.clone(), self.encoder.clone(), most_batches, probe))
     }
 }

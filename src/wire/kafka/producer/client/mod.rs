@@ -1,5 +1,7 @@
 //! One of librdkafka's producers, and the reports that it has for us.
 
+mod coordinator;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,6 +23,8 @@ use crate::wire::kafka::broker_health::{BrokerHealth, CONNECT_TIMEOUT, describe}
 
 /// A lookup does without the topic's id after this long.
 const TOPIC_ID_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long a client that is dropped tries to abort its transaction.
+const ABORT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Report {
     pub number: usize,
@@ -192,8 +196,10 @@ impl Native {
 impl Drop for Native {
     /// Closing waits for librdkafka's threads.
     fn drop(&mut self) {
-        let producer = self.0.take();
-        let _ = std::thread::Builder::new().name("kafka-close".into()).spawn(move || drop(producer));
+        let Some(producer) = self.0.take() else { return };
+        // An open transaction holds up the readers of its partitions. Without one the call fails at once.
+        let close = move || drop(producer.abort_transaction(ABORT_TIMEOUT));
+        let _ = std::thread::Builder::new().name("kafka-close".into()).spawn(close);
     }
 }
 
