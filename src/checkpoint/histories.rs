@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::history::History;
@@ -123,11 +123,6 @@ pub struct Histories<I: InputKind> {
     journal: Mutex<Option<Journal>>,
 }
 
-/// While it lives, the journal is not written.
-pub struct JournalHold<'a> {
-    _journal: MutexGuard<'a, Option<Journal>>,
-}
-
 impl<I: InputKind> Default for Histories<I> {
     fn default() -> Self {
         let table = Table {
@@ -155,10 +150,6 @@ impl<I: InputKind> Histories<I> {
             }
         }
         Ok(histories)
-    }
-
-    pub fn hold(&self) -> JournalHold<'_> {
-        JournalHold { _journal: self.journal.lock() }
     }
 
     /// Makes the changes that must be synced outlast a power cut. Blocks.

@@ -126,6 +126,11 @@ impl<I: InputKind> Inputs<I> {
         }
     }
 
+    /// As [`Self::retain`], for one input.
+    pub fn remove(&self, key: &I::Key) {
+        self.inputs.lock().remove(key);
+    }
+
     /// Lets go of an input for good.
     pub fn forget(&self, key: &I::Key) {
         let input = self.inputs.lock().remove(key);

@@ -30,6 +30,9 @@ mod record;
 mod registry;
 mod store;
 
+#[cfg(test)]
+mod tests;
+
 pub use input::{Input, Progress};
 pub use inputs::Inputs;
 pub use kind::{InputKind, StartFrom};

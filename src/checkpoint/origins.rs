@@ -3,7 +3,7 @@
 //! It checks an input's stretches when it takes the input up, and whenever the content may have changed. Before a
 //! put it asks for the [`Coverage`], and reserves and syncs as that says. One sync serves all inputs.
 
-use super::history::{Saved, Stretch};
+use super::history::{History, Saved, Stretch};
 use super::input::Input;
 use super::inputs::Inputs;
 use super::kind::InputKind;
@@ -101,6 +101,12 @@ impl<I: InputKind> Input<I> {
         }
     }
 
+    /// All of it is safe, and its source is about to remove it. Sync this first, and [`Inputs::is_replaced`] can
+    /// tell that a saved position has outlived its input.
+    pub fn end(&self) {
+        self.change_history(|history| !std::mem::replace(&mut history.is_ended, true));
+    }
+
     /// For an input whose id has changed while its content is known to be the same.
     pub fn update_content_id(&self) {
         let content = self.lock().detail.content_id();
@@ -115,6 +121,32 @@ impl<I: InputKind> Input<I> {
 }
 
 impl<I: InputKind> Inputs<I> {
+    pub fn has_history(&self, key: &I::Key) -> bool {
+        self.shared.histories.table.lock().get(&key.to_string()).is_some()
+    }
+
+    pub fn is_ended(&self, key: &I::Key) -> bool {
+        self.shared.histories.table.lock().get(&key.to_string()).is_some_and(|entry| entry.history.is_ended)
+    }
+
+    /// Whether the last input with this key has ended, and was another than the one with this detail.
+    pub fn is_replaced(&self, key: &I::Key, detail: &I) -> bool {
+        let table = self.shared.histories.table.lock();
+        let history = table.get(&key.to_string()).map(|entry| &entry.history);
+        history.is_some_and(|history| history.is_ended && history.content != detail.content_id())
+    }
+
+    /// As [`Input::reserve`], for a new input that will be added later.
+    pub fn reserve_ahead(&self, key: &I::Key, detail: &I, to: I::Position) {
+        let id = key.to_string();
+        let mut table = self.shared.histories.table.lock();
+        if table.get(&id).is_none() {
+            let mut history = History::in_new_epoch(detail.content_id(), Saved::Nothing);
+            history.reserve(Some(to));
+            table.insert(&id, history);
+        }
+    }
+
     /// Syncs what has been reserved. If that fails, events go without origins, and the saver shows the fault and
     /// tries again. Blocks.
     pub fn sync_stretches(&self) {

@@ -68,6 +68,12 @@ impl Mark {
         })
     }
 
+    /// As [`Self::at`], but nothing if the file ends before `offset`.
+    pub fn within(file: &impl ReadAt, offset: u64) -> io::Result<Option<Self>> {
+        let mark = Self::at(file, offset)?;
+        Ok((mark.tail.start + u64::from(mark.tail.length) == offset).then_some(mark))
+    }
+
     /// The mark after `bytes`, which were read at this one.
     pub fn after(mut self, bytes: &[u8]) -> Self {
         let head = &mut self.head;

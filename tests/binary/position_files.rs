@@ -203,8 +203,14 @@ fn the_frozen_owner_note_and_checkpoint_record_open() {
     assert!(!scratch.path(DEFAULT_FILE).exists());
 
     let id = |text: &str| text.split('"').nth(5).unwrap().to_owned();
-    let record = scratch.files("a.state/checkpoints").pop().unwrap();
-    let own_id = id(&fs::read_to_string(&record).unwrap());
+    let journal = scratch.files("a.state/checkpoints").pop().unwrap();
+    let own_id = fs::read_to_string(&journal).unwrap().split('"').nth(3).unwrap().to_owned();
+    let agent = scratch.steered_agent(&tails("web"), "");
+    agent.expect_log("source web started");
+    scratch.ctl("reset web --to latest --confirm web", 0, "");
+    agent.stop();
+    let undo = scratch.files("a.state/checkpoints").into_iter().find(|path| *path != journal);
+    let record = undo.unwrap().with_extension("");
     for (sample, ending) in [("checkpoint-v1.json", "json"), ("checkpoint-undo-v1.json", "undo.json")] {
         let sample = frozen(sample);
         fs::write(record.with_extension(ending), sample.replace(&id(&sample), &own_id)).unwrap();

@@ -281,8 +281,11 @@ fn the_frozen_samples_open() {
         }
     }
     // The sample's span covers the first ten lines.
-    let spans = scratch.files("a.state/checkpoints").remove(0);
-    let own_id = fs::read_to_string(&spans).unwrap().split('"').nth(5).unwrap().to_owned();
+    let journal = scratch.files("a.state/checkpoints").remove(0);
+    let own_id = fs::read_to_string(&journal).unwrap().split('"').nth(3).unwrap().to_owned();
+    fs::remove_file(&journal).unwrap();
+    let name = journal.file_stem().unwrap().to_string_lossy().replace("inputs", "saved");
+    let spans = journal.with_file_name(name + ".json");
     let sample = fs::read_to_string(frozen.join("checkpoint-saved-v1.json")).unwrap();
     fs::write(&spans, sample.replace("10166452-0", &own_id)).unwrap();
     let _agent = start(&scratch, TAIL, MEMORY, ROLL);

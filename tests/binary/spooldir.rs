@@ -281,5 +281,5 @@ fn a_reset_leaves_nothing_of_done_files_in_what_each_new_file_rewrites() {
     agent.stop();
     let mut records = scratch.files("a.state/checkpoints");
     records.retain(|path| !path.to_string_lossy().ends_with(".undo.json"));
-    assert_eq!(std::fs::read_to_string(&records[0]).unwrap(), r#"{"version":1,"epochs":{}}"#);
+    assert_eq!(std::fs::read_to_string(&records[0]).unwrap(), "");
 }

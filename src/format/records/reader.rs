@@ -7,7 +7,7 @@ use super::csv::CsvCutter;
 use super::json::JsonCutter;
 use super::settings::Records;
 use super::text::{Kind, Piece, Rest, Text, is_own_outline, outline};
-use crate::event::{Batch, BatchBuilder, Headers};
+use crate::event::{Batch, BatchBuilder, Headers, Place};
 use crate::fault::Reason;
 use crate::java::Charset;
 
@@ -21,6 +21,8 @@ const FIRST_WINDOW: usize = 16 << 10;
 #[derive(Debug, Default)]
 pub struct Cut {
     pub batch: Batch,
+    /// The bytes of the file that each event came from, with its line end. Empty if the events are of no file.
+    pub places: Vec<Place>,
     pub bad: Vec<BadRecord>,
     /// Headers, titles and empty rows.
     pub left_out: u64,
@@ -116,7 +118,13 @@ impl RecordReader {
             let rest = if end == bytes.len() { rest } else { Rest::Coming };
             let bytes_seen = &bytes[start..end];
             let outline = outline(bytes_seen, charset, rest);
-            let text = Text { outline: &outline, bytes: bytes_seen, charset, rest, is_full: false };
+            let mut text = Text { outline: &outline, bytes: bytes_seen, charset, rest, is_full: false };
+            // A line feed may follow, and a record's place must not depend on where a read has ended.
+            if rest == Rest::Coming
+                && let Some(before) = outline.strip_suffix(b"\r")
+            {
+                text = Text { outline: before, bytes: text.bytes_of(0..before.len()), ..text };
+            }
             let is_enough = self.cut_text(text, coding, max_records, &mut found);
             if is_enough || end == bytes.len() {
                 return Ok(Cut { batch: found.batch.finish(), ..found.cut });
@@ -244,6 +252,7 @@ impl RecordReader {
 
     fn take(&self, piece: Piece, text: &Text, coding: Coding, found: &mut Found) {
         let offset = self.offset + text.bytes_of(0..piece.body.start).len() as u64;
+        let place = Place::of(self.offset..self.offset + text.bytes_of(0..piece.next).len() as u64);
         let bytes = text.bytes_of(piece.body);
         let headers = match &self.cutter {
             Cutter::Csv(cutter) => cutter.headers(),
@@ -266,7 +275,10 @@ impl RecordReader {
                 found.cut.bad.push(bad(body, format!("the record at offset {offset} {cause}")));
             }
             Kind::Record => match coding.convert(bytes, offset) {
-                Ok(body) => found.batch.push(headers, &body),
+                Ok(body) => {
+                    found.batch.push(headers, &body);
+                    found.cut.places.push(place);
+                }
                 Err(cause) => found.cut.bad.push(bad(bytes.to_vec(), cause)),
             },
         }

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use super::settings::{CsvRules, HeaderRow};
 use super::*;
 use crate::config::Value;
-use crate::event::Headers;
+use crate::event::{Headers, Place};
 use crate::java::{Charset, OnBadBytes};
 
 fn json() -> Records {
@@ -34,6 +34,7 @@ fn csv() -> Records {
 #[derive(Debug, Default, PartialEq)]
 struct Read {
     bodies: Vec<String>,
+    places: Vec<Place>,
     /// The separator and the columns of each event.
     layouts: Vec<String>,
     bad: Vec<String>,
@@ -52,6 +53,7 @@ impl Read {
             self.bad.push(String::from_utf8_lossy(&record.body).into());
             self.reasons.push(record.reason.to_string());
         }
+        self.places.extend(&cut.places);
         self.left_out += cut.left_out;
     }
 }
@@ -89,7 +91,9 @@ fn read_every_way(records: &Records, file: impl AsRef<[u8]>) -> Read {
     for (step, restarts) in [(1, false), (7, true), (usize::MAX, true)] {
         let other = read_growing(records, file.as_ref(), step, restarts, Rest::Finished);
         assert_eq!((&other.bodies, &other.layouts), (&whole.bodies, &whole.layouts), "{step} {restarts}");
+        assert_eq!(other.places, whole.places, "{step} {restarts}");
     }
+    assert_eq!(whole.places.len(), whole.bodies.len());
     whole
 }
 
@@ -374,7 +378,9 @@ proptest! {
         };
         let bodies: Vec<_> = rows.iter().map(write).collect();
         let file = format!("sku,name,city\r\n{}", bodies.join("\r\n"));
-        prop_assert_eq!(read_growing(&csv(), file.as_bytes(), step, restarts, Rest::Finished).bodies, bodies);
+        let growing = read_growing(&csv(), file.as_bytes(), step, restarts, Rest::Finished);
+        prop_assert_eq!(growing.bodies, bodies);
+        prop_assert_eq!(growing.places, read(&csv(), &file).places);
     }
 
     #[test]

@@ -19,7 +19,7 @@ use crate::source::mark::Mark;
 
 const MAX_HEADER_BYTES: usize = 4 << 20;
 const MAX_BLOCK_BYTES: usize = 256 << 20;
-const MAX_BLOCK_DATUMS: usize = 16 << 20;
+pub const MAX_BLOCK_DATUMS: usize = 16 << 20;
 const SYNC_BYTES: usize = 16;
 /// Two of Avro's longs.
 const MAX_BLOCK_HEAD_BYTES: usize = 20;

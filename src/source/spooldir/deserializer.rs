@@ -9,7 +9,7 @@ use super::content::{self, Content, Deserializer};
 use super::lines::LineReader;
 use super::records::RecordFile;
 use super::settings::{Format, Plan, Spooldir};
-use crate::event::{Batch, Event, Headers};
+use crate::event::{Batch, Event, Headers, Place};
 use crate::format::records::{Cut, Rest};
 use crate::source::mark::Mark;
 
@@ -95,9 +95,11 @@ impl Deserializer for BlobReader<'_> {
                  and splits what is longer still",
             ));
         }
+        let start = self.content.offset();
         let body = self.content.peek(self.split_at.unwrap_or(MAX_UNSPLIT_BLOB_BYTES))?;
         let length = body.len();
         let batch = Batch::of_events([Event { headers: &self.headers, body }].into_iter());
-        Ok((length > 0).then(|| (batch.into(), self.content.consume(length))))
+        let cut = Cut { places: vec![Place::of(start..start + length as u64)], ..batch.into() };
+        Ok((length > 0).then(|| (cut, self.content.consume(length))))
     }
 }

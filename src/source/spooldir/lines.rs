@@ -5,7 +5,7 @@ use std::io;
 
 use super::content::{Content, Deserializer};
 use super::settings::Spooldir;
-use crate::event::{BatchBuilder, Headers};
+use crate::event::{BatchBuilder, Headers, Place};
 use crate::format::records::{Coding, Cut, Rest};
 use crate::format::{Joined, Multiline};
 use crate::java::Charset;
@@ -23,6 +23,12 @@ pub struct LineReader<'a> {
     /// Otherwise its last event may not be whole.
     is_finished: bool,
     has_split_a_line: bool,
+}
+
+#[derive(Default)]
+struct Events {
+    batch: BatchBuilder,
+    places: Vec<Place>,
 }
 
 impl<'a> LineReader<'a> {
@@ -53,22 +59,33 @@ impl<'a> LineReader<'a> {
         })
     }
 
+    /// For these indexes of the unread bytes.
+    fn push(&self, events: &mut Events, body: &[u8], start: usize, end: usize) {
+        let offset = self.content.offset();
+        events.batch.push(&self.headers, body);
+        events.places.push(Place::of(offset + start as u64..offset + end as u64));
+    }
+
     /// Adds the line that begins at this index of the unread bytes, and tells where the next begins.
-    fn push_line(&mut self, start: usize, batch: &mut BatchBuilder) -> io::Result<Option<usize>> {
+    fn push_line(&mut self, start: usize, events: &mut Events) -> io::Result<Option<usize>> {
         let Some((end, next)) = self.find_line(start)? else { return Ok(None) };
         let line = self.decode(start, end)?;
         // Fails before any piece is added.
         let body = self.encode(&line, start)?;
         let limit = self.settings.max_line_length.map_or(usize::MAX, |limit| limit.0);
         if index_after_units(&line, limit) == line.len() {
-            batch.push(&self.headers, &body);
+            self.push(events, &body, start, next);
             return Ok(Some(next));
         }
         let mut rest = &*line;
+        let mut from = start;
         while !rest.is_empty() {
             let (piece, after) = rest.split_at(index_after_units(rest, limit));
-            batch.push(&self.headers, &self.encode(piece, start)?);
+            // In any charset a character has at least one byte, so the pieces' places lie within the line.
+            let to = if after.is_empty() { next } else { from + limit };
+            self.push(events, &self.encode(piece, start)?, from, to);
             rest = after;
+            from = to;
         }
         self.has_split_a_line = true;
         Ok(Some(next))
@@ -79,7 +96,7 @@ impl<'a> LineReader<'a> {
         &mut self,
         mut start: usize,
         rule: &Multiline,
-        batch: &mut BatchBuilder,
+        events: &mut Events,
     ) -> io::Result<Option<usize>> {
         let first = start;
         let mut event = Joined::default();
@@ -91,7 +108,7 @@ impl<'a> LineReader<'a> {
         if event.is_empty() || (!self.is_finished && self.find_line(start)?.is_none()) {
             return Ok(None);
         }
-        batch.push(&self.headers, &self.encode(&event.body, first)?);
+        self.push(events, &self.encode(&event.body, first)?, first, start);
         Ok(Some(start))
     }
 
@@ -140,13 +157,13 @@ impl<'a> LineReader<'a> {
 
 impl Deserializer for LineReader<'_> {
     fn next_cut(&mut self) -> io::Result<Option<(Cut, Mark)>> {
-        let mut batch = BatchBuilder::default();
+        let mut events = Events::default();
         let mut at = 0;
         let multiline = self.multiline.clone();
-        while batch.len() < self.settings.batch_size.0 && at < MAX_BATCH_BYTES {
+        while events.batch.len() < self.settings.batch_size.0 && at < MAX_BATCH_BYTES {
             let pushed = match &multiline {
-                Some(rule) => self.push_joined(at, rule, &mut batch),
-                None => self.push_line(at, &mut batch),
+                Some(rule) => self.push_joined(at, rule, &mut events),
+                None => self.push_line(at, &mut events),
             };
             match pushed {
                 Ok(Some(next)) => at = next,
@@ -154,7 +171,8 @@ impl Deserializer for LineReader<'_> {
                 Ok(None) | Err(_) => break,
             }
         }
-        Ok((at > 0).then(|| (batch.finish().into(), self.content.consume(at))))
+        let cut = Cut { places: events.places, ..events.batch.finish().into() };
+        Ok((at > 0).then(|| (cut, self.content.consume(at))))
     }
 
     fn remark(&self) -> Option<String> {

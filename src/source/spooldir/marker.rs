@@ -53,7 +53,7 @@ impl Identity {
 
 /// `metadata` is that of the file as it was read, up to `end`. It needs no sync, since an empty marker works too.
 pub fn write(marker: &Path, metadata: &Metadata, end: Mark) -> io::Result<()> {
-    fs::create_dir_all(files::parent(marker))?;
+    files::make_directory(files::parent(marker))?;
     fs::write(marker, serde_json::to_vec(&Marker { version: VERSION, file: Identity::of(metadata), end })?)
 }
 

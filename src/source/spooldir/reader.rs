@@ -8,11 +8,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::content::Deserializer;
+use super::file::Name;
 use super::marker::Done;
+use super::origins;
 use super::settings::{DeletePolicy, Plan, Spooldir};
-use super::store::{Name, SpoolFile, SpoolStore, grew_when_done};
+use super::store::{SpoolStore, grew_when_done};
 use super::writers::{LastSeen, Writers};
-use crate::checkpoint::{CheckpointStore, ClaimRequest, StartFrom, StateKind};
+use crate::checkpoint::{CheckpointStore, ClaimRequest, StateKind};
 use crate::event::Batch;
 use crate::fault::{Fault, FaultContext};
 use crate::files::{self, Stamp};
@@ -137,6 +139,9 @@ impl Reader<'_> {
                 inputs.forget(&key);
             }
         }
+        if listing.errors.is_empty() {
+            self.store.forget_absent(&listing.files);
+        }
         self.store.count_backlog(self.settings, &listing.files);
         let under_way = inputs.keys(|progress| progress.read().offset > 0);
         listing
@@ -144,13 +149,13 @@ impl Reader<'_> {
             .sort_by_cached_key(|(name, _)| under_way.binary_search_by(|key| key.0.cmp(name)).is_err());
 
         let mut has_read = false;
-        for (name, stamp) in listing.files {
+        for (index, (name, stamp)) in listing.files.iter().enumerate() {
             // A long backlog must not hide a newcomer that should go first.
             if self.context.stop.is_cancelled() || (has_read && started.elapsed() >= poll_delay) {
                 return Ok(Duration::ZERO);
             }
-            if self.is_ready(&name, stamp) {
-                has_read |= self.attempt(&name, stamp);
+            if self.is_ready(name, *stamp) {
+                has_read |= self.attempt(name, *stamp, &listing.files[index + 1..]);
             }
         }
         Ok(poll_delay)
@@ -178,10 +183,10 @@ impl Reader<'_> {
         waiting.ready_at <= Instant::now()
     }
 
-    /// Tells whether the file was read.
-    fn attempt(&mut self, name: &Path, stamp: Stamp) -> bool {
+    /// Tells whether the file was read. `later` are those that are listed behind it.
+    fn attempt(&mut self, name: &Path, stamp: Stamp, later: &[(PathBuf, Stamp)]) -> bool {
         let path = self.settings.directory().join(name);
-        let read = self.read_file(Name(name.to_owned()), &path, stamp).context("read", path.display());
+        let read = self.read_file(Name(name.to_owned()), &path, stamp, later).context("read", path.display());
         let Some(waiting) = self.waiting.get_mut(name) else { return false };
         if read.is_err() {
             waiting.ready_at = Instant::now() + waiting.backoff.next_delay();
@@ -189,7 +194,13 @@ impl Reader<'_> {
         waiting.fault.set(read).unwrap_or(false)
     }
 
-    fn read_file(&mut self, name: Name, path: &Path, stamp: Stamp) -> io::Result<bool> {
+    fn read_file(
+        &mut self,
+        name: Name,
+        path: &Path,
+        stamp: Stamp,
+        later: &[(PathBuf, Stamp)],
+    ) -> io::Result<bool> {
         let store = self.store;
         let inputs = store.inputs();
         let is_read = inputs.get(&name).is_some_and(|input| {
@@ -199,6 +210,7 @@ impl Reader<'_> {
         if is_read {
             return Ok(false);
         }
+        store.await_finishing(&name);
         match self.store.how_far_done(self.settings, &name.0)? {
             Done::No => {}
             Done::Wholly => return Ok(false),
@@ -209,7 +221,8 @@ impl Reader<'_> {
         }
         let Some(file) = files::if_present(File::open(path))? else { return Ok(false) };
         let closing = self.closing_of(&name.0, &file);
-        if closing == Closing::Open || Stamp::of(&file.metadata()?) != stamp {
+        let metadata = file.metadata()?;
+        if closing == Closing::Open || Stamp::of(&metadata) != stamp {
             return Ok(false);
         }
         let rest = if closing == Closing::Unknown { Rest::Paused } else { Rest::Finished };
@@ -222,10 +235,7 @@ impl Reader<'_> {
         }
         // The offsets of a gzip file count unpacked bytes, so its end is unknown.
         let end = (!self.settings.unpacks(&file)?).then_some(stamp.size);
-        if inputs.get(&name).is_none() {
-            store.backlog.begin(stamp.size);
-        }
-        let input = inputs.add(name, Mark::default(), StartFrom::New, SpoolFile::default());
+        let input = store.take_up(name, &metadata);
         let mark = loop {
             let mut progress = input.lock();
             progress.end = end;
@@ -240,10 +250,12 @@ impl Reader<'_> {
             inputs.restart(&input, Mark::default());
         };
 
+        store.reserve(self.settings, &input, &file, mark, stamp.size, later)?;
+
         let plan = self.plan;
         let mut events = plan.deserializer(&file, self.settings.headers_of(path)?, mark, stamp.size, rest)?;
         while let Some((cut, end)) = events.next_cut()? {
-            let Some(admitted) = self.admit(cut.batch.clone()) else {
+            let Some(admitted) = self.admit(origins::events_of(plan, &input, &cut, end)) else {
                 if file.metadata()?.nlink() == 0 {
                     self.keep_rest(path, cut, end, &mut *events)?;
                 }
@@ -262,8 +274,9 @@ impl Reader<'_> {
             waiting.waits_for_close = closing == Closing::Unknown;
         }
         if closing != Closing::Unknown {
-            input.lock().detail =
-                SpoolFile { read_whole: Some(stamp), may_have_writer: closing == Closing::Presumed };
+            let mut progress = input.lock();
+            progress.detail.read_whole = Some(stamp);
+            progress.detail.may_have_writer = closing == Closing::Presumed;
             inputs.request_save();
         }
         Ok(true)

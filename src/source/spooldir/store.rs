@@ -1,65 +1,28 @@
 //! The files that are under way, and the marking of those that are done.
 
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, io};
 
 use parking_lot::Mutex;
 
 use super::backlog::Backlog;
+use super::file::{Identity, Name, SpoolFile};
 use super::followed::{Followed, FollowedFile};
 use super::marker::{self, Done};
 use super::record::{self, Marks};
 use super::seek::{Candidate, DONE};
 use super::settings::{DeletePolicy, Spooldir, TrackingPolicy};
-use crate::checkpoint::{
-    ApplyError, CheckpointStore, Claim, Input, InputKind, Inputs, Move, StartFrom, Undo,
-};
+use crate::checkpoint::{ApplyError, CheckpointStore, Claim, Input, Inputs, Move, StartFrom, Undo};
 use crate::fault::{Fault, FaultContext};
 use crate::file_clocks::FileClocks;
 use crate::files::{self, Stamp};
 use crate::source::directories::ListErrors;
 use crate::source::mark::Mark;
 use crate::status::{Lag, Probe, ResetTarget};
-
-/// A file's path below the spool directory.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Name(pub PathBuf);
-
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.display().fmt(f)
-    }
-}
-
-#[derive(Default)]
-pub struct SpoolFile {
-    /// Set once all of the file, as it was with this stamp, has been put.
-    pub read_whole: Option<Stamp>,
-    /// The system would not say that it is closed.
-    pub may_have_writer: bool,
-}
-
-impl InputKind for SpoolFile {
-    type Key = Name;
-    type Position = Mark;
-    const MAY_VANISH: bool = true;
-
-    fn offset(mark: Mark) -> u64 {
-        mark.offset
-    }
-
-    fn content_id(&self) -> Option<String> {
-        Some(String::new())
-    }
-
-    /// The record leaves out a file of which nothing is safe.
-    fn saved_form(safe: Mark) -> Option<Mark> {
-        (safe.offset > 0).then_some(safe)
-    }
-}
 
 pub struct SpoolStore {
     claim: Claim,
@@ -84,9 +47,13 @@ impl SpoolStore {
         probe: &Probe,
     ) -> Result<Self, Fault> {
         for (name, mark) in record::load(&claim.path, settings.directory(), probe)? {
-            inputs.add(Name(name.into()), mark, StartFrom::Saved, SpoolFile::default());
+            let identity = fs::metadata(settings.directory().join(&name)).ok().map(|it| Identity::of(&it));
+            let (name, detail) = (Name(name.into()), SpoolFile { identity, ..SpoolFile::default() });
+            // A kill may have come after a file was finished, and before its position was dropped.
+            if !inputs.is_replaced(&name, &detail) {
+                inputs.add(name, mark, StartFrom::Saved, detail);
+            }
         }
-        inputs.forget_absent(|_| false);
         let followed = Followed::load(&claim.path).context("read positions in", claim.path.display())?;
         let mut clocks = FileClocks::default();
         // Failing that, the first change in the spool directory tells.
@@ -126,6 +93,40 @@ impl SpoolStore {
         }
     }
 
+    /// The input of a file that is about to be read.
+    pub fn take_up(&self, name: Name, metadata: &fs::Metadata) -> Arc<Input<SpoolFile>> {
+        let identity = Identity::of(metadata);
+        if self.inputs.get(&name).is_none() {
+            self.backlog.begin(metadata.len());
+        }
+        let input = self.inputs.add(name, Mark::default(), StartFrom::New, SpoolFile::of(identity));
+        let mut progress = input.lock();
+        let earlier = progress.detail.identity.replace(identity);
+        let has_no_more = progress.detail.read_whole.is_some_and(|stamp| stamp.size == metadata.len());
+        drop(progress);
+        input.update_content_id();
+        // It has taken the place of one that was all read, so it is new whatever it holds.
+        if has_no_more && earlier.is_some_and(|earlier| earlier.inode != identity.inode) {
+            self.inputs.restart(&input, Mark::default());
+        }
+        input
+    }
+
+    /// Waits until nothing is left of a file that had this name and is being finished.
+    pub fn await_finishing(&self, name: &Name) {
+        if self.inputs.is_ended(name) {
+            drop(self.saved.lock());
+        }
+    }
+
+    /// Forgets what the journal has of files that are not there. A save may still need that, so this gives way to one.
+    pub fn forget_absent(&self, present: &[(PathBuf, Stamp)]) {
+        if let Some(_saving) = self.saved.try_lock() {
+            let ids: HashSet<_> = present.iter().map(|(name, _)| name.to_string_lossy()).collect();
+            self.inputs.forget_absent(|id| ids.contains(id));
+        }
+    }
+
     /// For a file that has grown since its marker was written.
     pub fn read_on(&self, settings: &Spooldir, name: &Name, mark: Mark) -> io::Result<()> {
         let _saving = self.saved.lock();
@@ -134,6 +135,8 @@ impl SpoolStore {
 
     /// Gives each followed file that has grown its name back, and tells what stood in the way.
     pub fn bring_back_grown(&self, settings: &Spooldir, probe: &Probe) -> ListErrors {
+        // A file that is being finished is followed already, and is about to be forgotten.
+        let _saving = self.saved.lock();
         let bring_back = |file: &FollowedFile, kept_as: &Path| {
             let path = settings.directory().join(&file.name);
             if path.symlink_metadata().is_ok() {
@@ -193,7 +196,7 @@ impl SpoolStore {
             }
             Some(marker) => fs::rename(path, marker)?,
         }
-        self.inputs.forget(name);
+        self.inputs.remove(name);
         Ok(())
     }
 
@@ -243,8 +246,8 @@ impl SpoolStore {
         Ok(Some(Move { key, safe, to, shown }))
     }
 
-    /// Marks the files that are wholly safe. One that cannot be marked holds up no other.
-    fn finish_files(&self, settings: &Spooldir) -> Result<(), Fault> {
+    /// Marks the files that are wholly safe, and adds them to `done`. One that cannot be marked holds up no other.
+    fn finish_files(&self, settings: &Spooldir, done: &mut Vec<Name>) -> Result<(), Fault> {
         let mut result = Ok(());
         let mut followed = self.followed.lock();
         let mut finished = Vec::new();
@@ -258,10 +261,26 @@ impl SpoolStore {
             }
         }
         followed.save().context("save positions in", self.claim.path.display())?;
+        if finished.is_empty() {
+            return result;
+        }
+        finished.iter().for_each(|(input, _)| input.end());
+        self.inputs.sync_stretches();
+        let mut directories = BTreeSet::new();
         for (input, ending) in finished {
             let path = settings.directory().join(&input.key.0);
             let marked = self.mark_as_done(settings, &input.key, &ending);
+            if marked.is_ok() {
+                let changed = self.done_marker(settings, &input.key.0).unwrap_or(path.clone());
+                directories.insert(files::parent(&changed).to_owned());
+                done.push(input.key.clone());
+            }
             result = result.and(marked.context("mark as done", path.display()));
+        }
+        // Or a power cut could bring a file back after its position is gone.
+        for directory in directories {
+            result = result
+                .and(files::sync_directory_if_possible(&directory).context("sync", directory.display()));
         }
         result
     }
@@ -349,7 +368,8 @@ impl CheckpointStore for SpoolStore {
     fn save(&self) -> Result<(), Fault> {
         let mut saved = self.saved.lock();
         let settings = self.settings.lock().clone();
-        let finished = self.finish_files(&settings);
+        let mut done = Vec::new();
+        let finished = self.finish_files(&settings, &mut done);
         let mut marks = Marks::new();
         for input in self.inputs.all() {
             let safe = input.lock().safe();
@@ -357,12 +377,15 @@ impl CheckpointStore for SpoolStore {
                 marks.insert(input.key.to_string(), safe);
             }
         }
+        let mut recorded = Ok(());
         if saved.as_ref() != Some(&marks) {
-            record::save(&self.claim.path, settings.directory(), &marks)
-                .context("save positions in", self.claim.path.display())?;
-            *saved = Some(marks);
+            recorded = record::save(&self.claim.path, settings.directory(), &marks);
+            *saved = recorded.is_ok().then_some(marks);
         }
-        finished
+        for name in done {
+            self.inputs.forget(&name);
+        }
+        recorded.context("save positions in", self.claim.path.display()).and(finished)
     }
 
     fn seek(&self, target: ResetTarget, undo: &Undo<SpoolFile>) -> Result<Vec<Move<SpoolFile>>, Fault> {
@@ -404,6 +427,7 @@ impl CheckpointStore for SpoolStore {
                         self.mark_as_done(&settings, key, &Ending { metadata, end: *to, hiding_place: None })
                     })
                     .context("mark as done", path.display())?;
+                self.inputs.forget(key);
             } else {
                 self.inputs.forget(key);
             }

@@ -142,6 +142,12 @@ pub struct TailedFile {
     /// How far the file that this is a copy of was seen to go.
     pub expected_end: u64,
     pub is_queued: bool,
+    /// Its last turn ended early, for a sync of the journal. What the cursor holds is then ready to be put.
+    pub awaits_sync: bool,
+    /// Since the file was last seen to change.
+    pub are_stretches_checked: bool,
+    /// Size and time of the last change, as last read.
+    read_stamp: Option<(u64, u64)>,
     pub fault: FaultHandle,
 }
 
@@ -171,6 +177,9 @@ impl TailedFile {
             drain_until: 0,
             expected_end: 0,
             is_queued: false,
+            awaits_sync: false,
+            are_stretches_checked: false,
+            read_stamp: None,
             fault,
             input,
         }
@@ -318,6 +327,7 @@ impl TailedFile {
             self.set_identity(Identity::Overwritten);
             return Ok(());
         }
+        self.are_stretches_checked &= !is_packed;
         if is_packed && self.handle.is_some() {
             self.handle = Some(content);
         }
@@ -340,6 +350,9 @@ impl TailedFile {
         }
         let metadata = content.file.metadata()?;
         let end = self.cursor.padding.data_end(&content.file, &metadata, known.offset, plan.unit())?;
+        let stamp = Some((metadata.len(), modified(&metadata)));
+        self.are_stretches_checked &= std::mem::replace(&mut self.read_stamp, stamp) == stamp;
+        self.awaits_sync = false;
         let held = self.cursor.held.take();
         let found = self.cursor.read(content, end, plan, is_finished);
         // Checked after the read, so that a truncation during the read is caught too.

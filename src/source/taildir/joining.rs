@@ -5,7 +5,7 @@
 
 use super::lines::{self, LineFormat};
 use super::plan::Taildir;
-use crate::event::{Batch, BatchBuilder, Event, Headers};
+use crate::event::{Batch, BatchBuilder, Event, Headers, Place};
 use crate::format::records::Cut;
 use crate::format::{Joined, Multiline};
 
@@ -27,6 +27,7 @@ pub fn join(
 ) -> (Cut, Cut) {
     let Input { bytes, offset, is_finished } = input;
     let headers_at = |index: usize| lines::headers_at(headers, offset + index as u64, settings);
+    let place = |start: usize, end: usize| Place::of(offset + start as u64..offset + end as u64);
     let mut batch = BatchBuilder::default();
     let mut whole = Cut::default();
     let mut event = Joined::default();
@@ -53,6 +54,7 @@ pub fn join(
             }
             _ => {
                 batch.push(&headers_at(whole.consumed), &event.body);
+                whole.places.push(place(whole.consumed, at));
                 event.clear();
                 whole.consumed = at;
             }
@@ -61,5 +63,6 @@ pub fn join(
     let last =
         Batch::of_events([Event { headers: &headers_at(whole.consumed), body: &event.body }].into_iter());
     whole.batch = batch.finish();
-    (whole, Cut { consumed: at, ..last.into() })
+    let places = vec![place(whole.consumed, at)];
+    (whole, Cut { consumed: at, places, ..last.into() })
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::plan::Taildir;
-use crate::event::{Batch, BatchBuilder, BatchView, Event, Headers};
+use crate::event::{Batch, BatchBuilder, BatchView, Event, Headers, Place};
 use crate::format::records::{BadRecord, Coding, Cut};
 use crate::source::mark::Mark;
 
@@ -92,6 +92,7 @@ pub fn split(
     let mut converted = BatchBuilder::default();
     let is_converted = !format.coding.changes_nothing();
     let mut cut = Cut::default();
+    cut.places.reserve(settings.batch_size.0.min(bytes.len()));
     for _ in 0..settings.batch_size.0 {
         let start = cut.consumed;
         let rest = &bytes[start..];
@@ -101,13 +102,18 @@ pub fn split(
         }
         let offset = mark.offset + start as u64;
         let headers = headers_at(headers, offset, settings);
+        let place = Place::of(offset..offset + (length + format.unit()) as u64);
         if is_converted {
             match format.body(&rest[..length], offset, &headers) {
-                Ok(body) => converted.push(&headers, &body),
+                Ok(body) => {
+                    converted.push(&headers, &body);
+                    cut.places.push(place);
+                }
                 Err(bad) => cut.bad.push(bad),
             }
         } else {
             view.push(&headers, start..start + format.without_cr(&rest[..length]).len());
+            cut.places.push(place);
         }
         cut.consumed += length + format.unit();
     }
@@ -120,7 +126,10 @@ pub fn split(
 pub fn single(line: &[u8], offset: u64, format: LineFormat, headers: &Headers) -> Cut {
     let mut cut = Cut { consumed: line.len(), ..Cut::default() };
     match format.body(line, offset, headers) {
-        Ok(body) => cut.batch = Batch::of_events([Event { headers, body: &body }].into_iter()),
+        Ok(body) => {
+            cut.batch = Batch::of_events([Event { headers, body: &body }].into_iter());
+            cut.places.push(Place::of(offset..offset + line.len() as u64));
+        }
         Err(bad) => cut.bad.push(bad),
     }
     cut

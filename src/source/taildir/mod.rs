@@ -20,6 +20,7 @@ mod sample;
 mod saved;
 mod seek;
 mod seen;
+mod stretches;
 mod unmatched;
 
 #[cfg(test)]

@@ -166,7 +166,7 @@ impl Reader<'_> {
             file.handle = Some(content);
         }
         file.set_identity(Identity::Known);
-        self.positions.inputs().request_save();
+        self.needs_save = true;
         self.enqueue(id);
         Ok(false)
     }

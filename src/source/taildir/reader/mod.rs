@@ -2,6 +2,7 @@
 
 mod copies;
 mod examine;
+mod origins;
 mod reconcile;
 mod retire;
 mod rotations;
@@ -67,6 +68,7 @@ pub fn run(plan: &Arc<Plan>, context: &Context) -> Result<(), Fault> {
     }
     for file in files.values_mut() {
         file.is_queued = false;
+        file.awaits_sync = false;
         file.stamp = None;
         file.fault = probe.fault_handle();
         file.cursor.set_headers(plan.headers_of(&file.name()));
@@ -95,6 +97,9 @@ pub fn run(plan: &Arc<Plan>, context: &Context) -> Result<(), Fault> {
         clocks: FileClocks::default(),
         unmatched: UnmatchedGroups::new(plan, probe),
         skip_to_end: is_first_start && plan.settings.skip_to_end,
+        needs_save: false,
+        has_absent_histories: true,
+        sync_round: SyncRound::default(),
         poll_interval: Duration::ZERO,
         next_listing: Instant::now(),
         earliest_listing: Instant::now(),
@@ -120,6 +125,14 @@ struct Rotation {
     /// A missed file was last changed no later than this.
     before: u64,
     until: Instant,
+}
+
+/// What has waited since the last sync of the journal.
+#[derive(Default)]
+struct SyncRound {
+    files: u32,
+    bytes: usize,
+    earliest_sync: Option<Instant>,
 }
 
 struct Reader<'a> {
@@ -153,6 +166,11 @@ struct Reader<'a> {
     clocks: FileClocks,
     unmatched: UnmatchedGroups,
     skip_to_end: bool,
+    /// The position file lacks a file's content, or has it under another file.
+    needs_save: bool,
+    /// Those of files that went away while the agent was stopped.
+    has_absent_histories: bool,
+    sync_round: SyncRound,
     poll_interval: Duration,
     next_listing: Instant,
     /// Keeps a storm of renames from spending more than a tenth of the time on listing.

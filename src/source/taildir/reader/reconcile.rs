@@ -66,8 +66,9 @@ impl Reader<'_> {
         let is_in_doubt = self.identify(&listing, &rotated);
         self.close_rotations(started, seen);
         self.clocks.forget_before(started);
+        self.forget_absent_histories();
         // A file that is rotated out of the patterns after a kill can only be found again by its position.
-        if self.files.len() > tracked_before
+        if (std::mem::take(&mut self.needs_save) || self.files.len() > tracked_before)
             && let Err(fault) = self.positions.save()
         {
             probe.incident(fault);
@@ -200,7 +201,6 @@ impl Reader<'_> {
     /// file does, since another source may come for it.
     fn adopt_gone_files(&mut self, unexamined: &[FileId], listing: &Listing) {
         let mut by_inode = self.positions.saved.lock();
-        let count_before = by_inode.len();
         by_inode.retain(|&inode, positions| {
             positions.retain_mut(|saved| {
                 let path = Path::new(&saved.entry.file);
@@ -234,7 +234,15 @@ impl Reader<'_> {
             });
             !positions.is_empty()
         });
-        if by_inode.len() < count_before && by_inode.is_empty() {
+    }
+
+    /// Not while a file may yet turn out to be the copy that one of them is for.
+    fn forget_absent_histories(&mut self) {
+        if self.has_absent_histories
+            && self.positions.saved.lock().is_empty()
+            && !self.files.values().any(TailedFile::needs_copy)
+        {
+            self.has_absent_histories = false;
             self.positions.inputs().forget_absent(|_| false);
         }
     }

@@ -74,6 +74,7 @@ impl Reader<'_> {
         }
         self.by_path.extend(copy.path.clone().map(|path| (path, copy_id)));
         read_from_copy(&mut file, copy, self.plan.unit());
+        self.needs_save = true;
         self.files.insert(copy_id, file);
         self.requeue_as(id, copy_id);
         if copy_id != id {
@@ -129,6 +130,7 @@ impl Reader<'_> {
         self.positions.inputs().restart(&file.input, Mark::default());
         file.follow_move();
         file.begin_content();
+        self.needs_save = true;
     }
 }
 
@@ -157,4 +159,9 @@ fn read_from_copy(file: &mut TailedFile, copy: FoundCopy, unit: usize) {
     file.is_deleted = copy.path.is_none();
     file.location = copy.path;
     file.handle = Some(copy.content);
+    file.are_stretches_checked = false;
+    // A copy may end before the last stretch does. The next read meets the same error, and reports it.
+    if !is_packed {
+        let _ = file.check_stretches(file.cursor.mark);
+    }
 }

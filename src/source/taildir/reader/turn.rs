@@ -78,16 +78,27 @@ impl Reader<'_> {
                 && file.last_activity + ROTATION_GRACE <= started
                 && !may_come_back(file, &self.by_path)
                 && !may_have_writer(plan, file);
-            match file.read(plan, is_finished)? {
-                Found::Piece(piece) => {
-                    if !self.put(piece) || started.elapsed() >= TURN {
-                        break;
-                    }
-                }
-                Found::Nothing => {
-                    self.end_turn(is_finished);
-                    return Ok(false);
-                }
+            let has_waited = std::mem::take(&mut file.awaits_sync);
+            let found = match file.cursor.held.take_if(|_| has_waited) {
+                Some(piece) => Found::Piece(piece),
+                None => file.read(plan, is_finished)?,
+            };
+            let Found::Piece(piece) = found else {
+                self.end_turn(is_finished);
+                return Ok(false);
+            };
+            let piece = if piece.cut.batch.is_empty() {
+                Some(piece)
+            } else if file.reserve(piece.end)? {
+                self.with_origins(piece, has_waited)
+            } else {
+                file.cursor.held = Some(piece);
+                file.set_identity(Identity::Overwritten);
+                self.list_soon();
+                return Ok(false);
+            };
+            if !piece.is_some_and(|piece| self.put(piece)) || started.elapsed() >= TURN {
+                break;
             }
         }
         Ok(true)
