@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use tokio::sync::Mutex;
 
 use super::held_events::HeldEvents;
+use super::java_origins::OriginKeeper;
 use super::transform::{Passed, Transform, Transforms};
 use super::{Arrival, Filtered, Intercepted, Interceptor, InterceptorPlan};
 use crate::config::{Checked, Section, Type};
@@ -37,7 +38,13 @@ impl InterceptorPlan for Plan {
         let instance = Renewed::new(&self.class, source, Encoder::default);
         instance.get().await?;
         let name = self.name.clone();
-        Ok(Box::new(JavaInterceptor { name, instance, evidence: Mutex::default(), held: Default::default() }))
+        Ok(Box::new(JavaInterceptor {
+            name,
+            instance,
+            evidence: Mutex::default(),
+            held: Default::default(),
+            origins: Default::default(),
+        }))
     }
 
     fn names(&self) -> Vec<String> {
@@ -60,6 +67,7 @@ struct JavaInterceptor {
     /// Held during a call. The host takes one at a time, and further ones would each hold a thread there.
     evidence: Mutex<Evidence>,
     held: parking_lot::Mutex<HeldEvents>,
+    origins: parking_lot::Mutex<OriginKeeper>,
 }
 
 struct Answer {
@@ -141,12 +149,14 @@ impl JavaInterceptor {
         arrival: Arrival,
     ) -> Result<Answer, CallError> {
         let mut reply = instance.call_in_turn("intercept", arguments(batch, arrival)).await?;
-        let passed = reply.events()?;
+        let mut passed = reply.events()?;
+        let places: Vec<usize> = (0..passed.len()).map(|_| reply.number()).collect::<Result<_, _>>()?;
         let mut failures = Vec::new();
         for _ in 0..reply.number()? {
             failures.push(Failure { index: reply.number()?, thrown: Thrown::decode(&mut reply)? });
         }
         self.held.lock().update(instance, reply.events()?, reply.events()?);
+        self.origins.lock().carry(batch, &mut passed, &places, failures.iter().map(|failure| failure.index));
         Ok(Answer { passed, failures })
     }
 

@@ -4,6 +4,7 @@ mod chain;
 mod hang_timeout;
 mod held_events;
 mod java;
+mod java_origins;
 mod json;
 mod pattern;
 mod remove_header;

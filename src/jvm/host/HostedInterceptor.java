@@ -48,10 +48,10 @@ final class HostedInterceptor implements Component {
 
     /** Answers with the events that pass, and then with the place and the exception of each that threw. */
     private void intercept(boolean takesList, Input arguments, Output result) {
-        List<Event> passed = new ArrayList<>();
+        PassedEvents passed = new PassedEvents();
         Map<Integer, Throwable> failures = new TreeMap<>();
         boolean triesAllAtOnce = takesList && !dropsRepeats && arguments.copy().number() > 1;
-        Throwable ofList = triesAllAtOnce ? attempt(() -> interceptList(arguments.copy().events(), passed)) : null;
+        Throwable ofList = triesAllAtOnce ? attempt(() -> interceptAll(arguments.copy().events(), passed)) : null;
         if (!triesAllAtOnce || ofList != null) {
             // Read again, since the call that threw may have changed some events.
             int leftOutFirst = interceptEach(takesList, arguments.copy().events(), passed, failures);
@@ -61,13 +61,21 @@ final class HostedInterceptor implements Component {
                 }
             }
         }
-        result.events(passed).number(failures.size());
+        passed.write(result);
+        result.number(failures.size());
         failures.forEach((index, thrown) -> result.number(index).thrown(thrown));
+    }
+
+    private void interceptAll(List<Event> events, PassedEvents passed) {
+        List<Event> results = new ArrayList<>();
+        // The interceptor may change the list that it gets.
+        interceptList(new ArrayList<>(events), results);
+        passed.addAll(results, events);
     }
 
     /** Tells how many events were left out before the first that passed or threw. */
     private int interceptEach(
-            boolean takesList, List<Event> events, List<Event> passed, Map<Integer, Throwable> failures) {
+            boolean takesList, List<Event> events, PassedEvents passed, Map<Integer, Throwable> failures) {
         int leftOutFirst = 0;
         for (int index = 0; index < events.size(); index++) {
             Event event = events.get(index);
@@ -76,8 +84,10 @@ final class HostedInterceptor implements Component {
             if (thrown != null) {
                 failures.put(index, thrown);
                 held.settle(event);
-            } else if (!results.isEmpty()) {
-                results.forEach(one -> passed.add(AgentEvent.copyOf(one)));
+            } else {
+                for (Event result : results) {
+                    passed.add(result, event, index, takesList);
+                }
             }
             if (passed.isEmpty() && failures.isEmpty()) {
                 leftOutFirst++;

@@ -65,6 +65,26 @@ fn an_event_that_is_held_back_comes_with_a_later_batch() {
 }
 
 #[test]
+fn an_event_keeps_its_origin_unless_it_may_be_another() {
+    let id = |name| format!("interceptors.{name}.type=origin;interceptors.{name}.headerName={name}");
+    let chain = [id("a"), interceptor("i", "throws"), id("b"), interceptor("j", "holds-back"), id("c")];
+    let source = format!("{TAIL};interceptors=a i b j c;{}", chain.join(";"));
+    let scratch = installation().scratch();
+    scratch.write("in/a.log", "one\nbad\ntwo\n");
+    let _agent = installation().flumen(&scratch, &flow(&source, MEMORY, &format!("{ROLL};{WITH_HEADERS}")));
+    let output = || String::from_utf8(scratch.output("out")).unwrap();
+    wait_until("the first batch has passed", || output().ends_with("one!\n"));
+    scratch.append("in/a.log", "# left out\nthree\nfour\n");
+    wait_until("the second batch has passed", || output().ends_with("three!\n"));
+    let kept = |line: &str| {
+        let id = |name: &str| &line.split_once(&format!("{name}=")).unwrap().1[..32];
+        [id("a") == id("b"), id("b") == id("c")]
+    };
+    // `two` comes from an earlier call, and `three` is changed after an event was left out.
+    assert_eq!(Vec::from_iter(output().lines().map(kept)), [[true, true], [true, false], [false, false]]);
+}
+
+#[test]
 fn an_event_that_is_held_back_survives_the_test_of_the_interceptor() {
     for habit in ["holds-back", "holds-copies"] {
         let scratch = installation().scratch();
