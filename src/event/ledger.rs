@@ -96,6 +96,11 @@ impl Ledger {
         }
     }
 
+    /// Whether the store has this event. Unlike [`Self::repeats`] it does not judge the floor.
+    pub fn has(&self, origin: Origin) -> bool {
+        self.streams.get(&origin.stream).is_some_and(|stored| stored.has(&origin.place.range()))
+    }
+
     /// The indexes of the events that the store has, in ascending order.
     ///
     /// An event below its stream's floor shows that the sender has gone back in time, as a restored snapshot does.

@@ -71,7 +71,7 @@ pub trait SinkPlan: Any + Send + Sync {
         false
     }
 
-    /// Whether it stores the events' origins together with them, and so has a [`Sink::ledger`].
+    /// Whether it stores the events' origins together with them, and so has a [`Sink::ledger`] or names [`Outcome::repeats`].
     fn keeps_origins(&self) -> bool {
         false
     }
@@ -164,13 +164,15 @@ pub trait Sink: Send {
     async fn close(&mut self) {}
 }
 
-/// What became of a batch. Events that are neither rejected nor to be retried were delivered.
+/// What became of a batch. Events that are not named here were delivered.
 #[derive(Debug, Default)]
 pub struct Outcome {
     /// Events that are themselves at fault, and go to the dirty log. In ascending order.
     pub rejected: Vec<Rejection>,
     /// Events to be served again, and why.
     pub retry: Option<(Vec<Range<usize>>, Fault)>,
+    /// The indexes of events that the target turned out to have, for a sink whose target others write to as well.
+    pub repeats: Vec<usize>,
     /// Present if the delivered events are only written, and a power cut could still lose them. It
     /// resolves once they are durable, in the order of the batches. After an error, or if its
     /// sender is dropped, they are served again.
@@ -187,7 +189,7 @@ impl Outcome {
         rejected.sort_by_key(|rejection| rejection.index);
         let ranges = Vec::from_iter(unsent.map(|index| index..index + 1));
         let retry = fault.filter(|_| !ranges.is_empty()).map(|fault| (ranges, fault));
-        Self { rejected, retry, durable: None }
+        Self { rejected, retry, ..Self::default() }
     }
 }
 

@@ -87,6 +87,9 @@ impl Screened {
         for rejection in &mut outcome.rejected {
             rejection.index = sent[rejection.index];
         }
+        for index in &mut outcome.repeats {
+            *index = sent[*index];
+        }
         let (unsent, fault) = outcome.retry.unzip();
         let mut ranges = Vec::new();
         for range in unsent.into_iter().flatten() {

@@ -21,6 +21,7 @@ enum EventFate {
     Delivered,
     Dirty,
     LeftOut,
+    Repeat,
     Retried,
 }
 
@@ -146,7 +147,7 @@ impl SinkRunner {
         InFlightBatch { batch, sent_at }: &InFlightBatch,
         outcome: Outcome,
     ) -> Result<(), Fault> {
-        let Outcome { rejected, retry, durable } = match self.on_rejection {
+        let Outcome { rejected, retry, repeats, durable } = match self.on_rejection {
             OnRejection::SetAside => outcome,
             OnRejection::Stall => self.stall_at_rejection(session, &lease, *sent_at, outcome),
         };
@@ -157,8 +158,8 @@ impl SinkRunner {
         });
         let mut settled = Ok(());
         let leaves_out = screened.as_ref().is_some_and(|screened| screened.left_out().next().is_some());
-        if !rejected.is_empty() || retry.is_some() || leaves_out {
-            settled = self.remove_undelivered(&mut lease, screened, batch, &rejected, retry).await;
+        if !rejected.is_empty() || !repeats.is_empty() || retry.is_some() || leaves_out {
+            settled = self.remove_undelivered(&mut lease, screened, batch, &rejected, &repeats, retry).await;
         }
         match durable {
             _ if lease.events() == 0 => {}
@@ -176,17 +177,21 @@ impl SinkRunner {
         settled.inspect(|()| self.recovered(session))
     }
 
-    /// Leaves only the delivered events in the lease. The others are dirty, are left out, or go back to the channel.
+    /// Leaves only the delivered events in the lease. The others are dirty, left out or repeats, or go back to the channel.
     async fn remove_undelivered(
         &self,
         lease: &mut Lease,
         screened: Option<&mut Screened>,
         batch: &Batch,
         rejected: &[Rejection],
+        repeats: &[usize],
         retry: Option<(Vec<Range<usize>>, Fault)>,
     ) -> Result<(), Fault> {
         let (to_retry, fault) = retry.unzip();
         let mut fates = vec![EventFate::Delivered; batch.len()];
+        for &index in repeats {
+            fates[index] = EventFate::Repeat;
+        }
         for range in to_retry.into_iter().flatten() {
             for fate in fates.iter_mut().take(range.end).skip(range.start) {
                 *fate = EventFate::Retried;
@@ -219,6 +224,10 @@ impl SinkRunner {
                 EventFate::LeftOut => {
                     self.probe.succeeded(|counters| counters.filtered += part.events());
                     part.settle(Fate::Delivered);
+                }
+                EventFate::Repeat => {
+                    self.probe.succeeded(|_| {});
+                    part.settle(Fate::Repeat);
                 }
                 EventFate::Retried => unsettled.append(part),
             }

@@ -8,10 +8,10 @@ use super::column::{ColumnType, Zone, offset_text};
 use super::plan::Plan;
 use super::script::Script;
 use super::table::{Table, about_the_table};
-use crate::wire::mysql::{Engine, put_literal};
+use crate::wire::mysql::{Engine, TableName, put_literal};
 
 pub struct Connection {
-    inner: Conn,
+    pub inner: Conn,
     /// `max_allowed_packet`.
     pub packet_bytes: usize,
     pub engine: Engine,
@@ -31,18 +31,36 @@ impl Connection {
             return Err(Error::Other("the server does not tell its max_allowed_packet".into()));
         };
         let engine = Engine::of(&version);
-        let is_oceanbase = engine == Engine::OceanBase;
         let mut set = b"SET autocommit = 1, sql_mode = ".to_vec();
         put_literal(&mut set, session_modes(&modes, plan.mapping.is_exact).as_bytes());
-        if !is_oceanbase {
+        if engine != Engine::OceanBase {
             // Or a commit could begin a transaction that nothing ends.
             set.extend_from_slice(b", completion_type = 0");
         }
         inner.query_drop(set).await?;
-        let has_transactions =
-            if is_oceanbase { Some(true) } else { has_transactions(&mut inner, plan).await };
         let zone = Zone::new(&zone, &system_zone);
-        Ok(Self { inner, packet_bytes, engine, has_transactions, zone, session_offset: None })
+        let mut connection =
+            Self { inner, packet_bytes, engine, has_transactions: None, zone, session_offset: None };
+        connection.has_transactions = connection.ask_for_transactions(plan, &plan.table).await?;
+        Ok(connection)
+    }
+
+    /// Whether a table has transactions. Of a view that is not known.
+    pub async fn ask_for_transactions(
+        &mut self,
+        plan: &Plan,
+        table: &TableName,
+    ) -> Result<Option<bool>, Error> {
+        if self.engine == Engine::OceanBase {
+            return Ok(Some(true));
+        }
+        let select = "SELECT transactions = 'YES' \
+                      FROM information_schema.tables JOIN information_schema.engines USING (engine)";
+        match self.inner.query_first(about_the_table(select, &plan.in_database(table))).await {
+            Ok(row) => Ok(row.and_then(|row| from_row_opt(row).ok())),
+            Err(Error::Server(_)) => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     /// Also makes the session's zone right for that table.
@@ -85,7 +103,7 @@ impl Connection {
         Ok(())
     }
 
-    /// Commits all of a script or none. Gives the number of rows that each of its statements found.
+    /// A script that the server refuses leaves nothing, and no transaction open. Gives the number of rows that each of its statements found.
     pub async fn run(&mut self, script: &Script) -> Result<Vec<u64>, Error> {
         let running = async {
             let mut results = self.inner.query_iter(&script.sql[..]).await?;
@@ -132,11 +150,4 @@ fn session_modes(usual: &str, is_exact: bool) -> String {
     let dropped = ["", "EMPTY_STRING_IS_NULL", "ANSI", "ANSI_QUOTES"];
     let is_kept = |mode: &&str| !dropped.contains(mode) && !added.contains(mode);
     Vec::from_iter(usual.split(',').filter(is_kept).chain(added.clone())).join(",")
-}
-
-async fn has_transactions(connection: &mut Conn, plan: &Plan) -> Option<bool> {
-    let select = "SELECT transactions = 'YES' \
-                  FROM information_schema.tables JOIN information_schema.engines USING (engine)";
-    let query = about_the_table(select, plan);
-    from_row_opt(connection.query_first(query).await.ok()??).ok()
 }

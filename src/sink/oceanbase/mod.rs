@@ -4,12 +4,14 @@
 //! `plan` has the settings, and `mapping` says what fills each column. `table` reads the columns from the
 //! server, and `column` knows what each type can hold. `row` turns an event into a row, and `script` rows
 //! into SQL. `session` sends that over a `connection`, and holds a `trial` where an error does not say
-//! whose fault it is.
+//! whose fault it is. It keeps a batch's `progress`, and the rows' origins in the `checkpoint` table.
 
+mod checkpoint;
 mod column;
 mod connection;
 mod mapping;
 mod plan;
+mod progress;
 mod row;
 mod script;
 mod session;
@@ -37,12 +39,15 @@ use crate::status::Probe;
 
 impl SinkPlan for Plan {
     fn target(&self) -> String {
-        let database = self.table.database.as_ref().or(self.server.database.as_ref());
-        format!("{}/{}.{}", self.server.endpoint, database.map_or("", String::as_str), self.table.table)
+        self.address_of(&self.table)
     }
 
     fn batch_limits(&self) -> BatchLimits {
         BatchLimits::up_to(self.batch_size)
+    }
+
+    fn keeps_origins(&self) -> bool {
+        self.checkpoint_table.is_some()
     }
 
     fn field_parser(&self) -> Option<&FieldParser> {

@@ -31,6 +31,8 @@ settings! {
         database: String = key("databaseName"),
         /// The table, or `database.table`.
         table: TableName = key("tableName"),
+        /// A table, or `database.table`, that keeps the rows' origins, so that each is stored [exactly once](oceanbase.md#exactly-once). It is made if it is absent.
+        checkpoint_table: Option<TableName> = key("checkpointTable"),
         /// `user`, `user@tenant`, or through the proxy `user@tenant#cluster` or `cluster:tenant:user`.
         user: String = key("user"),
         /// The user's password.
@@ -62,9 +64,24 @@ settings! {
 pub struct Plan {
     pub server: Server,
     pub table: TableName,
+    pub checkpoint_table: Option<TableName>,
     pub mapping: ColumnMapping,
     pub upsert: bool,
     pub batch_size: usize,
+}
+
+impl Plan {
+    /// With the default database, if the name has none.
+    pub fn in_database(&self, name: &TableName) -> TableName {
+        let database = name.database.clone().or_else(|| self.server.database.clone());
+        TableName { database, table: name.table.clone() }
+    }
+
+    /// For the screen and for faults.
+    pub fn address_of(&self, name: &TableName) -> String {
+        let TableName { database, table } = self.in_database(name);
+        format!("{}/{}.{table}", self.server.endpoint, database.unwrap_or_default())
+    }
 }
 
 fn check(section: &mut Section) -> Checked<Arc<Sinks>> {
@@ -72,6 +89,11 @@ fn check(section: &mut Section) -> Checked<Arc<Sinks>> {
     let endpoints = endpoints(section, &settings);
     let mapping = mapping(section, &settings)?;
     let tls = settings.tls.check(section);
+    let full_name =
+        |name: &TableName| (name.database.clone().unwrap_or(settings.database.clone()), name.table.clone());
+    if settings.checkpoint_table.as_ref().map(full_name) == Some(full_name(&settings.table)) {
+        return Err(section.error("checkpointTable", "must be another table than `tableName`"));
+    }
     let plan = |endpoint| -> Arc<dyn SinkPlan> {
         let user = settings.user.clone();
         let password = settings.password.clone();
@@ -79,6 +101,7 @@ fn check(section: &mut Section) -> Checked<Arc<Sinks>> {
         Arc::new(Plan {
             server: Server { endpoint, user, password, database, tls: tls.clone() },
             table: settings.table.clone(),
+            checkpoint_table: settings.checkpoint_table.clone(),
             mapping: mapping.clone(),
             upsert: settings.upsert,
             batch_size: settings.batch_size.0,

@@ -18,7 +18,7 @@ const PACKET_MARGIN: usize = 192;
 /// For the words around one column's name in a statement.
 const COLUMN_MARGIN: usize = 24;
 
-/// One request, which stores all of its rows or none.
+/// One request.
 #[derive(Default)]
 pub struct Script {
     pub sql: Vec<u8>,
@@ -26,6 +26,29 @@ pub struct Script {
     /// How many rows it has.
     pub rows: usize,
     pub updates: Vec<Update>,
+}
+
+impl Script {
+    /// Makes it store all of its rows or none, and commit by itself.
+    pub fn committed(self) -> Self {
+        if self.statements == 1 {
+            return self;
+        }
+        let mut script = self.after(&["BEGIN"]);
+        script.sql.extend_from_slice(b";COMMIT");
+        script.statements += 1;
+        script
+    }
+
+    /// Puts other statements before its own.
+    pub fn after(mut self, statements: &[&str]) -> Self {
+        self.sql = [statements.join(";").as_bytes(), b";", &self.sql].concat();
+        self.statements += statements.len();
+        for update in &mut self.updates {
+            update.statement += statements.len();
+        }
+        self
+    }
 }
 
 /// A statement that only changes a row, and so does nothing if there is none.
@@ -150,13 +173,6 @@ impl Target<'_> {
             script.statements += 1;
             script.rows += count;
             rest = &rest[count..];
-        }
-        if script.statements > 1 {
-            script.sql = [b"BEGIN;", &script.sql[..], b";COMMIT"].concat();
-            script.statements += 2;
-            for update in &mut script.updates {
-                update.statement += 1;
-            }
         }
         script
     }

@@ -1,19 +1,23 @@
 //! The inserts over one connection.
 //!
-//! Each script commits by itself and takes all of its rows or none. One that is refused for a row is
+//! Each script is a transaction, which takes all of its rows or none. One that is refused for a row is
 //! halved until that row stands alone, so the others land once and in order.
+//!
+//! With a checkpoint table, the transaction also stores its rows' origins. Their lock is taken after the inserts, so
+//! that several sinks wait for each other only to commit. If a row proves to be a repeat, all is taken back.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use mysql_async::{Error, ServerError};
 use parking_lot::Mutex;
 
+use super::checkpoint::{self, Checkpoint};
 use super::connection::Connection;
 use super::plan::Plan;
+use super::progress::Progress;
 use super::row::RowWriter;
-use super::script::{Rows, Target, Update};
+use super::script::{Rows, Script, Target, Update};
 use super::table::Table;
 use super::trial::Trial;
 use crate::event::Batch;
@@ -35,17 +39,26 @@ pub struct Session {
     probe: Arc<Probe>,
     good_row: GoodRow,
     connection: Connection,
+    checkpoint: Option<Checkpoint>,
+    /// Then the checkpoint table is asked before a batch is inserted, which is cheaper than taking it back.
+    expects_repeats: bool,
     table: Table,
     read_at: Instant,
     /// The shortest time that reading the table has taken.
     reading_time: Option<Duration>,
 }
 
-/// How far a batch has got.
-struct Progress {
-    rows: Rows,
-    /// Places among the rows.
-    unsent: Range<usize>,
+/// What became of a script.
+enum Attempt {
+    /// With the statements that found no row to update.
+    Stored {
+        missed: Vec<Update>,
+    },
+    Refused(Error),
+    /// It was taken back, and the repeats are no longer among the unsent rows.
+    HadRepeats,
+    /// It was taken back, because the row after so many is one of them again. It is a repeat only once they are stored.
+    HadCopyAfter(usize),
 }
 
 impl Session {
@@ -60,14 +73,25 @@ impl Session {
             connection.try_out(&target(&plan, &table, &connection).no_row()).await?;
             Ok((connection, table))
         };
-        let (connection, table) = setting_up.await.map_err(|error: Error| {
-            probe.count(|counters| counters.connections_closed += 1);
-            fault("insert into", plan.target(), &error)
-        })?;
+        let count_as_closed = |_: &Fault| probe.count(|counters| counters.connections_closed += 1);
+        let set_up = setting_up.await.map_err(|error: Error| fault("insert into", plan.target(), &error));
+        let (mut connection, table) = set_up.inspect_err(count_as_closed)?;
+        let checkpoint =
+            Checkpoint::open(&mut connection, &plan, &probe).await.inspect_err(count_as_closed)?;
         if connection.has_transactions == Some(false) {
             probe.warn("inserts rows one by one, because the table's engine has no transactions");
         }
-        Ok(Self { plan, probe, good_row, connection, table, read_at: Instant::now(), reading_time: None })
+        Ok(Self {
+            plan,
+            probe,
+            good_row,
+            connection,
+            checkpoint,
+            expects_repeats: true,
+            table,
+            read_at: Instant::now(),
+            reading_time: None,
+        })
     }
 
     pub async fn insert(&mut self, batch: &Batch) -> Outcome {
@@ -75,7 +99,8 @@ impl Session {
         loop {
             let (progress, result) = match self.encode(batch).await {
                 Ok(rows) => {
-                    let mut progress = Progress { unsent: 0..rows.list.len(), rows };
+                    let origins = self.checkpoint.as_ref().map(|checkpoint| checkpoint.origins_of(batch));
+                    let mut progress = Progress::new(rows, origins.unwrap_or_default());
                     let result = self.store(&mut progress).await;
                     (Some(progress), result)
                 }
@@ -92,12 +117,8 @@ impl Session {
                 continue;
             }
             let result = result.map_err(|error| fault("insert into", self.plan.target(), &error));
-            let Some(Progress { rows, unsent }) = progress else { return result.into() };
-            return Outcome::partial(
-                rows.rejected,
-                rows.list[unsent].iter().map(|row| row.index),
-                result.err(),
-            );
+            let Some(progress) = progress else { return result.into() };
+            return progress.into_outcome(result.err());
         }
     }
 
@@ -122,48 +143,115 @@ impl Session {
         target(&self.plan, &self.table, &self.connection).encode(batch, &writer)
     }
 
-    async fn store(&mut self, Progress { rows, unsent }: &mut Progress) -> Result<(), Error> {
-        let target = target(&self.plan, &self.table, &self.connection);
-        // A table without transactions keeps the first rows of a statement that fails.
-        let max_rows = if self.connection.has_transactions == Some(false) { 1 } else { unsent.len() };
-        let mut wanted = max_rows;
-        while unsent.start < unsent.end {
-            let first = unsent.start;
-            let script = target.script(rows, first..unsent.end.min(first + wanted));
-            let error = match self.connection.run(&script).await {
-                Ok(found) => {
-                    let missed = script.updates.iter().filter(|update| found[update.statement] == 0);
-                    rows.rejected.extend(missed.map(no_row_to_update));
-                    if script.updates.is_empty() {
-                        *self.good_row.lock() = Some(target.script(rows, first..first + 1).sql);
-                    }
-                    unsent.start += script.rows;
-                    wanted = max_rows.min(wanted * 2);
-                    continue;
-                }
-                Err(error) => error,
-            };
-            let refusal = match blame(&error, self.connection.engine) {
-                Blame::Server => return Err(error),
-                _ if script.rows > 1 => {
-                    wanted = script.rows / 2;
-                    continue;
-                }
-                Blame::Row(refusal) => refusal,
-                Blame::Unknown(refusal) => {
-                    let mut good_row = self.good_row.lock().clone();
-                    let mut trial =
-                        Trial { connection: &mut self.connection, target, good_row: &mut good_row };
-                    if !trial.is_at_fault(rows, unsent.clone(), refusal.code).await? {
-                        return Err(error);
-                    }
-                    *self.good_row.lock() = good_row;
-                    refusal
-                }
-            };
-            rows.rejected.push(refused(&self.table, rows.list[first].index, refusal));
-            unsent.start += 1;
+    async fn store(&mut self, progress: &mut Progress) -> Result<(), Error> {
+        if let Some(checkpoint) = &mut self.checkpoint {
+            checkpoint.sweep_if_due(&mut self.connection).await?;
         }
+        if self.expects_repeats {
+            self.remove_repeats(progress).await?;
+        }
+        // A table without transactions keeps the first rows of a statement that fails.
+        let max_rows =
+            if self.connection.has_transactions == Some(false) { 1 } else { progress.unsent.len() };
+        let mut wanted = max_rows;
+        while !progress.unsent.is_empty() {
+            let first = progress.unsent.start;
+            let script = self.script(&progress.rows, first, wanted);
+            let (count, is_all_inserts) = (script.rows, script.updates.is_empty());
+            match self.attempt(script, progress).await? {
+                Attempt::Stored { missed } => {
+                    progress.rows.rejected.extend(missed.iter().map(no_row_to_update));
+                    if is_all_inserts {
+                        *self.good_row.lock() = Some(self.script(&progress.rows, first, 1).sql);
+                    }
+                    progress.unsent.start += count;
+                    wanted = max_rows.min(wanted * 2);
+                }
+                Attempt::Refused(error) if blame(&error, self.connection.engine) == Blame::Server => {
+                    return Err(error);
+                }
+                Attempt::Refused(_) if count > 1 => wanted = count / 2,
+                Attempt::Refused(error) => {
+                    // A repeat is refused for its own key.
+                    if !self.remove_repeats(progress).await? {
+                        self.reject_first(progress, error).await?;
+                    }
+                }
+                Attempt::HadRepeats => self.expects_repeats = true,
+                Attempt::HadCopyAfter(count) => wanted = count,
+            }
+        }
+        Ok(())
+    }
+
+    fn script(&self, rows: &Rows, first: usize, most_rows: usize) -> Script {
+        target(&self.plan, &self.table, &self.connection)
+            .script(rows, first..rows.list.len().min(first + most_rows))
+    }
+
+    /// The script is for the first unsent rows. An error is never a row's fault.
+    async fn attempt(&mut self, script: Script, progress: &mut Progress) -> Result<Attempt, Error> {
+        let origins = progress.next_origins(script.rows);
+        let script = if origins.is_empty() { script.committed() } else { script.after(&checkpoint::BEGIN) };
+        let found = match self.connection.run(&script).await {
+            Ok(found) => found,
+            Err(error) => return Ok(Attempt::Refused(error)),
+        };
+        let missed = Vec::from_iter(script.updates.into_iter().filter(|update| found[update.statement] == 0));
+        let Some(checkpoint) = self.checkpoint.as_mut().filter(|_| !origins.is_empty()) else {
+            return Ok(Attempt::Stored { missed });
+        };
+        let mut pages = checkpoint.lock(&mut self.connection, &origins).await?;
+        if progress.remove_repeats(&pages) {
+            return checkpoint::roll_back(&mut self.connection).await.map(|()| Attempt::HadRepeats);
+        }
+        for (before, row) in progress.rows.list[progress.unsent.start..][..script.rows].iter().enumerate() {
+            // Until such an event is in the dirty log, a kill must not pass it over.
+            let is_missed = missed.binary_search_by_key(&row.index, |update| update.index).is_ok();
+            let Some(origin) = progress.origin_of(row.index).filter(|_| !is_missed) else { continue };
+            if pages.has(origin) {
+                return checkpoint::roll_back(&mut self.connection)
+                    .await
+                    .map(|()| Attempt::HadCopyAfter(before));
+            }
+            pages.add(origin);
+        }
+        checkpoint.commit(&mut self.connection, &pages).await.map(|()| Attempt::Stored { missed })
+    }
+
+    /// Tells whether the checkpoint table has any of the unsent rows.
+    async fn remove_repeats(&mut self, progress: &mut Progress) -> Result<bool, Error> {
+        let origins = progress.next_origins(progress.unsent.len());
+        let Some(checkpoint) = self.checkpoint.as_mut().filter(|_| !origins.is_empty()) else {
+            return Ok(false);
+        };
+        let pages = checkpoint.look_up(&mut self.connection, &origins).await?;
+        self.expects_repeats = progress.remove_repeats(&pages);
+        Ok(self.expects_repeats)
+    }
+
+    /// The first unsent row has failed alone. The error comes back if that is not the row's fault.
+    async fn reject_first(
+        &mut self,
+        Progress { rows, unsent, .. }: &mut Progress,
+        error: Error,
+    ) -> Result<(), Error> {
+        let refusal = match blame(&error, self.connection.engine) {
+            Blame::Server => return Err(error),
+            Blame::Row(refusal) => refusal,
+            Blame::Unknown(refusal) => {
+                let target = target(&self.plan, &self.table, &self.connection);
+                let mut good_row = self.good_row.lock().clone();
+                let mut trial = Trial { connection: &mut self.connection, target, good_row: &mut good_row };
+                if !trial.is_at_fault(rows, unsent.clone(), refusal.code).await? {
+                    return Err(error);
+                }
+                *self.good_row.lock() = good_row;
+                refusal
+            }
+        };
+        rows.rejected.push(refused(&self.table, rows.list[unsent.start].index, refusal));
+        unsent.start += 1;
         Ok(())
     }
 }

@@ -46,7 +46,8 @@ impl Table {
             "SELECT column_name AS `Field`, column_type AS `Type`, collation_name AS `Collation`, \
              is_nullable AS `Null`, {default} AS `Default`, extra AS `Extra` FROM information_schema.columns"
         );
-        let mut listed: Vec<Row> = connection.query(about_the_table(&select, plan)).await?;
+        let mut listed: Vec<Row> =
+            connection.query(about_the_table(&select, &plan.in_database(&plan.table))).await?;
         let is_hidden = listed.is_empty();
         if is_hidden {
             // OceanBase lists nothing there for privileges on single columns. This needs those, or `SELECT`.
@@ -112,11 +113,10 @@ impl Column {
     }
 }
 
-/// Narrows a query of `information_schema` down to the sink's table.
-pub fn about_the_table(select: &str, Plan { table, server, .. }: &Plan) -> Vec<u8> {
-    let database = table.database.as_ref().or(server.database.as_ref());
+/// Narrows a query of `information_schema` down to one table, whose name has its database.
+pub fn about_the_table(select: &str, table: &TableName) -> Vec<u8> {
     let mut query = format!("{select} WHERE table_schema = ").into_bytes();
-    put_literal(&mut query, database.map_or(b"", String::as_bytes));
+    put_literal(&mut query, table.database.as_ref().map_or(b"", String::as_bytes));
     query.extend_from_slice(b" AND table_name = ");
     put_literal(&mut query, table.table.as_bytes());
     query
@@ -127,6 +127,6 @@ fn cell(row: &Row, name: &str) -> Option<Vec<u8>> {
 }
 
 /// Empty for a null.
-fn text(row: &Row, name: &str) -> String {
+pub fn text(row: &Row, name: &str) -> String {
     String::from_utf8_lossy(&cell(row, name).unwrap_or_default()).into_owned()
 }

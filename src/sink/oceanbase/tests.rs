@@ -80,6 +80,7 @@ fn mistakes_are_named() {
         ("hostname=a", "`port` is required"),
         ("hostname=a:b", "has `a:b`, which is not host:port"),
         ("hostname=a:1\nheader.x=Message", "names the column `Message`, which is filled already"),
+        ("hostname=a:1\ncheckpointTable=d.t", "must be another table than `tableName`"),
         ("hostname=a:1\nbodyColumn=\"\"\ntimeColumn=\"\"", "no other column is filled"),
     ];
     for (settings, expected) in cases {

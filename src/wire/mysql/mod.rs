@@ -12,4 +12,4 @@ pub mod mock;
 pub use engine::Engine;
 pub use error::{Blame, blame, fault, is_connection_lost};
 pub use server::{Security, SecuritySettings, Server};
-pub use sql::{TableName, put_literal, quote};
+pub use sql::{TableName, put_hex, put_literal, quote};

@@ -15,7 +15,6 @@ pub fn quote(name: &str) -> String {
 /// Appends a string literal, for a connection in `utf8mb4`. What a backslash means depends on
 /// `sql_mode`, so a value with one is written in hex. Bytes that are not UTF-8 are a binary string.
 pub fn put_literal(sql: &mut Vec<u8>, value: &[u8]) {
-    const DIGITS: &[u8; 16] = b"0123456789abcdef";
     let is_text = str::from_utf8(value).is_ok();
     if is_text && memchr::memchr2(b'\\', 0, value).is_none() {
         sql.push(b'\'');
@@ -28,11 +27,15 @@ pub fn put_literal(sql: &mut Vec<u8>, value: &[u8]) {
         sql.extend_from_slice(&value[from..]);
     } else {
         sql.extend_from_slice(if is_text { b"_utf8mb4 x'" } else { b"_binary x'" });
-        sql.extend(
-            value.iter().flat_map(|byte| [byte >> 4, byte & 15]).map(|half| DIGITS[usize::from(half)]),
-        );
+        put_hex(sql, value);
     }
     sql.push(b'\'');
+}
+
+/// Appends two digits for each byte.
+pub fn put_hex(sql: &mut Vec<u8>, value: &[u8]) {
+    const DIGITS: &[u8; 16] = b"0123456789abcdef";
+    sql.extend(value.iter().flat_map(|byte| [byte >> 4, byte & 15]).map(|half| DIGITS[usize::from(half)]));
 }
 
 /// `table` or `database.table`, with or without backticks. Any other text is a table's name as it stands.

@@ -21,6 +21,7 @@ macro_rules! on_each_engine {
 mod faults;
 mod guide;
 mod inputs;
+mod once;
 mod refusals;
 mod tls;
 mod types;
