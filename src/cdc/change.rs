@@ -17,6 +17,15 @@ pub struct TrailOffset {
 }
 
 impl TrailOffset {
+    /// Leaves 30 bits for the nine digits of a file's number.
+    const OFFSET_BITS: u32 = 34;
+
+    /// One number that grows along the whole trail. There is none past the first 16 GiB of a file.
+    pub fn linear(self) -> Option<u64> {
+        let start = u64::from(self.file).checked_mul(1 << Self::OFFSET_BITS)?;
+        (self.offset < 1 << Self::OFFSET_BITS).then(|| start + self.offset)
+    }
+
     /// As messages have it.
     pub fn digits(self) -> String {
         let mut text = String::with_capacity(20);
@@ -49,6 +58,9 @@ pub struct Position {
     pub operations_done: u64,
     /// From the file's header. It tells the file from a later one of the same name.
     pub file_created: Option<u64>,
+    /// Of the file's bytes at its start and before the offset. Only the end of a stretch has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checksum: Option<u32>,
 }
 
 impl Position {

@@ -9,7 +9,7 @@ use super::kind::{InputKind, StartFrom};
 use crate::event::StreamId;
 
 /// Each start can add one. Past this, the events of the first take the stream of the second, and so repeat.
-const MAX_STRETCHES: usize = 64;
+pub const MAX_STRETCHES: usize = 64;
 
 /// It begins where the one before it ends. An event belongs to the stretch in which it ends.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -159,6 +159,15 @@ impl<I: InputKind> History<I> {
         }
         self.may_extend = true;
         true
+    }
+
+    /// As [`Self::reserve`], but the last stretch keeps its end, even if its stream goes on.
+    pub fn reserve_apart(&mut self, to: I::Position) -> bool {
+        let last = self.stretches.last().copied().filter(|_| self.may_extend && self.is_checked);
+        if let Some(last) = last.filter(|_| self.stretch_of(to).is_none()) {
+            self.stretches.push(last);
+        }
+        self.reserve(Some(to))
     }
 
     /// For content that has changed beyond `end`, or without one anywhere. What follows gets another stream.

@@ -109,7 +109,7 @@ impl<I: InputKind> Inputs<I> {
     }
 
     /// Its events get other origins from now on.
-    pub(super) fn begin_epoch(&self, key: &I::Key) {
+    pub fn begin_epoch(&self, key: &I::Key) {
         let id = key.to_string();
         let mut table = self.shared.histories.table.lock();
         if let Some(history) = table.history_mut(&id) {

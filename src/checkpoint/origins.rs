@@ -3,7 +3,9 @@
 //! It checks an input's stretches when it takes the input up, and whenever the content may have changed. Before a
 //! put it asks for the [`Coverage`], and reserves and syncs as that says. One sync serves all inputs.
 
-use super::history::{History, Saved, Stretch};
+use std::convert::Infallible;
+
+use super::history::{History, MAX_STRETCHES, Saved, Stretch};
 use super::input::Input;
 use super::inputs::Inputs;
 use super::kind::InputKind;
@@ -55,6 +57,28 @@ impl<I: InputKind> Input<I> {
     /// content a server makes immutable may be reserved without an end.
     pub fn reserve(&self, to: Option<I::Position>) {
         self.change_history(|history| history.content.is_some() && history.reserve(to));
+    }
+
+    /// As [`Self::reserve`], for a reader that must find the earlier ends again with [`Self::end_of_stretch`].
+    pub fn reserve_apart(&self, to: I::Position) {
+        self.change_history(|history| history.content.is_some() && history.reserve_apart(to));
+    }
+
+    /// For an input whose content a server makes immutable, so that the content's id is all there is to check.
+    pub fn reserve_without_end(&self) {
+        let read = self.lock().read();
+        let Ok(()) = self.check_stretches(read, |_| Ok::<_, Infallible>(false));
+        self.reserve(None);
+    }
+
+    /// Of the stretch of an event that ends at `end`, if that is reserved and has an end.
+    pub fn end_of_stretch(&self, end: I::Position) -> Option<I::Position> {
+        self.with_history(|history| history.stretch_of(end)?.to)?
+    }
+
+    /// Half of the stretches that the journal keeps are in use.
+    pub fn is_crowded(&self) -> bool {
+        self.with_history(|history| history.stretches.len() >= MAX_STRETCHES / 2) == Some(true)
     }
 
     pub fn coverage(&self, end: I::Position) -> Coverage {
@@ -144,6 +168,18 @@ impl<I: InputKind> Inputs<I> {
             let mut history = History::in_new_epoch(detail.content_id(), Saved::Nothing);
             history.reserve(Some(to));
             table.insert(&id, history);
+        }
+    }
+
+    /// The coverage, after [`Input::reserve_without_end`] and a sync where they are needed. Blocks.
+    pub fn cover_without_end(&self, input: &Input<I>, end: I::Position) -> Coverage {
+        match input.coverage(end) {
+            Coverage::Unreserved | Coverage::Unsynced => {
+                input.reserve_without_end();
+                self.sync_stretches();
+                input.coverage(end)
+            }
+            known => known,
         }
     }
 

@@ -31,6 +31,19 @@ impl Resolved {
         self.settings.get(key).map(|value| value.text.as_str())
     }
 
+    /// The same in every run for the same files and settings, but for those that are left out. It shows no secret.
+    pub fn digest(&self, left_out: &[&str]) -> [u8; 32] {
+        let mut hash = openssl::sha::Sha256::new();
+        hash.update(&self.files_checksum.to_le_bytes());
+        for (key, value) in self.settings.iter().filter(|(key, _)| !left_out.contains(&key.as_str())) {
+            for text in [key, &value.text] {
+                hash.update(&(text.len() as u64).to_le_bytes());
+                hash.update(text.as_bytes());
+            }
+        }
+        hash.finish()
+    }
+
     /// A line for each setting that differs, with secrets masked.
     pub fn differences(&self, new: &Self) -> Vec<String> {
         let show = |value: Option<&EffectiveValue>| match value {

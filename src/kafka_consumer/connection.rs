@@ -10,7 +10,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::client::{CALL_TIMEOUT, Client, Key, Offsets, list, offsets_in};
-use super::label::Label;
+use super::label::{Label, Numbering};
 use super::topics::Topics;
 use crate::sys::kafka::describe_topics;
 use crate::wire::kafka::broker_health::describe;
@@ -186,13 +186,14 @@ impl Connection {
         Label::new(&self.cluster_id, topic_id, self.topics.checksum())
     }
 
-    /// Waits for the answer. `topic_id` gives the id of the topic in which an offset counts.
-    pub fn commit(&self, offsets: &Offsets, topic_id: impl Fn(&Key) -> Option<String>) -> KafkaResult<()> {
+    /// Waits for the answer.
+    pub fn commit(&self, offsets: &Offsets, numbering: impl Fn(&Key) -> Numbering) -> KafkaResult<()> {
         let mut list = TopicPartitionList::new();
         for (key, offset) in offsets {
             let mut element = list.add_partition(&key.topic, key.partition);
             element.set_offset(Offset::Offset(*offset))?;
-            element.set_metadata(self.label(topic_id(key)).text());
+            let Numbering { topic_id, reading } = numbering(key);
+            element.set_metadata(self.label(topic_id).with_reading(Some(reading)).text());
         }
         self.client.commit(&list, CommitMode::Sync)
     }

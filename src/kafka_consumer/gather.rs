@@ -10,10 +10,11 @@ use rdkafka::consumer::Consumer;
 use rdkafka::message::BorrowedMessage;
 
 use super::client::{Client, Key, offsets_in};
+use super::origins::Records;
 use super::shared::{Fetched, Shared};
 use crate::dirty::DirtyEvent;
-use crate::event::{BatchBuilder, Event};
-use crate::sys::kafka::fetched_offsets;
+use crate::event::{BatchBuilder, Event, StreamId};
+use crate::sys::kafka::{fetched_offsets, leader_epoch};
 use crate::wire::kafka::Decoder;
 
 const BATCH_BYTES: usize = 1 << 20;
@@ -30,12 +31,14 @@ struct Cursor {
 #[derive(Default)]
 struct Gathered {
     events: BatchBuilder,
+    records: Records,
     bytes: usize,
     unreadable: Vec<DirtyEvent>,
     /// Searched from the back, because records come in runs of one partition.
     ends: Vec<(Key, i64)>,
     expired: Vec<(Key, u64)>,
-    has_gone_back: bool,
+    /// The partitions that have begun again at a lower offset.
+    gone_back: Vec<Key>,
 }
 
 pub struct Gatherer<'a> {
@@ -44,6 +47,8 @@ pub struct Gatherer<'a> {
     cluster_id: &'a str,
     cursors: BTreeMap<Key, Cursor>,
     gathered: Gathered,
+    /// Tells this session from all others.
+    session: StreamId,
     /// librdkafka has found some offset out of range since the last assignment.
     pub has_left_range: bool,
 }
@@ -56,6 +61,7 @@ impl<'a> Gatherer<'a> {
             cluster_id,
             cursors: BTreeMap::new(),
             gathered: Gathered::default(),
+            session: StreamId::random(),
             has_left_range: false,
         }
     }
@@ -76,23 +82,27 @@ impl<'a> Gatherer<'a> {
 
     /// Whether a partition of this batch has begun again at a lower offset.
     pub fn has_gone_back(&self) -> bool {
-        self.gathered.has_gone_back
+        !self.gathered.gone_back.is_empty()
     }
 
     pub fn add(&mut self, client: &Client, record: &BorrowedMessage) {
         let topic = record.topic();
         let partition = record.partition();
         let offset = record.offset();
-        match self.gathered.ends.iter_mut().rfind(|(key, _)| key.partition == partition && key.topic == topic)
-        {
-            Some((_, end)) if *end == offset => *end += 1,
-            _ => *self.move_to(client, Key::new(topic, partition), offset) += 1,
-        }
+        let ends = &self.gathered.ends;
+        let index = match ends.iter().rposition(|(key, _)| key.partition == partition && key.topic == topic) {
+            Some(index) if ends[index].1 == offset => index,
+            _ => self.move_to(client, Key::new(topic, partition), offset),
+        };
         let gathered = &mut self.gathered;
+        gathered.ends[index].1 += 1;
         let value = record.payload().unwrap_or_default();
         gathered.bytes += value.len();
         match self.decoder.decode(record, self.cluster_id, topic) {
-            Ok((headers, body)) => gathered.events.push(&headers, body),
+            Ok((headers, body)) => {
+                gathered.events.push(&headers, body);
+                gathered.records.push(index, leader_epoch(record), offset as u64);
+            }
             Err((headers, reason)) => {
                 let event = Event { headers: &headers, body: value };
                 gathered.unreadable.push(DirtyEvent::new(&self.shared.probe, event, reason));
@@ -100,13 +110,15 @@ impl<'a> Gatherer<'a> {
         }
     }
 
-    /// Makes the batch end at `offset` in a partition, and returns that end.
-    fn move_to(&mut self, client: &Client, key: Key, offset: i64) -> &mut i64 {
+    /// Makes the batch end at `offset` in a partition, and returns the index of that end.
+    fn move_to(&mut self, client: &Client, key: Key, offset: i64) -> usize {
         let gathered = &mut self.gathered;
         let index = gathered.ends.iter().rposition(|(other, _)| *other == key);
         let next = index.map(|index| gathered.ends[index].1).or_else(|| self.cursors.get(&key)?.next);
         if let Some(next) = next {
-            gathered.has_gone_back |= offset < next;
+            if offset < next {
+                gathered.gone_back.push(key.clone());
+            }
             if offset > next
                 && let Some(kept) = fetched_offsets(client.client(), &key.topic, key.partition)
                 && kept.start > next
@@ -119,7 +131,7 @@ impl<'a> Gatherer<'a> {
             gathered.ends.len() - 1
         });
         gathered.ends[index].1 = offset;
-        &mut gathered.ends[index].1
+        index
     }
 
     /// Follows the moves that no record shows: past the markers of transactions, and to the beginning of
@@ -143,9 +155,10 @@ impl<'a> Gatherer<'a> {
         }
     }
 
-    /// Returns `None` if no partition has moved.
+    /// Returns `None` if no partition has moved. Blocks.
     pub fn finish(&mut self) -> Option<Fetched> {
-        let Gathered { events, unreadable, ends, expired, .. } = std::mem::take(&mut self.gathered);
+        let Gathered { events, records, unreadable, ends, expired, gone_back, .. } =
+            std::mem::take(&mut self.gathered);
         if ends.is_empty() {
             return None;
         }
@@ -154,7 +167,16 @@ impl<'a> Gatherer<'a> {
                 cursor.next = Some(*end);
             }
         }
-        let ends = ends.into_iter().filter_map(|(key, end)| Some((self.shared.partitions.get(&key)?, end)));
-        Some(Fetched { batch: events.finish(), unreadable: unreadable.into(), ends: ends.collect(), expired })
+        let inputs = &self.shared.partitions;
+        // Their offsets may mean other records now, and this batch may have both kinds.
+        for key in &gone_back {
+            inputs.begin_epoch(key);
+        }
+        let partitions =
+            Vec::from_iter(ends.iter().map(|(key, _)| inputs.get(key).filter(|_| !gone_back.contains(key))));
+        let mut batch = events.finish();
+        batch.set_origin_list(records.origins(inputs, &partitions, self.session));
+        let ends = ends.into_iter().filter_map(|(key, end)| Some((inputs.get(&key)?, end)));
+        Some(Fetched { batch, unreadable: unreadable.into(), ends: ends.collect(), expired })
     }
 }

@@ -6,6 +6,7 @@ use rdkafka::error::{KafkaError, KafkaResult};
 
 use super::client::Offsets;
 use super::connection::{Connection, Layout};
+use super::label::Numbering;
 use super::shared::Shared;
 use crate::fault::Fault;
 use crate::text::counted;
@@ -64,7 +65,8 @@ impl Migration {
 
     pub fn commit(&self, shared: &Shared, connection: &Connection) -> KafkaResult<()> {
         if !self.offsets.is_empty() {
-            connection.commit(&self.offsets, |key| self.layout.topic_id(&key.topic).cloned())?;
+            connection
+                .commit(&self.offsets, |key| Numbering::anew(self.layout.topic_id(&key.topic).cloned()))?;
             let count = counted(self.offsets.len() as u64, "offset");
             shared.probe.announce(format_args!("took over {count} of {} from ZooKeeper", shared.group));
         }

@@ -11,6 +11,7 @@ mod history;
 mod label;
 mod migration;
 mod monitor;
+mod origins;
 mod partitions;
 mod seek;
 mod session;
@@ -28,6 +29,7 @@ use tokio::sync::Notify;
 
 use self::connection::Connection;
 use self::history::History;
+use self::label::Numbering;
 use self::partitions::Partition;
 pub use self::shared::Subscription;
 use self::shared::{Fetched, Shared};
@@ -209,7 +211,7 @@ impl CheckpointStore for Consumer {
         }
         let offsets = moves.iter().map(|one| (one.key.clone(), one.to)).collect();
         connection
-            .commit(&offsets, |key| self.inputs().topic_id(key))
+            .commit(&offsets, |key| Numbering::anew(self.inputs().topic_id(key)))
             .map_err(|error| Fault::new("reset", self.subject(), describe(&error)))?;
         self.restart_inputs(moves);
         self.shared.end_session(|_| self.inputs().retain(|_| false));

@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 
 use super::client::{Key, Offsets};
+use super::label::Numbering;
 use crate::checkpoint::{InputKind, Inputs, Progress, StartFrom};
+use crate::event::StreamId;
 use crate::status::Lag;
 
-#[derive(Default)]
 pub struct Partition {
     pub is_held: bool,
     /// The group's last assignment gave it to another member.
     pub is_elsewhere: bool,
-    /// The id of the topic in which its offsets count.
-    pub topic_id: Option<String>,
+    pub numbering: Numbering,
     /// An end that is known to be this topic's, and not that of a later one of its name.
     pub confirmed_end: u64,
     /// It was taken up at its beginning, which could not be asked for. Its position is 0 until it is read.
@@ -25,9 +25,25 @@ pub struct Start {
     /// Unknown if there is no leader to ask.
     pub offset: Option<i64>,
     pub topic_id: Option<String>,
+    /// From the label.
+    pub reading: Option<StreamId>,
     pub is_committed: bool,
-    /// It is committed with the label that this member would give it.
+    /// It is committed with the label that this member would give it in that reading.
     pub is_labelled: bool,
+}
+
+impl Partition {
+    fn at(start: &Start) -> Self {
+        // Without an id, nothing proves that the topic is still the one of that reading.
+        let reading = start.reading.filter(|_| start.topic_id.is_some()).unwrap_or_else(StreamId::random);
+        Self {
+            is_held: false,
+            is_elsewhere: false,
+            numbering: Numbering { topic_id: start.topic_id.clone(), reading },
+            confirmed_end: 0,
+            is_unplaced: start.offset.is_none(),
+        }
+    }
 }
 
 pub type Starts = BTreeMap<Key, Start>;
@@ -46,6 +62,14 @@ impl InputKind for Partition {
     fn offset(offset: i64) -> u64 {
         offset as u64
     }
+
+    fn content_id(&self) -> Option<String> {
+        Some(self.numbering.reading.to_string())
+    }
+
+    fn saved_form(_: i64) -> Option<i64> {
+        None
+    }
 }
 
 impl Inputs<Partition> {
@@ -60,16 +84,19 @@ impl Inputs<Partition> {
                 Some(offset) => known.contains(&offset),
                 None => progress.committed.is_none(),
             };
-            is_unmoved && progress.detail.topic_id == start.topic_id
+            let ours = &progress.detail.numbering;
+            let is_same_reading = progress.committed.is_none() || start.reading == Some(ours.reading);
+            is_unmoved && is_same_reading && ours.topic_id == start.topic_id
         });
         let mut offsets = BTreeMap::new();
-        for (key, Start { offset, topic_id, is_committed, is_labelled }) in starts {
-            let start_from = if is_committed { StartFrom::Saved } else { StartFrom::New };
-            let detail = Partition { topic_id, is_unplaced: offset.is_none(), ..Partition::default() };
-            let input = self.add(key.clone(), offset.unwrap_or(0), start_from, detail);
+        for (key, start) in starts {
+            let start_from = if start.is_committed { StartFrom::Saved } else { StartFrom::New };
+            let input = self.add(key.clone(), start.offset.unwrap_or(0), start_from, Partition::at(&start));
+            input.reserve_without_end();
             let mut progress = input.lock();
             progress.detail.is_held = true;
-            progress.committed = offset.filter(|_| is_labelled);
+            let is_labelled = start.is_labelled && start.reading == Some(progress.detail.numbering.reading);
+            progress.committed = start.offset.filter(|_| is_labelled);
             let read = progress.resume();
             offsets.insert(key, (read > 0 || !progress.detail.is_unplaced).then_some(read));
         }
@@ -83,7 +110,7 @@ impl Inputs<Partition> {
     }
 
     pub fn topic_id(&self, key: &Key) -> Option<String> {
-        self.get(key)?.lock().detail.topic_id.clone()
+        self.get(key)?.lock().detail.numbering.topic_id.clone()
     }
 
     pub fn release(&self, is_released: impl Fn(&Key) -> bool) {
@@ -121,7 +148,13 @@ mod tests {
     }
 
     fn committed_at(offset: i64) -> Starts {
-        let start = Start { offset: Some(offset), topic_id: None, is_committed: true, is_labelled: true };
+        let start = Start {
+            offset: Some(offset),
+            topic_id: Some("id".into()),
+            reading: Some(StreamId::from_bytes([1; 16])),
+            is_committed: true,
+            is_labelled: true,
+        };
         [(Key::new("logs", 0), start)].into()
     }
 
@@ -167,6 +200,28 @@ mod tests {
         assert!(partitions.to_commit().is_empty() && !partitions.is_ahead_of_group());
         take(&partitions, 20).resolve();
         assert_eq!(partitions.to_commit(), at(20));
+    }
+
+    #[test]
+    fn only_the_same_reading_of_a_topic_with_an_id_goes_on_past_the_groups_offset() {
+        let key = Key::new("logs", 0);
+        let cases: [(fn(&mut Start), i64); 4] = [
+            (|_| {}, 20),
+            (|start| start.reading = None, 10),
+            (|start| start.reading = Some(StreamId::random()), 10),
+            (|start| start.topic_id = None, 10),
+        ];
+        for (change, expected) in cases {
+            for is_let_go in [false, true] {
+                let partitions = Inputs::<Partition>::new(Default::default());
+                partitions.hold(committed_at(10));
+                take(&partitions, 20).resolve();
+                partitions.retain(|_| !is_let_go);
+                let mut starts = committed_at(10);
+                starts.values_mut().for_each(change);
+                assert_eq!(partitions.hold(starts)[&key], Some(expected));
+            }
+        }
     }
 
     #[test]

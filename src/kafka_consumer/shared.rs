@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 use super::client::Key;
 use super::connection::{Connection, Layout, is_overtaken};
 use super::history::History;
+use super::label::Numbering;
 use super::partitions::Partition;
 use super::topics::Topics;
 use crate::checkpoint::{Input, Inputs};
@@ -100,7 +101,7 @@ impl Shared {
         for input in inputs {
             let key = &input.key;
             let mut progress = input.lock();
-            let (ours, present) = (progress.detail.topic_id.as_ref(), layout.topic_id(&key.topic));
+            let (ours, present) = (progress.detail.numbering.topic_id.as_ref(), layout.topic_id(&key.topic));
             let is_replaced = present.is_some() && present != ours;
             let is_held = progress.detail.is_held;
             // One broker may be behind the others, so librdkafka must have given the partition up too.
@@ -118,7 +119,8 @@ impl Shared {
             let mut progress = input.lock();
             let unread =
                 std::mem::take(&mut progress.detail.confirmed_end).saturating_sub(progress.read() as u64);
-            let is_ours = !progress.detail.is_elsewhere && (is_missing || progress.detail.topic_id.is_some());
+            let is_ours =
+                !progress.detail.is_elsewhere && (is_missing || progress.detail.numbering.topic_id.is_some());
             drop(progress);
             if self.partitions.get(key).is_some_and(|present| Arc::ptr_eq(&present, input)) {
                 self.partitions.forget(key);
@@ -134,14 +136,15 @@ impl Shared {
     pub fn commit(&self, connection: &Connection) -> Result<(), Fault> {
         // The ids are read first: the monitor may let go of an input, and its offset must keep its label.
         let inputs = self.partitions.all();
-        let topic_ids: BTreeMap<_, _> =
-            inputs.iter().map(|input| (&input.key, input.lock().detail.topic_id.clone())).collect();
-        let due = self.partitions.to_commit();
+        let numberings: BTreeMap<_, Numbering> =
+            inputs.iter().map(|input| (&input.key, input.lock().detail.numbering.clone())).collect();
+        let mut due = self.partitions.to_commit();
+        due.retain(|key, _| numberings.contains_key(key));
         if due.is_empty() {
             return Ok(());
         }
         let began = Instant::now();
-        let outcome = connection.commit(&due, |key| topic_ids.get(key)?.clone());
+        let outcome = connection.commit(&due, |key| numberings[key].clone());
         self.probe.count(|counters| counters.commit_micros += began.elapsed().as_micros() as u64);
         match outcome {
             Ok(()) => {

@@ -12,6 +12,7 @@ use rdkafka::error::KafkaError;
 
 use super::client::{Key, Offsets};
 use super::connection::{Committed, Connection, Layout, is_overtaken};
+use super::label::Numbering;
 use super::migration::Migration;
 use super::partitions::{Start, Starts};
 use super::shared::Shared;
@@ -84,8 +85,9 @@ impl Finder<'_> {
         if labelled_id.is_some() && labelled_id != topic_id.as_ref() {
             return None;
         }
-        let is_labelled = label == Some(self.connection.label(topic_id.clone()));
-        Some(Start { offset: Some(offset), topic_id, is_committed: true, is_labelled })
+        let reading = label.as_ref().and_then(|label| label.reading);
+        let is_labelled = label == Some(self.connection.label(topic_id.clone()).with_reading(reading));
+        Some(Start { offset: Some(offset), topic_id, reading, is_committed: true, is_labelled })
     }
 
     /// Commits the ends of those of these topics that no other member has started on.
@@ -108,7 +110,7 @@ impl Finder<'_> {
         let keys = without_start()?;
         ends.retain(|key, _| keys.binary_search(key).is_ok());
         if !ends.is_empty() {
-            self.connection.commit(&ends, |key| layout.topic_id(&key.topic).cloned())?;
+            self.connection.commit(&ends, |key| Numbering::anew(layout.topic_id(&key.topic).cloned()))?;
         }
         if let Some(first) = keys.iter().find(|key| !ends.contains_key(key)) {
             let count = counted((keys.len() - ends.len()) as u64, "partition");

@@ -1,4 +1,4 @@
-//! Two calls of librdkafka that the rdkafka crate does not wrap.
+//! The calls of librdkafka that the rdkafka crate does not wrap.
 
 use std::ffi::{CStr, CString, c_int};
 use std::ops::Range;
@@ -7,6 +7,7 @@ use std::time::Duration;
 use rdkafka::bindings as native;
 use rdkafka::client::{Client, ClientContext};
 use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::message::BorrowedMessage;
 use rdkafka::types::{RDKafkaAdminOp, RDKafkaRespErr};
 
 /// librdkafka ends a request at its time limit, so this much longer is only a safeguard.
@@ -101,6 +102,12 @@ pub fn fetched_offsets<C: ClientContext>(
         )
     };
     (check(outcome).is_ok() && offsets.start >= 0 && offsets.end >= 0).then_some(offsets)
+}
+
+/// The epoch of the leader that first stored a record. Records in the formats before Kafka 0.11 have none.
+pub fn leader_epoch(record: &BorrowedMessage) -> Option<u32> {
+    // SAFETY: the record outlives the call, which only reads it.
+    unsafe { native::rd_kafka_message_leader_epoch(record.ptr()) }.try_into().ok()
 }
 
 pub(super) fn check(outcome: RDKafkaRespErr) -> Result<(), Code> {

@@ -196,3 +196,35 @@ fn reading_goes_on_after_an_outage() {
     let is_over = |line: &str| line.contains("recovered after") && line.contains(": shard 0 of");
     wait_until("the recovery", || agent.log().lines().any(is_over));
 }
+
+#[test]
+fn a_reset_elsewhere_repeats_and_a_topic_that_is_made_again_is_new() {
+    let scratch = Scratch::new();
+    let hub = scratch.hub_at(free_port(), "lab/blobs", "--shards 1");
+    let source = hub.source("datahub.shard.ids=0");
+    let mut expected = String::new();
+    let mut run_until = |numbers| {
+        let agent = scratch.agent("a", &never_safe(&source));
+        expected += &numbered(numbers);
+        scratch.expect_output(&expected);
+        agent.kill();
+    };
+    hub.run_on("write", &numbered(0..10));
+    run_until(0..10);
+
+    // The offset stays as it was, before the first record.
+    let resetting = format!("{source};datahub.startTime=2020-01-01 00:00:00");
+    let other = scratch.agent("b", &flow(&resetting, MEMORY, &dead_sink()));
+    other.expect_log("for datahub.startTime");
+    other.kill();
+    run_until(0..10);
+
+    // The second time the topic has the same version of its offset, and perhaps the same time of creation.
+    let mut hub = hub;
+    for numbers in [10..20, 20..30] {
+        hub.process.kill();
+        hub = scratch.hub_at(hub.port, "lab/blobs", "--shards 1");
+        hub.run_on("write", &numbered(numbers.clone()));
+        run_until(numbers);
+    }
+}

@@ -70,6 +70,7 @@ mod taildir_text;
 mod tap;
 mod tiers;
 mod tls;
+mod trail_origins;
 mod trying;
 mod unacknowledged;
 mod verdict;

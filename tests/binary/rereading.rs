@@ -29,7 +29,9 @@ macro_rules! for_every_source {
 
 for_every_source!(
     a_kill_loses_nothing_that_was_only_in_memory,
-    kills_in_mid_flow_lose_nothing,
+    kills_in_mid_flow_lose_and_repeat_nothing,
+    what_is_stored_and_not_safe_is_held_back_after_a_kill_and_repeated_after_a_reset,
+    a_kill_repeats_little_where_nothing_keeps_origins,
     a_stop_in_mid_flow_repeats_nothing,
     stops_with_the_sink_down_repeat_nothing,
     a_state_directory_that_is_lost_after_a_stop_costs_no_event,
@@ -58,10 +60,41 @@ fn a_kill_loses_nothing_that_was_only_in_memory(scratch: &Scratch, input: &Input
     scratch.expect_output(numbered(0..500));
 }
 
-fn kills_in_mid_flow_lose_nothing(scratch: &Scratch, input: &Input) {
+fn kills_in_mid_flow_lose_and_repeat_nothing(scratch: &Scratch, input: &Input) {
     let written = interrupt_in_mid_flow(scratch, input, Process::kill);
     let _agent = scratch.agent("a", &flow(&input.source(1000), MEMORY, ROLL));
-    scratch.expect_every_line(&["out"], &numbered(0..written));
+    scratch.expect_output(numbered(0..written));
+}
+
+fn what_is_stored_and_not_safe_is_held_back_after_a_kill_and_repeated_after_a_reset(
+    scratch: &Scratch,
+    input: &Input,
+) {
+    input.write(0..500);
+    let agent = scratch.agent("a", &never_safe(&input.lone_source(100)));
+    scratch.expect_output(numbered(0..500));
+    agent.kill();
+    input.write(500..510);
+    let _agent = scratch.agent("a", &never_safe(&input.lone_source(70)));
+    scratch.expect_output(numbered(0..510));
+    reset(scratch, "oldest");
+    scratch.expect_output(numbered(0..510).repeat(2));
+}
+
+fn a_kill_repeats_little_where_nothing_keeps_origins(scratch: &Scratch, input: &Input) {
+    const IN_FLIGHT: usize = 1000;
+    let port = free_port();
+    let _collector = scratch.agent("b", &flow(&rpc_source("thrift", port), MEMORY, ROLL));
+    let channel = format!("{MEMORY};capacity={IN_FLIGHT}");
+    let configuration = flow(&input.lone_source(500), &channel, &rpc_sink("thrift", port));
+    input.write(0..15_000);
+    let agent = scratch.agent("a", &configuration);
+    scratch.expect_output(numbered(0..15_000));
+    agent.kill();
+    input.write(15_000..15_001);
+    let _agent = scratch.agent("a", &configuration);
+    let repeats = scratch.expect_every_line(&["out"], &numbered(0..15_001)).len() - 15_001;
+    assert!(repeats <= IN_FLIGHT + 10_000, "{repeats} events were repeated");
 }
 
 fn a_stop_in_mid_flow_repeats_nothing(scratch: &Scratch, input: &Input) {
@@ -336,6 +369,14 @@ impl<'a> Input<'a> {
                  kafka.consumer.heartbeat.interval.ms=300",
                 cluster.bootstrap_servers()
             ),
+        }
+    }
+
+    /// DataHub's reader joins no group, and commits as rarely as it does by default.
+    fn lone_source(&self, batch_size: usize) -> String {
+        match self {
+            Self::Datahub(hub) => hub.source(&format!("datahub.shard.ids=0;datahub.batchSize={batch_size}")),
+            _ => self.source(batch_size),
         }
     }
 

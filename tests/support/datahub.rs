@@ -28,9 +28,13 @@ pub struct Hub<'a> {
 impl Scratch {
     /// `path` is `PROJECT/TOPIC`, and `options` are those of `flumen lab datahub`.
     pub fn hub(&self, path: &str, options: &str) -> Hub<'_> {
+        self.hub_at(0, path, options)
+    }
+
+    pub fn hub_at(&self, port: u16, path: &str, options: &str) -> Hub<'_> {
         let (project, topic) = path.split_once('/').unwrap();
         let mut hub = self.command(FLUMEN);
-        hub.args(format!("{} --port 0 {options}", lab_arguments(project, topic)).split_whitespace());
+        hub.args(format!("{} --port {port} {options}", lab_arguments(project, topic)).split_whitespace());
         let process = Process::spawn("emulator", hub);
         let line = process.expect_log("listens at http://127.0.0.1:");
         let port = line.rsplit(':').next().unwrap().split(' ').next().unwrap().parse().unwrap();

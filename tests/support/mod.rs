@@ -123,6 +123,15 @@ pub fn dead_sink() -> String {
     rpc_sink("avro", free_port())
 }
 
+/// A flow into `out/` whose events never become safe, because copies wait for a sink that is down. So each start
+/// reads them all again.
+pub fn never_safe(source: &str) -> String {
+    let stuck = [keys("channels.c2", MEMORY), keys("sinks.k2", &format!("channel=c2;{}", dead_sink()))];
+    flow(&format!("{source};channels=c1 c2"), MEMORY, ROLL)
+        + "a1.channels=c1 c2\na1.sinks=k1 k2\n"
+        + &stuck.concat()
+}
+
 /// Waits for the peer to close a connection, and gives what it sent before that.
 #[track_caller]
 pub fn read_until_closed(mut socket: TcpStream) -> String {

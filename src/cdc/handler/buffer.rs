@@ -4,6 +4,7 @@
 //! of them. Only a whole piece moves on, so that a batch always ends at a position and a fault drops no more than
 //! what will be read again.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::label::{Content, Counts, Label, one_operation};
@@ -35,9 +36,24 @@ pub struct Piece {
     /// Of its first operation.
     place: Option<TrailOffset>,
     end: Option<Position>,
+    /// From its first operation to its last.
+    extent: Option<Range<TrailOffset>>,
 }
 
 impl Piece {
+    fn extend_over(&mut self, later: Range<TrailOffset>) {
+        let start = self.extent.as_ref().map_or(later.start, |earlier| earlier.start);
+        self.extent = Some(start..later.end);
+    }
+
+    /// Each event but the last has one byte of the piece's extent, and the last has the rest.
+    fn extent_of_event(&self, index: usize) -> Option<Range<u64>> {
+        let whole = self.extent.as_ref()?;
+        let (start, end) = (whole.start.linear()? + index as u64, whole.end.linear()?);
+        let is_last = index + 1 == self.events.len();
+        (start < end).then(|| start..if is_last { end } else { start + 1 })
+    }
+
     /// Moves the counts and the position on, and leaves this piece empty.
     fn close_into(&mut self, next: &mut Self) {
         for (table, counts) in self.counts.drain() {
@@ -45,6 +61,9 @@ impl Piece {
         }
         next.place = next.place.or(self.place.take());
         next.end = self.end.take().or(next.end);
+        if let Some(extent) = self.extent.take() {
+            next.extend_over(extent);
+        }
         next.operations += std::mem::take(&mut self.operations);
         next.messages += std::mem::take(&mut self.messages);
         self.body.clear();
@@ -87,6 +106,7 @@ impl OutputBuffer {
         let (table, time) = (table.clone(), change.time);
         self.open.operations += 1;
         self.open.place.get_or_insert(change.record.position.place);
+        self.open.extend_over(change.extent.clone());
         // A piece of one operation is whole by now, so its count need not pass through it.
         let piece = match kind {
             _ if self.is_grouping => &mut self.open,
@@ -154,15 +174,16 @@ fn emit(piece: &mut Piece, batch: &mut BatchBuilder, labels: &mut Vec<Label>) ->
     let place = piece.place.unwrap_or_default();
     for schema in piece.schemas.drain(..) {
         batch.push(&schema.headers, &schema.body);
-        labels.push(Label { place, content: Content::Schema, end: None });
+        labels.push(Label { place, content: Content::Schema, end: None, extent: None });
     }
     if let Some(before_last) = piece.events.len().checked_sub(1) {
         let content = piece.operation.take();
         let content = content.unwrap_or_else(|| Content::Transactions(std::mem::take(&mut piece.counts)));
-        for _ in 0..before_last {
-            labels.push(Label { place, content: content.clone(), end: None });
+        for index in 0..before_last {
+            let extent = piece.extent_of_event(index);
+            labels.push(Label { place, content: content.clone(), end: None, extent });
         }
-        labels.push(Label { place, content, end: piece.end });
+        labels.push(Label { place, content, end: piece.end, extent: piece.extent_of_event(before_last) });
     }
     piece.events.iter().fold(0, |start, (end, headers)| {
         batch.push(headers, &piece.body[start..*end]);

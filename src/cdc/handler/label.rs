@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -20,6 +21,9 @@ pub struct Label {
     pub content: Content,
     /// Where reading goes on after it. Absent if a later event is made from the same operation.
     pub end: Option<Position>,
+    /// The [linear](TrailOffset::linear) offsets that stand for it and for no other event of its handler.
+    /// A schema has none, because each reading sends it ahead of whichever operation comes first.
+    pub extent: Option<Range<u64>>,
 }
 
 #[derive(Clone)]

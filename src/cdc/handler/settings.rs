@@ -151,6 +151,11 @@ impl HandlerPlan {
         Ok(plan)
     }
 
+    /// Whether an event is a group of transactions.
+    pub fn is_grouping(&self) -> bool {
+        self.max_group_bytes.is_some()
+    }
+
     /// The headers that a Kafka message is to carry.
     pub fn record_headers(&self) -> impl Iterator<Item = &str> {
         let meta = self.meta_headers.iter().map(|column| &column.name);

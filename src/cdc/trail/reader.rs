@@ -3,6 +3,7 @@
 //! One cursor reads ahead to each commit and keeps only a count. A second then reads the same records again, so a
 //! transaction of any size takes no memory.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -32,6 +33,10 @@ pub struct Change<'a> {
     pub index: u64,
     pub is_last: bool,
     pub next: Position,
+    /// Its own record, with those that lie between it and the operation before it in its transaction.
+    pub extent: Range<TrailOffset>,
+    /// They stand at the end of its transaction.
+    pub ahead: &'a Records,
 }
 
 #[allow(clippy::large_enum_variant, reason = "nearly every step is a change, and none is kept")]
@@ -65,6 +70,8 @@ pub struct Reader {
     definitions: Definitions,
     transaction: Transaction,
     index: u64,
+    /// Where the last operation of the current transaction ended, or else where that began.
+    operation_start: TrailOffset,
     /// Of the first transaction, the operations that an earlier run has delivered.
     resume: Position,
     before_image: Vec<u8>,
@@ -103,6 +110,7 @@ impl Reader {
             definitions,
             transaction: Transaction::default(),
             index: 0,
+            operation_start: from.place,
             resume: from,
             before_image: Vec::new(),
             has_before_image: false,
@@ -127,6 +135,7 @@ impl Reader {
             };
             self.current = span;
             self.index = 0;
+            self.operation_start = span.start.place;
             self.has_before_image = false;
         }
         self.current.records -= 1;
@@ -162,10 +171,11 @@ impl Reader {
         };
         let separate_before = std::mem::take(&mut self.has_before_image).then_some(&self.before_image[..]);
         self.index += 1;
+        let end = TrailOffset { offset: place.offset + record.length as u64, ..place };
+        let extent = std::mem::replace(&mut self.operation_start, end)..end;
         if start.place == self.resume.place && self.index <= self.resume.operations_done {
             return Ok(Step::Passed);
         }
-        let end = TrailOffset { offset: place.offset + record.length as u64, ..place };
         Ok(Step::Change(Change {
             table: self.definitions.table(&record).map_err(fault)?,
             time: record.time().map_err(|cause| fault(cause.into()))?,
@@ -176,9 +186,11 @@ impl Reader {
             index: self.index - 1,
             is_last: left == 0,
             next: match left {
-                0 => Position { place: end, operations_done: 0, file_created },
+                0 => Position { place: end, operations_done: 0, file_created, checksum: None },
                 _ => Position { operations_done: self.index, ..start },
             },
+            extent,
+            ahead: &self.lookahead,
         }))
     }
 

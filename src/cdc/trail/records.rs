@@ -19,6 +19,8 @@ pub const SIGNATURE: &[u8] = b"GG\r\nTL\n\r";
 /// Several times the largest record, whose length has 16 bits.
 const BUFFER_BYTES: usize = 256 << 10;
 const MARK: usize = 4;
+/// How much of each end of a file's content goes into its checksum.
+const SAMPLE_BYTES: u64 = 4096;
 
 /// What a file says of itself.
 #[derive(Clone, Debug)]
@@ -69,6 +71,28 @@ impl Records {
 
     pub fn position(&self) -> Position {
         self.position
+    }
+
+    /// Where the present file ends for now, which may be within a record, with a checksum.
+    pub fn end_of_file(&self) -> Result<Position, Fault> {
+        let size = self.file.metadata().context("read", self.path.display())?.len();
+        self.position_at(size)
+    }
+
+    /// Whether the present file still has what it had when [`Self::end_of_file`] gave this.
+    pub fn still_has(&self, end: Position) -> bool {
+        self.position_at(end.place.offset).is_ok_and(|found| found == end)
+    }
+
+    fn position_at(&self, offset: u64) -> Result<Position, Fault> {
+        let length = offset.min(SAMPLE_BYTES);
+        let mut checksum = 0;
+        for start in [0, offset - length] {
+            let bytes = read_at(&self.file, start, length as usize).context("read", self.path.display())?;
+            checksum = crc32c::crc32c_append(checksum, &bytes);
+        }
+        let place = TrailOffset { offset, ..self.position.place };
+        Ok(Position { place, checksum: Some(checksum), ..self.position })
     }
 
     /// After `next` has returned `None`: the bytes of a record that is not yet whole.

@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::plan::Plan;
 use super::reader::{Reader, Shared};
 use super::subscription::{Membership, PARALLEL_REQUESTS, ShardSession, Subscription};
-use crate::checkpoint::{Checkpoint, Input, InputKind, Progress, StartFrom};
+use crate::checkpoint::{Checkpoint, Input, InputKind, Progress};
 use crate::fault::Fault;
 use crate::source::Context;
 use crate::task::blocking;
@@ -256,12 +256,7 @@ impl Coordinator {
         let held = self.subscription.shards.keys(|_| true);
         let gained: Vec<_> = wanted.iter().copied().filter(|shard| !held.contains(shard)).collect();
         if !gained.is_empty() {
-            let offsets = self.plan.client.open_offsets(&self.plan.settings.subscription, &gained).await?;
-            for (shard, offset) in offsets {
-                let input =
-                    self.subscription.shards.add(shard, offset, StartFrom::Saved, ShardSession::default());
-                input.lock().committed = Some(offset);
-            }
+            self.subscription.open(&gained).await?;
             self.context.probe.announce(format_args!("took {}", listed(&gained)));
         }
         Ok(())

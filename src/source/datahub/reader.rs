@@ -11,12 +11,13 @@ use tokio::time::Instant;
 use super::output;
 use super::plan::Plan;
 use super::subscription::ShardSession;
-use crate::checkpoint::{Input, Inputs};
+use crate::checkpoint::{Coverage, Input, Inputs};
 use crate::dirty::DirtyEvent;
-use crate::event::{Batch, BatchBuilder, Event};
+use crate::event::{Batch, BatchBuilder, Event, Place, Places};
 use crate::fault::Fault;
 use crate::retry::Backoff;
 use crate::source::Context;
+use crate::task::blocking;
 use crate::text::counted;
 use crate::wire::datahub::{Error, Offset, Record, Schema, Seek, ShardId, code};
 
@@ -142,7 +143,8 @@ impl Reader {
             self.cursor = Some(if page.next_cursor.is_empty() { cursor } else { page.next_cursor });
             return Ok(Step::Quiet);
         };
-        let (batch, rejected) = self.events(&page.records).await.map_err(fault)?;
+        self.cover(offset_of(&page.records[0]), last).await;
+        let (batch, rejected) = self.events(&page.records, last).await.map_err(fault)?;
         let admitted = outlet.admit(batch).await;
         // If a reset has come between, the coordinator is about to end this reader.
         let is_held = shared.shards.get(&self.shard).is_some_and(|held| Arc::ptr_eq(&held, &self.input));
@@ -191,7 +193,20 @@ impl Reader {
         Ok(cursor.cursor)
     }
 
-    async fn events(&self, records: &[Record]) -> Result<(Batch, Vec<DirtyEvent>), Error> {
+    /// Sees to it that the records of a page can have origins.
+    async fn cover(&self, first: Offset, last: Offset) {
+        let shards = &self.shared.shards;
+        // The shard has gone back, so its sequences may mean other records now.
+        if first.next() <= self.input.lock().read().next() {
+            shards.begin_epoch(&self.shard);
+        }
+        if matches!(self.input.coverage(last), Coverage::Unreserved | Coverage::Unsynced) {
+            let (shards, input) = (shards.clone(), self.input.clone());
+            blocking(move || shards.cover_without_end(&input, last)).await;
+        }
+    }
+
+    async fn events(&self, records: &[Record], last: Offset) -> Result<(Batch, Vec<DirtyEvent>), Error> {
         let Shared { plan, context, .. } = &*self.shared;
         let rows = records.iter().map(Record::values).collect::<Result<Vec<_>, _>>()?;
         let mut schema = self.shared.schema.lock().clone();
@@ -200,17 +215,24 @@ impl Reader {
             *self.shared.schema.lock() = schema.clone();
         }
         let mut batch = BatchBuilder::default();
+        let mut places = Vec::new();
         let mut rejected = Vec::new();
         for (record, row) in records.iter().zip(rows) {
             let headers = &output::headers(self.shard, record);
             match plan.settings.output.body(&schema, &row) {
-                Ok(body) => batch.push(headers, &body),
+                Ok(body) => {
+                    batch.push(headers, &body);
+                    let next = offset_of(record).next();
+                    places.push(Place::of(next.saturating_sub(1)..next));
+                }
                 Err((body, reason)) => {
                     rejected.push(DirtyEvent::new(&context.probe, Event { headers, body: &body }, reason))
                 }
             }
         }
-        Ok((batch.finish(), rejected))
+        let mut batch = batch.finish();
+        self.input.set_origins(&mut batch, Places::Listed(places.into()), last);
+        Ok((batch, rejected))
     }
 
     fn end(&self) {

@@ -16,8 +16,10 @@ use tokio::time::Instant;
 use super::plan::Plan;
 use super::seek::locate;
 use crate::checkpoint::{
-    AnyCheckpoint, ApplyError, Checkpoint, CheckpointStore, InputKind, Inputs, Move, Progress, Undo,
+    AnyCheckpoint, ApplyError, Checkpoint, CheckpointStore, InputKind, Inputs, Move, Progress, StartFrom,
+    Undo,
 };
+use crate::event::StreamId;
 use crate::fault::{Fault, FaultContext};
 use crate::files;
 use crate::status::{InputReset, Lag, Probe, ResetTarget};
@@ -33,12 +35,24 @@ const SAVE_DEADLINE: Duration = Duration::from_secs(10);
 /// `committed` has the version and the session that a commit must repeat.
 #[derive(Default)]
 pub struct ShardSession {
+    /// Changes when the topic is made again, or the shard's offset is reset.
+    reading: String,
     /// When the end of the shard was last learnt.
     pub end_seen_at: Option<Instant>,
     /// The shard is closed, and all of it has been read.
     pub has_ended: bool,
     /// Since when the group has wanted the shard back.
     pub recalled_at: Option<Instant>,
+}
+
+impl ShardSession {
+    fn new(topic_created: Option<i64>, opened: Offset) -> Self {
+        let reading = match topic_created.zip(opened.version) {
+            Some((created, version)) => format!("created {created}, version {version}"),
+            None => StreamId::random().to_string(),
+        };
+        Self { reading, ..Self::default() }
+    }
 }
 
 impl InputKind for ShardSession {
@@ -49,6 +63,14 @@ impl InputKind for ShardSession {
 
     fn offset(offset: Offset) -> u64 {
         offset.next()
+    }
+
+    fn content_id(&self) -> Option<String> {
+        Some(self.reading.clone())
+    }
+
+    fn saved_form(_: Offset) -> Option<Offset> {
+        None
     }
 
     fn name(&self, shard: &ShardId) -> String {
@@ -129,6 +151,23 @@ impl Subscription {
         let read =
             files::read_versioned(&self.start_time_path, VERSION).and_then(|stored| Ok(stored.transpose()?));
         read.map(Option::unwrap_or_default).context("read", self.start_time_path.display())
+    }
+
+    /// Opens a session on each of these shards, none of which is held.
+    pub async fn open(&self, shards: &[ShardId]) -> Result<(), Error> {
+        let plan = self.plan();
+        let topic_created = plan.client.creation_time().await?;
+        for (shard, offset) in plan.client.open_offsets(&plan.settings.subscription, shards).await? {
+            // Nobody has read it under this subscription, so what is remembered is of an earlier one.
+            if offset.session_id.is_none_or(|session| session <= 1) {
+                self.shards.forget(&shard);
+            }
+            let input =
+                self.shards.add(shard, offset, StartFrom::Saved, ShardSession::new(topic_created, offset));
+            input.lock().committed = Some(offset);
+            input.reserve_without_end();
+        }
+        Ok(())
     }
 
     /// Commits what is safe. A shard whose session is over is let go, which is no failure.

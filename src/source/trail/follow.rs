@@ -5,12 +5,13 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use super::manifest::{Labels, PutManifest};
+use super::origins::Origins;
 use super::plan::TrailSource;
 use super::position_file::PositionFile;
 use super::trials::{Doubt, Trials};
 use crate::cdc::Position;
 use crate::cdc::handler::{Counts, Handler, HandlerNotice, Output};
-use crate::cdc::trail::{Reader, Step};
+use crate::cdc::trail::{Reader, Records, Step};
 use crate::checkpoint::CheckpointStore;
 use crate::event::Batch;
 use crate::fault::{Fault, FaultContext};
@@ -26,7 +27,9 @@ pub fn run(source: &TrailSource, positions: &PositionFile, context: &Context) ->
         let handler = Handler::new(source.handler.clone());
         let wakeups = positions.inputs().wakeups();
         let trials = Trials::new(source.doubt);
-        let mut pass = Pass { source, positions, context, wakeups, handler, trials, is_started: false };
+        let origins = Origins::new(source, positions);
+        let mut pass =
+            Pass { source, positions, context, wakeups, handler, trials, origins, is_started: false };
         match pass.read(&mut watch) {
             Ok(()) => {}
             Err(Halt::Interrupted) => continue,
@@ -68,6 +71,7 @@ struct Pass<'a> {
     wakeups: watch::Receiver<()>,
     handler: Handler,
     trials: Trials,
+    origins: Origins<'a>,
     is_started: bool,
 }
 
@@ -89,6 +93,7 @@ impl Pass<'_> {
             // Before a reload, the source may have put an event on trial.
             self.wait_until_safe()?;
         }
+        self.positions.check_stretches();
         watch.add(trail.directory());
         let mut has_reported_maps = false;
         let mut last_end = None;
@@ -96,6 +101,9 @@ impl Pass<'_> {
         loop {
             let end = match reader.step()? {
                 Step::Change(change) => {
+                    if !self.origins.reaches(change.ahead) {
+                        self.enter_stretch(change.ahead)?;
+                    }
                     self.handler
                         .handle(&change)
                         .map_err(|cause| trail.fault(change.record.position.place, cause))?;
@@ -142,6 +150,15 @@ impl Pass<'_> {
         }
     }
 
+    fn enter_stretch(&mut self, records: &Records) -> Result<(), Halt> {
+        self.handler.flush(None);
+        self.put()?;
+        if let Some(pause) = self.origins.pause(records) {
+            self.wait_for(async { tokio::time::sleep(pause).await })?;
+        }
+        Ok(self.origins.advance(records)?)
+    }
+
     /// Not at once, so that a fault which is met again stands throughout.
     fn start(&mut self) {
         if !std::mem::replace(&mut self.is_started, true) {
@@ -167,6 +184,7 @@ impl Pass<'_> {
 
     /// An event on trial is a put of its own, so that a stall leaves the position right before it.
     fn put_in_parts(&mut self, Output { mut batch, labels, end, skipped }: Output) -> Result<(), Halt> {
+        self.origins.set(&mut batch, &labels);
         let labels = Labels::new(labels);
         let manifest = |events, skipped| PutManifest {
             labels: labels.clone(),

@@ -2,9 +2,11 @@
 //!
 //! `follow` reads and puts, `position_file` saves how far that is safe, and `seek` finds where a reset goes.
 //! `trials` picks the events that go alone, and `manifest` counts operations once they are safe.
+//! `origins` tells the events of one reading from those of another trail or handler.
 
 mod follow;
 mod manifest;
+mod origins;
 mod plan;
 mod position_file;
 mod seek;
@@ -78,6 +80,11 @@ impl TrailSource {
         let checkpoint = checkpoints
             .open(probe, identity, |inputs| PositionFile::load(self.trail.clone(), path, claim, inputs))?;
         checkpoint.input.lock().detail.start = self.start;
+        // A missing file means that the user wants all anew, so a kill must not leave it missing.
+        if checkpoint.is_missing() {
+            // The saver shows a failure.
+            let _ = checkpoint.save();
+        }
         Ok(checkpoint)
     }
 

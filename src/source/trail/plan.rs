@@ -32,6 +32,8 @@ settings! {
 pub struct TrailSource {
     pub trail: Trail,
     pub handler: Arc<HandlerPlan>,
+    /// Of all that decides which events the handler makes of an operation.
+    pub handler_digest: [u8; 32],
     /// Names the position file in the state directory, unless that is given.
     pub name: String,
     pub position_file: Option<PathBuf>,
@@ -62,6 +64,13 @@ pub fn check(section: &mut Section) -> Checked<TrailSource> {
     Ok(TrailSource {
         trail: Trail::new(&prefix),
         handler,
+        handler_digest: section.resolved().digest(&[
+            "trail",
+            "positionFile",
+            "startAt",
+            "untilEnd",
+            "batchSize",
+        ]),
         name,
         position_file,
         start,

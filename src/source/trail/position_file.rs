@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::seek::{locate, operations_between};
-use crate::cdc::trail::{Trail, TrailFile};
+use crate::cdc::trail::{Records, Trail, TrailFile};
 use crate::cdc::{Position, TrailOffset};
 use crate::checkpoint::{CheckpointStore, Claim, Input, InputKind, Inputs, Move, StartFrom, Undo};
 use crate::fault::{Fault, FaultContext};
@@ -46,6 +46,20 @@ impl InputKind for TrailInput {
         position.unwrap_or_default().place.offset
     }
 
+    fn order(position: Option<Position>) -> u128 {
+        let Position { place, operations_done, .. } = position.unwrap_or_default();
+        u128::from(place.file) << 96 | u128::from(place.offset) << 48 | u128::from(operations_done)
+    }
+
+    fn place(position: Option<Position>) -> u64 {
+        position.and_then(|position| position.place.linear()).unwrap_or(0)
+    }
+
+    /// Its positions and stretches name their files.
+    fn content_id(&self) -> Option<String> {
+        Some(ID.into())
+    }
+
     fn is_awaited(&self) -> bool {
         self.is_awaited
     }
@@ -56,8 +70,8 @@ pub struct PositionFile {
     pub path: PathBuf,
     pub input: Arc<Input<TrailInput>>,
     inputs: Arc<Inputs<TrailInput>>,
-    /// What the file holds. The lock keeps saves in order.
-    on_disk: Mutex<Saved>,
+    /// What the file holds, if there is one. The lock keeps saves in order.
+    on_disk: Mutex<Option<Saved>>,
     _claim: Option<Claim>,
 }
 
@@ -68,17 +82,51 @@ impl PositionFile {
         claim: Option<Claim>,
         inputs: Arc<Inputs<TrailInput>>,
     ) -> Result<Self, Fault> {
-        let saved = match files::read_versioned(&path, VERSION).context("read", path.display())? {
-            None => Saved { version: VERSION, position: None, undo: None },
-            Some(Ok(saved)) => saved,
-            Some(Err(damage)) => {
-                let cause = format!("{damage}; remove it to read the trail from its start");
-                return Err(Fault::new("read", path.display(), cause));
-            }
+        let saved: Option<Saved> =
+            match files::read_versioned(&path, VERSION).context("read", path.display())? {
+                None => None,
+                Some(Ok(saved)) => Some(saved),
+                Some(Err(damage)) => {
+                    let cause = format!("{damage}; remove it to read the trail from its start");
+                    return Err(Fault::new("read", path.display(), cause));
+                }
+            };
+        if saved.is_none() {
+            inputs.forget(&ID);
+        }
+        let position = saved.as_ref().and_then(|saved| saved.position);
+        let input = inputs.add(ID, position, StartFrom::Saved, TrailInput::default());
+        let file = Self { trail, path, input, inputs, on_disk: saved.into(), _claim: claim };
+        if !file.do_stretches_hold() {
+            // How far the journal says that it is safe is of another trail too.
+            file.inputs.restart(&file.input, position);
+        }
+        Ok(file)
+    }
+
+    pub fn is_missing(&self) -> bool {
+        self.on_disk.lock().is_none()
+    }
+
+    /// Gives the events other origins from now on, if the trail has been replaced or cut.
+    pub fn check_stretches(&self) {
+        if !self.do_stretches_hold() {
+            self.inputs.begin_epoch(&ID);
+        }
+    }
+
+    fn do_stretches_hold(&self) -> bool {
+        let read = self.input.lock().read();
+        let check = |end: Option<Position>| {
+            let end = end.unwrap_or_default();
+            let holds = match Records::open(&self.trail, end.place.file) {
+                Ok(records) => records.still_has(end),
+                // A file that has been read may be purged.
+                Err(_) => end.place.file < read.unwrap_or_default().place.file,
+            };
+            if holds { Ok(true) } else { Err(()) }
         };
-        let start_from = if saved.position.is_some() { StartFrom::Saved } else { StartFrom::New };
-        let input = inputs.add(ID, saved.position, start_from, TrailInput::default());
-        Ok(Self { trail, path, input, inputs, on_disk: saved.into(), _claim: claim })
+        self.input.check_stretches(read, check).is_ok()
     }
 
     /// Where reading goes on from `position`, which is absent if nothing has been read.
@@ -106,9 +154,9 @@ impl CheckpointStore for PositionFile {
     fn save(&self) -> Result<(), Fault> {
         let mut on_disk = self.on_disk.lock();
         let saved = Saved { version: VERSION, position: self.input.lock().safe(), undo: None };
-        if saved.position != on_disk.position {
+        if on_disk.as_ref().is_none_or(|old| old.position != saved.position) {
             files::replace_json(&self.path, &saved).context("save", self.path.display())?;
-            *on_disk = saved;
+            *on_disk = Some(saved);
         }
         Ok(())
     }
@@ -130,7 +178,8 @@ impl CheckpointStore for PositionFile {
     }
 
     fn migrate_undo(&self) -> Result<Option<Undo<TrailInput>>, Fault> {
-        Ok(self.on_disk.lock().undo.map(|undo| [(ID.to_owned(), Some(undo))].into()))
+        let undo = self.on_disk.lock().as_ref().and_then(|saved| saved.undo);
+        Ok(undo.map(|undo| [(ID.to_owned(), Some(undo))].into()))
     }
 
     fn total_lag(&self) -> Option<status::Lag> {

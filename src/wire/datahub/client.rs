@@ -53,6 +53,12 @@ impl Client {
         Ok(Schema::read(&topic.record_type, &topic.record_schema.unwrap_or_default()).map_err(malformed)?)
     }
 
+    /// When the topic was made, in seconds, if the service tells.
+    pub async fn creation_time(&self) -> Result<Option<i64>, Error> {
+        let topic: Value = parse(&self.transport.call(Method::GET, "", Body::None).await?)?;
+        Ok(topic["CreateTime"].as_i64())
+    }
+
     pub async fn shards(&self) -> Result<ShardList, Error> {
         parse(&self.transport.call(Method::GET, "/shards", Body::None).await?)
     }

@@ -11,6 +11,7 @@ mod leaderless;
 mod members;
 mod older_broker;
 mod once_in_order;
+mod origins;
 mod placing;
 mod refusals;
 mod remade_topics;

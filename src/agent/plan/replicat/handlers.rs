@@ -135,6 +135,7 @@ impl Files<'_> {
         let source = TrailSource {
             trail: Trail::new(prefix),
             handler,
+            handler_digest: resolved.digest(&[]),
             name: name.to_owned(),
             position_file: None,
             start: *start,
