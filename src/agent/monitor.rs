@@ -124,6 +124,7 @@ impl Monitor {
                 channel: sink.channel.name().to_owned(),
                 group: sink.group_member.membership(),
                 peer: sink.probe.peers().downstream.agent(),
+                peer_keeps_origins: sink.probe.peers().downstream.keeps_origins(),
                 hold_up: sink.probe.peers().downstream.hold_up(),
                 linger_millis: sink.handle.batch_limits.linger.as_millis() as u64,
             }

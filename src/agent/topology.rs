@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -306,6 +307,15 @@ impl Topology {
         running.expect("a plan has every channel that it names").channel.clone()
     }
 
+    /// Whether every channel that the source waits for holds back its repeats.
+    fn keeps_origins(&self, source: &SourcePlan) -> bool {
+        let keeps = |name: &String| {
+            self.channels.iter().any(|RunningChannel { component, .. }| component.name == *name && component.plan.keeps_origins())
+        };
+        let mut channels = source.channels.iter().enumerate();
+        !source.interceptors.has_java() && channels.all(|(place, name)| !source.selector.may_require(place) || keeps(name))
+    }
+
     fn probe<P: ?Sized>(&mut self, kind: Kind, component: &Component<P>, target: String) -> Arc<Probe> {
         let Component { name, type_name, shown, .. } = component;
         // Under another type it gets a new probe, which must not undo a pause.
@@ -353,6 +363,7 @@ impl Topology {
         self.shared.checkpoints.suspend(&probe);
         let channels: Vec<_> = plan.channels.iter().map(|name| self.channel(name)).collect();
         let router = plan.selector.route(channels.clone(), &probe);
+        probe.peers().keeps_origins.store(self.keeps_origins(plan), Ordering::Relaxed);
         let sinks = self.sink_probes.subscribe();
         let dirty = self.shared.options.dirty.clone();
         let arrival = plan.component.plan.arrival();

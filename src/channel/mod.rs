@@ -57,6 +57,11 @@ pub trait ChannelPlan: Any + Send + Sync {
         false
     }
 
+    /// Whether it holds back the repeats of events that it has stored.
+    fn keeps_origins(&self) -> bool {
+        false
+    }
+
     fn take_rules(&self) -> TakeRules {
         let wait = if self.is_durable() { Duration::ZERO } else { self.limits().keep_alive };
         TakeRules { transaction_capacity: self.transaction_capacity(), wait }

@@ -1,5 +1,6 @@
 //! What a source or a sink knows of those at the other end of its connections, and what it tells them.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
@@ -13,6 +14,8 @@ pub struct Peers {
     /// The agent that the component belongs to.
     pub own: OnceLock<Identity>,
     pub senders: Senders,
+    /// Whether a source's events reach stores that hold back repeats, with their origins. It tells its senders.
+    pub keeps_origins: AtomicBool,
     /// What a source tells a sender that has to wait. The monitor keeps it current.
     pub explanations: Mutex<Explanations>,
     pub downstream: Arc<Downstream>,
@@ -34,6 +37,7 @@ pub struct Downstream(Mutex<Heard>);
 struct Heard {
     has_answered: bool,
     agent: Option<Identity>,
+    keeps_origins: Option<bool>,
     hold_up: Option<HoldUp>,
 }
 
@@ -43,6 +47,15 @@ impl Downstream {
         let mut heard = self.0.lock();
         heard.has_answered = true;
         heard.agent = agent;
+    }
+
+    pub fn set_keeps_origins(&self, keeps_origins: bool) {
+        self.0.lock().keeps_origins = Some(keeps_origins);
+    }
+
+    /// Whether the target stores an event once, however often it is sent. Absent until it has answered a call.
+    pub fn keeps_origins(&self) -> Option<bool> {
+        self.0.lock().keeps_origins
     }
 
     pub fn set_hold_up(&self, cause: Option<RootCause>) {

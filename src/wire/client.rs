@@ -166,6 +166,7 @@ async fn read_answers(
         // Also after an error, so that a peer which dislikes empty calls gets only one.
         if std::mem::take(&mut is_first) {
             downstream.met(state.requester.peer().cloned());
+            downstream.set_keeps_origins(state.requester.peer_keeps_origins());
         }
         let answer = answer?;
         let call =

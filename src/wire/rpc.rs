@@ -59,6 +59,11 @@ pub trait Requester: Send {
     /// The server, if it has said that it is a flumen.
     fn peer(&self) -> Option<&Identity>;
 
+    /// Whether the server has said that it stores an event once, however often it is sent.
+    fn peer_keeps_origins(&self) -> bool {
+        false
+    }
+
     /// How many calls may be open at once. Flume reorders concurrent calls.
     fn window(&self) -> usize {
         1

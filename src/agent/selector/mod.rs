@@ -76,6 +76,14 @@ impl Selector {
         matches!(self, Self::BuiltIn(Rule::Multiplexing(_)) | Self::Java(_))
     }
 
+    /// Whether the source may have to wait for the channel at this place in its list.
+    pub fn may_require(&self, place: usize) -> bool {
+        match self {
+            Self::BuiltIn(rule) => rule.may_require(place),
+            Self::Java(_) => true,
+        }
+    }
+
     /// Starts nothing. The channels are in the order of the source's list.
     pub fn route(&self, channels: Vec<Arc<Channel>>, source: &Arc<Probe>) -> Box<dyn Route> {
         match self {

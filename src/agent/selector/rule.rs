@@ -109,6 +109,16 @@ impl SelectorSettings {
 }
 
 impl Rule {
+    pub fn may_require(&self, place: usize) -> bool {
+        match self {
+            Self::Replicating(targets) => targets.required.contains(&place),
+            Self::Multiplexing(Mappings { by_value, default, .. }) => {
+                by_value.values().chain([default]).any(|targets| targets.required.contains(&place))
+            }
+            Self::LoadBalancing(_) => true,
+        }
+    }
+
     /// Of one event, which is the source's event number `turn`. The error says why it has none.
     pub fn targets_of(&self, headers: &Headers, turn: usize, channels: usize) -> Result<Targets, String> {
         match self {

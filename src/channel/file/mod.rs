@@ -222,6 +222,10 @@ impl ChannelPlan for Plan {
         self.tuning.spill.is_none()
     }
 
+    fn keeps_origins(&self) -> bool {
+        self.is_durable()
+    }
+
     fn open(&self, queue: Arc<Queue>, probe: Arc<Probe>, _: &ChannelContext) -> Box<dyn Store> {
         match &self.layout {
             Some(layout) => Box::new(FileStore::open(layout.clone(), self.tuning, queue, probe)),

@@ -27,6 +27,7 @@ const MIN_BYTES_FOR_NOTES: usize = 1024;
 pub struct HostPlan {
     pub endpoint: Endpoint,
     pub reset_interval: Option<Duration>,
+    pub max_frame_bytes: usize,
     pub max_event_bytes: usize,
     pub batch_size: usize,
     pub deadlines: Deadlines,
@@ -47,16 +48,16 @@ pub enum Protocol {
 }
 
 impl Protocol {
-    fn requester(&self, own: Option<Identity>) -> Box<dyn Requester> {
+    fn requester(&self, own: Option<Identity>, max_frame_bytes: usize) -> Box<dyn Requester> {
         match self {
-            Self::Avro { .. } => Box::new(AvroRequester::new(own)),
+            Self::Avro { .. } => Box::new(AvroRequester::new(own, max_frame_bytes)),
             Self::Thrift { encoding, .. } => Box::new(ThriftRequester::new(*encoding, own)),
         }
     }
 
     /// What the event adds to a frame.
     fn size_of(&self, event: Event) -> usize {
-        let frame_bytes = |batch| self.requester(None).encode(&batch).map_or(0, |frame| frame.len());
+        let frame_bytes = |batch| self.requester(None, usize::MAX).encode(&batch).map_or(0, |frame| frame.len());
         frame_bytes(Batch::from_iter([event])).saturating_sub(frame_bytes(Batch::default()))
     }
 }
@@ -103,7 +104,7 @@ impl HostPlan {
         };
         let stream = layered.await.context("connect to", endpoint)?;
         let own = peers.own.get().filter(|_| self.max_event_bytes >= MIN_BYTES_FOR_NOTES);
-        Ok(Connection::new(stream, protocol.requester(own.cloned()), peers.downstream.clone()))
+        Ok(Connection::new(stream, protocol.requester(own.cloned(), self.max_frame_bytes), peers.downstream.clone()))
     }
 
     /// Why no call can hold the event, if none can.

@@ -67,9 +67,8 @@ impl RpcSink {
         if rejected.is_empty() {
             return (batch, rejected);
         }
-        let mut rest: Batch = batch.iter().filter(|event| self.plan.refusal(*event).is_none()).collect();
-        rest.set_stamps(&Vec::from_iter(batch.stamps()));
-        (rest, rejected)
+        let left_out = Vec::from_iter(rejected.iter().map(|rejection| rejection.index..rejection.index + 1));
+        (batch.without(&left_out), rejected)
     }
 }
 

@@ -184,6 +184,7 @@ impl Client {
         let plan = |endpoint| HostPlan {
             endpoint,
             reset_interval: self.reset_interval.unless_zero(),
+            max_frame_bytes,
             max_event_bytes: max_frame_bytes - CALL_OVERHEAD.min(max_frame_bytes / 2),
             batch_size: self.batch_size.0,
             deadlines: Deadlines {

@@ -3,6 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use async_trait::async_trait;
@@ -86,11 +87,12 @@ impl Server {
     ) -> io::Result<()> {
         let connected_at = Instant::now();
         let own = context.probe.peers().own.get().cloned();
+        let keeps_origins = context.probe.peers().keeps_origins.load(Ordering::Relaxed);
         let responder: Box<dyn Responder> = match &self.protocol {
             Protocol::Avro { rules: Some(rules), .. } if !rules.allow(peer.ip()).await => {
                 return Err(io::Error::other("ipFilterRules deny it"));
             }
-            Protocol::Avro { .. } => Box::new(AvroResponder::new(own)),
+            Protocol::Avro { .. } => Box::new(AvroResponder::new(own, keeps_origins)),
             Protocol::Thrift { encoding, .. } => Box::new(ThriftResponder::new(*encoding, own)),
         };
         // A peer may connect long before it has anything to send, or only to see that the port is open.

@@ -20,6 +20,9 @@ pub struct SinkStatus {
     /// The flumen that last answered at its target.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peer: Option<Identity>,
+    /// Whether an RPC sink's target holds back repeats. Absent until that has answered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peer_keeps_origins: Option<bool>,
     /// For the verdict, which says whether it still counts.
     #[serde(skip)]
     pub hold_up: Option<HoldUp>,

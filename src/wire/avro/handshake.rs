@@ -25,6 +25,7 @@ pub const PROTOCOL: &str = concat!(
 
 const IN_ORDER: &[u8] = b"flumen.in-order";
 const AGENT: &[u8] = b"flumen.agent";
+const KEEPS_ORIGINS: &[u8] = b"flumen.keeps-origins";
 
 /// The handshake's metadata, which Java ignores.
 #[derive(Default)]
@@ -32,13 +33,15 @@ pub struct Meta {
     /// A client offers with it to send ahead, and a server promises with it to store calls in order.
     pub in_order: bool,
     pub agent: Option<Identity>,
+    /// A server says with it that it stores an event once, however often it is sent.
+    pub keeps_origins: bool,
 }
 
 impl Meta {
     fn read(cursor: &mut Cursor) -> io::Result<Self> {
-        let [in_order, agent] =
-            cursor.optional(|cursor| cursor.map_values([IN_ORDER, AGENT]))?.unwrap_or_default();
-        Ok(Self { in_order: in_order.is_some(), agent: agent.and_then(decode_identity) })
+        let [in_order, agent, keeps_origins] =
+            cursor.optional(|cursor| cursor.map_values([IN_ORDER, AGENT, KEEPS_ORIGINS]))?.unwrap_or_default();
+        Ok(Self { in_order: in_order.is_some(), agent: agent.and_then(decode_identity), keeps_origins: keeps_origins.is_some() })
     }
 
     fn write(&self, out: &mut Vec<u8>) {
@@ -46,7 +49,8 @@ impl Meta {
         put_long(out, has_any.into());
         if has_any {
             let agent = self.agent.as_ref().map(encode_identity);
-            put_map(out, &[(IN_ORDER, self.in_order.then_some(b"")), (AGENT, agent.as_deref())]);
+            let flag = |is_set: bool| is_set.then_some(&b""[..]);
+            put_map(out, &[(IN_ORDER, flag(self.in_order)), (AGENT, agent.as_deref()), (KEEPS_ORIGINS, flag(self.keeps_origins))]);
         }
     }
 }

@@ -18,7 +18,8 @@ pub use events::{put_event, put_events, read_event, read_own_events};
 pub use requester::AvroRequester;
 pub use responder::AvroResponder;
 
-/// A key in a call's metadata, which Java ignores.
+/// Keys in a call's metadata, which Java ignores.
 const AGES: &[u8] = b"flumen.ages";
+const ORIGINS: &[u8] = b"flumen.origins";
 const STATUS_OK: i64 = 0;
 const STATUS_FAILED: i64 = 1;

@@ -6,7 +6,7 @@ use super::ages::decode_ages;
 use super::binary::{Cursor, put_bytes, put_long};
 use super::events::read_events;
 use super::handshake::{self, FLUME_HASH, Match, Meta, OWN_HASH, Request, Response};
-use super::{AGES, STATUS_FAILED, STATUS_OK};
+use super::{AGES, ORIGINS, STATUS_FAILED, STATUS_OK};
 use crate::status::Identity;
 use crate::text::excerpt;
 use crate::wire::frame::{Frame, Framing, framed};
@@ -18,13 +18,14 @@ pub struct AvroResponder {
     established: bool,
     in_order: bool,
     own: Option<Identity>,
+    keeps_origins: bool,
     peer: Option<Identity>,
 }
 
 impl AvroResponder {
-    /// It tells `own` to a client that is a flumen.
-    pub fn new(own: Option<Identity>) -> Self {
-        Self { own, ..Self::default() }
+    /// It tells both to a client that is a flumen.
+    pub fn new(own: Option<Identity>, keeps_origins: bool) -> Self {
+        Self { own, keeps_origins, ..Self::default() }
     }
 
     /// Reads the client's handshake and returns ours.
@@ -44,7 +45,8 @@ impl AvroResponder {
         };
         let mut response = Vec::new();
         let agent = self.own.clone().filter(|_| self.peer.is_some());
-        Response { matched, meta: Meta { in_order: self.in_order, agent } }.write(&mut response);
+        let keeps_origins = self.keeps_origins && agent.is_some();
+        Response { matched, meta: Meta { in_order: self.in_order, agent, keeps_origins } }.write(&mut response);
         Ok(response)
     }
 }
@@ -63,9 +65,10 @@ impl Responder for AvroResponder {
                 write(out);
             })
         };
-        let ([ages], name) =
-            if self.established { (cursor.map_values([AGES])?, cursor.bytes()?) } else { ([None], &b""[..]) };
+        let ([ages, origins], name) =
+            if self.established { (cursor.map_values([AGES, ORIGINS])?, cursor.bytes()?) } else { ([None; 2], &b""[..]) };
         let stamps = ages.map(|ages| decode_ages(ages, Timestamp::now())).unwrap_or_default();
+        let origins = origins.map(<[u8]>::to_vec);
         let is_batch_call = match name {
             b"appendBatch" => true,
             b"append" => false,
@@ -90,6 +93,9 @@ impl Responder for AvroResponder {
         let start = cursor.at;
         let mut batch = read_events(bytes, start, is_batch_call)?;
         batch.set_stamps(&stamps);
+        if let Some(origins) = origins {
+            batch.decode_origins(&origins);
+        }
         Ok(Call::Append { batch, is_batch_call, ok, failed })
     }
 
