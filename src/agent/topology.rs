@@ -310,10 +310,13 @@ impl Topology {
     /// Whether every channel that the source waits for holds back its repeats.
     fn keeps_origins(&self, source: &SourcePlan) -> bool {
         let keeps = |name: &String| {
-            self.channels.iter().any(|RunningChannel { component, .. }| component.name == *name && component.plan.keeps_origins())
+            self.channels.iter().any(|RunningChannel { component, .. }| {
+                component.name == *name && component.plan.keeps_origins()
+            })
         };
         let mut channels = source.channels.iter().enumerate();
-        !source.interceptors.has_java() && channels.all(|(place, name)| !source.selector.may_require(place) || keeps(name))
+        !source.interceptors.has_java()
+            && channels.all(|(place, name)| !source.selector.may_require(place) || keeps(name))
     }
 
     fn probe<P: ?Sized>(&mut self, kind: Kind, component: &Component<P>, target: String) -> Arc<Probe> {

@@ -69,6 +69,24 @@ impl Batch {
         }
     }
 
+    /// For a store that counts its events from `first`, and is the origin of those that have none.
+    pub fn fill_origins(&mut self, stream: StreamId, floor: u64, first: u64) {
+        let mut position = first;
+        for run in &mut self.runs {
+            if run.origin.is_none() {
+                run.set_origin(Some(RunOrigin::new(stream, floor, Places::Counted(position))));
+            }
+            position += run.range.len() as u64;
+        }
+    }
+
+    /// For a store that may send earlier events again, after their sender has passed them.
+    pub fn clear_floors(&mut self) {
+        for origin in self.runs.iter_mut().filter_map(|run| run.origin.as_mut()) {
+            origin.floor = 0;
+        }
+    }
+
     /// The other events, with their origins and times. The ranges are of indexes, and in ascending order.
     pub fn without(&self, ranges: &[Range<usize>]) -> Self {
         let mut rest = self.clone();

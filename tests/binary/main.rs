@@ -32,6 +32,7 @@ mod findings;
 mod gone_files;
 mod groups;
 mod hdfs;
+mod hop_repeats;
 mod host_names;
 mod http;
 mod java_check;

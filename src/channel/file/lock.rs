@@ -62,7 +62,7 @@ impl Locks {
 
 fn is_ours(name: &str) -> bool {
     let name = name.trim_end_matches(".tmp");
-    [LOCK_FILE, "flumen.checkpoint", "flumen.progress", "flumen.import"].contains(&name)
+    [LOCK_FILE, "flumen.checkpoint", "flumen.progress", "flumen.ledger", "flumen.import"].contains(&name)
         || Segment::from_name(Path::new(""), name).is_some()
         || name.starts_with("flumen-") && name.ends_with(".damaged")
 }

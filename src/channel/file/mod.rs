@@ -14,6 +14,8 @@ pub mod saved;
 mod store;
 
 #[cfg(test)]
+mod origin_tests;
+#[cfg(test)]
 mod tests;
 
 use std::any::Any;

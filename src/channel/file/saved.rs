@@ -1,6 +1,9 @@
 //! What a channel has in memory at a stop: it is saved in the state directory, and served first at the next start.
 //!
 //! Each channel gets a file channel's log under `saved/`, which is deleted once all of it is delivered.
+//!
+//! The events keep their origins, since a source may read them again and a sink may have stored them. Their senders
+//! pass them, so the channel tells no floors for as long as it may serve them.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -14,7 +17,8 @@ use parking_lot::{Condvar, Mutex};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::lock::Locks;
-use super::log::{Log, LogDirectories, Read, Reader, RealDisk, SegmentLimits};
+use super::log::{Appended, Log, LogDirectories, Origins, Read, Reader, RealDisk, SegmentLimits};
+use super::store::SAVE_AFTER_EVENTS;
 use crate::channel::Queue;
 use crate::channel::entry::{Backing, Entry};
 use crate::fault::{Fault, FaultContext};
@@ -96,6 +100,12 @@ struct Inbox {
     is_closing: bool,
 }
 
+impl Inbox {
+    fn settled_events(&self) -> u64 {
+        self.settled.iter().map(|range| range.end - range.start).sum()
+    }
+}
+
 impl SavedEvents {
     /// If the last run left events, the queue takes and serves nothing until it has them.
     pub fn open(channels: Arc<SavedChannels>, queue: Arc<Queue>, probe: Arc<Probe>) -> Self {
@@ -165,6 +175,7 @@ struct Follower {
 impl Follower {
     fn start(&mut self, shared: &Arc<Shared>) {
         shared.inbox.lock().is_closing = false;
+        shared.queue.set_withholding_floors(true);
         let shared = shared.clone();
         self.thread = Some(std::thread::spawn(move || shared.follow()));
     }
@@ -212,8 +223,14 @@ impl Shared {
             };
             let count = entries.iter().position(is_past_limit).map_or(entries.len(), |last| last + 1);
             let (part, rest) = entries.split_at_mut(count);
-            let mut position = log.append(part.iter().map(|entry| &entry.batch), part[0].since, SEGMENTS)?;
+            for entry in part.iter_mut() {
+                entry.batch.clear_floors();
+            }
+            let batches = part.iter().map(|entry| &entry.batch);
+            let Appended { stream, mut position } =
+                log.append(batches, part[0].since, SEGMENTS, Origins::Kept)?;
             for entry in part {
+                entry.batch.fill_origins(stream, 0, position);
                 log.settle(entry.saved_positions().filter(|old| old.end <= earlier_end).as_slice());
                 entry.mark_saved(position);
                 position += entry.events();
@@ -257,10 +274,13 @@ impl Shared {
                 return;
             }
             fault.set(log.save_progress());
-            self.is_closing_within(PROGRESS_INTERVAL);
+            let can_wait =
+                |inbox: &mut Inbox| !inbox.is_closing && inbox.settled_events() < SAVE_AFTER_EVENTS;
+            self.wake.wait_while_for(&mut self.inbox.lock(), can_wait, PROGRESS_INTERVAL);
         }
         // The checkpoint first, so that a crash in between repeats nothing.
         let _ = log.save_checkpoint();
+        self.queue.set_withholding_floors(false);
         if let Err(error) = if_present(self.delete_log()) {
             self.probe.incident(Fault::io("delete", self.path.display(), &error));
         }
@@ -308,7 +328,8 @@ impl Shared {
         let mut lost = 0;
         while let Some(read) = reader.next(&log)? {
             match read {
-                Read::Events { position, batch, time } => {
+                Read::Events { position, mut batch, time } => {
+                    batch.clear_floors();
                     entries.push(Entry::new(position, Backing::Saved(position), batch, None, time));
                 }
                 Read::Damage(mut damage) => {

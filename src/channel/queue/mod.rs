@@ -70,6 +70,10 @@ struct State {
     saves: usize,
     /// An operator is moving the backlog, and no sink is served.
     is_fenced: bool,
+    /// The store has yet to record what was delivered, and no sink is served.
+    is_awaiting_progress: bool,
+    /// Saved events may be served again, and the floors of later events would deny that.
+    is_withholding_floors: bool,
     /// What it holds has been saved, so it must acknowledge nothing more.
     is_closed: bool,
     /// Reserved, and not yet stored.
@@ -124,7 +128,10 @@ impl State {
         self.accounts.queued += load.events;
     }
 
-    fn publish(&mut self, backing: Backing, batch: Batch, receipt: Option<Receipt>, since: Timestamp) {
+    fn publish(&mut self, backing: Backing, mut batch: Batch, receipt: Option<Receipt>, since: Timestamp) {
+        if self.is_withholding_floors {
+            batch.clear_floors();
+        }
         let entry = Entry::new(self.next_order, backing, batch, receipt, since);
         self.next_order += entry.events();
         self.resident.add(&entry);

@@ -47,6 +47,10 @@ impl Queue {
         self.give_back(entries);
     }
 
+    pub fn set_withholding_floors(&self, is_withholding: bool) {
+        self.state.lock().is_withholding_floors = is_withholding;
+    }
+
     pub fn close(&self) {
         self.state.lock().is_closed = true;
     }

@@ -14,6 +14,14 @@ impl Queue {
         self.free_room(|state| state.accepting = accepting);
     }
 
+    /// While it is set, sinks get no events.
+    pub fn set_awaiting_progress(&self, is_awaiting: bool) {
+        let was_awaiting = std::mem::replace(&mut self.state.lock().is_awaiting_progress, is_awaiting);
+        if was_awaiting && !is_awaiting {
+            self.arrivals.notify_waiters();
+        }
+    }
+
     /// A reserved batch is stored in memory alone.
     pub fn store_in_memory(&self, batch: Batch, receipt: Option<Receipt>) {
         let (stored, kept) = match receipt {

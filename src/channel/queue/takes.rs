@@ -48,7 +48,11 @@ impl Queue {
         let is_awaited =
             state.waiting_puts + state.drains > 0 || state.ready.back().is_some_and(Entry::is_awaited);
         (
-            events > 0 && !state.is_restoring && state.saves == 0 && !state.is_fenced,
+            events > 0
+                && !state.is_restoring
+                && state.saves == 0
+                && !state.is_fenced
+                && !state.is_awaiting_progress,
             events >= batch_limits.events as u64 || bytes >= batch_limits.bytes || is_awaited || on_disk,
         )
     }

@@ -57,7 +57,8 @@ impl Protocol {
 
     /// What the event adds to a frame.
     fn size_of(&self, event: Event) -> usize {
-        let frame_bytes = |batch| self.requester(None, usize::MAX).encode(&batch).map_or(0, |frame| frame.len());
+        let frame_bytes =
+            |batch| self.requester(None, usize::MAX).encode(&batch).map_or(0, |frame| frame.len());
         frame_bytes(Batch::from_iter([event])).saturating_sub(frame_bytes(Batch::default()))
     }
 }
@@ -104,7 +105,11 @@ impl HostPlan {
         };
         let stream = layered.await.context("connect to", endpoint)?;
         let own = peers.own.get().filter(|_| self.max_event_bytes >= MIN_BYTES_FOR_NOTES);
-        Ok(Connection::new(stream, protocol.requester(own.cloned(), self.max_frame_bytes), peers.downstream.clone()))
+        Ok(Connection::new(
+            stream,
+            protocol.requester(own.cloned(), self.max_frame_bytes),
+            peers.downstream.clone(),
+        ))
     }
 
     /// Why no call can hold the event, if none can.

@@ -39,9 +39,14 @@ pub struct Meta {
 
 impl Meta {
     fn read(cursor: &mut Cursor) -> io::Result<Self> {
-        let [in_order, agent, keeps_origins] =
-            cursor.optional(|cursor| cursor.map_values([IN_ORDER, AGENT, KEEPS_ORIGINS]))?.unwrap_or_default();
-        Ok(Self { in_order: in_order.is_some(), agent: agent.and_then(decode_identity), keeps_origins: keeps_origins.is_some() })
+        let [in_order, agent, keeps_origins] = cursor
+            .optional(|cursor| cursor.map_values([IN_ORDER, AGENT, KEEPS_ORIGINS]))?
+            .unwrap_or_default();
+        Ok(Self {
+            in_order: in_order.is_some(),
+            agent: agent.and_then(decode_identity),
+            keeps_origins: keeps_origins.is_some(),
+        })
     }
 
     fn write(&self, out: &mut Vec<u8>) {
@@ -50,7 +55,14 @@ impl Meta {
         if has_any {
             let agent = self.agent.as_ref().map(encode_identity);
             let flag = |is_set: bool| is_set.then_some(&b""[..]);
-            put_map(out, &[(IN_ORDER, flag(self.in_order)), (AGENT, agent.as_deref()), (KEEPS_ORIGINS, flag(self.keeps_origins))]);
+            put_map(
+                out,
+                &[
+                    (IN_ORDER, flag(self.in_order)),
+                    (AGENT, agent.as_deref()),
+                    (KEEPS_ORIGINS, flag(self.keeps_origins)),
+                ],
+            );
         }
     }
 }

@@ -46,7 +46,8 @@ impl AvroResponder {
         let mut response = Vec::new();
         let agent = self.own.clone().filter(|_| self.peer.is_some());
         let keeps_origins = self.keeps_origins && agent.is_some();
-        Response { matched, meta: Meta { in_order: self.in_order, agent, keeps_origins } }.write(&mut response);
+        Response { matched, meta: Meta { in_order: self.in_order, agent, keeps_origins } }
+            .write(&mut response);
         Ok(response)
     }
 }
@@ -65,8 +66,11 @@ impl Responder for AvroResponder {
                 write(out);
             })
         };
-        let ([ages, origins], name) =
-            if self.established { (cursor.map_values([AGES, ORIGINS])?, cursor.bytes()?) } else { ([None; 2], &b""[..]) };
+        let ([ages, origins], name) = if self.established {
+            (cursor.map_values([AGES, ORIGINS])?, cursor.bytes()?)
+        } else {
+            ([None; 2], &b""[..])
+        };
         let stamps = ages.map(|ages| decode_ages(ages, Timestamp::now())).unwrap_or_default();
         let origins = origins.map(<[u8]>::to_vec);
         let is_batch_call = match name {

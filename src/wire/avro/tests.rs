@@ -9,8 +9,9 @@ use proptest::prelude::*;
 use super::events::{put_events, read_events};
 use super::handshake::{FLUME_HASH, Match, Meta, OWN_HASH, PROTOCOL, Request, Response};
 use super::*;
-use crate::event::{Batch, Event, Headers};
-use crate::testing::{any_batch, damaged, seeded};
+use crate::event::{Batch, Event, Headers, Place, Places, StreamId};
+use crate::status::Identity;
+use crate::testing::{any_batch, damaged, numbered, seeded};
 use crate::wire::frame::Frame;
 use crate::wire::rpc::{Answer, Call, Requester, Responder};
 
@@ -104,6 +105,60 @@ fn a_client_sends_ahead_only_to_a_server_that_keeps_order() {
     let Call::Append { failed, .. } = call else { panic!() };
     assert_eq!(requester.decode(unframe(&failed)).unwrap(), Answer::Refused);
     assert!(requester.window() > 1 && responder.peer_relies_on_order());
+}
+
+fn with_origins() -> Batch {
+    let mut batch = numbered(0..2);
+    batch.set_origin(
+        StreamId::from_bytes([7; 16]),
+        10,
+        Places::Listed([10..30, 30..35].map(Place::of).into()),
+    );
+    batch
+}
+
+/// The events of a call, and the answer that they are stored.
+fn receive(responder: &mut AvroResponder, call: &[u8]) -> (Batch, Frame) {
+    let Ok(Call::Append { batch, ok, .. }) = responder.decode(unframe(call)) else { panic!() };
+    (batch, unframe(&ok))
+}
+
+fn flumen() -> Option<Identity> {
+    Some(Identity::default())
+}
+
+#[test]
+fn every_call_to_a_flumen_has_the_origins_and_that_tells_whether_it_keeps_them() {
+    for keeps_origins in [true, false] {
+        let mut requester = AvroRequester::new(flumen(), usize::MAX);
+        let mut responder = AvroResponder::new(flumen(), keeps_origins);
+        for _call in 0..2 {
+            let (batch, ok) = receive(&mut responder, &requester.encode(&with_origins()).unwrap());
+            assert!(batch.origins().eq(with_origins().origins()));
+            requester.decode(ok).unwrap();
+            assert_eq!(requester.peer_keeps_origins(), keeps_origins);
+        }
+    }
+}
+
+#[test]
+fn flume_is_told_nothing_once_it_has_answered_or_when_it_calls() {
+    let mut to_java = AvroRequester::new(flumen(), usize::MAX);
+    to_java.encode(&with_origins()).unwrap();
+    to_java.decode(Frame { serial: 1, bytes: vec![0; 7] }).unwrap();
+    assert!(unframe(&to_java.encode(&with_origins()).unwrap()).bytes.starts_with(b"\0\x16appendBatch"));
+
+    let call = [&[0; 12], &FLUME_HASH[..], b"\0", &FLUME_HASH, b"\0\0\x16appendBatch\0"].concat();
+    assert_eq!(receive(&mut AvroResponder::new(flumen(), true), &call).1.bytes, [0; 7]);
+}
+
+#[test]
+fn origins_are_left_out_where_they_would_make_a_frame_too_large() {
+    let call = |limit| AvroRequester::new(flumen(), limit).encode(&with_origins()).unwrap();
+    let whole = call(usize::MAX).len();
+    let (batch, _) = receive(&mut AvroResponder::default(), &call(whole - 1));
+    assert!(call(whole).len() == whole && call(whole - 1).len() < whole);
+    assert!(batch == with_origins() && !batch.has_origins());
 }
 
 #[test]

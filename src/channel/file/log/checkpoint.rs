@@ -8,9 +8,11 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use rangemap::RangeSet;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::directories::LogDirectories;
+use crate::event::StreamId;
 
 const VERSION: u32 = 1;
 
@@ -33,6 +35,13 @@ pub struct Checkpoint {
     /// Lost positions of which no byte was found. If their segment comes back, as with a disk that
     /// was not mounted, they are delivered after all.
     pub missing: Vec<Range<u64>>,
+    /// Where the log ended when it last lost events. The ledger has nothing from before.
+    #[serde(default)]
+    pub ledger_from: u64,
+    /// Stands in for the stream that records of version 1 lack. It is drawn here, and not derived from the log's id,
+    /// since clones of such a log may have grown apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version_1_stream: Option<StreamId>,
 }
 
 pub fn paths(layout: &LogDirectories) -> impl Iterator<Item = PathBuf> {
@@ -44,35 +53,42 @@ pub fn progress_path(layout: &LogDirectories) -> PathBuf {
     layout.data[0].join("flumen.progress")
 }
 
-impl Checkpoint {
-    /// One line: the version, a checksum, and JSON. Whatever follows the line is ignored.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        let json = serde_json::json!(self).to_string();
-        let checksum = crc32c::crc32c_append(VERSION, json.as_bytes());
-        format!("{VERSION} {checksum:08x} {json}\n").into_bytes()
-    }
+/// One line: the version, a checksum, and JSON.
+pub fn to_line(value: &impl Serialize) -> Vec<u8> {
+    let json = serde_json::json!(value).to_string();
+    let checksum = crc32c::crc32c_append(VERSION, json.as_bytes());
+    format!("{VERSION} {checksum:08x} {json}\n").into_bytes()
+}
 
-    /// `None` if it is damaged.
-    pub fn from_bytes(bytes: &[u8]) -> io::Result<Option<Self>> {
-        let intact = || {
-            let line = str::from_utf8(bytes.split(|&byte| byte == b'\n').next()?).ok()?;
-            let [version, checksum, json] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else { return None };
-            let version: u32 = version.parse().ok()?;
-            (u32::from_str_radix(checksum, 16).ok()? == crc32c::crc32c_append(version, json.as_bytes()))
-                .then_some((version, json))
-        };
-        match intact() {
-            Some((VERSION, json)) => Ok(serde_json::from_str(json).ok()),
-            Some((version, _)) => {
-                Err(io::Error::other(format!("it has format version {version}, which needs a newer flumen")))
-            }
-            None => Ok(None),
+/// `None` if it is damaged. Whatever follows the line is ignored.
+pub fn from_line<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<Option<T>> {
+    let intact = || {
+        let line = str::from_utf8(bytes.split(|&byte| byte == b'\n').next()?).ok()?;
+        let [version, checksum, json] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else { return None };
+        let version: u32 = version.parse().ok()?;
+        (u32::from_str_radix(checksum, 16).ok()? == crc32c::crc32c_append(version, json.as_bytes()))
+            .then_some((version, json))
+    };
+    match intact() {
+        Some((VERSION, json)) => Ok(serde_json::from_str(json).ok()),
+        Some((version, _)) => {
+            Err(io::Error::other(format!("it has format version {version}, which needs a newer flumen")))
         }
+        None => Ok(None),
+    }
+}
+
+impl Checkpoint {
+    /// The first position that is not settled.
+    pub fn front(&self) -> u64 {
+        self.settled.get(&0).map_or(0, |settled| settled.end)
     }
 
     pub fn absorb(&mut self, other: Self) {
         self.synced = self.synced.max(other.synced);
         self.settled.extend(other.settled);
+        self.ledger_from = self.ledger_from.max(other.ledger_from);
+        self.version_1_stream = self.version_1_stream.or(other.version_1_stream);
         let new: Vec<_> = other.missing.into_iter().filter(|range| !self.missing.contains(range)).collect();
         self.missing.extend(new);
     }

@@ -66,6 +66,9 @@ impl Log {
         let first_wanted = state.checkpoint.settled.gaps(&unread).next().map_or(end, |gap| gap.start);
         drop(state);
         reader.close_file();
+        if self.unsettled(&(segment.first..end)) > 0 {
+            self.forget_inputs();
+        }
         let lost = if is_missing { self.unsettled(&unread) } else { 0 };
         let loss = (lost > 0).then(|| Damage::missing(segment.path.clone(), first_wanted..end, lost));
         if let Some(loss) = &loss {

@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 
 use super::disk::DiskFile;
-use super::segment::{self, Record};
-use super::{Log, LogOffset, Segment, State};
+use super::record::Record;
+use super::{Log, LogOffset, Segment, State, segment};
 use crate::event::Batch;
 use crate::fault::{Fault, FaultContext};
 use crate::files;
@@ -119,7 +119,7 @@ impl Reader {
         Ok(Some(read))
     }
 
-    fn current_range(&mut self, State { segments, checkpoint }: &State) -> Option<SegmentRange> {
+    fn current_range(&mut self, State { segments, checkpoint, .. }: &State) -> Option<SegmentRange> {
         let synced = checkpoint.synced;
         let wanted = checkpoint.settled.gaps(&(self.at.position..synced.position)).next()?;
         self.at.position = wanted.start;
@@ -173,6 +173,10 @@ impl Reader {
             return Ok(self.pass_damage(log, segment.path.clone(), bytes, next_position));
         };
 
+        let version_1_stream = log.state.lock().checkpoint.version_1_stream;
+        if let Some(stream) = record.stream.or(version_1_stream) {
+            batch.fill_origins(stream, log.floor(), record.positions.start);
+        }
         batch.split_front((position - record.positions.start) as usize);
         self.at.position = record.positions.end.min(range.wanted.end);
         // A record with a settled stretch in its middle is read once for each part.
@@ -197,6 +201,9 @@ impl Reader {
 impl Log {
     /// Copies the damaged bytes to a file beside their segment, and only then gives up their events.
     pub fn keep_aside(&self, damage: &mut Damage) -> Result<(), Fault> {
+        if damage.lost > 0 {
+            self.forget_inputs();
+        }
         // The segment may have been deleted since it was read.
         if self.disk.len(&damage.path).is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
             damage.bytes = 0..0;

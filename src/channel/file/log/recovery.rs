@@ -7,8 +7,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::checkpoint::{self, Checkpoint};
-use super::segment::{self, Record};
-use super::{Appender, Damage, Disk, Log, LogDirectories, LogOffset, Segment, State};
+use super::record::Record;
+use super::{Appender, Damage, Disk, Log, LogDirectories, LogOffset, Segment, State, segment};
+use crate::event::StreamId;
 use crate::fault::{Fault, FaultContext};
 
 /// What opening found that an operator should hear of.
@@ -17,6 +18,8 @@ pub struct Findings {
     pub warnings: Vec<String>,
     /// Bytes after the last record that belong to no acknowledged event.
     pub torn_tail: Option<Damage>,
+    /// Where the log ends by its checkpoint alone.
+    saved_end: LogOffset,
 }
 
 impl Log {
@@ -46,6 +49,7 @@ impl Log {
             let deleted = segments.first().map(|first| 0..first.first).filter(|range| !range.is_empty());
             Checkpoint { log_id, settled: deleted.into_iter().collect(), ..Checkpoint::default() }
         });
+        findings.saved_end = checkpoint.synced;
         let has_returned = |range: &mut Range<u64>| {
             // The range may begin in the middle of a segment that was partly delivered.
             let from = segments.partition_point(|segment| segment.first <= range.start).saturating_sub(1);
@@ -60,9 +64,16 @@ impl Log {
                 .context("read", last.path.display())?;
         }
         let appender = Appender { next_number: checkpoint.synced.segment + 1, ..Appender::default() };
-        let state = Mutex::new(State { segments, checkpoint });
+        let state = Mutex::new(State { segments, checkpoint, floor: 0 });
         Ok((
-            Self { disk, layout, state, appender: Mutex::new(appender), progress: Mutex::default() },
+            Self {
+                disk,
+                layout,
+                state,
+                appender: Mutex::new(appender),
+                inputs: Mutex::default(),
+                progress: Mutex::default(),
+            },
             findings,
         ))
     }
@@ -88,10 +99,19 @@ impl Log {
             };
             repair().context("write to", last.path.display())?;
         }
+        log.load_inputs(findings.saved_end)?;
+        log.name_version_1_stream();
         // So that what was learnt here need not be guessed after the next crash. A full disk must not
         // keep the log from opening and draining, and a lasting failure is raised at the next save.
         let _ = log.save_checkpoint();
         Ok((log, findings))
+    }
+
+    fn name_version_1_stream(&self) {
+        let version_of = |segment: &Segment| segment::check_version(&*self.disk.open(&segment.path, false)?);
+        let has_any = self.segments().first().is_some_and(|first| matches!(version_of(first), Ok(Some(1))));
+        let stream = &mut self.state.lock().checkpoint.version_1_stream;
+        *stream = has_any.then(|| stream.unwrap_or_else(StreamId::random));
     }
 }
 
@@ -105,7 +125,7 @@ fn read_checkpoints(
     for path in [checkpoint::progress_path(layout)].into_iter().chain(checkpoint::paths(layout)) {
         let Some(bytes) = disk.read_small(&path).context("read", path.display())? else { continue };
         let log_id = first.map(|first| first.log_id).or(known.as_ref().map(|known| known.log_id));
-        match (Checkpoint::from_bytes(&bytes).context("read", path.display())?, &mut known) {
+        match (checkpoint::from_line::<Checkpoint>(&bytes).context("read", path.display())?, &mut known) {
             (None, _) => {
                 findings.warnings.push(format!("ignores {}, which is empty or damaged", path.display()))
             }

@@ -10,6 +10,9 @@ use crate::status::FaultHandle;
 
 /// A kill repeats what was delivered within about this long.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(10);
+/// Once so many events are settled, a checkpoint comes early. That raises the floor, and keeps ledgers downstream small.
+const EARLY_CHECKPOINT_EVENTS: u64 = 10_000;
+const EARLY_CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
 /// After this long with nothing settled, the segment being written is deleted if it is spent.
 const IDLE_TIME: Duration = Duration::from_secs(1);
 /// Unless it is smaller than this, or a trickle would make a new file for every event.
@@ -44,6 +47,7 @@ pub fn run(shared: &Shared, log: &Log) {
     let mut save_backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(1));
     let [mut refill, mut save, mut checkpoint] = <[Timer; 3]>::default();
     let mut earliest_save = Instant::now();
+    let mut earliest_checkpoint = Instant::now();
     // What a restart found spent is reclaimed at once.
     let mut quiet = Timer(Some(Instant::now()));
     loop {
@@ -76,10 +80,16 @@ pub fn run(shared: &Shared, log: &Log) {
                 shared.probe.count(|counters| counters.take_errors += 1);
             }
         }
-        let should_checkpoint = checkpoint.fires(now);
+        let is_floor_behind = now >= earliest_checkpoint && log.floor_lag() >= EARLY_CHECKPOINT_EVENTS;
+        let should_checkpoint = checkpoint.fires(now) || is_floor_behind;
+        if should_checkpoint {
+            earliest_checkpoint = now + EARLY_CHECKPOINT_INTERVAL;
+        }
         let is_quiet = quiet.fires(now);
         if (should_save || should_checkpoint || is_quiet) && shared.holds_directories() {
-            let saved = if should_checkpoint || save_fault.is_raised() {
+            let saved = if log.is_snapshot_due() {
+                log.save_snapshot()
+            } else if should_checkpoint || save_fault.is_raised() {
                 log.save_checkpoint()
             } else {
                 log.save_progress()

@@ -1,9 +1,10 @@
-//! The log behind a queue, on two threads: the writer syncs puts, and the maintenance thread feeds the queue
-//! from the backlog, saves progress and deletes what is spent. Neither waits for the other, so sinks
-//! go on draining while the disk is full.
+//! The log behind a queue, on three threads: the writer syncs puts, the maintenance thread feeds the queue
+//! from the backlog, saves progress and deletes what is spent, and the third saves progress when sinks are fast.
+//! None waits for another, so sinks go on draining while the disk is full.
 
 mod maintenance;
 mod opening;
+mod progress;
 mod repair;
 mod shared;
 mod writer;
@@ -16,6 +17,7 @@ use std::thread::JoinHandle;
 
 use parking_lot::{Condvar, Mutex};
 
+pub use self::progress::SAVE_AFTER_EVENTS;
 use self::repair::Repair;
 use self::shared::{Inbox, Put, Shared};
 pub use self::shared::{Spill, Tuning};
@@ -45,6 +47,7 @@ impl FileStore {
             puts: VecDeque::new(),
             wants_refill: true,
             has_new_progress: false,
+            unsaved_events: 0,
             is_closing: false,
         };
         let shared = Arc::new(Shared {
@@ -57,6 +60,7 @@ impl FileStore {
             inbox: Mutex::new(inbox),
             wake_writer: Condvar::new(),
             wake_maintenance: Condvar::new(),
+            wake_progress: Condvar::new(),
         });
         let running = shared.clone();
         Self { shared, thread: Mutex::new(Some(std::thread::spawn(move || run(&running)))) }
@@ -69,6 +73,7 @@ fn run(shared: &Shared) {
     let mut repair = Repair::new(shared, log, &mut locks);
     std::thread::scope(|scope| {
         scope.spawn(|| maintenance::run(shared, log));
+        scope.spawn(|| progress::run(shared, log));
         writer::run(shared, log, &mut repair);
     });
     repair.finish();
@@ -95,6 +100,11 @@ impl Store for FileStore {
             log.settle(positions);
         }
         let mut inbox = inbox.lock();
+        progress::count(
+            &self.shared,
+            &mut inbox,
+            positions.iter().map(|range| range.end - range.start).sum(),
+        );
         if !positions.is_empty() && !std::mem::replace(&mut inbox.has_new_progress, true) {
             wake_maintenance.notify_one();
         }
@@ -130,6 +140,7 @@ impl Store for FileStore {
         self.shared.inbox.lock().is_closing = true;
         self.shared.wake_writer.notify_one();
         self.shared.wake_maintenance.notify_one();
+        self.shared.wake_progress.notify_one();
         if self.thread.lock().take().is_some_and(|thread| thread.join().is_err()) {
             let directory = self.shared.layout.data[0].display();
             let fault = Fault::new("close", directory, "the channel has a bug; see the log");

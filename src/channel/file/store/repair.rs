@@ -110,8 +110,9 @@ impl<'a> Repair<'a> {
         let Shared { queue, inbox, .. } = self.shared;
         let entries = queue.lease_logged(&self.in_memory_alone);
         let Some(oldest) = entries.first() else { return Ok(()) };
-        let limits = inbox.lock().tuning.segments;
-        if let Err(fault) = self.log.append(entries.iter().map(|entry| &entry.batch), oldest.since, limits) {
+        let tuning = inbox.lock().tuning;
+        let batches = entries.iter().map(|entry| &entry.batch);
+        if let Err(fault) = self.log.append(batches, oldest.since, tuning.segments, tuning.origins()) {
             queue.give_back(entries);
             return Err(fault);
         }

@@ -1,4 +1,4 @@
-//! What the store and its two threads share.
+//! What the store and its threads share.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::channel::file::log::{Log, LogDirectories, Reader, SegmentLimits};
+use crate::channel::file::log::{Log, LogDirectories, Origins, Reader, SegmentLimits};
 use crate::channel::{Queue, Receipt};
 use crate::event::Batch;
 use crate::status::Probe;
@@ -21,6 +21,13 @@ pub struct Tuning {
     pub checkpoint_interval: Duration,
     pub segments: SegmentLimits,
     pub spill: Option<Spill>,
+}
+
+impl Tuning {
+    /// When a spillable channel gets an event again, that may stay in memory, so both must have one origin.
+    pub fn origins(&self) -> Origins {
+        if self.spill.is_some() { Origins::Kept } else { Origins::Replaced }
+    }
 }
 
 /// The memory that a spillable channel fills before it writes.
@@ -44,6 +51,7 @@ pub struct Shared {
     pub inbox: Mutex<Inbox>,
     pub wake_writer: Condvar,
     pub wake_maintenance: Condvar,
+    pub wake_progress: Condvar,
 }
 
 pub struct Inbox {
@@ -52,6 +60,8 @@ pub struct Inbox {
     pub puts: VecDeque<Put>,
     pub wants_refill: bool,
     pub has_new_progress: bool,
+    /// At most so many events are settled and not in the progress file.
+    pub unsaved_events: u64,
     pub is_closing: bool,
 }
 

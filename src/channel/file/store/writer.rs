@@ -1,4 +1,4 @@
-//! Syncs whatever puts have gathered since the last sync, and only then acknowledges them.
+//! Syncs whatever puts have gathered since the last sync, less their repeats, and only then acknowledges them.
 
 use std::time::{Duration, Instant};
 
@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use super::repair::Repair;
 use super::shared::{Inbox, Put, Shared, Spill, WINDOW_BYTES};
 use crate::channel::entry::Load;
-use crate::channel::file::log::Log;
-use crate::event::Batch;
+use crate::channel::file::log::{Appended, Log, Origins};
+use crate::event::{Batch, Places};
 use crate::fault::{Fault, FaultKind};
 use crate::retry::Backoff;
 use crate::status::{FaultHandle, Phase};
@@ -41,8 +41,12 @@ pub fn run(shared: &Shared, log: &Log, repair: &mut Repair) {
             shared.wake_writer.wait_while_for(&mut inbox, must_wait, wait);
             writer.is_spilling = lacks_memory(&mut inbox);
             if !writer.is_spilling {
-                let Put { batch, receipt } = inbox.puts.pop_front().expect("seen above");
+                let Put { mut batch, receipt } = inbox.puts.pop_front().expect("seen above");
                 drop(inbox);
+                // A crash would serve spilled events again, which their sender has passed.
+                if log.floor() < log.end().position {
+                    batch.clear_floors();
+                }
                 shared.queue.store_in_memory(batch, receipt);
                 continue;
             }
@@ -50,13 +54,19 @@ pub fn run(shared: &Shared, log: &Log, repair: &mut Repair) {
         let puts: Vec<_> = inbox.puts.drain(..).collect();
         drop(inbox);
         let time = Timestamp::now();
-        let Some(position) = writer.append_until_done(&puts, time, repair) else {
+        let Some(stored) = writer.append_until_done(&puts, time, repair) else {
             let mut inbox = shared.inbox.lock();
             inbox.puts = puts.into_iter().chain(inbox.puts.drain(..)).collect();
             return;
         };
-        writer.hand_over(puts, position, time);
+        writer.hand_over(puts, stored, time);
     }
+}
+
+/// The new events of a put, with the origins under which they are served.
+struct Stored {
+    position: u64,
+    batch: Batch,
 }
 
 struct Writer<'a> {
@@ -95,35 +105,74 @@ impl Writer<'_> {
         }
     }
 
-    /// Acknowledges puts that are in the log from `position` on, and passes them to the queue.
-    fn hand_over(&self, puts: Vec<Put>, mut position: u64, time: Timestamp) {
+    /// Acknowledges the puts, and passes what was stored of them to the queue.
+    fn hand_over(&self, puts: Vec<Put>, stored: Vec<Stored>, time: Timestamp) {
         let queue = &self.shared.queue;
         // If this fails the maintenance thread will say so, and nothing depends on it but the count of a later loss.
         let _ = self.log.save_progress();
+        if self.log.is_snapshot_due() {
+            self.shared.ask_for_save();
+        }
 
         // When the sinks keep up, events go from here to them and are never read back.
         let mut reader = self.shared.reader.try_lock();
         if !matches!(queue.supply(), (..WINDOW_BYTES, 0)) {
             reader = None;
         }
-        let (batches, receipts): (Vec<_>, Vec<_>) =
-            puts.into_iter().map(|put| (put.batch, put.receipt)).unzip();
-        queue.store_on_disk(batches.iter().map(Load::of).sum());
-        for receipt in receipts.into_iter().flatten() {
+        let reserved: Load = puts.iter().map(|put| Load::of(&put.batch)).sum();
+        let events = stored.iter().map(|stored| stored.batch.len() as u64).sum();
+        if events < reserved.events {
+            queue.hold_back(Load { events: reserved.events - events, bytes: 0 });
+        }
+        queue.store_on_disk(Load { events, ..reserved });
+        for receipt in puts.into_iter().filter_map(|put| put.receipt) {
             receipt.resolve();
         }
         let Some(mut reader) = reader else { return self.shared.ask_for_refill() };
         reader.skip_to(self.log.end());
-        for batch in batches {
-            let first = position;
-            position += batch.len() as u64;
-            queue.publish(first, batch, time);
+        for Stored { position, batch } in stored {
+            queue.publish(position, batch, time);
         }
     }
 
+    /// Appends what is new of the puts.
+    fn append(&self, puts: &[Put], time: Timestamp) -> Result<Vec<Stored>, Fault> {
+        let tuning = self.shared.inbox.lock().tuning;
+        let origins = tuning.origins();
+        let mut batches = Vec::from_iter(puts.iter().map(|put| put.batch.clone()));
+        match origins {
+            Origins::Replaced => batches = self.log.without_repeats(&batches),
+            // Their sender is about to pass them, and we may yet send them twice.
+            Origins::Kept => batches.iter_mut().for_each(Batch::clear_floors),
+        }
+        batches.retain(|batch| !batch.is_empty());
+        if batches.is_empty() {
+            return Ok(Vec::new());
+        }
+        let Appended { stream, mut position } =
+            self.log.append(batches.iter(), time, tuning.segments, origins)?;
+        let floor = self.log.floor();
+        let mut stored = Vec::new();
+        for mut batch in batches {
+            match origins {
+                Origins::Replaced => batch.set_origin(stream, floor, Places::Counted(position)),
+                Origins::Kept => batch.fill_origins(stream, floor, position),
+            }
+            let events = batch.len() as u64;
+            stored.push(Stored { position, batch });
+            position += events;
+        }
+        Ok(stored)
+    }
+
     /// Returns `None` if the channel is closed first.
-    fn append_until_done(&mut self, puts: &[Put], time: Timestamp, repair: &mut Repair) -> Option<u64> {
-        let Shared { queue, probe, inbox, .. } = self.shared;
+    fn append_until_done(
+        &mut self,
+        puts: &[Put],
+        time: Timestamp,
+        repair: &mut Repair,
+    ) -> Option<Vec<Stored>> {
+        let Shared { queue, probe, .. } = self.shared;
         let mut backoff = Backoff::default();
         loop {
             if backoff.failures() > 0 || !self.log.can_go_on_appending() {
@@ -131,14 +180,13 @@ impl Writer<'_> {
             }
             // If they are not held, the repair's fault says why.
             if self.shared.holds_directories() {
-                let limits = inbox.lock().tuning.segments;
                 probe.enter(Phase::Syncing);
-                let appended = self.log.append(puts.iter().map(|put| &put.batch), time, limits);
+                let appended = self.append(puts, time);
                 probe.enter(Phase::Running);
                 match appended {
-                    Ok(position) => {
+                    Ok(stored) => {
                         probe.succeeded(|_| {});
-                        return Some(position);
+                        return Some(stored);
                     }
                     Err(fault) => self.fault.raise(fault),
                 }

@@ -1,17 +1,21 @@
 //! The real log on a simulated disk: the power is cut at every write and sync, and bytes are damaged.
 
 mod disk;
+mod origins;
 
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
+use jiff::Timestamp;
 use proptest::prelude::*;
 
 use self::disk::{InjectedFaults, SimulatedDisk};
+use super::record::RecordWriter;
 use super::*;
+use crate::event::Batch;
 use crate::testing::{numbered, numbers, seeded};
 
-const ROOM: SegmentLimits = SegmentLimits { segment_bytes: 300, reserved_bytes: 0 };
+const ROOM: SegmentLimits = SegmentLimits { segment_bytes: 450, reserved_bytes: 0 };
 
 fn layout() -> LogDirectories {
     LogDirectories::new(["/checkpoint".into()], ["/a".into(), "/b".into()])
@@ -22,7 +26,8 @@ fn open(disk: &SimulatedDisk) -> Result<Log, Fault> {
 }
 
 fn append(log: &Log, batches: &[Batch]) -> Result<u64, Fault> {
-    log.append(batches.iter(), Timestamp::UNIX_EPOCH, ROOM)
+    log.append(batches.iter(), Timestamp::UNIX_EPOCH, ROOM, Origins::Replaced)
+        .map(|appended| appended.position)
 }
 
 /// Every event that is left, and the damage on the way.
@@ -245,7 +250,7 @@ fn a_missing_empty_or_stale_checkpoint_costs_repeats_at_most() {
                 match harm {
                     "missing" => disk.remove(path).unwrap(),
                     "empty" => disk.edit(path, Vec::clear),
-                    _ => disk.edit(path, |bytes| *bytes = stale.to_bytes()),
+                    _ => disk.edit(path, |bytes| *bytes = checkpoint::to_line(&stale)),
                 };
             }
             assert_eq!(
@@ -260,7 +265,13 @@ fn a_missing_empty_or_stale_checkpoint_costs_repeats_at_most() {
 #[test]
 fn an_event_that_holds_another_logs_records_is_not_mistaken_for_them() {
     let mut foreign = Vec::new();
-    segment::put_record(&mut foreign, 0, 1, Timestamp::UNIX_EPOCH, &mut numbered([666]));
+    let writer = RecordWriter {
+        log_id: 0,
+        stream: StreamId::random(),
+        time: Timestamp::UNIX_EPOCH,
+        origins: Origins::Replaced,
+    };
+    writer.put(&mut foreign, 1, &numbered([666]));
     let disk = SimulatedDisk::default();
     let log = open(&disk).unwrap();
     append(&log, &[Batch::of_bodies([foreign]), numbered([1])]).unwrap();

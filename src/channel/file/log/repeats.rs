@@ -1,0 +1,59 @@
+//! Telling repeats from new events.
+//!
+//! When the log loses any event its whole ledger is forgotten, since whoever sends that event again must be heard.
+
+use std::ops::Range;
+
+use super::checkpoint::LogOffset;
+use super::{Log, State};
+use crate::event::{Batch, Ledger};
+
+impl Log {
+    /// Each batch without the events that the log has, or that an earlier one of these has. The latter may be
+    /// acknowledged only once what this gives is appended.
+    pub fn without_repeats(&self, batches: &[Batch]) -> Vec<Batch> {
+        let mut inputs = self.inputs.lock();
+        let mut stored: Vec<Vec<Range<usize>>> =
+            batches.iter().map(|batch| inputs.ledger.repeats(batch)).collect();
+        // Segments may have been deleted a moment ago. Repeats are rare enough to look.
+        let is_wrong = stored.iter().any(|repeats| !repeats.is_empty()) && !self.still_has(&inputs.ends);
+        drop(inputs);
+        if is_wrong {
+            self.forget_inputs();
+            stored.fill(Vec::new());
+        }
+        let mut earlier = Ledger::default();
+        let mut new_batches = Vec::new();
+        for (batch, repeats) in batches.iter().zip(&stored) {
+            if let Some(last) = new_batches.last() {
+                earlier.record(last);
+            }
+            let new = batch.without(repeats);
+            new_batches.push(new.without(&earlier.repeats(&new)));
+        }
+        new_batches
+    }
+
+    /// Must come before lost events are settled, so that no checkpoint has the one without the other.
+    pub(super) fn forget_inputs(&self) {
+        let mut inputs = self.inputs.lock();
+        inputs.ledger = Ledger::default();
+        inputs.ends.clear();
+        let checkpoint = &mut self.state.lock().checkpoint;
+        checkpoint.ledger_from = checkpoint.synced.position;
+    }
+
+    /// Whether each of these segments is settled that far, or is there and that long.
+    pub(super) fn still_has(&self, ends: &[LogOffset]) -> bool {
+        let (front, segments) = {
+            let State { segments, checkpoint, .. } = &*self.state.lock();
+            (checkpoint.front(), segments.clone())
+        };
+        ends.iter().filter(|end| end.position > front).all(|end| {
+            let Ok(index) = segments.binary_search_by_key(&end.segment, |segment| segment.number) else {
+                return false;
+            };
+            self.disk.len(&segments[index].path).is_ok_and(|length| length >= end.offset)
+        })
+    }
+}
