@@ -34,6 +34,8 @@ pub enum Repair {
     CutUnknown(u64),
     /// Someone else may have written to it, or it has events that nobody would send again.
     Leave,
+    /// Another writer has taken the name, and finishes that file itself.
+    NotOurs,
 }
 
 pub fn inspect(entry: &Entry, leftover: &Leftover) -> io::Result<Finding> {
@@ -51,14 +53,16 @@ struct Inspection<'a> {
 impl Inspection<'_> {
     fn run(&self) -> io::Result<Finding> {
         let contents = &self.entry.contents;
-        let not_ours = Finding { origins: Ledger::default(), repair: Repair::Leave };
-        if self.content.is_none() && contents.created.is_some() && !self.is_original_file() {
-            return Ok(not_ours);
+        let unproved = |repair| Finding { origins: Ledger::default(), repair };
+        // That note is synced before the first byte is written.
+        let was_never_written = contents.created.is_none() && !self.entry.is_first_version;
+        if was_never_written && self.leftover.length > 0 {
+            return Ok(unproved(Repair::NotOurs));
         }
         let mut whole = 0;
         if let Some(piece) = &contents.last_durable {
             if !self.has(piece)? {
-                return Ok(not_ours);
+                return Ok(unproved(if self.has_been_renamed()? { Repair::NotOurs } else { Repair::Leave }));
             }
             whole = piece.end();
         }
@@ -86,6 +90,12 @@ impl Inspection<'_> {
             .created
             .as_ref()
             .is_some_and(|created| created.file.is_same_file(self.leftover.id))
+    }
+
+    fn has_been_renamed(&self) -> io::Result<bool> {
+        let record = &self.entry.record;
+        let name = record.final_name(record.number);
+        Ok(self.content.is_some() && !self.is_original_file() && name != record.in_use && fs::exists(name)?)
     }
 
     fn has(&self, piece: &Piece) -> io::Result<bool> {

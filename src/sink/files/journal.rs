@@ -197,10 +197,10 @@ impl Entry {
         move || file.map_or(Ok(()), |file| file.sync()).map_err(|error| in_state(&path, &error))
     }
 
-    /// Leaves only the file's names, so that nothing can be proved from it or cut. This takes no room on the disk.
+    /// Leaves only which file it is, so that nothing can be proved from it or cut. This takes no room on the disk.
     pub fn drop_notes(&mut self) -> io::Result<()> {
         let Some(shared) = self.file.as_ref().filter(|_| !self.is_first_version) else { return Ok(()) };
-        self.length = self.names()?.len() as u64;
+        self.length = self.beginning()?.len() as u64;
         shared.file.set_len(self.length)
     }
 
@@ -213,9 +213,13 @@ impl Entry {
         self.write_anew().map_err(|error| in_state(&self.path, &error))
     }
 
-    fn names(&self) -> io::Result<Vec<u8>> {
+    /// All that comes before the first piece.
+    fn beginning(&self) -> io::Result<Vec<u8>> {
         let mut bytes = LAYOUT.head();
         put_record(&mut bytes, &serde_json::to_vec(&self.record)?);
+        if let Some(created) = &self.contents.created {
+            put_record(&mut bytes, &Note::Created(created.clone()).to_bytes());
+        }
         Ok(bytes)
     }
 
@@ -228,7 +232,7 @@ impl Entry {
         if let Some(created) = &mut self.contents.created {
             created.entry = FileId::of(&draft.as_file().metadata()?);
         }
-        let mut bytes = self.names()?;
+        let mut bytes = self.beginning()?;
         for note in self.contents.summary() {
             put_record(&mut bytes, &note.to_bytes());
         }

@@ -45,6 +45,7 @@ fn finish_file(shared: &Shared, entry: &mut Entry, is_request_due: bool) -> io::
     let record = &entry.record;
     let mut remark = match repair {
         Repair::None | Repair::Cut(_) => String::new(),
+        Repair::NotOurs => return Ok(true),
         Repair::Leave => MAY_BE_TORN.into(),
         Repair::CutUnknown(length) => copy_tail(entry, &leftover, length)?,
     };
@@ -70,7 +71,8 @@ fn finish_file(shared: &Shared, entry: &mut Entry, is_request_due: bool) -> io::
 }
 
 fn take_over(file_system: &dyn FileSystem, entry: &mut Entry) -> io::Result<Option<Leftover>> {
-    let taken = file_system.take_over(&entry.record.in_use);
+    let id = entry.contents.created.as_ref().map(|created| created.file);
+    let taken = file_system.take_over(&entry.record.in_use, id);
     let errno = taken.as_ref().err().and_then(Errno::from_io_error);
     // The next sync would succeed, whatever this one has lost.
     if entry.record.is_local() && matches!(errno, Some(Errno::IO | Errno::NOSPC | Errno::DQUOT)) {

@@ -209,9 +209,9 @@ impl Contents {
         origins
     }
 
-    /// The fewest notes that add up to the same, in which the last durable piece stands for all before it.
+    /// The fewest notes that say the same of the pieces. The last durable one stands for all before it.
     pub fn summary(&self) -> Vec<Note> {
-        let mut notes = Vec::from_iter(self.created.clone().map(Note::Created));
+        let mut notes = Vec::new();
         if let Some(piece) = &self.last_durable {
             let origins = self.durable_origins.to_bytes();
             notes.push(Note::Piece(Piece { origins, lacks_origins: self.lacks_origins, ..piece.clone() }));

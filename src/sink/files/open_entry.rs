@@ -63,15 +63,15 @@ impl OpenEntry {
         let mut state = self.state.lock();
         let contents = &state.entry.contents;
         let number = contents.last_number + 1;
-        // After a power cut, bytes that the entry does not know are cut off a local file. It must then be able to tell
-        // that the file is ours, and that all their events come again. In a cluster such bytes are never cut off.
+        // The first note tells that the file is ours. Bytes whose notes a power cut has taken are cut off a local file,
+        // so its entry must tell whether all their events come again. In a cluster they stay, and would repeat.
         let is_synced_ahead = match self.record.is_local() {
-            true => number == 1 || (piece.lacks_origins && !contents.lacks_origins),
+            true => piece.lacks_origins && !contents.lacks_origins,
             false => !piece.origins.is_empty(),
         };
         self.note(&mut state.entry, Note::Piece(Piece { number, ..piece }))?;
         drop(state);
-        if is_synced_ahead { self.sync_notes(number) } else { Ok(()) }
+        if number == 1 || is_synced_ahead { self.sync_notes(number) } else { Ok(()) }
     }
 
     fn note(&self, entry: &mut Entry, note: Note) -> io::Result<()> {
@@ -173,7 +173,10 @@ impl OpenEntry {
     ) -> Option<String> {
         let Shared { plan, probe, .. } = &*self.shared;
         let scheme = &self.record.file_system;
-        match publish(&self.record, file_system) {
+        // Another file may then get this one's local name, and must never be taken for a torn write of ours.
+        let sync = self.state.lock().entry.syncing();
+        let synced = if self.record.is_local() { sync() } else { Ok(()) };
+        match synced.and_then(|()| publish(&self.record, file_system)) {
             Ok(name) => {
                 let public_name = plan.public_name(format_args!("{scheme}{name}"));
                 probe.closed_file(format_args!("{public_name} with {summary}"), reason);

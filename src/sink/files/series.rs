@@ -1,6 +1,7 @@
 //! The names of a series of files in one local directory: a time, a dash and a number.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicI64, Ordering};
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -32,8 +33,11 @@ pub struct SeriesCursor {
 }
 
 impl SeriesCursor {
+    /// No two get the same time, or the next file of one sink would seem to finish that of another.
     pub fn starting_now() -> Self {
-        Self { time: Timestamp::now().as_millisecond().to_string(), number: 0 }
+        static NEXT_FREE: AtomicI64 = AtomicI64::new(0);
+        NEXT_FREE.fetch_max(Timestamp::now().as_millisecond(), Ordering::Relaxed);
+        Self { time: NEXT_FREE.fetch_add(1, Ordering::Relaxed).to_string(), number: 0 }
     }
 
     /// The path up to the number, and the number.

@@ -105,8 +105,13 @@ impl FileSystem for Cluster {
         self.runtime.call(hdfs::read(&self.client, &self.absolute(path), limit))
     }
 
-    fn take_over(&self, path: &str) -> io::Result<Option<Leftover>> {
+    fn take_over(&self, path: &str, id: Option<FileId>) -> io::Result<Option<Leftover>> {
         let path = self.absolute(path);
+        if let Some(id) = id
+            && self.runtime.call(self.client.status(&path))?.id != id.number
+        {
+            return Err(ErrorKind::NotFound.into());
+        }
         if !self.runtime.call(self.client.recover_lease(&path))? {
             return Ok(None);
         }

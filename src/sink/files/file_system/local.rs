@@ -58,7 +58,7 @@ impl FileSystem for LocalDisk {
         Ok(bytes)
     }
 
-    fn take_over(&self, path: &str) -> io::Result<Option<Leftover>> {
+    fn take_over(&self, path: &str, _: Option<FileId>) -> io::Result<Option<Leftover>> {
         if !fs::metadata(path)?.is_file() {
             return Err(io::ErrorKind::NotFound.into());
         }

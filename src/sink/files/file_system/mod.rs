@@ -41,8 +41,9 @@ pub trait FileSystem: Send + Sync {
     fn read(&self, path: &str, limit: usize) -> io::Result<Vec<u8>>;
 
     /// Takes a file from a writer that is gone. What it has then is durable. Gives `None` if that
-    /// takes a while and the call is to be made again.
-    fn take_over(&self, path: &str) -> io::Result<Option<Leftover>>;
+    /// takes a while and the call is to be made again. A cluster, whose ids are certain, fails with `NotFound` if the
+    /// file has another.
+    fn take_over(&self, path: &str, id: Option<FileId>) -> io::Result<Option<Leftover>>;
 
     /// Whether a [`Self::take_over`] that took a while is done. Asking this disturbs nothing.
     fn is_closed(&self, path: &str) -> io::Result<bool>;

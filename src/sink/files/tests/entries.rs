@@ -79,7 +79,7 @@ impl Left {
     fn inspect(&self) -> (u64, Repair) {
         let entry = Entry::adopt(&self.entry).unwrap().unwrap();
         let mut finding =
-            inspect(&entry, &LocalDisk.take_over(&entry.record.in_use).unwrap().unwrap()).unwrap();
+            inspect(&entry, &LocalDisk.take_over(&entry.record.in_use, None).unwrap().unwrap()).unwrap();
         (held_back(&mut finding.origins), finding.repair)
     }
 }

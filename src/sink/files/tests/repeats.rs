@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::{AVRO_BODIES, Fixture, held_back, traced, with_origins};
 use crate::event::{Batch, Event, Headers};
-use crate::sink::files::journal::OpenFileJournal;
+use crate::sink::files::journal::{Entry, OpenFileJournal};
 use crate::sink::{Outcome, Sink, SinkContext, SinkPlan};
 use crate::status::{Kind, Probe};
 
@@ -182,6 +182,25 @@ async fn another_sink_waits_for_the_file_that_may_have_its_events() {
     assert!(outcome.await.retry.is_none());
     other.close().await;
     assert_eq!(fixture.finish_with(&traced(0..6)).await, "0 1 2 3 4 5");
+}
+
+#[tokio::test]
+async fn a_name_that_another_writer_has_taken_is_left_to_it() {
+    for has_written in [false, true] {
+        let mut fixture = Fixture::open("", "").await;
+        fixture.serve_durably(0..2).await;
+        fixture.kill().await;
+        let (file, path) = (fixture.newest_file(), fixture.entries().remove(0));
+        fs::rename(&file, file.with_extension("")).unwrap();
+        fs::write(&file, "0").unwrap();
+        if !has_written {
+            let mut entry = Entry::adopt(&path).unwrap().unwrap();
+            entry.contents.created = None;
+            entry.drop_notes().unwrap();
+        }
+        fixture.finish_with(&Batch::default()).await;
+        assert_eq!(fixture.files(), ["FlumeData.N: 0 1", "FlumeData.N.tmp: 0"]);
+    }
 }
 
 #[tokio::test]
