@@ -1,6 +1,5 @@
 //! The HDFS sink on the local disk. The interop suite has it on a cluster.
 
-use std::collections::HashSet;
 use std::io::Read;
 
 use crate::support::*;
@@ -37,7 +36,7 @@ fn timers_close_a_file_without_another_event_and_say_why() {
 }
 
 #[test]
-fn after_kills_under_load_every_gzip_file_is_whole_and_every_line_is_there() {
+fn after_kills_under_load_every_gzip_file_is_whole_and_every_line_is_there_once() {
     let (scratch, lines) = (Scratch::new(), 60_000);
     let configuration = flow(TAIL, MEMORY, &sink(&scratch, "hdfs.fileType=CompressedStream;hdfs.codeC=gzip"));
     for round in 0..3 {
@@ -56,8 +55,8 @@ fn after_kills_under_load_every_gzip_file_is_whole_and_every_line_is_there() {
             && scratch.files("a.state/open-files/k1").iter().all(|path| path.extension().is_none())
     );
     let found = String::from_iter(scratch.files("out").iter().map(|path| gunzipped(path)));
-    let expected = numbered(0..lines);
-    assert!(found.lines().collect::<HashSet<_>>() == expected.lines().collect());
+    let tally = Tally::of(&numbered(0..lines), "", &found);
+    assert!(tally.is_exact(), "{tally}");
 }
 
 #[test]

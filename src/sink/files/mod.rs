@@ -32,6 +32,7 @@ mod series;
 mod shared_file;
 mod sink;
 mod stored_origins;
+mod sync_steps;
 mod syncer;
 mod writer;
 

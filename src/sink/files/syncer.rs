@@ -1,24 +1,20 @@
 //! Makes local files durable on a thread of its own, so that writing does not wait for the disk.
 //!
 //! What was written since the last sync is synced together: a set delay after the first of it, or at
-//! once when a file is closed or the runner asks for a flush. A closed file is finished here too, since a final name
-//! promises that the file and its origins are durable.
+//! once when a file is closed or the runner asks for a flush.
 
-use std::collections::{HashMap, HashSet};
-use std::io;
+use std::collections::HashMap;
 use std::os::fd::{AsRawFd, RawFd};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
-use super::file_system::LocalDisk;
 use super::open_entry::{Closing, OpenEntry};
 use super::shared_file::SharedFile;
+use super::sync_steps::{ClosedFile, Unsynced, sync_all};
 use crate::fault::{Fault, FaultContext};
-use crate::files::{parent, sync_directory_if_possible};
 
 /// Each holds descriptors until it is synced, so the writer waits if the disk is further behind.
 const MAX_CLOSED_FILES: usize = 64;
@@ -32,17 +28,6 @@ struct Pending {
     closed: Vec<ClosedFile>,
     /// Bounded by the runner, which holds the batch of each.
     waiters: Vec<oneshot::Sender<Result<(), Fault>>>,
-}
-
-struct Unsynced {
-    file: Arc<SharedFile>,
-    entry: Arc<OpenEntry>,
-}
-
-struct ClosedFile {
-    unsynced: Unsynced,
-    /// Present if it is to be renamed.
-    closing: Option<Closing>,
 }
 
 #[derive(Default)]
@@ -136,7 +121,7 @@ impl Syncer {
     /// Syncs until `stop`. Faults name the `target`.
     pub fn run(&self, target: &str) {
         while let Some(Pending { open, closed, waiters, .. }) = self.next_due() {
-            let synced = sync_all(open.into_values(), closed);
+            let synced = sync_all(open.into_values().collect(), closed);
             let mut state = self.state.lock();
             let result = state.failure.clone().map_or(synced.context("sync", target), Err);
             state.failure = result.clone().err();
@@ -159,81 +144,5 @@ impl Syncer {
         }
         self.changed.notify_all();
         Some(std::mem::take(&mut state.pending))
-    }
-}
-
-/// One failure does not keep the other files from becoming durable, so that their events are not repeated.
-fn sync_all(open: impl Iterator<Item = Unsynced>, mut closed: Vec<ClosedFile>) -> io::Result<()> {
-    let mut failure = None;
-    let mut directories = Directories::default();
-    let mut is_durable = |unsynced: &Unsynced| {
-        let Err(error) = unsynced.sync(&mut directories) else { return true };
-        unsynced.entry.note_sync_failure();
-        failure.get_or_insert(error);
-        false
-    };
-    for unsynced in open {
-        is_durable(&unsynced);
-    }
-    closed.retain(|file| is_durable(&file.unsynced));
-    let finished = finish_all(closed);
-    failure.map_or(finished, Err)
-}
-
-impl Unsynced {
-    /// The file's name must have been made before the `directories` were.
-    fn sync(&self, directories: &mut Directories) -> io::Result<()> {
-        let number = self.entry.committed();
-        self.entry.sync_notes(number)?;
-        self.file.sync()?;
-        if !self.entry.has_durable_piece() {
-            directories.sync_for(&self.entry.record.in_use)?;
-        }
-        self.entry.note_durable(number)
-    }
-}
-
-/// An entry is needed until its file's origins and final name are durable.
-fn finish_all(closed: Vec<ClosedFile>) -> io::Result<()> {
-    OpenEntry::save_origins(closed.iter().map(|file| &*file.unsynced.entry));
-    let mut new_names = Vec::new();
-    let mut finished = Vec::new();
-    for ClosedFile { unsynced: Unsynced { entry, .. }, closing } in closed {
-        if let Some(closing) = closing {
-            let Some(name) = entry.publish(&LocalDisk, &closing) else { continue };
-            new_names.push(name);
-        }
-        finished.push(entry);
-    }
-    let mut directories = Directories::default();
-    for name in new_names {
-        directories.sync_for(&name)?;
-    }
-    for entry in finished {
-        // One that stays is cleared up by the recovery thread, which reports its own failures.
-        let _ = entry.remove();
-    }
-    Ok(())
-}
-
-/// Syncs each directory once.
-#[derive(Default)]
-struct Directories {
-    synced: HashSet<PathBuf>,
-    /// A second try could succeed and yet have lost the names.
-    failed: HashSet<PathBuf>,
-}
-
-impl Directories {
-    fn sync_for(&mut self, file: &str) -> io::Result<()> {
-        let directory = parent(Path::new(file));
-        if self.failed.contains(directory) {
-            return Err(io::Error::other("the sync of its directory has failed"));
-        }
-        if self.synced.insert(directory.to_owned()) {
-            sync_directory_if_possible(directory)
-                .inspect_err(|_| _ = self.failed.insert(directory.to_owned()))?;
-        }
-        Ok(())
     }
 }

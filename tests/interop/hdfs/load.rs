@@ -1,7 +1,5 @@
 //! A log that grows for as long as a test waits for something.
 
-use std::collections::HashSet;
-
 use super::STREAM;
 use crate::support::*;
 
@@ -86,7 +84,7 @@ impl<'a> Load<'a> {
         files.len()
     }
 
-    /// Requires that every line arrives, that every file can be read, and that none is left in use.
+    /// Requires that every line arrives once, that every file can be read, and that none is left in use.
     pub fn finish(self, agent: Process, cluster: &Cluster) {
         let (name, end) = (self.name, format!("\"pos\":{},", numbered(0..1).len() as u64 * self.lines));
         wait_until("all is delivered", || self.scratch.read(&format!("{name}.json")).contains(&end));
@@ -99,8 +97,7 @@ impl<'a> Load<'a> {
             "{:?}",
             files.keys()
         );
-        let expected = numbered(0..self.lines);
-        let found: HashSet<_> = files.values().flat_map(|text| text.lines()).collect();
-        assert!(found == expected.lines().collect(), "{} of {} lines", found.len(), self.lines);
+        let tally = Tally::of(&numbered(0..self.lines), "", &String::from_iter(files.into_values()));
+        assert!(tally.is_exact(), "{tally}");
     }
 }

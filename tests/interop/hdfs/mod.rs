@@ -309,7 +309,7 @@ fn an_idle_file_keeps_its_lease_and_its_encrypted_pipeline() {
 }
 
 #[test]
-fn kills_lose_nothing() {
+fn kills_lose_and_repeat_nothing() {
     let cluster = &PLAIN.get().cluster;
     let scratch = &client_of(cluster);
     let mut load = Load::new(scratch, "kills");
@@ -329,7 +329,7 @@ fn kills_lose_nothing() {
 }
 
 #[test]
-fn a_restart_of_the_cluster_loses_nothing() {
+fn a_restart_of_the_cluster_loses_and_repeats_nothing() {
     let cluster = &PLAIN.exclusive().cluster;
     let scratch = &client_of(cluster);
     let mut load = Load::new(scratch, "restart");
