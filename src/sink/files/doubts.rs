@@ -82,12 +82,22 @@ impl Doubts {
     /// Tells whether no file of this journal is in doubt any more.
     pub fn await_journal(&self, journal: &Path, is_over: &dyn Fn() -> bool) -> bool {
         self.wait(is_over, |state| {
-            state.files.retain(|entry, _| fs::exists(entry).unwrap_or(true));
-            state.files.iter().any(|(entry, doubt)| {
-                let is_soon_known = doubt.is_local && doubt.since.elapsed() < START_WAIT;
-                entry.starts_with(journal) || (is_soon_known && !doubt.origins.is_empty())
-            })
+            loop {
+                let awaited = state.files.iter().find(|(entry, doubt)| {
+                    let is_soon_known = doubt.is_local && doubt.since.elapsed() < START_WAIT;
+                    entry.starts_with(journal) || (is_soon_known && !doubt.origins.is_empty())
+                });
+                let Some(entry) = awaited.map(|(entry, _)| entry.clone()) else { return false };
+                if fs::exists(&entry).unwrap_or(true) {
+                    return true;
+                }
+                state.files.remove(&entry);
+            }
         })
+    }
+
+    pub fn count_in(&self, journal: &Path) -> usize {
+        self.state.lock().files.keys().filter(|entry| entry.starts_with(journal)).count()
     }
 
     /// Waits while a file that was left lately may have any of these events. Tells whether that is known by now.

@@ -176,11 +176,17 @@ impl Writer {
         let started = Instant::now();
         let deadline = *self.waiting_since.get_or_insert(started) + plan.limits.recovery_wait;
         let is_over = || is_cancelled() || Instant::now() >= deadline.min(started + QUIET_WAIT);
+        let files_before = origins.doubts.count_in(&journal.directory);
         let is_alone = origins.doubts.await_former_writers(&journal.directory, &is_over);
         self.recovery.wake();
         if !(is_alone && origins.doubts.await_journal(&journal.directory, &is_over)) {
             let wait = text::duration(plan.limits.recovery_wait);
-            if Instant::now() < deadline {
+            // Thousands of files take their time.
+            let has_progressed = origins.doubts.count_in(&journal.directory) < files_before;
+            if has_progressed {
+                self.waiting_since = None;
+            }
+            if has_progressed || Instant::now() < deadline {
                 return Err(io::Error::other(format!(
                     "a file that was left open is not recovered yet; the sink waits up to {wait}, so as to repeat nothing"
                 )));
