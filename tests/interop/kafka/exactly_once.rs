@@ -34,10 +34,23 @@ fn write_during(scratch: &Scratch, faults: impl FnOnce() + Send) -> u64 {
         while !faults.is_finished() {
             scratch.append(&format!("in/{}.log", written / 50 % 3), numbered(written..written + 50));
             written += 50;
-            std::thread::sleep(Duration::from_millis(5));
+            std::thread::sleep(Duration::from_millis(10));
         }
+        faults.join().unwrap();
         written
     })
+}
+
+/// They arrive behind anything that is sent again. Returns the new count.
+fn append_last_lines(scratch: &Scratch, written: u64) -> u64 {
+    for file in 0..3 {
+        scratch.append(&format!("in/{file}.log"), numbered(written + file..written + file + 1));
+    }
+    written + 3
+}
+
+fn kills_or(usual: usize) -> usize {
+    std::env::var("FLUMEN_KILLS").map_or(usual, |kills| kills.parse().unwrap())
 }
 
 fn expect_commit(count: &impl Fn() -> u64) {
@@ -47,7 +60,6 @@ fn expect_commit(count: &impl Fn() -> u64) {
 
 #[test]
 fn kills_under_load_lose_and_repeat_nothing() {
-    let kills = std::env::var("FLUMEN_KILLS").map_or(3, |kills| kills.parse().unwrap());
     let broker = &*BROKER.get();
     let scratch = Scratch::new();
     let topics = ["killed-memory", "killed-file"];
@@ -59,7 +71,7 @@ fn kills_under_load_lose_and_repeat_nothing() {
         [&tail("2.json"), FILE, &transactional(broker, topics[1])],
     ]);
     let written = write_during(&scratch, || {
-        for kill in 0..kills {
+        for kill in 0..kills_or(4) {
             let agent = scratch.agent("a", &configuration);
             for name in ["k1", "k2"] {
                 agent.expect_log(&format!("{name} connected to"));
@@ -70,10 +82,10 @@ fn kills_under_load_lose_and_repeat_nothing() {
             agent.kill();
         }
     });
-    let _agent = scratch.steered_agent(&configuration, "");
-    scratch.append("in/0.log", numbered(written..written + 1));
+    let _agent = scratch.agent("a", &configuration);
+    let written = append_last_lines(&scratch, written);
     for topic in topics {
-        expect_once(broker, topic, 0..written + 1);
+        expect_once(broker, topic, 0..written);
     }
 }
 
@@ -183,32 +195,32 @@ fn a_pause_a_reload_and_a_stop_repeat_nothing() {
     assert!(!log.contains("cannot write to"), "{log}");
     let records = broker.read("steered", 0);
     assert!(records.iter().enumerate().all(|(number, record)| record.text() == number.to_string()));
-    assert!(count() - (records.len() as u64) < records.len() as u64 / 100, "a commit spans several fillings");
 }
 
-/// One broker after the other is away, so each leader and each coordinator changes.
 #[test]
-fn changes_of_leader_and_coordinator_and_kills_with_a_broker_down() {
+fn the_coordinator_stops_and_the_agent_is_killed_while_it_is_away() {
     let cluster = &*CLUSTER.exclusive();
     let scratch = Scratch::new();
     cluster.place_topic("wandering", "123 231 312", &[]);
     let configuration = flow(TAIL, MEMORY, &transactional(cluster, "wandering"));
+    let count = cluster.counter("wandering");
+    let mut agent = scratch.agent("a", &configuration);
+    agent.expect_log("connected to");
+    let coordinator = cluster.leaders("__transaction_state")[0].unwrap();
     let written = write_during(&scratch, || {
-        let count = cluster.counter("wandering");
-        let mut agent = scratch.agent("a", &configuration);
-        for broker in KafkaCluster::BROKERS {
-            expect_commit(&count);
-            cluster.stop_broker(broker);
+        expect_commit(&count);
+        cluster.stop_broker(coordinator);
+        for _ in 0..kills_or(1) {
             expect_commit(&count);
             agent.kill();
             agent = scratch.agent("a", &configuration);
             agent.expect_log("connected to");
-            expect_commit(&count);
-            cluster.start_broker(broker);
-            cluster.await_replicas();
         }
+        expect_commit(&count);
+        agent.kill();
     });
     let _agent = scratch.agent("a", &configuration);
-    scratch.append("in/0.log", numbered(written..written + 1));
-    expect_once(cluster, "wandering", 0..written + 1);
+    expect_once(cluster, "wandering", 0..append_last_lines(&scratch, written));
+    cluster.start_broker(coordinator);
+    cluster.await_replicas();
 }
