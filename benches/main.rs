@@ -14,6 +14,7 @@ mod java;
 mod kafka;
 mod measure;
 mod oceanbase;
+mod origins;
 mod parsing;
 mod replicat;
 mod scale;
@@ -27,6 +28,7 @@ const JOBS: &[(&str, fn())] = &[
     ("rest-rsyslog", at_rest::beside_rsyslog),
     ("console", watching::console),
     ("hop-tapped", watching::tapped_hop),
+    ("origins", origins::cost),
     ("top", estate::top),
     ("history", watching::history),
     ("durable", shipping::durable),

@@ -128,3 +128,22 @@ pub fn many_flows(count: u64, source: &str) -> String {
     }
     configuration
 }
+
+/// Runs a job without and with some feature, in turn. The difference is small, so there are many runs.
+pub fn print_cost(run: impl Fn(bool) -> f64) {
+    // Which goes first alternates, so that neither always finds the disk as the other left it.
+    let pair = |round: usize| {
+        let mut rates = [0.0; 2];
+        for side in [round % 2, 1 - round % 2] {
+            rates[side] = run(side == 1);
+        }
+        rates
+    };
+    let pairs: Vec<_> = (0..runs() * 6).map(pair).collect();
+    let [without, with] = [0, 1].map(|side| median(pairs.iter().map(|pair| pair[side]).collect()));
+    let mut costs: Vec<_> = pairs.iter().map(|[without, with]| (1.0 - with / without) * 100.0).collect();
+    costs.sort_by(f64::total_cmp);
+    let [low, middle, high] = [1, 2, 3].map(|quarter| costs[costs.len() * quarter / 4]);
+    println!("  events/s: {without:.0} without, {with:.0} with");
+    println!("  cost over {} pairs: median {middle:.1}%, quartiles {low:.1}% and {high:.1}%", costs.len());
+}

@@ -6,7 +6,7 @@ use crate::measure::*;
 use crate::support::*;
 
 pub const LINES: u64 = 3_000_000;
-const DURABLE_LINES: u64 = 500_000;
+pub const DURABLE_LINES: u64 = 500_000;
 pub const LARGE_MEMORY: &str = "type=memory;capacity=100000;transactionCapacity=1000";
 
 pub fn tail_source() -> String {

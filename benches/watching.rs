@@ -19,25 +19,6 @@ fn attach(scratch: &Scratch) -> Terminal {
     console
 }
 
-/// Runs a job alone and watched, in turn. The difference is small, so there are many runs.
-fn print_cost(run: impl Fn(bool) -> f64) {
-    // Which goes first alternates, so that neither always finds the disk as the other left it.
-    let pair = |round: usize| {
-        let mut rates = [0.0; 2];
-        for side in [round % 2, 1 - round % 2] {
-            rates[side] = run(side == 1);
-        }
-        rates
-    };
-    let pairs: Vec<_> = (0..runs() * 6).map(pair).collect();
-    let [alone, watched] = [0, 1].map(|side| median(pairs.iter().map(|pair| pair[side]).collect()));
-    let mut costs: Vec<_> = pairs.iter().map(|[alone, watched]| (1.0 - watched / alone) * 100.0).collect();
-    costs.sort_by(f64::total_cmp);
-    let [low, middle, high] = [1, 2, 3].map(|quarter| costs[costs.len() * quarter / 4]);
-    println!("  events/s: {alone:.0} alone, {watched:.0} watched");
-    println!("  cost over {} pairs: median {middle:.1}%, quartiles {low:.1}% and {high:.1}%", costs.len());
-}
-
 /// The hop job with a tap that searches every event at the collector, and finds none. History and senders
 /// are always on, so the other side is `BASELINE`, a build without them, or else this one without the tap.
 pub fn tapped_hop() {

@@ -12,6 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::findings_log;
 use super::host::{self, HostFigures};
+use super::plan::Plan;
 use super::recorder;
 use super::roster::WatchedSource;
 use super::shared::{Running, Shared};
@@ -156,6 +157,7 @@ impl Monitor {
             timeline: shared.timeline.latest(),
             ..Snapshot::default()
         };
+        add_guarantees(&plan, &mut snapshot);
         let lost = snapshot.totals().lost;
         if snapshot.plan.stopping {
             snapshot.plan.lost_in_stop = lost.saturating_sub(self.lost_before_stop);
@@ -237,6 +239,17 @@ impl Monitor {
             self.peak_bytes = 0;
             host.should_release_memory = true;
         }
+    }
+}
+
+fn add_guarantees(plan: &Plan, snapshot: &mut Snapshot) {
+    let mut peers = HashMap::new();
+    for sink in &snapshot.sinks {
+        peers.extend(sink.peer_keeps_origins.map(|keeps| (sink.reading.name.as_str(), keeps)));
+    }
+    let mut guarantees: HashMap<_, _> = plan.guarantees(|sink| peers.get(sink).copied()).into_iter().collect();
+    for channel in &mut snapshot.channels {
+        channel.guarantee = guarantees.remove(channel.reading.name.as_str());
     }
 }
 

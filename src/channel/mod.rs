@@ -62,6 +62,11 @@ pub trait ChannelPlan: Any + Send + Sync {
         false
     }
 
+    /// Whether it keeps some events in memory alone and others on disk.
+    fn may_spill(&self) -> bool {
+        false
+    }
+
     fn take_rules(&self) -> TakeRules {
         let wait = if self.is_durable() { Duration::ZERO } else { self.limits().keep_alive };
         TakeRules { transaction_capacity: self.transaction_capacity(), wait }

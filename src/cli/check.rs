@@ -3,10 +3,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use serde::Serialize;
+
 use super::{java_args, locate};
 use crate::agent::plan::{Plan, TrailOptions, agent_names};
 use crate::cdc::params::{self, Extract};
 use crate::config::{Code, Filters, Findings, NamedClass, Origin, Properties, SystemProperties};
+use crate::status::Guarantee;
 use crate::text::{counted, duration, printable, printable_json};
 
 /// For each class. The first also waits for the JVM, and for the commands of Hadoop and HBase.
@@ -28,8 +31,24 @@ pub struct Arguments {
     pub load: bool,
 }
 
+/// What checking the files yields.
+#[derive(Default)]
+struct Checked {
+    agents: Vec<String>,
+    plans: Vec<Plan>,
+    findings: Findings,
+}
+
+#[derive(Serialize)]
+struct Flow<'a> {
+    agent: &'a str,
+    channel: &'a str,
+    #[serde(flatten)]
+    guarantee: Guarantee,
+}
+
 pub fn run(arguments: &Arguments, system: &SystemProperties) -> anyhow::Result<ExitCode> {
-    let (agents, mut findings) = match &arguments.files[..] {
+    let Checked { agents, plans, mut findings } = match &arguments.files[..] {
         [path] if params::is_parameter_file(path) => check_parameters(path, system),
         _ => check_agents(arguments, system),
     };
@@ -42,20 +61,41 @@ pub fn run(arguments: &Arguments, system: &SystemProperties) -> anyhow::Result<E
     if let Some(script) = system.unrun_script().filter(|_| errors > 0) {
         findings.warn(&Origin::of(script.as_ref()), how_to_give_values(script));
     }
+    // A plan with an error lacks components, so it would promise too much.
+    let flows = if errors == 0 { flows_of(&plans) } else { Vec::new() };
     let mut out = io::stdout().lock();
     let printed = if arguments.json {
         let findings = Vec::from_iter(findings.iter());
-        let report = serde_json::json!({ "ok": errors == 0, "agents": agents, "findings": findings });
+        let report =
+            serde_json::json!({ "ok": errors == 0, "agents": agents, "findings": findings, "flows": flows });
         writeln!(out, "{}", printable_json(report))
     } else {
-        let warnings = findings.iter().count() as u64 - errors;
-        let subject =
-            if agents.is_empty() { String::new() } else { format!("{}: ", printable(&agents.join(", "))) };
-        (findings.iter().try_for_each(|finding| writeln!(out, "{finding}"))).and_then(|()| {
-            writeln!(out, "{subject}{}, {}", counted(errors, "error"), counted(warnings, "warning"))
-        })
+        print_text(&mut out, &agents, &findings, &flows)
     };
     if errors > 0 { Ok(ExitCode::FAILURE) } else { Ok(printed.map(|()| ExitCode::SUCCESS)?) }
+}
+
+fn flows_of(plans: &[Plan]) -> Vec<Flow<'_>> {
+    let mut flows = Vec::new();
+    for plan in plans {
+        for (channel, guarantee) in plan.guarantees(|_| None) {
+            flows.push(Flow { agent: &plan.agent, channel, guarantee });
+        }
+    }
+    flows
+}
+
+fn print_text(out: &mut impl Write, agents: &[String], findings: &Findings, flows: &[Flow]) -> io::Result<()> {
+    for finding in findings.iter() {
+        writeln!(out, "{finding}")?;
+    }
+    for Flow { agent, channel, guarantee } in flows {
+        writeln!(out, "{}", printable(&format!("{agent} delivers through {channel} {}", guarantee.sentence())))?;
+    }
+    let errors = findings.errors().count() as u64;
+    let warnings = findings.iter().count() as u64 - errors;
+    let subject = if agents.is_empty() { String::new() } else { format!("{}: ", printable(&agents.join(", "))) };
+    writeln!(out, "{subject}{}, {}", counted(errors, "error"), counted(warnings, "warning"))
 }
 
 async fn load_classes(findings: &mut Findings) {
@@ -81,28 +121,29 @@ fn how_to_give_values(script: &str) -> String {
     )
 }
 
-fn check_agents(arguments: &Arguments, system: &SystemProperties) -> (Vec<String>, Findings) {
+fn check_agents(arguments: &Arguments, system: &SystemProperties) -> Checked {
     let mut findings = Findings::default();
     let mut properties = Properties::load(&arguments.files, system, &mut findings);
     let agents = arguments.name.clone().map_or_else(|| agent_names(&properties), |name| vec![name]);
     let filters = if arguments.load { Filters::Run } else { Filters::Check };
     if agents.len() > 1 {
-        Plan::check_each(&agents, &mut properties, filters, system, &mut findings);
-        return (agents, findings);
+        let plans = Plan::check_each(&agents, &mut properties, filters, system, &mut findings);
+        return Checked { agents, plans, findings };
     }
     // With no agent at all, checking any name gives the error that says so.
     let agent = agents.first().map_or("", String::as_str);
     properties.filter(agent, filters, system, &mut findings);
-    let findings = Plan::check(agent, &properties, system, findings).findings;
-    (agents, findings)
+    let mut plan = Plan::check(agent, &properties, system, findings);
+    Checked { findings: std::mem::take(&mut plan.findings), agents, plans: vec![plan] }
 }
 
-fn check_parameters(path: &Path, system: &SystemProperties) -> (Vec<String>, Findings) {
+fn check_parameters(path: &Path, system: &SystemProperties) -> Checked {
     if params::is_extract(path) {
         let mut findings = Findings::default();
         Extract::read(path, &mut findings);
-        return (Vec::new(), findings);
+        return Checked { findings, ..Checked::default() };
     }
-    let Plan { agent, findings, .. } = Plan::of_replicat(path, &TrailOptions::default(), system);
-    (Vec::from_iter(Some(agent).filter(|agent| !agent.is_empty())), findings)
+    let mut plan = Plan::of_replicat(path, &TrailOptions::default(), system);
+    let agents = Vec::from_iter(Some(plan.agent.clone()).filter(|agent| !agent.is_empty()));
+    Checked { findings: std::mem::take(&mut plan.findings), agents, plans: vec![plan] }
 }

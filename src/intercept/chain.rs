@@ -8,7 +8,7 @@ use tokio::sync::OnceCell;
 
 use super::hang_timeout::HangTimeout;
 use super::transform::{NamedTransform, Transform, Transforms};
-use super::{Arrival, Intercepted, Interceptor, InterceptorPlan, java, json, pattern, remove_header, stamp};
+use super::{Arrival, Intercepted, Interceptor, InterceptorPlan, java, json, origin_id, pattern, remove_header, stamp};
 use crate::config::{Checked, Section, Type};
 use crate::dirty::DirtyEvent;
 use crate::event::Batch;
@@ -22,6 +22,7 @@ pub const TYPES: &[Type<dyn Transform>] = &[
     stamp::HOST,
     stamp::STATIC,
     stamp::UUID,
+    origin_id::TYPE,
     remove_header::TYPE,
     pattern::SEARCH_REPLACE,
     pattern::FILTER,

@@ -6,6 +6,7 @@ mod held_events;
 mod java;
 mod java_origins;
 mod json;
+mod origin_id;
 mod pattern;
 mod remove_header;
 mod replacer;

@@ -76,6 +76,10 @@ pub trait SinkPlan: Any + Send + Sync {
         false
     }
 
+    fn origin_store(&self) -> OriginStore {
+        if self.keeps_origins() { OriginStore::StateDirectory } else { OriginStore::None }
+    }
+
     /// How long the runner waits for [`Sink::close`].
     fn close_deadline(&self) -> Duration {
         Duration::from_secs(5)
@@ -104,6 +108,19 @@ pub trait SinkPlan: Any + Send + Sync {
 
     /// Must not touch the host; that is for [`Sink::prepare`].
     fn build(&self, context: SinkContext) -> Box<dyn Sink>;
+}
+
+/// Where the origins of a sink's events are stored together with them. Sinks with equal stores know of each other's events.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum OriginStore {
+    None,
+    /// None, until the setting with this key is given.
+    NeedsSetting(&'static str),
+    StateDirectory,
+    /// In the target, at this place.
+    Target(String),
+    /// The next tier at this address is sent the origins, and may or may not keep them.
+    Peer(String),
 }
 
 /// What the agent gives a sink to be built with.

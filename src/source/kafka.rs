@@ -112,6 +112,10 @@ fn check(section: &mut Section) -> Checked<Arc<dyn Source>> {
 
 #[async_trait]
 impl Source for Plan {
+    fn can_read_again(&self) -> bool {
+        true
+    }
+
     fn target(&self) -> String {
         format!("{}/{}", self.subscription.client.brokers(), self.topics)
     }

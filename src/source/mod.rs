@@ -75,6 +75,16 @@ pub trait Source: Any + Send + Sync {
     /// What it reads, for the screen.
     fn target(&self) -> String;
 
+    /// Whether it reads again what a kill has taken from memory, and gives its events origins.
+    fn can_read_again(&self) -> bool {
+        false
+    }
+
+    /// Whether a flumen can send it events with their origins.
+    fn takes_origins(&self) -> bool {
+        false
+    }
+
     /// For a source that has both ways, that of its batch calls.
     fn arrival(&self) -> Arrival {
         Arrival::AsList

@@ -28,6 +28,10 @@ pub fn incident(snapshot: &Snapshot, log: &[LogLine]) -> String {
     };
     section("Verdict", summary_with(snapshot, &snapshot.verdict.without_details()));
     section("Books", snapshot.channels.iter().map(equation).collect());
+    let guarantees = snapshot.channels.iter().filter_map(|channel| {
+        Some(format!("{}: {}", channel.reading.name, channel.guarantee.as_ref()?.sentence()))
+    });
+    section("Guarantees", guarantees.collect());
     let faults = snapshot.readings().filter_map(|reading| {
         let last = reading.last_fault.as_ref()?;
         let since = snapshot.dated(last.since);

@@ -61,7 +61,11 @@ pub fn component_lines(snapshot: &Snapshot, kind: Kind, reading: &Reading) -> Ve
     let rate = text::rate(reading.rate);
     let state = snapshot.state_of(kind, reading).0;
     let rest = match snapshot.channels.iter().find(|channel| std::ptr::eq(&channel.reading, reading)) {
-        Some(channel) => format!("{}, {}", channel.depth(|count| count.to_string()), channel.kill_outcome()),
+        Some(channel) => {
+            let guarantee = channel.guarantee.as_ref().map(|guarantee| format!(", {}", guarantee.short()));
+            let depth = channel.depth(|count| count.to_string());
+            format!("{depth}, {}{}", channel.kill_outcome(), guarantee.unwrap_or_default())
+        }
         None => reading.target.clone(),
     };
     let mut lines = vec![format!("{:7} {name} {type_name} {rate:>7}  {state:14} {rest}", kind.word())];

@@ -5,6 +5,8 @@ use crate::support::*;
 
 const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 
+const CLEAN: &str = "a1 delivers through c1 exactly once\na1: 0 errors, 0 warnings\n";
+
 #[test]
 fn a_link_named_flume_ng_takes_the_start_commands_of_the_guides() {
     let commands = [
@@ -30,7 +32,7 @@ fn check_gives_file_line_and_cause_and_creates_nothing() {
     scratch.write("a.conf", flow(TAIL, MEMORY, ROLL));
     scratch.write("b.conf", "\n\na1.sinks.k1.sink.rollIntervall = 5\n");
     scratch.write("c.conf", "a1.sinks.k1.sink.batchSize = many\n");
-    assert_eq!(scratch.run("check -f a.conf"), (0, "a1: 0 errors, 0 warnings\n".into()));
+    assert_eq!(scratch.run("check -f a.conf"), (0, CLEAN.into()));
 
     let (status, printed) = scratch.run("check -f a.conf -f b.conf");
     assert!(
@@ -57,7 +59,7 @@ fn a_file_as_windows_saves_it_reads_the_same() {
         .replace('=', "\t= ")
         .replace('\n', "  \r\n\r\n");
     scratch.write("a.conf", [b"\xef\xbb\xbf# C:\\users \xd6\xd0\r\n", text.as_bytes()].concat());
-    assert_eq!(scratch.run("check -f a.conf"), (0, "a1: 0 errors, 0 warnings\n".into()));
+    assert_eq!(scratch.run("check -f a.conf"), (0, CLEAN.into()));
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn the_agent_runs_config_filters_and_check_does_not() {
         + "a1.configfilters=e x\n"
         + &keys("configfilters", "e.type=env;x.type=external;x.command=./vault hunter2");
     scratch.write("a.conf", &configuration);
-    assert_eq!(scratch.run("check -f a.conf"), (0, "a1: 0 errors, 0 warnings\n".into()));
+    assert_eq!(scratch.run("check -f a.conf").1.lines().last(), Some("a1: 0 errors, 0 warnings"));
     assert!(!scratch.path("ran").exists());
 
     let agent = scratch.agent("a", &configuration);

@@ -99,6 +99,6 @@ fn a_check_says_that_the_script_was_not_run_and_its_advice_works() {
     let advice = said.lines().find_map(|line| line.split_once("run in bash: ")).unwrap().1;
     let line = advice.replace("flumen", FLUMEN).replace("FILE", "a.conf");
     let checked = scratch.command("bash").args(["-c", &line]).output().unwrap();
-    assert_eq!(String::from_utf8_lossy(&checked.stdout), "a1: 0 errors, 0 warnings\n");
+    assert_eq!(String::from_utf8_lossy(&checked.stdout).lines().last(), Some("a1: 0 errors, 0 warnings"));
     assert!(scratch.run("check -c in -f a.conf").1.contains("placeholder that was left unfilled"));
 }

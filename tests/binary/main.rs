@@ -32,6 +32,7 @@ mod file_roll;
 mod findings;
 mod gone_files;
 mod groups;
+mod guarantees;
 mod hdfs;
 mod hop_repeats;
 mod host_names;

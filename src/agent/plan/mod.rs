@@ -5,6 +5,7 @@
 mod component;
 mod configuration;
 mod groups;
+mod guarantees;
 mod location;
 mod lone_sink;
 mod planner;

@@ -73,14 +73,15 @@ impl Plan {
         Self { findings, ..plan }
     }
 
-    /// Adds the findings of all these agents, which the files define. The work on the files as a whole is done once.
+    /// Adds the findings of all these agents, which the files define, and gives the plans that could be made. The work
+    /// on the files as a whole is done once.
     pub fn check_each(
         agents: &[String],
         properties: &mut Properties,
         filters: Filters,
         system: &SystemProperties,
         findings: &mut Findings,
-    ) {
+    ) -> Vec<Self> {
         let is_readable = findings.errors().next().is_none();
         let mut checked = Vec::new();
         for agent in agents {
@@ -89,13 +90,15 @@ impl Plan {
             if is_readable && own.errors().next().is_none() {
                 let mut plan = Self { agent: agent.clone(), ..Self::default() };
                 Planner { agent, checker: Checker::new(properties, system, &mut own) }.check_all(&mut plan);
-                checked.push(agent.as_str());
+                checked.push(plan);
             }
             findings.absorb(own);
         }
         if !checked.is_empty() {
-            warn_of_stray_keys(&checked, properties, findings);
+            let names = Vec::from_iter(checked.iter().map(|plan| plan.agent.as_str()));
+            warn_of_stray_keys(&names, properties, findings);
         }
+        checked
     }
 
     /// The agent's channels that have no error, whether or not anything that uses them could run.

@@ -4,6 +4,7 @@ mod java;
 mod rule;
 mod targets;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use self::java::JavaRouter;
@@ -81,6 +82,14 @@ impl Selector {
         match self {
             Self::BuiltIn(rule) => rule.may_require(place),
             Self::Java(_) => true,
+        }
+    }
+
+    /// Of the channels that are optional for any event, in the source's list.
+    pub fn optional_places(&self) -> HashSet<usize> {
+        match self {
+            Self::BuiltIn(rule) => rule.optional_places(),
+            Self::Java(_) => HashSet::new(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! The built-in selectors.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -117,6 +117,15 @@ impl Rule {
             }
             Self::LoadBalancing(_) => true,
         }
+    }
+
+    pub(super) fn optional_places(&self) -> HashSet<usize> {
+        let targets = match self {
+            Self::Replicating(targets) => vec![targets],
+            Self::Multiplexing(mappings) => mappings.by_value.values().collect(),
+            Self::LoadBalancing(_) => Vec::new(),
+        };
+        targets.iter().flat_map(|targets| &targets.optional).copied().collect()
     }
 
     /// Of one event, which is the source's event number `turn`. The error says why it has none.

@@ -216,6 +216,10 @@ impl ChannelPlan for Plan {
         self.limits
     }
 
+    fn may_spill(&self) -> bool {
+        self.layout.is_some() && self.tuning.spill.is_some()
+    }
+
     fn transaction_capacity(&self) -> usize {
         self.transaction_capacity
     }

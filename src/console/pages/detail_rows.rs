@@ -69,6 +69,11 @@ pub fn status_rows(scene: &Scene, row: &Row, width: usize) -> Vec<Text> {
     let remarks = remarks.into_iter().chain(last_age).chain(place).filter(|remark| !remark.is_empty());
     first.extend(remarks.flat_map(|remark| [escaped_span(" · ", theme.dim), plain(remark)]));
     let mut lines = vec![first];
+    if let Some(guarantee) = &row.channel.guarantee
+        && (row.kind == Kind::Channel || guarantee.limited_by.as_ref() == Some(&reading.name))
+    {
+        lines.push(line(guarantee.sentence(), theme.dim));
+    }
     let (records, what, style) = match &reading.faults[..] {
         [] => (reading.last_fault.as_slice(), "last fault", theme.dim),
         standing => (standing, "fault", theme.bad),

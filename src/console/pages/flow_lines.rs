@@ -11,7 +11,7 @@ use crate::console::order::fault_rank;
 use crate::console::view::Row;
 use crate::console::widgets::table::{figure, rest, table, words};
 use crate::console::widgets::{Scene, Text, clip_start, escaped_span, gauge, line, plain, sparkline};
-use crate::status::{ChannelStatus, Counters, DiskStatus, Kind, Reading, Snapshot};
+use crate::status::{ChannelStatus, Counters, Delivery, DiskStatus, Kind, Reading, Snapshot};
 use crate::text::{self, or_unknown};
 
 /// From this width on, a channel needs no second row.
@@ -193,7 +193,7 @@ fn batches(counters: &Counters, room: usize) -> String {
     }
 }
 
-/// What a kill would do, the age of the oldest event, and the headroom of the fullest disk.
+/// What a kill would do, the flow's guarantee, the age of the oldest event, and the headroom of the fullest disk.
 fn durability(Scene { snapshot, theme, .. }: &Scene, channel: &ChannelStatus) -> Text {
     let style = match channel.at_risk {
         _ if channel.synced || channel.shared.is_some() => theme.good,
@@ -203,6 +203,9 @@ fn durability(Scene { snapshot, theme, .. }: &Scene, channel: &ChannelStatus) ->
     let mut summary = line(channel.kill_outcome(), style);
     let mut add =
         |text: String, style| summary.extend([escaped_span(" · ", theme.dim), escaped_span(text, style)]);
+    if let Some(guarantee) = &channel.guarantee {
+        add(guarantee.short(), if guarantee.delivery == Delivery::ExactlyOnce { theme.good } else { theme.dim });
+    }
     if let Some(age) = channel.oldest_event_at.map(|since| snapshot.age(since)) {
         let style = if age.as_secs() >= 3 { Style::new() } else { theme.dim };
         add(format!("oldest {}", text::duration(age)), style);

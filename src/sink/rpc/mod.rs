@@ -11,8 +11,8 @@ use futures_util::future::BoxFuture;
 pub use plan::{AVRO, THRIFT, check_client};
 use tokio::time::Instant;
 
-use self::host::HostPlan;
-use super::{Deadlines, Outcome, Rejection, Sink, SinkContext, SinkPlan, count_connection};
+use self::host::{HostPlan, Protocol};
+use super::{Deadlines, OriginStore, Outcome, Rejection, Sink, SinkContext, SinkPlan, count_connection};
 use crate::channel::BatchLimits;
 use crate::event::Batch;
 use crate::fault::{Fault, FaultContext, FaultKind};
@@ -31,6 +31,13 @@ impl SinkPlan for HostPlan {
         // So many bytes cannot hold more events or headers than a call may have.
         let usual = BatchLimits::up_to(self.batch_size);
         BatchLimits { bytes: usual.bytes.min(self.max_event_bytes), ..usual }
+    }
+
+    fn origin_store(&self) -> OriginStore {
+        match self.protocol {
+            Protocol::Avro { .. } => OriginStore::Peer(self.target()),
+            Protocol::Thrift { .. } => OriginStore::None,
+        }
     }
 
     fn deadlines(&self) -> Deadlines {

@@ -34,6 +34,10 @@ pub const TYPE: Type<dyn Source> = Type {
 
 #[async_trait]
 impl Source for Plan {
+    fn can_read_again(&self) -> bool {
+        true
+    }
+
     fn target(&self) -> String {
         Plan::target(self)
     }

@@ -55,6 +55,10 @@ pub enum Protocol {
 
 #[async_trait]
 impl Source for Server {
+    fn takes_origins(&self) -> bool {
+        matches!(self.protocol, Protocol::Avro { .. })
+    }
+
     fn target(&self) -> String {
         self.common.listener.endpoint().to_string()
     }

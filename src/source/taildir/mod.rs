@@ -46,6 +46,10 @@ pub const TYPE: Type<dyn Source> = Type {
 
 #[async_trait]
 impl Source for Plan {
+    fn can_read_again(&self) -> bool {
+        true
+    }
+
     fn target(&self) -> String {
         self.patterns()
     }

@@ -45,6 +45,10 @@ const LAG_INTERVAL: Duration = Duration::from_secs(1);
 
 #[async_trait]
 impl Source for TrailSource {
+    fn can_read_again(&self) -> bool {
+        true
+    }
+
     fn target(&self) -> String {
         self.trail.to_string()
     }

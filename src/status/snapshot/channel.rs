@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Position, Reading};
+use super::{Guarantee, Position, Reading};
 use crate::text;
 
 /// The topic behind a Kafka channel. Other agents write and read it too, so its depth is lag.
@@ -47,6 +47,9 @@ pub struct ChannelStatus {
     /// Events a second that leave, delivered or dirty.
     pub out_rate: f64,
     pub disks: Vec<DiskStatus>,
+    /// Of its flow.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub guarantee: Option<Guarantee>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shared: Option<SharedLog>,
 }

@@ -3,6 +3,7 @@
 mod channel;
 mod credential;
 mod filter;
+mod guarantee;
 mod jvm;
 mod reading;
 mod sink;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 pub use self::channel::*;
 pub use self::credential::*;
 pub use self::filter::*;
+pub use self::guarantee::*;
 pub use self::jvm::*;
 pub use self::reading::*;
 pub use self::sink::*;
