@@ -26,7 +26,8 @@ fn compare_builds(baseline: &str, lines: u64, collector: Option<&str>, edge: &st
     let checksum = write_access_log(&scratch, lines);
     print_cost(|keeps_origins| {
         let program = if keeps_origins { FLUMEN } else { baseline };
-        let start = |name, configuration| scratch.agent_through(scratch.command(program), name, configuration, "");
+        let start =
+            |name, configuration| scratch.agent_through(scratch.command(program), name, configuration, "");
         let collector = collector.map(|configuration| start("collector", configuration));
         if let Some(collector) = &collector {
             collector.expect_log("source r1 started");

@@ -247,7 +247,8 @@ fn add_guarantees(plan: &Plan, snapshot: &mut Snapshot) {
     for sink in &snapshot.sinks {
         peers.extend(sink.peer_keeps_origins.map(|keeps| (sink.reading.name.as_str(), keeps)));
     }
-    let mut guarantees: HashMap<_, _> = plan.guarantees(|sink| peers.get(sink).copied()).into_iter().collect();
+    let mut guarantees: HashMap<_, _> =
+        plan.guarantees(|sink| peers.get(sink).copied()).into_iter().collect();
     for channel in &mut snapshot.channels {
         channel.guarantee = guarantees.remove(channel.reading.name.as_str());
     }

@@ -85,16 +85,26 @@ fn flows_of(plans: &[Plan]) -> Vec<Flow<'_>> {
     flows
 }
 
-fn print_text(out: &mut impl Write, agents: &[String], findings: &Findings, flows: &[Flow]) -> io::Result<()> {
+fn print_text(
+    out: &mut impl Write,
+    agents: &[String],
+    findings: &Findings,
+    flows: &[Flow],
+) -> io::Result<()> {
     for finding in findings.iter() {
         writeln!(out, "{finding}")?;
     }
     for Flow { agent, channel, guarantee } in flows {
-        writeln!(out, "{}", printable(&format!("{agent} delivers through {channel} {}", guarantee.sentence())))?;
+        writeln!(
+            out,
+            "{}",
+            printable(&format!("{agent} delivers through {channel} {}", guarantee.sentence()))
+        )?;
     }
     let errors = findings.errors().count() as u64;
     let warnings = findings.iter().count() as u64 - errors;
-    let subject = if agents.is_empty() { String::new() } else { format!("{}: ", printable(&agents.join(", "))) };
+    let subject =
+        if agents.is_empty() { String::new() } else { format!("{}: ", printable(&agents.join(", "))) };
     writeln!(out, "{subject}{}, {}", counted(errors, "error"), counted(warnings, "warning"))
 }
 

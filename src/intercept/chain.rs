@@ -8,7 +8,9 @@ use tokio::sync::OnceCell;
 
 use super::hang_timeout::HangTimeout;
 use super::transform::{NamedTransform, Transform, Transforms};
-use super::{Arrival, Intercepted, Interceptor, InterceptorPlan, java, json, origin_id, pattern, remove_header, stamp};
+use super::{
+    Arrival, Intercepted, Interceptor, InterceptorPlan, java, json, origin_id, pattern, remove_header, stamp,
+};
 use crate::config::{Checked, Section, Type};
 use crate::dirty::DirtyEvent;
 use crate::event::Batch;

@@ -71,13 +71,9 @@ pub trait SinkPlan: Any + Send + Sync {
         false
     }
 
-    /// Whether it stores the events' origins together with them, and so has a [`Sink::ledger`] or names [`Outcome::repeats`].
-    fn keeps_origins(&self) -> bool {
-        false
-    }
-
+    /// A sink that stores origins itself has a [`Sink::ledger`], or names [`Outcome::repeats`].
     fn origin_store(&self) -> OriginStore {
-        if self.keeps_origins() { OriginStore::StateDirectory } else { OriginStore::None }
+        OriginStore::None
     }
 
     /// How long the runner waits for [`Sink::close`].

@@ -9,7 +9,8 @@ use crate::support::*;
 const NETCAT: &str = "type=netcat;bind=127.0.0.1;port=4000";
 const HTTP: &str = "type=http;endpoint=http://127.0.0.1:4000/";
 const KAFKA: &str = "type=org.apache.flume.sink.kafka.KafkaSink;kafka.bootstrap.servers=127.0.0.1:4000";
-const SQL: &str = "type=oceanbase;hostname=127.0.0.1;databaseName=d;user=u;tableName=t;bodyColumn=b";
+const SQL: &str =
+    "type=oceanbase;hostname=127.0.0.1;port=4000;databaseName=d;user=u;tableName=t;bodyColumn=b";
 
 /// The delivery of the last flow, and what limits it.
 fn checked(configuration: &str) -> String {

@@ -204,7 +204,10 @@ fn durability(Scene { snapshot, theme, .. }: &Scene, channel: &ChannelStatus) ->
     let mut add =
         |text: String, style| summary.extend([escaped_span(" · ", theme.dim), escaped_span(text, style)]);
     if let Some(guarantee) = &channel.guarantee {
-        add(guarantee.short(), if guarantee.delivery == Delivery::ExactlyOnce { theme.good } else { theme.dim });
+        add(
+            guarantee.short(),
+            if guarantee.delivery == Delivery::ExactlyOnce { theme.good } else { theme.dim },
+        );
     }
     if let Some(age) = channel.oldest_event_at.map(|since| snapshot.age(since)) {
         let style = if age.as_secs() >= 3 { Style::new() } else { theme.dim };

@@ -22,7 +22,7 @@ use super::writer::{Job, Writer};
 use crate::channel::BatchLimits;
 use crate::event::{Batch, Event, SharedLedger};
 use crate::fault::{Fault, FaultContext};
-use crate::sink::{Deadlines, Outcome, Prediction, Sink, SinkContext, SinkPlan};
+use crate::sink::{Deadlines, OriginStore, Outcome, Prediction, Sink, SinkContext, SinkPlan};
 use crate::status::Probe;
 
 /// How long a stop waits for leases that are being recovered.
@@ -41,8 +41,8 @@ impl SinkPlan for FilePlan {
         self.limits.deadlines
     }
 
-    fn keeps_origins(&self) -> bool {
-        self.format.holds_nothing_back()
+    fn origin_store(&self) -> OriginStore {
+        if self.format.holds_nothing_back() { OriginStore::StateDirectory } else { OriginStore::None }
     }
 
     fn close_deadline(&self) -> Duration {

@@ -10,7 +10,7 @@ use crate::config::{
 };
 use crate::event::Event;
 use crate::format::{Calendar, Template};
-use crate::sink::{Deadlines, Prediction, Rejection, Sink, SinkContext, SinkPlan};
+use crate::sink::{Deadlines, OriginStore, Prediction, Rejection, Sink, SinkContext, SinkPlan};
 use crate::status::Probe;
 use crate::text::excerpt;
 use crate::wire::kafka::{
@@ -126,8 +126,11 @@ impl SinkPlan for Plan {
         true
     }
 
-    fn keeps_origins(&self) -> bool {
-        self.client.transactional_id.is_some()
+    fn origin_store(&self) -> OriginStore {
+        match &self.client.transactional_id {
+            Some(id) => OriginStore::Target(id.clone()),
+            None => OriginStore::NeedsSetting(TRANSACTIONAL_ID),
+        }
     }
 
     fn predict(&self, event: Event, _: &Probe) -> Prediction {

@@ -30,7 +30,7 @@ use tokio::sync::Mutex;
 
 use self::plan::Plan;
 use self::session::{GoodRow, Session};
-use super::{Outcome, Prediction, Sink, SinkContext, SinkPlan};
+use super::{OriginStore, Outcome, Prediction, Sink, SinkContext, SinkPlan};
 use crate::channel::BatchLimits;
 use crate::event::{Batch, Event};
 use crate::fault::Fault;
@@ -46,8 +46,11 @@ impl SinkPlan for Plan {
         BatchLimits::up_to(self.batch_size)
     }
 
-    fn keeps_origins(&self) -> bool {
-        self.checkpoint_table.is_some()
+    fn origin_store(&self) -> OriginStore {
+        match &self.checkpoint_table {
+            Some(table) => OriginStore::Target(self.address_of(table)),
+            None => OriginStore::NeedsSetting("checkpointTable"),
+        }
     }
 
     fn field_parser(&self) -> Option<&FieldParser> {
