@@ -5,7 +5,7 @@
 //! private file next to it. The notes decide, so the order of sources and of starts does not matter.
 
 use std::collections::HashMap;
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -231,7 +231,7 @@ fn lock_note(locks: &mut HashMap<PathBuf, Weak<File>>, note: &Path) -> io::Resul
     if let Some(lock) = locks.get(note).and_then(Weak::upgrade) {
         return Ok(Some(lock));
     }
-    fs::create_dir_all(files::parent(note))?;
+    files::make_directory(files::parent(note))?;
     let lock = Arc::new(File::options().write(true).create(true).truncate(false).open(note)?);
     // On a file system without locks, the note alone has to do.
     if let Err(TryLockError::WouldBlock) = lock.try_lock() {
