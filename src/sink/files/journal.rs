@@ -25,6 +25,7 @@ use crate::sys;
 pub const DIRECTORY: &str = "open-files";
 const LAYOUT: Layout = Layout { magic: *b"FLUMENOF", version: 2 };
 const EXTENSION: &str = "notes";
+const DRAFT_PREFIX: &str = ".tmp";
 const FIRST_VERSION_EXTENSION: &str = "json";
 /// An entry is written anew once it has doubled and grown by so much.
 const SLACK_BYTES: u64 = 4 << 20;
@@ -100,6 +101,17 @@ impl OpenFileJournal {
         entry.path = self.directory.join(uuid::Uuid::new_v4().to_string()).with_extension(EXTENSION);
         entry.write_anew().map_err(|error| in_state(&self.directory, &error))?;
         Ok(entry)
+    }
+
+    /// Those that a kill has left before they became entries. One that stays does no harm.
+    pub fn remove_drafts(&self) {
+        for draft in fs::read_dir(&self.directory).into_iter().flatten().flatten() {
+            if draft.file_name().to_string_lossy().starts_with(DRAFT_PREFIX)
+                && File::open(draft.path()).is_ok_and(|file| file.try_lock().is_ok())
+            {
+                let _ = fs::remove_file(draft.path());
+            }
+        }
     }
 
     /// The paths of all entries, whether or not they are in use.
@@ -227,7 +239,7 @@ impl Entry {
         let directory = parent(&self.path);
         make_private_directory(directory)?;
         // It gets the name that others look for once it is locked and whole.
-        let draft = NamedTempFile::new_in(directory)?;
+        let draft = NamedTempFile::with_prefix_in(DRAFT_PREFIX, directory)?;
         draft.as_file().lock()?;
         if let Some(created) = &mut self.contents.created {
             created.entry = FileId::of(&draft.as_file().metadata()?);

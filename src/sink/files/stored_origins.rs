@@ -81,7 +81,9 @@ impl StoredOrigins {
         }
         // Each sink's recovery reports the entries that cannot be read.
         for directory in fs::read_dir(&self.directory).into_iter().flatten().flatten() {
-            for path in (OpenFileJournal { directory: directory.path() }).list().unwrap_or_default() {
+            let journal = OpenFileJournal { directory: directory.path() };
+            journal.remove_drafts();
+            for path in journal.list().unwrap_or_default() {
                 if let Ok(Some(entry)) = Entry::adopt(&path) {
                     self.take_leftover(&entry);
                 }

@@ -99,7 +99,10 @@ async fn events_are_held_back_once_they_are_durable_and_after_a_kill_once_they_a
         assert_eq!(fixture.held_back(), 2);
         fixture.kill().await;
         File::options().write(true).open(fixture.newest_file()).unwrap().set_len(11).unwrap();
+        let draft = fixture.entries()[0].with_file_name(".tmpDraft");
+        fs::write(&draft, "").unwrap();
         fixture.sink.prepare().await.unwrap();
+        assert!(!draft.exists());
         assert_eq!(fixture.held_back(), 4);
         assert_eq!(fixture.finish_with(&traced(0..8)).await, "0 1 2 3 4 5 6 7");
     }
