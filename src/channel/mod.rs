@@ -29,7 +29,7 @@ use std::time::Duration;
 
 pub use balance::BalanceOrder;
 pub use fence::Fence;
-pub use file::saved::SavedChannels;
+pub use file::SavedChannels;
 use file::saved::SavedEvents;
 pub use lease::Lease;
 pub use limits::{BatchLimits, Limits, TakeRules};

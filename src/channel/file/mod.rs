@@ -11,6 +11,7 @@ mod lock;
 mod log;
 pub mod offline;
 pub mod saved;
+mod saved_channels;
 mod store;
 
 #[cfg(test)]
@@ -25,6 +26,7 @@ use std::time::Duration;
 
 pub use self::log::LogDirectories;
 use self::log::SegmentLimits;
+pub use self::saved_channels::SavedChannels;
 use self::store::{FileStore, Plan, Spill, Tuning};
 use super::memory::{ByteCapacity, MemoryStore, fit_transaction};
 use super::{ChannelContext, ChannelPlan, Limits, Queue, Store};
@@ -92,7 +94,7 @@ settings! {
         data_directories: Option<String> = key("dataDirs"),
         /// What the batch sizes of its sources and sinks are cut to. A peer's larger batch is accepted.
         transaction_capacity: Count = key("transactionCapacity").default("10000").lenient(),
-        /// Milliseconds between checkpoints. A power cut can repeat what was delivered since the last; a kill does not.
+        /// Most milliseconds between checkpoints. Under load there is one each second. A power cut can repeat what was delivered since the last.
         checkpoint_interval: Millis = key("checkpointInterval").default("30000").lenient(),
         /// A segment ends at this many bytes, or at 64 MiB if that is less.
         max_file_size: Count = key("maxFileSize").default("67108864").lenient(),

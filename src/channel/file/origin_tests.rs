@@ -8,8 +8,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use super::saved::SavedChannels;
-use super::{FILE, LogDirectories, SPILLABLE, offline};
+use super::{FILE, LogDirectories, SPILLABLE, SavedChannels, offline};
 use crate::channel::{BatchLimits, Channel, ChannelContext, Fate, Receipt, Stage, reserve_all};
 use crate::event::{Batch, Ledger, Origin, Places, StreamId};
 use crate::status::Kind;

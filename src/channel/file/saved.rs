@@ -5,19 +5,18 @@
 //! The events keep their origins, since a source may read them again and a sink may have stored them. Their senders
 //! pass them, so the channel tells no floors for as long as it may serve them.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 use std::{fs, io};
 
 use parking_lot::{Condvar, Mutex};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::lock::Locks;
 use super::log::{Appended, Log, LogDirectories, Origins, Read, Reader, RealDisk, SegmentLimits};
+use super::saved_channels::SavedChannels;
 use super::store::SAVE_AFTER_EVENTS;
 use crate::channel::Queue;
 use crate::channel::entry::{Backing, Entry};
@@ -27,8 +26,6 @@ use crate::retry::Backoff;
 use crate::status::Probe;
 use crate::text::counted;
 
-const DIRECTORY: &str = "saved";
-const ESCAPED_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 const SEGMENTS: SegmentLimits = SegmentLimits { segment_bytes: 64 << 20, reserved_bytes: 0 };
 /// How much is written with one sync.
 const APPEND_BYTES: usize = 4 << 20;
@@ -36,48 +33,6 @@ const APPEND_BYTES: usize = 4 << 20;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(10);
 /// Between looks at whether the files are still there.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
-
-/// The saved events of all of an agent's channels.
-pub struct SavedChannels {
-    directory: PathBuf,
-    /// The logs that the last run left, and that are not delivered yet.
-    found: Mutex<BTreeSet<PathBuf>>,
-}
-
-impl SavedChannels {
-    /// `former` are state directories that the same agent may have had. Their logs are only reported. Blocks.
-    pub fn find(state_dir: &Path, former: &[PathBuf]) -> Result<Arc<Self>, Fault> {
-        let directory = state_dir.join(DIRECTORY);
-        let mut found = logs_in(&directory).context("list", directory.display())?;
-        for other in former {
-            found.extend(logs_in(&other.join(DIRECTORY)).unwrap_or_default());
-        }
-        Ok(Arc::new(Self { directory, found: Mutex::new(found) }))
-    }
-
-    /// The logs that belong to none of these channels, as after one was renamed.
-    pub fn stranded<'a>(&self, channels: impl Iterator<Item = &'a str>) -> Vec<PathBuf> {
-        let mut found = self.found.lock().clone();
-        if !found.is_empty() {
-            for channel in channels {
-                found.remove(&self.path_of(channel));
-            }
-        }
-        found.into_iter().collect()
-    }
-
-    fn path_of(&self, channel: &str) -> PathBuf {
-        self.directory.join(utf8_percent_encode(channel, ESCAPED_IN_NAMES).to_string())
-    }
-}
-
-fn logs_in(directory: &Path) -> io::Result<BTreeSet<PathBuf>> {
-    let mut logs = BTreeSet::new();
-    for entry in if_present(fs::read_dir(directory))?.into_iter().flatten() {
-        logs.extend(Some(entry?.path()).filter(|path| path.is_dir()));
-    }
-    Ok(logs)
-}
 
 /// The saved events of one channel.
 pub struct SavedEvents {

@@ -141,6 +141,28 @@ fn every_call_to_a_flumen_has_the_origins_and_that_tells_whether_it_keeps_them()
     }
 }
 
+fn frozen(name: &str) -> Vec<u8> {
+    std::fs::read(format!("{}/tests/frozen/avro-hop/{name}.bin", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+#[test]
+fn the_frozen_call_gives_its_origins() {
+    let (batch, _) = receive(&mut AvroResponder::new(flumen(), true), &frozen("call-with-origins"));
+    assert!(batch == with_origins() && batch.origins().eq(with_origins().origins()));
+}
+
+#[test]
+fn the_first_release_is_understood_at_either_end() {
+    let (batch, ok) = receive(&mut AvroResponder::new(flumen(), true), &frozen("call-0.1.0"));
+    assert!(batch == numbered(0..2) && !batch.has_origins());
+    assert_eq!(ok.bytes, unframe(&frozen("reply-0.1.0")).bytes);
+
+    let mut requester = AvroRequester::new(flumen(), usize::MAX);
+    assert_eq!(requester.encode(&with_origins()).unwrap(), frozen("call-with-origins"));
+    assert_eq!(requester.decode(unframe(&frozen("reply-0.1.0"))).unwrap(), Answer::Stored);
+    assert!(requester.window() > 1 && !requester.peer_keeps_origins());
+}
+
 #[test]
 fn flume_is_told_nothing_once_it_has_answered_or_when_it_calls() {
     let mut to_java = AvroRequester::new(flumen(), usize::MAX);
