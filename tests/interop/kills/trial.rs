@@ -164,7 +164,7 @@ impl Running<'_> {
         self.held_back.resize(books.len(), 0);
         for (most, books) in self.held_back.iter_mut().zip(books) {
             assert!(books["lost"] == 0 && books["dirty"] == 0, "{books}");
-            *most = books["repeats"].as_u64().unwrap_or(0).max(*most);
+            *most = books["repeats"].as_u64().unwrap().max(*most);
         }
     }
 

@@ -32,7 +32,7 @@ impl<'a> Stores<'a> {
         let (clusters, database) = (Clusters::start(scratch), Database::oceanbase());
         database.sql(
             "CREATE TABLE soak (message VARCHAR(40), createTime DATETIME);
-             CREATE USER app IDENTIFIED BY 'secret'; GRANT INSERT ON test.* TO app",
+             CREATE USER app IDENTIFIED BY 'secret'; GRANT ALL ON test.* TO app",
         );
         let database_port = relay_to(database.home.path("data/run/sql.sock"));
         let hub = scratch.hub("lab/soak", "--shards 2 --memory 1024");
@@ -42,9 +42,13 @@ impl<'a> Stores<'a> {
     /// The settings of a sink of the agent with this name.
     pub fn sink(&self, store: Store, agent: &str) -> String {
         match store {
-            Store::Kafka => self.clusters.kafka.component(KAFKA_SINK, &format!("kafka.topic={TOPIC}")),
+            Store::Kafka => self.clusters.kafka.component(
+                KAFKA_SINK,
+                &format!("kafka.topic={TOPIC};kafka.producer.transactional.id={agent}"),
+            ),
             Store::OceanBase => format!(
-                "type=oceanbase;hostname=127.0.0.1;port={};databaseName=test;tableName=soak;user=app;password=secret",
+                "type=oceanbase;hostname=127.0.0.1;port={};databaseName=test;tableName=soak;user=app;password=secret;\
+                 checkpointTable=soak_checkpoint",
                 self.database_port
             ),
             Store::Hdfs => format!(
