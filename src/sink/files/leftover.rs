@@ -26,8 +26,12 @@ pub fn finish(shared: &Shared, entry: &mut Entry, is_request_due: bool) -> io::R
     match if_present(finish_file(shared, entry, is_request_due))? {
         Some(false) => return Ok(false),
         Some(true) => {}
-        // It was renamed just before a kill, taken away, or never made.
-        None => keep(shared, &entry.contents.durable_origins),
+        // It was renamed just before a kill, taken away, or never made. A power cut must not undo such a rename
+        // once the entry is gone, or the file would keep its temporary name for good.
+        None => {
+            sync_name(&entry.record, &entry.record.in_use)?;
+            keep(shared, &entry.contents.durable_origins);
+        }
     }
     entry.remove_durably()?;
     shared.origins.doubts.settle(&entry.path);
