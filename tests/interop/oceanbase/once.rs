@@ -6,6 +6,7 @@ on_each_engine! {
     kills_repeat_no_row,
     a_commit_of_unknown_outcome_repeats_no_row,
     only_what_the_checkpoint_has_for_this_table_is_held_back,
+    repeats_that_come_unexpected_are_taken_back,
     a_checkpoint_that_cannot_be_kept_is_a_fault,
 }
 
@@ -50,17 +51,18 @@ fn kills_repeat_no_row(database: &Database) {
     ];
     scratch.write("in/a.log", "");
     let mut rows = 0;
-    for _ in 0..kills {
+    for round in 0..kills {
         for file in ["in/a.log", "in/b.log", "in/c.log"] {
             let middle = rows + fastrand::u64(..ROWS_PER_FILE);
             let lines = numbered(rows..middle) + TOO_LONG + &numbered(middle..rows + ROWS_PER_FILE);
             scratch.append(file, lines);
             rows += ROWS_PER_FILE;
         }
-        let before = count(database, "plain");
+        let watched = ["plain", "keyed"][round % 2];
+        let before = count(database, watched);
         let agent = database.agent(&scratch, "a", &configuration.concat());
         let enough = before + fastrand::u64(1..=(rows - before) * 2 / 3);
-        wait_until("rows arrive", || count(database, "plain") >= enough);
+        wait_until("rows arrive", || count(database, watched) >= enough);
         agent.kill();
     }
     let agent = database.agent(&scratch, "a", &configuration.concat());
@@ -115,27 +117,45 @@ fn expect_books(scratch: &Scratch, delivered: u64, repeats: u64) {
     scratch.expect_figure("/channels/0/books/delivered", delivered);
 }
 
-/// Each run is a clone of one host, whose file channel holds ten events.
+/// A stopped host whose file channel holds ten events.
+struct Image(Scratch);
+
+impl Image {
+    fn new() -> Self {
+        let image = Self(Scratch::new());
+        image.0.write("in/a.log", numbered(0..10));
+        let agent = image.0.agent("a", &flow(TAIL, FILE, &dead_sink()));
+        image.0.expect_figure("/channels/0/books/accepted", 10);
+        agent.stop();
+        image.shell("mkdir image; cp -a a.state state channel image");
+        image
+    }
+
+    fn shell(&self, line: &str) {
+        assert!(self.0.command("/bin/sh").args(["-ec", line]).status().unwrap().success());
+    }
+
+    /// Starts a clone, whose log goes on with lines of its own.
+    fn start(&self, database: &Database, sink: &str, own_lines: &str) -> Process {
+        let length = numbered(0..10).len();
+        self.shell(&format!("rm -r a.state state channel; cp -a image/* .; truncate -s {length} in/a.log"));
+        self.0.append("in/a.log", own_lines);
+        database.agent(&self.0, "a", &flow(TAIL, FILE, sink))
+    }
+}
+
 fn only_what_the_checkpoint_has_for_this_table_is_held_back(database: &Database) {
-    let scratch = Scratch::new();
-    let shell =
-        |line: &str| assert!(scratch.command("/bin/sh").args(["-ec", line]).status().unwrap().success());
+    let image = Image::new();
+    let scratch = &image.0;
     create_narrow(database, "cloned", "");
     create_narrow(database, "beside", "");
-    scratch.write("in/a.log", numbered(0..10));
-    let agent = database.agent(&scratch, "a", &flow(TAIL, FILE, &dead_sink()));
-    scratch.expect_figure("/channels/0/books/accepted", 10);
-    agent.stop();
-    shell("mkdir image; cp -a a.state state channel image");
+    // The name stays a name.
     let clone = |table: &str, own_lines: &str| {
-        shell("rm -r a.state state channel; cp -a image/* .; truncate -s 150 in/a.log");
-        scratch.append("in/a.log", own_lines);
-        // The name stays a name.
-        database.agent(&scratch, "a", &flow(TAIL, FILE, &keeping(database, table, "it's `shared", "")))
+        image.start(database, &keeping(database, table, "it's `shared", ""), own_lines)
     };
     let run = |table: &str, own_lines: &str, delivered: u64, repeats: u64| {
         let agent = clone(table, own_lines);
-        expect_books(&scratch, delivered, repeats);
+        expect_books(scratch, delivered, repeats);
         agent.stop();
     };
     run("cloned", &numbered(10..12), 12, 0);
@@ -147,13 +167,54 @@ fn only_what_the_checkpoint_has_for_this_table_is_held_back(database: &Database)
     run("beside", "", 10, 0);
 
     let agent = clone("beside", "");
-    expect_books(&scratch, 0, 10);
+    expect_books(scratch, 0, 10);
     database.sql("DROP TABLE `it's ``shared`");
     scratch.append("in/a.log", numbered(10..11));
-    expect_books(&scratch, 1, 10);
+    expect_books(scratch, 1, 10);
     agent.stop();
     run("beside", "", 10, 0);
     assert_eq!(count(database, "beside"), 31);
+}
+
+/// The first batch of a connection has no repeat, so the second is inserted before the checkpoint table is asked.
+fn repeats_that_come_unexpected_are_taken_back(database: &Database) {
+    let image = Image::new();
+    for (table, key) in [("unexpected", ""), ("unexpected_keys", "PRIMARY KEY")] {
+        create_narrow(database, table, key);
+        let check = "CHECK (message > 'line 000000006')";
+        database.sql(&format!("ALTER TABLE {table} ADD CONSTRAINT only_late {check}"));
+        let agent = image.start(database, &keeping(database, table, "of_unexpected", ""), "");
+        expect_books(&image.0, 3, 0);
+        agent.stop();
+        drop_check(database, table, "only_late");
+        let agent = image.start(database, &keeping(database, table, "of_unexpected", "batchSize=5"), "");
+        expect_books(&image.0, 7, 3);
+        agent.stop();
+        expect_rows(database, &format!("SELECT message FROM {table} ORDER BY message"), &numbered(0..10));
+    }
+}
+
+fn drop_check(database: &Database, table: &str, name: &str) {
+    let kind = if database.engine == Engine::MariaDb { "CONSTRAINT" } else { "CHECK" };
+    database.sql(&format!("ALTER TABLE {table} DROP {kind} {name}"));
+}
+
+/// Two clones send the same events to a collector, whose memory channel takes both.
+#[test]
+fn a_batch_that_has_an_event_twice_stores_it_once() {
+    let database = &*MARIADB.get();
+    let (image, scratch, port) = (Image::new(), Scratch::new(), free_port());
+    let sink = keeping(database, "doubled", "of_doubled", "");
+    let _collector = scratch.agent("a", &flow(&rpc_source("avro", port), MEMORY, &sink));
+    for _ in 0..2 {
+        let agent = image.start(database, &rpc_sink("avro", port), "");
+        expect_books(&image.0, 10, 0);
+        agent.stop();
+    }
+    create_narrow(database, "doubled", "");
+    scratch.run("ctl retry k1");
+    expect_books(&scratch, 10, 10);
+    expect_rows(database, "SELECT message FROM doubled", &numbered(0..10));
 }
 
 fn a_checkpoint_that_cannot_be_kept_is_a_fault(database: &Database) {
@@ -207,8 +268,7 @@ fn a_checkpoint_that_cannot_be_kept_is_a_fault(database: &Database) {
         wait_for(|| Some(agent.log()).filter(|log| log[seen..].contains(message)).ok_or_else(|| agent.log()));
     }
     assert_eq!(count(database, "waiting"), 0);
-    let drop = if database.engine == Engine::MariaDb { "CONSTRAINT" } else { "CHECK" };
-    database.sql(&format!("ALTER TABLE checkpoints DROP {drop} unwritable"));
+    drop_check(database, "checkpoints", "unwritable");
     scratch.run("ctl retry k1");
     expect_rows(database, "SELECT message FROM waiting ORDER BY message", &numbered(0..10));
     agent.stop();
