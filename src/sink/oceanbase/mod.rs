@@ -47,10 +47,11 @@ impl SinkPlan for Plan {
     }
 
     fn origin_store(&self) -> OriginStore {
-        match &self.checkpoint_table {
-            Some(table) => OriginStore::Target(self.address_of(table)),
-            None => OriginStore::NeedsSetting("checkpointTable"),
-        }
+        let Some(checkpoint) = &self.checkpoint_table else {
+            return OriginStore::NeedsSetting("checkpointTable");
+        };
+        let [checkpoint, table] = [checkpoint, &self.table].map(|name| self.in_database(name));
+        OriginStore::Target(format!("{checkpoint} for {table} at {}", self.all_hosts))
     }
 
     fn field_parser(&self) -> Option<&FieldParser> {

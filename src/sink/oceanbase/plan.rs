@@ -1,6 +1,6 @@
 //! The sink's settings: the guide's keys, and ours for columns, TLS and several hosts.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -63,6 +63,8 @@ settings! {
 #[derive(Clone)]
 pub struct Plan {
     pub server: Server,
+    /// The server and the sink's other hosts, which lead to one database. They are sorted.
+    pub all_hosts: String,
     pub table: TableName,
     pub checkpoint_table: Option<TableName>,
     pub mapping: ColumnMapping,
@@ -94,12 +96,16 @@ fn check(section: &mut Section) -> Checked<Arc<Sinks>> {
     if settings.checkpoint_table.as_ref().map(full_name) == Some(full_name(&settings.table)) {
         return Err(section.error("checkpointTable", "must be another table than `tableName`"));
     }
+    let endpoints = endpoints?;
+    let all_hosts = BTreeSet::from_iter(endpoints.iter().map(Endpoint::to_string));
+    let all_hosts = Vec::from_iter(all_hosts).join(", ");
     let plan = |endpoint| -> Arc<dyn SinkPlan> {
         let user = settings.user.clone();
         let password = settings.password.clone();
         let database = Some(settings.database.clone());
         Arc::new(Plan {
             server: Server { endpoint, user, password, database, tls: tls.clone() },
+            all_hosts: all_hosts.clone(),
             table: settings.table.clone(),
             checkpoint_table: settings.checkpoint_table.clone(),
             mapping: mapping.clone(),
@@ -108,7 +114,7 @@ fn check(section: &mut Section) -> Checked<Arc<Sinks>> {
         })
     };
     let mut hosts: Vec<_> =
-        (1..).zip(endpoints?).map(|(rank, endpoint)| (format!("h{rank}"), plan(endpoint))).collect();
+        (1..).zip(endpoints).map(|(rank, endpoint)| (format!("h{rank}"), plan(endpoint))).collect();
     let policy = Policy::Failover { max_penalty: Policy::max_penalty(Duration::ZERO) };
     Ok(Arc::new(if hosts.len() == 1 {
         Sinks::Single(hosts.remove(0).1)
