@@ -80,7 +80,7 @@ impl Producer {
     pub fn send(&self, batch: Batch) -> impl Future<Output = Sent> + Send + use<> {
         let count = batch.len();
         let (job, answer) = Job::new(batch);
-        let _ = self.orders.send(Order::Send(job));
+        let _ = self.orders.send(Order::Send(Box::new(job)));
         let settings = self.settings.clone();
         async move {
             answer.await.unwrap_or_else(|_| {

@@ -45,7 +45,7 @@ pub enum News {
 }
 
 pub enum Order {
-    Send(Job),
+    Send(Box<Job>),
     CommitSoon,
 }
 
@@ -229,7 +229,7 @@ impl Dispatcher {
                     self.watch().await;
                 }
                 Wake::Reports | Wake::Commit => {}
-                Wake::Order(Some(Order::Send(job))) => self.accept(job),
+                Wake::Order(Some(Order::Send(job))) => self.accept(*job),
                 Wake::Order(Some(Order::CommitSoon)) => {
                     if let Some(transactions) = &mut self.transactions {
                         transactions.open.hurry();
