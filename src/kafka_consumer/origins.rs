@@ -51,7 +51,9 @@ impl Records {
                 .as_ref()
                 .map(|input| inputs.cover_without_end(input, offsets.end as i64));
             let Some(Coverage::Covered { stream, floor }) = coverage else {
-                offsets.for_each(|_| origins.push(None));
+                for _ in offsets {
+                    origins.push(None);
+                }
                 continue;
             };
             let stream = match leader_epoch {

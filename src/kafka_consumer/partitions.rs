@@ -205,7 +205,8 @@ mod tests {
     #[test]
     fn only_the_same_reading_of_a_topic_with_an_id_goes_on_past_the_groups_offset() {
         let key = Key::new("logs", 0);
-        let cases: [(fn(&mut Start), i64); 4] = [
+        type Change = fn(&mut Start);
+        let cases: [(Change, i64); 4] = [
             (|_| {}, 20),
             (|start| start.reading = None, 10),
             (|start| start.reading = Some(StreamId::random()), 10),
@@ -218,7 +219,7 @@ mod tests {
                 take(&partitions, 20).resolve();
                 partitions.retain(|_| !is_let_go);
                 let mut starts = committed_at(10);
-                starts.values_mut().for_each(change);
+                change(starts.get_mut(&key).unwrap());
                 assert_eq!(partitions.hold(starts)[&key], Some(expected));
             }
         }
