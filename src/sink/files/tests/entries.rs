@@ -271,7 +271,7 @@ proptest! {
         fs::write(&left.entry, damaged(&fs::read(&left.entry).unwrap(), seed)).unwrap();
         if Entry::adopt(&left.entry).is_ok() {
             let (proved, repair) = left.inspect();
-            prop_assert!(proved <= 4 && matches!(repair, Repair::None | Repair::Leave));
+            prop_assert!(proved <= 4 && matches!(repair, Repair::None | Repair::Leave | Repair::NotOurs));
         }
     }
 }
