@@ -27,6 +27,7 @@ mod event_times;
 mod examples;
 mod exec_sink;
 mod file_channel;
+mod file_origins;
 mod file_repeats;
 mod file_roll;
 mod findings;
