@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::content::Deserializer;
-use super::file::Name;
+use super::file::{Name, SpoolFile};
 use super::marker::Done;
 use super::origins;
 use super::settings::{DeletePolicy, Plan, Spooldir};
 use super::store::{SpoolStore, grew_when_done};
 use super::writers::{LastSeen, Writers};
-use crate::checkpoint::{CheckpointStore, ClaimRequest, StateKind};
+use crate::checkpoint::{CheckpointStore, ClaimRequest, Input, StateKind};
 use crate::event::Batch;
 use crate::fault::{Fault, FaultContext};
 use crate::files::{self, Stamp};
@@ -257,7 +257,7 @@ impl Reader<'_> {
         while let Some((cut, end)) = events.next_cut()? {
             let Some(admitted) = self.admit(origins::events_of(plan, &input, &cut, end)) else {
                 if file.metadata()?.nlink() == 0 {
-                    self.keep_rest(path, cut, end, &mut *events)?;
+                    self.keep_rest(&input, path, cut, end, &mut *events)?;
                 }
                 return Ok(true);
             };
@@ -325,6 +325,7 @@ impl Reader<'_> {
     /// Puts `cut`, which ends at `mark`, and all that follows it in a deleted file.
     fn keep_rest(
         &self,
+        input: &Input<SpoolFile>,
         path: &Path,
         cut: Cut,
         mut mark: Mark,
@@ -332,10 +333,10 @@ impl Reader<'_> {
     ) -> io::Result<()> {
         let mut overdraft = Overdraft::new(self.context);
         self.context.account_for(path, &cut);
-        overdraft.put(cut.batch, path, 0);
+        overdraft.put(origins::events_of(self.plan, input, &cut, mark), path, 0);
         while let Some((cut, end)) = events.next_cut()? {
             self.context.account_for(path, &cut);
-            overdraft.put(cut.batch, path, end.offset - mark.offset);
+            overdraft.put(origins::events_of(self.plan, input, &cut, end), path, end.offset - mark.offset);
             mark = end;
         }
         Ok(())

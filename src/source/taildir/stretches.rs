@@ -3,8 +3,10 @@
 use std::io;
 
 use super::content::Content;
+use super::cursor::Piece;
 use super::file::TailedFile;
 use crate::checkpoint::Coverage;
+use crate::event::Places;
 use crate::source::mark::{Mark, ReadAt};
 
 /// Small, so that the scan of a damaged file gets as far as its reader will.
@@ -38,6 +40,12 @@ impl TailedFile {
         }
         self.input.reserve(to.filter(|to| to.offset >= end.offset).or(Some(end)));
         Ok(true)
+    }
+
+    /// The piece's events get none unless it is reserved, and that is synced.
+    pub fn set_origins(&self, piece: &mut Piece) {
+        let places = Places::Listed(piece.cut.places.as_slice().into());
+        self.input.set_origins(&mut piece.cut.batch, places, piece.end);
     }
 
     /// Lines past those that were read may have been sent before, so each change of the file is checked. False if

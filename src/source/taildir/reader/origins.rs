@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use super::{Reader, SyncRound};
 use crate::checkpoint::{CheckpointStore, Coverage};
-use crate::event::Places;
 use crate::source::taildir::cursor::Piece;
 
 /// The least time between two syncs, so that a busy log does not keep the disk busy too.
@@ -20,8 +19,7 @@ impl Reader<'_> {
     /// turn, which it does only once.
     pub(super) fn with_origins(&mut self, mut piece: Piece, has_waited: bool) -> Option<Piece> {
         let file = self.files.get_mut(&self.current?)?;
-        let input = file.input.clone();
-        if input.coverage(piece.end) == Coverage::Unsynced {
+        if file.input.coverage(piece.end) == Coverage::Unsynced {
             // The rest of a rotated file must stay ahead of its successor.
             let is_urgent = file.is_draining();
             if !has_waited && !is_urgent && !self.ready.is_empty() {
@@ -33,8 +31,7 @@ impl Reader<'_> {
             }
             self.sync_stretches(is_urgent);
         }
-        let places = Places::Listed(piece.cut.places.as_slice().into());
-        input.set_origins(&mut piece.cut.batch, places, piece.end);
+        self.files.get(&self.current?)?.set_origins(&mut piece);
         Some(piece)
     }
 

@@ -161,9 +161,9 @@ impl Reader<'_> {
             if (listed.group.is_some() || self.plan.group_of(Path::new(&candidate.entry.file)).is_some())
                 && let Some(start) = candidate.resume(id, listed)?
             {
-                candidates.remove(index);
+                let start_from = candidates.remove(index).start_from();
                 let name = start.detail.name.clone();
-                self.track(id, start, StartFrom::Saved).location = Some(name);
+                self.track(id, start, start_from).location = Some(name);
                 return Ok(());
             }
         }

@@ -4,11 +4,12 @@ use std::io;
 
 use super::Reader;
 use super::turn::may_have_writer;
+use crate::checkpoint::{CheckpointStore, Inputs};
 use crate::fault::Fault;
 use crate::source::Context;
 use crate::source::gone_files::Overdraft;
 use crate::source::taildir::cursor::Found;
-use crate::source::taildir::file::{Identity, TailedFile};
+use crate::source::taildir::file::{FileDetail, Identity, TailedFile};
 use crate::source::taildir::plan::Plan;
 
 impl Reader<'_> {
@@ -23,7 +24,9 @@ impl Reader<'_> {
         gone.sort_by_key(|file| file.began);
         let mut overdraft = Overdraft::new(self.context);
         for file in gone {
-            if let Err(error) = read_rest(self.plan, self.context, file, &mut overdraft) {
+            if let Err(error) =
+                read_rest(self.plan, self.context, self.positions.inputs(), file, &mut overdraft)
+            {
                 self.context.probe.incident(Fault::io("finish", file.name().display(), &error));
             }
         }
@@ -33,6 +36,7 @@ impl Reader<'_> {
 fn read_rest(
     plan: &Plan,
     context: &Context,
+    inputs: &Inputs<FileDetail>,
     file: &mut TailedFile,
     overdraft: &mut Overdraft,
 ) -> io::Result<()> {
@@ -44,7 +48,7 @@ fn read_rest(
     file.follow_move();
     // After a reload, the next reader may take the handle over, and with it what is past the limit.
     while file.cursor.mark.offset < size && (!overdraft.is_used_up() || context.checkpoints.is_stopping()) {
-        let piece = match file.read(plan, is_finished)? {
+        let mut piece = match file.read(plan, is_finished)? {
             Found::Piece(piece) => piece,
             Found::Nothing if is_finished || file.cursor.is_in_cut_line() => break,
             Found::Nothing => match file.cursor.held.take().filter(|held| held.ends_line) {
@@ -57,6 +61,11 @@ fn read_rest(
         };
         if !context.account_for(&name, &piece.cut) {
             break;
+        }
+        // An earlier run may have sent some of it. Without origins it is sent all the same.
+        if file.reserve(piece.end).unwrap_or(false) {
+            inputs.sync_stretches();
+            file.set_origins(&mut piece);
         }
         let bytes = piece.end.offset - file.cursor.mark.offset;
         file.cursor.advance(&piece);
