@@ -113,7 +113,7 @@ fn spooldir_repeats_no_event_of_any_form() {
     let part = |input: &str, output: &str| (input.into(), output.into());
     let mut forms = text_forms();
     forms.extend([
-        ("", [(gzip(numbered(0..9)), numbered(0..9)), (gzip("z\n"), "z\n".into())]),
+        ("gzip=true", [(gzip(numbered(0..9)), numbered(0..9)), (gzip("z\n"), "z\n".into())]),
         (
             "deserializer.maxLineLength=2",
             [part("aaaaa\n中中中\n", "aa\naa\na\n中中\n中\n"), part("z\n", "z\n")],
