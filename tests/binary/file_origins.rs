@@ -9,12 +9,7 @@ use crate::support::*;
 const SPOOL: &str = "type=spooldir;spoolDir=in;settleTime=0;pollDelay=20";
 const POSITIONS: &str = "state/positions.json";
 
-/// A second channel never delivers, so no position moves, and each run reads everything again.
-fn never_safe(source: &str, sink: &str) -> String {
-    let second = keys("channels.c2", MEMORY) + &keys("sinks.k2", &format!("channel=c2;{}", dead_sink()));
-    flow(source, MEMORY, sink) + &second + "a1.channels=c1 c2\na1.sinks=k1 k2\na1.sources.r1.channels=c1 c2\n"
-}
-
+/// No position moves in its runs, so each reads everything again.
 struct Rig {
     scratch: Scratch,
     source: String,
@@ -40,7 +35,7 @@ impl Rig {
     fn run(&mut self, added: impl AsRef<[u8]>) -> Process {
         self.runs += 1;
         let source = format!("{};batchSize={}", self.source, 1 + self.runs * 2);
-        let agent = self.scratch.agent("a", &never_safe(&source, ROLL));
+        let agent = self.scratch.agent("a", &never_safe(&source));
         self.expect(added);
         agent
     }
@@ -219,7 +214,7 @@ fn two_clones_that_diverge_lose_nothing_at_their_collector() {
     let (rig, port) = (Rig::new(TAIL), free_port());
     let scratch = &rig.scratch;
     let _collector = scratch.agent("collector", &flow(&rpc_source("avro", port), FILE, ROLL));
-    let sender = never_safe(TAIL, &rpc_sink("avro", port));
+    let sender = never_safe(TAIL) + &keys("sinks.k1", &rpc_sink("avro", port));
     scratch.write("in/a.log", numbered(0..10));
     let original = scratch.agent("a", &sender);
     scratch.expect_output(numbered(0..10));
@@ -275,7 +270,7 @@ fn lines_that_change_before_a_restarted_reader_has_come_to_them_are_not_held_bac
     let mut rig = Rig::tailing(&numbered(0..100));
     rig.scratch.append("in/a.log", numbered(100..200));
     rig.run(numbered(100..200)).kill();
-    let narrow = never_safe(&format!("{TAIL};batchSize=10"), ROLL)
+    let narrow = never_safe(&format!("{TAIL};batchSize=10"))
         + &keys("channels.c2", "capacity=10;transactionCapacity=10");
     let agent = rig.scratch.agent_with("a", &narrow, WITH_METRICS);
     agent.expect_metric("CHANNEL.c2", "ChannelSize", 10);

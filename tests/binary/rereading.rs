@@ -86,7 +86,9 @@ fn a_kill_repeats_little_where_nothing_keeps_origins(scratch: &Scratch, input: &
     let port = free_port();
     let _collector = scratch.agent("b", &flow(&rpc_source("thrift", port), MEMORY, ROLL));
     let channel = format!("{MEMORY};capacity={IN_FLIGHT}");
-    let configuration = flow(&input.lone_source(500), &channel, &rpc_sink("thrift", port));
+    // The bound must not rest on how often the source saves.
+    let source = input.lone_source(500).replace("writePosInterval=1;", "writePosInterval=600000;");
+    let configuration = flow(&source, &channel, &rpc_sink("thrift", port));
     input.write(0..15_000);
     let agent = scratch.agent("a", &configuration);
     scratch.expect_output(numbered(0..15_000));
