@@ -153,7 +153,8 @@ fn a_restored_or_cloned_channel_loses_no_new_event() {
     copy("channel", "backup");
 
     let _collector = start_collector(&scratch, collector_port);
-    // Each gives the positions from 10 on to other events.
+    // Each gives the positions from 10 on to other events. A copy delivers its backlog again.
+    let mut expected = String::new();
     for (directory, first) in [("channel", 10), ("clone", 20), ("channel", 30)] {
         if first == 30 {
             std::fs::remove_dir_all(scratch.path("channel")).unwrap();
@@ -161,7 +162,8 @@ fn a_restored_or_cloned_channel_loses_no_new_event() {
         }
         let edge = start_edge(&scratch, port, &file_channel(directory), collector_port);
         send(port, &numbered(first..first + 10));
-        expect_collected(&scratch, &numbered(0..first + 10));
+        expected += &(numbered(0..10) + &numbered(first..first + 10));
+        expect_collected(&scratch, &expected);
         edge.stop();
     }
 }

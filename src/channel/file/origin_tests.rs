@@ -178,6 +178,24 @@ async fn a_backlog_of_version_1_gets_an_origin_that_lasts_and_that_an_earlier_cl
     assert_ne!(origins(&Opened::new(clone.path(), 0).await.look().await)[0].stream, first[0].stream);
 }
 
+#[tokio::test]
+async fn a_backlog_whose_checkpoints_are_deleted_gets_other_origins_that_last() {
+    let directory = tempfile::tempdir().unwrap();
+    let streams = async || {
+        let served = Opened::new(directory.path(), 0).await.look().await;
+        Vec::from_iter(origins(&served).iter().map(|origin| origin.stream))
+    };
+    Opened::new(directory.path(), 0).await.put([numbered(0..1)]).await;
+    let first = streams().await;
+    std::fs::remove_dir_all(directory.path().join("checkpoint")).unwrap();
+    assert_eq!(streams().await, first);
+    std::fs::remove_dir_all(directory.path().join("checkpoint")).unwrap();
+    std::fs::remove_file(directory.path().join("data/flumen.progress")).unwrap();
+    let replayed = streams().await;
+    assert!(replayed.len() == 1 && replayed != first);
+    assert_eq!(streams().await, replayed);
+}
+
 /// Its sender's events 0 and 1 are in the snapshot alone, 2 and 3 in a record, and 4 was spilled with its origin.
 #[tokio::test]
 async fn the_frozen_sample_of_version_2_has_its_events_their_origins_and_its_ledger() {

@@ -42,6 +42,19 @@ pub struct Checkpoint {
     /// since clones of such a log may have grown apart.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version_1_stream: Option<StreamId>,
+    /// Tells the first data directory from a copy of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub directory_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay: Option<Replay>,
+}
+
+/// Whoever copies a backlog or deletes its checkpoint wants it delivered again, so its events get other origins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Replay {
+    pub id: StreamId,
+    /// Where the log ended then.
+    pub until: u64,
 }
 
 pub fn paths(layout: &LogDirectories) -> impl Iterator<Item = PathBuf> {
@@ -84,11 +97,24 @@ impl Checkpoint {
         self.settled.get(&0).map_or(0, |settled| settled.end)
     }
 
+    /// The stream in which a record's events are served, given the one that it has.
+    pub fn served_stream(&self, own: Option<StreamId>, position: u64) -> Option<StreamId> {
+        let stream = own.or(self.version_1_stream)?;
+        match self.replay {
+            Some(Replay { id, until }) if position < until => Some(stream.branch(&id.to_bytes())),
+            _ => Some(stream),
+        }
+    }
+
     pub fn absorb(&mut self, other: Self) {
         self.synced = self.synced.max(other.synced);
         self.settled.extend(other.settled);
         self.ledger_from = self.ledger_from.max(other.ledger_from);
         self.version_1_stream = self.version_1_stream.or(other.version_1_stream);
+        if self.directory_id.is_none() {
+            self.directory_id = other.directory_id;
+            self.replay = other.replay;
+        }
         let new: Vec<_> = other.missing.into_iter().filter(|range| !self.missing.contains(range)).collect();
         self.missing.extend(new);
     }

@@ -2,8 +2,9 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
+use std::time::UNIX_EPOCH;
 
 use crate::files;
 
@@ -18,6 +19,11 @@ pub trait Disk: Send + Sync {
     fn remove(&self, path: &Path) -> io::Result<()>;
     fn sync_directory(&self, directory: &Path) -> io::Result<()>;
     fn free_bytes(&self, directory: &Path) -> io::Result<u64>;
+
+    /// The same for as long as the directory exists, under any name, and another for a copy.
+    fn directory_id(&self, _directory: &Path) -> Option<String> {
+        None
+    }
 
     /// As `files::replace`, in steps that a test can fail one by one.
     fn replace(&self, path: &Path, content: &[u8]) -> io::Result<()> {
@@ -50,6 +56,12 @@ pub trait DiskFile: Send {
 pub struct RealDisk;
 
 impl Disk for RealDisk {
+    fn directory_id(&self, directory: &Path) -> Option<String> {
+        let metadata = fs::metadata(directory).ok()?;
+        let born = metadata.created().ok().and_then(|born| born.duration_since(UNIX_EPOCH).ok());
+        Some(format!("{}-{}", metadata.ino(), born.unwrap_or_default().as_nanos()))
+    }
+
     fn list(&self, directory: &Path) -> io::Result<Vec<String>> {
         let entries = files::if_present(fs::read_dir(directory))?.into_iter().flatten();
         entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()

@@ -173,8 +173,8 @@ impl Reader {
             return Ok(self.pass_damage(log, segment.path.clone(), bytes, next_position));
         };
 
-        let version_1_stream = log.state.lock().checkpoint.version_1_stream;
-        if let Some(stream) = record.stream.or(version_1_stream) {
+        let stream = log.state.lock().checkpoint.served_stream(record.stream, record.positions.start);
+        if let Some(stream) = stream {
             batch.fill_origins(stream, log.floor(), record.positions.start);
         }
         batch.split_front((position - record.positions.start) as usize);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::checkpoint::{self, Checkpoint};
+use super::checkpoint::{self, Checkpoint, Replay};
 use super::record::Record;
 use super::{Appender, Damage, Disk, Log, LogDirectories, LogOffset, Segment, State, segment};
 use crate::event::StreamId;
@@ -63,6 +63,12 @@ impl Log {
             findings.torn_tail = scan_tail(&*disk, last, &mut checkpoint, has_checkpoint)
                 .context("read", last.path.display())?;
         }
+        let directory_id = disk.directory_id(&layout.data[0]);
+        let is_copy = checkpoint.directory_id.is_some() && checkpoint.directory_id != directory_id;
+        if !segments.is_empty() && (is_copy || !has_checkpoint) {
+            checkpoint.replay = Some(Replay { id: StreamId::random(), until: checkpoint.synced.position });
+        }
+        checkpoint.directory_id = directory_id;
         let appender = Appender { next_number: checkpoint.synced.segment + 1, ..Appender::default() };
         let state = Mutex::new(State { segments, checkpoint, floor: 0 });
         Ok((
