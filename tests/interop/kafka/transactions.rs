@@ -1,4 +1,4 @@
-//! Topics that are written in transactions. Flume runs the same file.
+//! Topics that are written in transactions. Flume reads them too.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -32,10 +32,14 @@ fn aborted_records_are_left_out_only_on_request_and_markers_are_no_lag() {
             let group = format!("kafka.consumer.group.id=atomic-{side}-{name}");
             source(cluster, &format!("kafka.topics=atomic;batchSize=100;{group};{EARLIEST};{settings}"))
         };
-        let committed = read("committed", "kafka.consumer.isolation.level=read_committed");
+        // Each side's default is the other level.
+        let (committed, all) = match side {
+            "flume" => ("kafka.consumer.isolation.level=read_committed", ""),
+            _ => ("", "kafka.consumer.isolation.level=read_uncommitted"),
+        };
         flows(&[
-            [&committed, MEMORY, &roll(&format!("{side}-committed"))],
-            [&read("default", ""), MEMORY, &roll(&format!("{side}-default"))],
+            [&read("committed", committed), MEMORY, &roll(&format!("{side}-committed"))],
+            [&read("all", all), MEMORY, &roll(&format!("{side}-all"))],
         ])
     };
     begin(0..10);
@@ -47,7 +51,7 @@ fn aborted_records_are_left_out_only_on_request_and_markers_are_no_lag() {
     expect_saved(&scratch, "flumen", 22);
 
     begin(20..30);
-    scratch.expect_output_in("flumen-default", numbered(0..30));
+    scratch.expect_output_in("flumen-all", numbered(0..30));
     wait_until("an open transaction is no lag under read_committed", || {
         let status = status(&scratch, "flumen");
         [0, 1].map(|source| status["sources"][source]["positions"][0]["end"].as_u64()) == [Some(22), Some(32)]
@@ -56,10 +60,8 @@ fn aborted_records_are_left_out_only_on_request_and_markers_are_no_lag() {
     expect_saved(&scratch, "flumen", 33);
     for side in ["flume", "flumen"] {
         scratch.expect_output_in(&format!("{side}-committed"), numbered(0..10) + &numbered(20..30));
-        scratch.expect_output_in(&format!("{side}-default"), numbered(0..30));
+        scratch.expect_output_in(&format!("{side}-all"), numbered(0..30));
     }
-    wait_until("both are past the last marker", || {
-        cluster.committed("atomic-flumen-default", "atomic") == 33
-    });
+    wait_until("both are past the last marker", || cluster.committed("atomic-flumen-all", "atomic") == 33);
     assert_eq!(status(&scratch, "flumen")["sources"][0]["counters"]["lost"], 0);
 }

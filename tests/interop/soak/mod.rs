@@ -50,10 +50,7 @@ fn nothing_is_lost_or_repeated_and_nothing_grows() {
     println!("seed {seed}");
     let (scratch, mut random) = (Scratch::new(), fastrand::Rng::with_seed(seed));
     let stores = Stores::start(&scratch);
-    let reading = format!(
-        "kafka.topics={};kafka.consumer.auto.offset.reset=earliest;kafka.consumer.isolation.level=read_committed",
-        clusters::TOPIC
-    );
+    let reading = format!("kafka.topics={};kafka.consumer.auto.offset.reset=earliest", clusters::TOPIC);
     let reader = scratch
         .agent("reader", &flow(&stores.clusters.kafka.component(KAFKA_SOURCE, &reading), MEMORY, ROLL));
     let gateway_port = free_port();

@@ -148,7 +148,8 @@ pub const CONSUMER_DEFAULTS: &[(&str, &str)] = &[
     ("enable.auto.offset.store", "false"),
     // librdkafka would rest for a second each time it has fetched far enough ahead.
     ("fetch.queue.backoff.ms", "5"),
-    ("isolation.level", "read_uncommitted"),
+    // Java's default also gives the records of aborted transactions, which their writer sends again.
+    ("isolation.level", "read_committed"),
     ("max.poll.interval.ms", "300000"),
     ("queued.max.messages.kbytes", "8192"),
     ("queued.min.messages", "40000"),
