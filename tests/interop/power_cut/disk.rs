@@ -240,7 +240,17 @@ pub fn write_image(image: &Image, root: &Path, originals: &[PathBuf]) {
         };
         match original_of(content).filter(|_| !path.starts_with(root.join(WRITER))) {
             Some(original) => fs::hard_link(original, path).unwrap(),
-            None => fs::write(path, content).unwrap(),
+            None => fs::write(path, without_directory_id(content).as_ref().unwrap_or(content)).unwrap(),
         }
     }
+}
+
+/// For a file channel's intact checkpoint. Its directory is made anew here, and must not count as a copy.
+fn without_directory_id(content: &[u8]) -> Option<Vec<u8>> {
+    let line = |json: &str| format!("1 {:08x} {json}", crc32c::crc32c_append(1, json.as_bytes()));
+    let first = str::from_utf8(content.split(|byte| *byte == b'\n').next()?).ok()?;
+    let json = first.splitn(3, ' ').nth(2).filter(|json| line(json) == first)?;
+    let mut checkpoint: serde_json::Value = serde_json::from_str(json).ok()?;
+    checkpoint.as_object_mut()?.remove("directory_id")?;
+    Some(format!("{}\n", line(&checkpoint.to_string())).into_bytes())
 }
