@@ -101,7 +101,9 @@ impl Rig {
     }
 
     fn deliver(&mut self) {
-        self.receipts.drain(..).for_each(Receipt::resolve);
+        for receipt in self.receipts.drain(..) {
+            receipt.resolve();
+        }
         self.inputs.shared.histories.write().unwrap();
     }
 

@@ -208,7 +208,11 @@ impl Ledger {
             end = start.checked_add(decode_varint(bytes).ok()?)?;
             ranges.push(start..end);
         }
-        self.change(stream, floor, |stored| ranges.into_iter().for_each(|range| stored.insert(range)));
+        self.change(stream, floor, |stored| {
+            for range in ranges {
+                stored.insert(range);
+            }
+        });
         Some(())
     }
 

@@ -97,7 +97,8 @@ fn kills_repeat_nothing_in_any_format_nor_with_two_sinks_on_a_channel() {
     }
     let lines = rounds * ROUND + 1;
     assert!(run_to_the_end(&scratch, &configuration, lines) > 0);
-    let readers: [(&str, fn(&Path) -> String); 5] = [
+    type ReadBodies = fn(&Path) -> String;
+    let readers: [(&str, ReadBodies); 5] = [
         ("out", text),
         ("avro", avro_bodies),
         ("gzip", gunzipped),

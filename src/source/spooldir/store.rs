@@ -264,7 +264,9 @@ impl SpoolStore {
         if finished.is_empty() {
             return result;
         }
-        finished.iter().for_each(|(input, _)| input.end());
+        for (input, _) in &finished {
+            input.end();
+        }
         self.inputs.sync_stretches();
         let mut directories = BTreeSet::new();
         for (input, ending) in finished {

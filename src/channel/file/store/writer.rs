@@ -143,7 +143,11 @@ impl Writer<'_> {
         match origins {
             Origins::Replaced => batches = self.log.without_repeats(&batches),
             // Their sender is about to pass them, and we may yet send them twice.
-            Origins::Kept => batches.iter_mut().for_each(Batch::clear_floors),
+            Origins::Kept => {
+                for batch in &mut batches {
+                    batch.clear_floors();
+                }
+            }
         }
         batches.retain(|batch| !batch.is_empty());
         if batches.is_empty() {

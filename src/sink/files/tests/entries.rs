@@ -244,7 +244,7 @@ proptest! {
         content.truncate(synced + file_part % (content.len() - synced + 1));
         if let Some(hole) = hole.filter(|_| content.len() > synced) {
             let start = synced + hole % (content.len() - synced);
-            content[start..].iter_mut().take(5).for_each(|byte| *byte = 0);
+            for byte in content[start..].iter_mut().take(5) { *byte = 0; }
         }
         let (synced_notes, later_notes) = notes.split_at(durable.max(1));
         let left = Left::new(std::str::from_utf8(&content).unwrap(), true, synced_notes);

@@ -166,7 +166,9 @@ mod tests {
             let rows = Key::all_for(&origins).iter().filter_map(|key| self.0.get(key)).map(copy).collect();
             let mut pages = Pages::read(rows, &origins).unwrap();
             origins.retain(|origin| !pages.has(*origin));
-            origins.iter().for_each(|origin| pages.add(*origin));
+            for origin in &origins {
+                pages.add(*origin);
+            }
             for obsolete in pages.obsolete() {
                 self.0.retain(|key, _| !obsolete.pages.contains(&key.page));
             }
