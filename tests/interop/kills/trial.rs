@@ -63,14 +63,15 @@ impl Trial<'_> {
             start_time: Duration::ZERO,
         };
         let mut taker = Taker::new(scratch, &topology);
-        let mut kills = 0;
+        let mut kills: u64 = 0;
         while kills < wanted || (!running.has_held_back() && kills < wanted + SPARE_KILLS) {
             let victim = victims[kills as usize % victims.len()];
             let victim = running.tiers.iter().position(|tier| tier.name == victim).unwrap();
             kills += 1;
             // Counted back from the last, which is long.
-            let is_long =
-                wanted.checked_sub(kills).map_or(kills % 2 == 0, |left| left % LONG_LIFE_EVERY == 0);
+            let is_long = wanted
+                .checked_sub(kills)
+                .map_or(kills.is_multiple_of(2), |left| left.is_multiple_of(LONG_LIFE_EVERY));
             running.live_and_die(victim, is_long);
             if running.random.bool() {
                 taker.take_finished();

@@ -39,7 +39,7 @@ impl Store {
     /// Every choice of them, from none to all.
     pub fn choices() -> impl Iterator<Item = Vec<Self>> {
         let chosen =
-            |bits: usize| Self::ALL.into_iter().filter(|&store| bits >> store as usize & 1 == 1).collect();
+            |bits: usize| Self::ALL.into_iter().filter(|&store| (bits >> store as usize) & 1 == 1).collect();
         (0..1 << Self::ALL.len()).map(chosen)
     }
 }
