@@ -101,6 +101,15 @@ impl Ledger {
         self.streams.get(&origin.stream).is_some_and(|stored| stored.has(&origin.place.range()))
     }
 
+    /// Whether the store has all that `other` says, as far as that may still come again.
+    pub fn covers(&self, other: &Self) -> bool {
+        other.streams.iter().all(|(stream, wanted)| {
+            let Some(stored) = self.streams.get(stream) else { return wanted.ranges.is_empty() };
+            let mut ranges = wanted.ranges.iter().map(|range| range.start.max(stored.floor)..range.end);
+            ranges.all(|range| range.is_empty() || stored.has(&range))
+        })
+    }
+
     /// The indexes of the events that the store has, in ascending order.
     ///
     /// An event below its stream's floor shows that the sender has gone back in time, as a restored snapshot does.

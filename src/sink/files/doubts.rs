@@ -9,12 +9,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::journal::Entry;
+use super::journal::{Entry, given_up_mark};
 use crate::event::{Batch, Ledger};
 
 /// How long after a file was left its events keep another sink waiting. That may be the standby for a dead cluster.
-pub const OTHERS_WAIT: Duration = Duration::from_secs(30);
-/// How long a sink's start waits for the local files of others, so that their repeats are counted as such.
+const OTHERS_WAIT: Duration = Duration::from_secs(30);
+/// How long a sink's start waits for files that are being recovered, so that their repeats are counted as such.
+/// It is also the time that a sink has to appear in, at a start or a reload.
 const START_WAIT: Duration = Duration::from_secs(2);
 /// A caller that gives up, and another process that finishes a file, wake nobody.
 const LOOK_INTERVAL: Duration = Duration::from_millis(50);
@@ -29,20 +30,34 @@ pub struct Doubts {
 struct State {
     /// By the path of the file's entry.
     files: HashMap<PathBuf, Doubt>,
-    former_writers: Vec<FormerWriter>,
+    /// Each recovers its own journal, and nobody that of a sink which was renamed or removed.
+    sinks: Vec<JournalUser>,
+    /// Their sinks are gone, as after a reload. One may still be in a call that has missed its deadline.
+    former_writers: Vec<JournalUser>,
 }
 
 struct Doubt {
     origins: Ledger,
     is_local: bool,
     is_series: bool,
+    /// A try at its recovery has failed.
+    has_failed: bool,
     since: Instant,
 }
 
-/// One whose sink is gone, as after a reload. It may still be in a call that has missed its deadline.
-struct FormerWriter {
+struct JournalUser {
     journal: PathBuf,
     running: Weak<()>,
+}
+
+impl JournalUser {
+    fn is_running(&self) -> bool {
+        self.running.strong_count() > 0
+    }
+
+    fn looks_after(&self, entry: &Path) -> bool {
+        self.is_running() && entry.starts_with(&self.journal)
+    }
 }
 
 impl Doubts {
@@ -50,8 +65,13 @@ impl Doubts {
     pub fn raise(&self, entry: &Entry, origins: Ledger) {
         let is_series = entry.record.is_series;
         if is_series || !origins.is_empty() {
-            let doubt =
-                Doubt { origins, is_local: entry.record.is_local(), is_series, since: Instant::now() };
+            let doubt = Doubt {
+                origins,
+                is_local: entry.record.is_local(),
+                is_series,
+                has_failed: false,
+                since: Instant::now(),
+            };
             self.state.lock().files.insert(entry.path.clone(), doubt);
         }
     }
@@ -61,39 +81,93 @@ impl Doubts {
         self.changed.notify_all();
     }
 
+    /// Only these origins are still in doubt.
+    pub fn narrow(&self, entry: &Path, origins: Ledger) {
+        if let Some(doubt) = self.state.lock().files.get_mut(entry) {
+            doubt.origins = origins;
+        }
+        self.changed.notify_all();
+    }
+
+    pub fn note_failure(&self, entry: &Path) {
+        if let Some(doubt) = self.state.lock().files.get_mut(entry) {
+            doubt.has_failed = true;
+        }
+        self.changed.notify_all();
+    }
+
+    pub fn add_sink(&self, journal: &Path, running: Weak<()>) {
+        let sinks = &mut self.state.lock().sinks;
+        sinks.retain(JournalUser::is_running);
+        sinks.push(JournalUser { journal: journal.to_owned(), running });
+    }
+
     pub fn is_about(&self, entry: &Path) -> bool {
         self.state.lock().files.contains_key(entry)
     }
 
     pub fn add_former_writer(&self, journal: &Path, running: Weak<()>) {
         let writers = &mut self.state.lock().former_writers;
-        writers.retain(|writer| writer.running.strong_count() > 0);
-        writers.push(FormerWriter { journal: journal.to_owned(), running });
+        writers.retain(JournalUser::is_running);
+        writers.push(JournalUser { journal: journal.to_owned(), running });
     }
 
     /// Tells whether all former writers of this journal have ended.
     pub fn await_former_writers(&self, journal: &Path, is_over: &dyn Fn() -> bool) -> bool {
         self.wait(is_over, |state| {
             let mut writers = state.former_writers.iter();
-            writers.any(|writer| writer.journal == journal && writer.running.strong_count() > 0)
+            writers.any(|writer| writer.journal == journal && writer.is_running())
         })
     }
 
-    /// Tells whether no file of this journal is in doubt any more.
-    pub fn await_journal(&self, journal: &Path, is_over: &dyn Fn() -> bool) -> bool {
+    /// Tells whether no series of this journal has a file in doubt any more.
+    pub fn await_series(&self, journal: &Path, is_over: &dyn Fn() -> bool) -> bool {
+        self.await_own(journal, is_over, |doubt| doubt.is_series)
+    }
+
+    /// Tells whether no file of this journal that is in doubt may have any of these events.
+    pub fn await_own_events(&self, journal: &Path, events: &Batch, is_over: &dyn Fn() -> bool) -> bool {
+        self.await_own(journal, is_over, |doubt| !doubt.origins.repeats(events).is_empty())
+    }
+
+    fn await_own(
+        &self,
+        journal: &Path,
+        is_over: &dyn Fn() -> bool,
+        matters: impl Fn(&mut Doubt) -> bool,
+    ) -> bool {
         self.wait(is_over, |state| {
-            loop {
-                let awaited = state.files.iter().find(|(entry, doubt)| {
-                    let is_soon_known = doubt.is_local && doubt.since.elapsed() < START_WAIT;
-                    entry.starts_with(journal) || (is_soon_known && !doubt.origins.is_empty())
-                });
-                let Some(entry) = awaited.map(|(entry, _)| entry.clone()) else { return false };
-                if fs::exists(&entry).unwrap_or(true) {
-                    return true;
+            let mut finished = Vec::new();
+            let mut is_awaited = false;
+            for (entry, doubt) in &mut state.files {
+                if entry.starts_with(journal) && matters(doubt) {
+                    is_awaited = fs::exists(entry).unwrap_or(true);
+                    if is_awaited {
+                        break;
+                    }
+                    finished.push(entry.clone());
                 }
+            }
+            for entry in finished {
                 state.files.remove(&entry);
             }
+            is_awaited
         })
+    }
+
+    /// Waits a moment for the files that are likely to be recovered by then.
+    pub fn await_quick_recovery(&self, journal: &Path, is_cancelled: &dyn Fn() -> bool) {
+        let started = Instant::now();
+        self.wait(&|| is_cancelled() || started.elapsed() >= START_WAIT, |state| {
+            state.files.iter().any(|(entry, doubt)| {
+                let is_soon_known = doubt.is_local
+                    && doubt.since.elapsed() < START_WAIT
+                    && state.sinks.iter().any(|sink| sink.looks_after(entry));
+                (entry.starts_with(journal) || is_soon_known)
+                    && !doubt.has_failed
+                    && !doubt.origins.is_empty()
+            })
+        });
     }
 
     pub fn count_in(&self, journal: &Path) -> usize {
@@ -105,11 +179,13 @@ impl Doubts {
         let mut is_known = true;
         self.wait(is_over, |state| {
             let mut is_awaited = false;
-            for doubt in state.files.values_mut() {
+            for (entry, doubt) in &mut state.files {
                 if doubt.origins.repeats(events).is_empty() {
                     continue;
                 }
-                if doubt.since.elapsed() < OTHERS_WAIT {
+                let has_sink = state.sinks.iter().any(|sink| sink.looks_after(entry));
+                let patience = if has_sink { OTHERS_WAIT } else { START_WAIT };
+                if doubt.since.elapsed() < patience {
                     is_awaited = true;
                 } else {
                     is_known = false;
@@ -120,14 +196,14 @@ impl Doubts {
         is_known
     }
 
-    /// The sink goes on, so a file of a series now counts as finished and loses its entry.
+    /// The sink goes on, so a file of a series now counts as finished and loses its entry. Any other is still
+    /// recovered, but no later start waits for it.
     pub fn give_up(&self, journal: &Path) {
         let state = &mut *self.state.lock();
         state.former_writers.retain(|writer| writer.journal != journal);
         for (entry, doubt) in state.files.extract_if(|entry, _| entry.starts_with(journal)) {
-            if doubt.is_series {
-                let _ = fs::remove_file(entry);
-            }
+            let _ =
+                if doubt.is_series { fs::remove_file(entry) } else { fs::write(given_up_mark(&entry), "") };
         }
         self.changed.notify_all();
     }

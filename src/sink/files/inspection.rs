@@ -186,18 +186,19 @@ impl Inspection<'_> {
         else {
             return Ok(false);
         };
-        let has_lost_power = match (self.is_original_file(), created.entry.is_same_file(FileId::of(&entry))) {
-            (true, true) => {
-                let has_restarted = sys::boot_id().is_some_and(|boot| boot != created.boot);
-                has_restarted || created.file.device != self.leftover.id.device
-            }
-            // Both have been copied off such a disk.
-            (false, false) => true,
-            _ => false,
-        };
+        let are_originals = self.is_original_file() && created.entry.is_same_file(FileId::of(&entry));
+        let has_restarted = sys::boot_id().is_some_and(|boot| boot != created.boot);
+        let has_lost_power = has_restarted || created.file.device != self.leftover.id.device;
+        // A snapshot keeps inodes too. On one file system it takes both back to the same moment, as a power cut does.
+        // Across two it can take back the entry alone, so there each piece's note is synced ahead.
+        let noted_end = contents.pending.back().map_or(0, Piece::end);
+        let is_explained = created.is_on_one_file_system()
+            || self.leftover.length <= noted_end.saturating_add(record.trailer.len() as u64);
         let lead = file.metadata()?.modified()?.duration_since(entry.modified()?).unwrap_or_default();
         let is_finished = record.is_series && fs::exists(record.final_name(record.number.saturating_add(1)))?;
-        Ok(has_lost_power
+        Ok(are_originals
+            && has_lost_power
+            && is_explained
             && !is_finished
             && !contents.lacks_origins
             && !self.entry.is_damaged

@@ -290,6 +290,11 @@ impl Drop for Entry {
     }
 }
 
+/// An empty file beside an entry, which says that nobody is to wait for its recovery any more.
+pub fn given_up_mark(entry: &Path) -> PathBuf {
+    entry.with_extension("given-up")
+}
+
 fn ends_in(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|own| own == extension)
 }

@@ -1,6 +1,7 @@
 //! Finishes one file that a fault or a kill left open: recovers the lease, cuts off a torn write, saves the origins
 //! of the rest, and gives the file its final name. Each step can be taken again after another kill.
 
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
@@ -8,7 +9,7 @@ use rustix::io::Errno;
 
 use super::file_system::{FileSystem, Leftover, Scheme};
 use super::inspection::{Finding, Repair, inspect};
-use super::journal::{Entry, OpenFileRecord, in_state};
+use super::journal::{Entry, OpenFileRecord, given_up_mark, in_state};
 use super::notes::{Note, SyncFailure};
 use super::plan::Shared;
 use crate::event::Ledger;
@@ -26,15 +27,22 @@ pub fn finish(shared: &Shared, entry: &mut Entry, is_request_due: bool) -> io::R
     match if_present(finish_file(shared, entry, is_request_due))? {
         Some(false) => return Ok(false),
         Some(true) => {}
-        // It was renamed just before a kill, taken away, or never made. A power cut must not undo such a rename
-        // once the entry is gone, or the file would keep its temporary name for good.
+        // It was renamed just before a kill, deleted, or never made. It proves nothing, and origins are saved before a
+        // rename. A power cut must not undo that once the entry is gone, or the file would keep its temporary name.
         None => {
             sync_name(&entry.record, &entry.record.in_use)?;
-            keep(shared, &entry.contents.durable_origins);
+            if !shared.origins.has_saved(&entry.contents.durable_origins) {
+                let record = &entry.record;
+                let name = shared.plan.public_name(format_args!("{}{}", record.file_system, record.in_use));
+                shared.probe.warn(&format!(
+                    "left {name} open, and it is gone; its events are written anew only if they come again"
+                ));
+            }
         }
     }
     entry.remove_durably()?;
     shared.origins.doubts.settle(&entry.path);
+    let _ = fs::remove_file(given_up_mark(&entry.path));
     Ok(true)
 }
 
@@ -44,7 +52,12 @@ fn finish_file(shared: &Shared, entry: &mut Entry, is_request_due: bool) -> io::
     if !is_request_due && !file_system.is_closed(&entry.record.in_use)? {
         return Ok(false);
     }
-    let Some(leftover) = take_over(file_system, entry)? else { return Ok(false) };
+    let Some(leftover) = take_over(file_system, entry)? else {
+        // The cluster has the file, so what it has acknowledged need not wait for the lease.
+        shared.origins.add(&entry.contents.durable_origins);
+        shared.origins.doubts.narrow(&entry.path, entry.contents.pending_origins());
+        return Ok(false);
+    };
     let Finding { origins, repair } = inspect(entry, &leftover)?;
     let record = &entry.record;
     let mut remark = match repair {

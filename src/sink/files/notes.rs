@@ -57,6 +57,12 @@ pub struct Created {
     pub boot: String,
 }
 
+impl Created {
+    pub fn is_on_one_file_system(&self) -> bool {
+        self.file.device == self.entry.device
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct FileId {
     /// The inode's, which a NameNode gives too.

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::file_system::FileSystem;
 use super::journal::{Entry, OpenFileRecord};
 use super::leftover::publish;
-use super::notes::{FileId, Note, Piece, SyncFailure};
+use super::notes::{Created, FileId, Note, Piece, SyncFailure};
 use super::plan::Shared;
 use super::recovery::Recovery;
 use crate::event::Ledger;
@@ -63,12 +63,14 @@ impl OpenEntry {
         let mut state = self.state.lock();
         let contents = &state.entry.contents;
         let number = contents.last_number + 1;
-        // The first note tells that the file is ours. Bytes whose notes a power cut has taken are cut off a local file,
-        // so its entry must tell whether all their events come again. In a cluster they stay, and would repeat.
-        let is_synced_ahead = match self.record.is_local() {
-            true => piece.lacks_origins && !contents.lacks_origins,
-            false => !piece.origins.is_empty(),
-        };
+        // The first note tells that the file is ours. Bytes whose notes a power cut has taken are cut off a file on the
+        // entry's own file system, so the entry must tell whether all their events come again. Elsewhere they stay, and
+        // would repeat.
+        let is_local = self.record.is_local();
+        let is_beside_entry =
+            is_local && contents.created.as_ref().is_some_and(Created::is_on_one_file_system);
+        let is_first_lack = is_local && piece.lacks_origins && !contents.lacks_origins;
+        let is_synced_ahead = is_first_lack || (!is_beside_entry && !piece.origins.is_empty());
         self.note(&mut state.entry, Note::Piece(Piece { number, ..piece }))?;
         drop(state);
         if number == 1 || is_synced_ahead { self.sync_notes(number) } else { Ok(()) }

@@ -172,6 +172,7 @@ impl RecoveryWorker {
             Err(error) => error,
         };
         probe.incident(plan.file_fault("finish", &url, &error));
+        origins.doubts.note_failure(path);
         if tries.fail(Instant::now()) >= plan.limits.retry_for {
             let file = plan.public_name(&url);
             probe.warn(&format!("leaves {file} to its next start (hdfs.closeTries, hdfs.retryInterval)"));

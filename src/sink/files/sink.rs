@@ -60,15 +60,19 @@ impl SinkPlan for FilePlan {
     fn build(&self, SinkContext { probe, state_dir }: SinkContext) -> Box<dyn Sink> {
         let window = Arc::new(1.into());
         let serializers = Serializers::new(&self.format, &probe, self.limits.call_timeout);
+        let (origins, running) = (StoredOrigins::of(&state_dir), Arc::new(()));
+        let journal = OpenFileJournal::new(&state_dir, probe.name());
+        origins.doubts.add_sink(&journal.directory, Arc::downgrade(&running));
         Box::new(FileSink {
             plan: self.clone(),
             probe,
             serializers,
-            origins: StoredOrigins::of(&state_dir),
+            origins,
             state_dir,
             window,
             is_flushed: true,
             threads: None,
+            _running: running,
         })
     }
 }
@@ -83,6 +87,7 @@ struct FileSink {
     /// No batch has come since the last flush. Repeated flushes must not fill the queue of a slow writer.
     is_flushed: bool,
     threads: Option<Threads>,
+    _running: Arc<()>,
 }
 
 /// They end once this is dropped.

@@ -31,6 +31,8 @@ static IN_USE: Mutex<Vec<Weak<StoredOrigins>>> = Mutex::new(Vec::new());
 pub struct StoredOrigins {
     pub ledger: SharedLedger,
     pub doubts: Doubts,
+    /// Those of finished files alone. An open file's must not outlast it, since someone may delete it after a kill.
+    finished: Mutex<Ledger>,
     directory: PathBuf,
     is_loaded: Mutex<bool>,
     /// Absent at first and after a failure, when it may end in a torn record.
@@ -53,6 +55,7 @@ impl StoredOrigins {
         let own = Arc::new(Self {
             ledger: SharedLedger::default(),
             doubts: Doubts::default(),
+            finished: Mutex::default(),
             directory,
             is_loaded: Mutex::new(false),
             file: Mutex::new(None),
@@ -96,19 +99,25 @@ impl StoredOrigins {
     fn read_ledger(&self) -> io::Result<()> {
         let Some(bytes) = if_present(fs::read(self.path()))? else { return Ok(()) };
         for payload in LAYOUT.read(&bytes)? {
-            self.add(&Ledger::from_bytes(payload)?);
+            let origins = Ledger::from_bytes(payload)?;
+            self.add(&origins);
+            self.finished.lock().merge(&origins);
         }
         Ok(())
     }
 
-    /// What a cluster has acknowledged needs no further proof. A local file is looked at first.
+    /// Nothing is held back until the file has been found.
     fn take_leftover(&self, entry: &Entry) {
-        let mut in_doubt = entry.contents.pending_origins();
-        match entry.record.is_local() {
-            true => in_doubt.merge(&entry.contents.durable_origins),
-            false => self.add(&entry.contents.durable_origins),
+        if journal::given_up_mark(&entry.path).exists() {
+            return;
         }
+        let mut in_doubt = entry.contents.pending_origins();
+        in_doubt.merge(&entry.contents.durable_origins);
         self.doubts.raise(entry, in_doubt);
+    }
+
+    pub fn has_saved(&self, origins: &Ledger) -> bool {
+        self.finished.lock().covers(origins)
     }
 
     /// From now on these events are held back.
@@ -125,6 +134,7 @@ impl StoredOrigins {
             return;
         }
         let mut file = self.file.lock();
+        self.finished.lock().merge(added);
         match self.write(file.take(), added) {
             Ok(written) => *file = Some(written),
             Err(error) => probe.incident(Fault::io("save origins in", self.path().display(), &error)),
@@ -142,7 +152,7 @@ impl StoredOrigins {
                 return Ok(open);
             }
         }
-        let all = self.ledger.lock().to_bytes();
+        let all = self.finished.lock().to_bytes();
         let mut bytes = LAYOUT.head();
         put_record(&mut bytes, &all);
         make_private_directory(&self.directory)?;

@@ -15,7 +15,6 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::bucket::{self, Bucket, Progress};
-use super::doubts::OTHERS_WAIT;
 use super::file_system::{FileSystem, NO_DEFAULT, Scheme, directory_of};
 use super::holds::Holds;
 use super::open_file::BucketContext;
@@ -145,7 +144,14 @@ impl Writer {
         if self.target.is_none() {
             self.shared.origins.load(&self.shared.probe)?;
             let target = self.reach().inspect_err(|_| self.waiting_since = None)?;
-            self.await_recovery(is_cancelled)?;
+            let (shared, recovery) = (self.shared.clone(), self.recovery.clone());
+            let (doubts, journal) = (&shared.origins.doubts, &shared.journal.directory);
+            self.await_recovery(is_cancelled, |is_over| {
+                let is_alone = doubts.await_former_writers(journal, is_over);
+                recovery.wake();
+                is_alone && doubts.await_series(journal, is_over)
+            })?;
+            doubts.await_quick_recovery(journal, is_cancelled);
             self.target = Some(target);
         }
         Ok(())
@@ -170,34 +176,53 @@ impl Writer {
         })
     }
 
-    /// Waits until it is known which events the files that were left open have, but not for ever.
-    fn await_recovery(&mut self, is_cancelled: &dyn Fn() -> bool) -> io::Result<()> {
+    /// Waits for files that were left open, but not for ever. `wait` tells whether they were recovered in time.
+    fn await_recovery(
+        &mut self,
+        is_cancelled: &dyn Fn() -> bool,
+        wait: impl FnOnce(&dyn Fn() -> bool) -> bool,
+    ) -> io::Result<()> {
         let Shared { plan, probe, journal, origins, .. } = &*self.shared;
         let started = Instant::now();
-        let deadline = *self.waiting_since.get_or_insert(started) + plan.limits.recovery_wait;
-        let is_over = || is_cancelled() || Instant::now() >= deadline.min(started + QUIET_WAIT);
+        let since = self.waiting_since.unwrap_or(started);
+        let deadline = since + plan.limits.recovery_wait;
         let files_before = origins.doubts.count_in(&journal.directory);
-        let is_alone = origins.doubts.await_former_writers(&journal.directory, &is_over);
-        self.recovery.wake();
-        if !(is_alone && origins.doubts.await_journal(&journal.directory, &is_over)) {
-            let wait = text::duration(plan.limits.recovery_wait);
-            // Thousands of files take their time.
-            let has_progressed = origins.doubts.count_in(&journal.directory) < files_before;
-            if has_progressed {
-                self.waiting_since = None;
-            }
-            if has_progressed || Instant::now() < deadline {
-                return Err(io::Error::other(format!(
-                    "a file that was left open is not recovered yet; the sink waits up to {wait}, so as to repeat nothing"
-                )));
-            }
-            origins.doubts.give_up(&journal.directory);
-            probe.warn(&format!(
-                "has waited {wait} for a file that was left open, and may now repeat its last events"
-            ));
+        let is_recovered = wait(&|| is_cancelled() || Instant::now() >= deadline.min(started + QUIET_WAIT));
+        let files_left = origins.doubts.count_in(&journal.directory);
+        // Thousands of files take their time.
+        let has_progressed = files_left < files_before;
+        if is_recovered {
+            self.waiting_since.take_if(|_| has_progressed || files_left == 0);
+            return Ok(());
         }
+        let limit = text::duration(plan.limits.recovery_wait);
+        if has_progressed || Instant::now() < deadline {
+            self.waiting_since = (!has_progressed).then_some(since);
+            return Err(io::Error::other(format!(
+                "a file that was left open is not recovered yet; the sink waits up to {limit}, so as to repeat nothing"
+            )));
+        }
+        origins.doubts.give_up(&journal.directory);
+        probe.warn(&format!(
+            "has waited {limit} for a file that was left open, and may now repeat its last events"
+        ));
         self.waiting_since = None;
         Ok(())
+    }
+
+    /// Waits while a file that this sink has left open may have any of these events. A long wait becomes the fault.
+    fn await_own_files(&mut self, events: &Batch, is_cancelled: &dyn Fn() -> bool) {
+        if self.target.is_none() || self.fault.is_some() || !events.has_origins() {
+            return;
+        }
+        let shared = self.shared.clone();
+        let waited = self.await_recovery(is_cancelled, |is_over| {
+            shared.origins.doubts.await_own_events(&shared.journal.directory, events, is_over)
+        });
+        if let Err(error) = waited {
+            self.fault = Some(Fault::io("write to", &shared.plan.target, &error));
+            self.syncer.wait();
+        }
     }
 
     /// The runner has held back what was known when it sent these events. Another sink may have left a file since.
@@ -207,8 +232,7 @@ impl Writer {
             return Vec::new();
         }
         if !origins.doubts.await_events(events, is_cancelled) {
-            let wait = text::duration(OTHERS_WAIT);
-            probe.warn(&format!("may repeat events of a file that another sink left open over {wait} ago"));
+            probe.warn("may repeat events of a file that another sink has left open and not recovered");
         }
         origins.ledger.lock().repeats(events)
     }
@@ -278,7 +302,13 @@ impl Writer {
             return;
         }
         let started = Instant::now();
+        let mut events = Batch::default();
+        for batch in &batches {
+            events.append(batch);
+        }
+        let is_cancelled = || replies.iter().all(oneshot::Sender::is_closed);
         self.fault = self.fault.take().or_else(|| self.syncer.failure());
+        self.await_own_files(&events, &is_cancelled);
         let Some((_, root)) = self.target.as_ref().filter(|_| self.fault.is_none()) else {
             let not_open = || Fault::new("write to", &self.shared.plan.target, "the sink is not open");
             let fault = self.fault.clone().unwrap_or_else(not_open);
@@ -289,11 +319,6 @@ impl Writer {
         };
         let awaits_sync = !root.is_cluster;
         let mut rejected = Vec::new();
-        let mut events = Batch::default();
-        for batch in &batches {
-            events.append(batch);
-        }
-        let is_cancelled = || replies.iter().all(oneshot::Sender::is_closed);
         let repeats = self.late_repeats(&events, &is_cancelled);
         let partitions =
             partition::split(&self.shared.plan, &self.shared.probe, root, &events, &repeats, &mut rejected);

@@ -9,6 +9,7 @@
 
 mod controls;
 mod disk;
+mod host;
 mod pipeline;
 mod stores;
 mod trace;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use super::disk::{self, History, Image, Survival};
+use super::host;
 use super::trace::{self, Call};
 use crate::support::*;
 use crate::topology::{Output, Tier, Topology};
@@ -106,6 +107,7 @@ impl<'a> Pipeline<'a> {
 
     pub fn record_run_after_cut(&self, earlier: &Recording, line: usize, image: &Image) -> Recording {
         self.set_disks(image, earlier.owed_from.len());
+        host::restart(image, self.scratch.root());
         self.record(earlier.ended_on(line, History::starting_from(self.scratch.root())), line + 1, 1)
     }
 
@@ -175,6 +177,7 @@ impl<'a> Pipeline<'a> {
     ) -> Option<Flaw> {
         let last_round = recording.owed_from.len();
         self.set_disks(image, last_round);
+        host::restart(image, self.scratch.root());
         let mut finished = Vec::new();
         for output in self.topology.outputs() {
             for path in output.finished_files(self.scratch) {

@@ -75,6 +75,13 @@ impl Left {
         fs::rename(copy, path).unwrap();
     }
 
+    fn put_on_two_file_systems(&self) {
+        let mut entry = Entry::adopt(&self.entry).unwrap().unwrap();
+        let mut created = entry.contents.created.clone().unwrap();
+        created.entry.device += 1;
+        entry.append(&Note::Created(created)).unwrap();
+    }
+
     /// How many events are proved, and the repair.
     fn inspect(&self) -> (u64, Repair) {
         let entry = Entry::adopt(&self.entry).unwrap().unwrap();
@@ -187,6 +194,15 @@ fn an_unknown_tail_is_cut_only_if_a_power_cut_explains_it_and_its_events_come_ag
     assert_eq!(found(&|_| {}), (6, Repair::CutUnknown(24)));
     assert_eq!(found(&|left| left.replace_by_copy(&left.entry)), (6, Repair::Leave));
     assert_eq!(found(&|left| left.replace_by_copy(&left.file)), (6, Repair::Leave));
+    let copy_both = |left: &Left| {
+        left.replace_by_copy(&left.entry);
+        left.replace_by_copy(&left.file);
+    };
+    assert_eq!(found(&copy_both), (6, Repair::Leave));
+    assert_eq!(found(&Left::put_on_two_file_systems), (6, Repair::Leave), "the entry may be a snapshot's");
+    let zeros = Left::new(&lines(0..6).replace("003", "\0\0\0"), true, &three_pieces(true));
+    zeros.put_on_two_file_systems();
+    assert_eq!(zeros.inspect(), (2, Repair::CutUnknown(8)));
     assert_eq!(found(&|left| fs::write(left.file.with_file_name("log-2"), "").unwrap()), (6, Repair::Leave));
     let an_hour_ago = SystemTime::now() - Duration::from_secs(3600);
     let age = |left: &Left| File::open(&left.entry).unwrap().set_modified(an_hour_ago).unwrap();

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::{AVRO_BODIES, Fixture, held_back, traced, with_origins};
 use crate::event::{Batch, Event, Headers};
-use crate::sink::files::journal::{Entry, OpenFileJournal};
+use crate::sink::files::journal::{Entry, OpenFileJournal, given_up_mark};
 use crate::sink::{Outcome, Sink, SinkContext, SinkPlan};
 use crate::status::{Kind, Probe};
 
@@ -103,6 +103,9 @@ async fn events_are_held_back_once_they_are_durable_and_after_a_kill_once_they_a
         fs::write(&draft, "").unwrap();
         fixture.sink.prepare().await.unwrap();
         assert!(!draft.exists());
+        while !fixture.entries().is_empty() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
         assert_eq!(fixture.held_back(), 4);
         assert_eq!(fixture.finish_with(&traced(0..8)).await, "0 1 2 3 4 5 6 7");
     }
@@ -120,14 +123,64 @@ async fn origins_outlast_a_finished_file_that_is_taken_away() {
 }
 
 #[tokio::test]
-async fn a_file_that_is_gone_after_a_kill_proves_only_what_was_durable() {
+async fn a_file_that_is_gone_after_a_kill_proves_nothing() {
     for mut fixture in Fixture::both_types().await {
         fixture.serve_durably(0..2).await;
         fixture.serve(&traced(2..4)).await;
         fixture.kill().await;
         fs::remove_file(fixture.newest_file()).unwrap();
-        assert_eq!(fixture.finish_with(&traced(0..5)).await, "2 3 4");
+        assert_eq!(fixture.finish_with(&traced(0..5)).await, "0 1 2 3 4");
     }
+}
+
+#[tokio::test]
+async fn a_finished_file_saves_no_origins_of_one_that_is_still_open() {
+    let mut fixture = Fixture::open("%{a}", "hdfs.rollCount=1").await;
+    let events = with_headers(&[("a", "y", "0"), ("a", "x", "1"), ("a", "x", "2")]);
+    let durable = fixture.serve(&events).await.durable.unwrap();
+    fixture.sink.flush();
+    durable.await.unwrap().unwrap();
+    fixture.kill().await;
+    fs::remove_file(fixture.newest_file()).unwrap();
+    assert_eq!(fixture.finish_with(&events).await, "0 1 2");
+}
+
+#[tokio::test]
+async fn only_events_that_an_unreachable_file_may_have_wait_for_it_and_only_once() {
+    let mut fixture = Fixture::open("", "").await;
+    fixture.serve_durably(0..2).await;
+    fixture.plan.limits.recovery_wait = Duration::from_millis(100);
+    fixture.kill().await;
+    let (file, entry) = (fixture.newest_file(), fixture.entries().remove(0));
+    fs::remove_file(&file).unwrap();
+    std::os::unix::fs::symlink(&file, &file).unwrap();
+    fixture.sink.prepare().await.unwrap();
+    fixture.serve_durably(2..4).await;
+    assert!(!given_up_mark(&entry).exists());
+    fixture.serve_durably(0..1).await;
+    assert!(given_up_mark(&entry).exists());
+
+    let ledger = Arc::downgrade(&fixture.sink.ledger().unwrap());
+    fixture.sink.close().await;
+    fixture.sink = fixture.plan.build(SinkContext { probe: fixture.probe.clone(), state_dir: file });
+    while ledger.strong_count() > 0 {
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+    fixture.plan.limits.recovery_wait = Duration::from_secs(600);
+    fixture.sink = fixture.build(fixture.probe.clone());
+    fixture.sink.prepare().await.unwrap();
+    fixture.serve_durably(1..2).await;
+}
+
+#[tokio::test]
+async fn a_renamed_sink_does_not_wait_out_the_file_of_its_old_name() {
+    let mut fixture = Fixture::open("", "").await;
+    fixture.serve_durably(0..2).await;
+    fixture.kill().await;
+    fixture.sink = fixture.build(Probe::new(Kind::Sink, "renamed", "test", Arc::default()));
+    fixture.sink.prepare().await.unwrap();
+    let outcome = tokio::time::timeout(Duration::from_secs(25), fixture.serve(&traced(0..3))).await;
+    assert!(outcome.unwrap().retry.is_none());
 }
 
 #[tokio::test]
