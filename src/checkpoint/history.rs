@@ -3,13 +3,17 @@
 //! A stream must never stand for other content, even if the input is restored, cloned or loses its tail. So it is
 //! tied to a *stretch* of content that is there already, and only the process that drew it may add to it.
 
+use std::time::{Duration, Instant, SystemTime};
+
 use serde::{Deserialize, Serialize};
 
-use super::kind::{InputKind, StartFrom};
+use super::kind::{InputKind, Revision, StartFrom};
 use crate::event::StreamId;
 
 /// Each start can add one. Past this, the events of the first take the stream of the second, and so repeat.
 pub const MAX_STRETCHES: usize = 64;
+/// A leap second is less.
+const CLOCK_JUMP: Duration = Duration::from_secs(2);
 
 /// It begins where the one before it ends. An event belongs to the stretch in which it ends.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,6 +42,9 @@ pub struct History<I: InputKind> {
     /// See [`InputKind::content_id`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub content: Option<String>,
+    /// See [`InputKind::revision`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Revision>,
     pub saved: Saved<I::Position>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub safe: Option<I::Position>,
@@ -49,9 +56,27 @@ pub struct History<I: InputKind> {
     /// The stretches have been compared with the input since it was taken up.
     #[serde(skip)]
     pub is_checked: bool,
-    /// This process has drawn the last stretch's stream.
+    /// When this process drew the last stretch's stream, if it did.
     #[serde(skip)]
-    may_extend: bool,
+    drawn_at: Option<Clocks>,
+}
+
+#[derive(Clone, Copy)]
+struct Clocks {
+    running: Instant,
+    wall: SystemTime,
+}
+
+impl Clocks {
+    fn now() -> Self {
+        Self { running: Instant::now(), wall: SystemTime::now() }
+    }
+
+    /// As they do when a host is suspended, or is cloned or restored with its memory and has its clock set.
+    fn have_parted(self) -> bool {
+        let expected = self.wall + self.running.elapsed();
+        expected.elapsed().unwrap_or_else(|behind| behind.duration()) >= CLOCK_JUMP
+    }
 }
 
 impl<I: InputKind> Clone for History<I> {
@@ -67,45 +92,58 @@ impl<I: InputKind> History<I> {
         Self {
             epoch: fastrand::u64(1..1 << 53),
             content,
+            revision: None,
             saved,
             safe: None,
             stretches: Vec::new(),
             is_ended: false,
             is_checked: true,
-            may_extend: false,
+            drawn_at: None,
         }
     }
 
     /// The history with which an input is taken up, and where reading goes on. `position` is its store's.
     pub fn resume(
         earlier: Option<Self>,
-        content: Option<String>,
+        detail: &I,
         position: I::Position,
         start_from: StartFrom,
     ) -> (Self, I::Position) {
-        let Some(mut history) = earlier.filter(|earlier| earlier.goes_on(&content, position, start_from))
-        else {
+        let (content, revision) = (detail.content_id(), detail.revision());
+        let earlier = earlier.filter(|it| it.is_of(detail) && it.goes_on(position, start_from));
+        let Some(mut history) = earlier else {
             let saved = match start_from {
                 StartFrom::Saved => Saved::At(position),
                 StartFrom::New => Saved::Nothing,
             };
-            return (Self::in_new_epoch(content, saved), position);
+            return (Self { revision, ..Self::in_new_epoch(content, saved) }, position);
         };
         // A position of other content must be followed up, since the rest of that may be in a copy.
         let is_outdated = start_from == StartFrom::Saved && history.saved == Saved::Outdated;
         history.safe = history.safe.filter(|safe| !is_outdated && I::order(*safe) > I::order(position));
         history.content = content;
+        history.revision = revision;
         history.is_ended = false;
         history.is_checked = history.stretches.is_empty();
         let read = history.safe.unwrap_or(position);
         (history, read)
     }
 
-    /// Whoever deletes a position or moves it back wants the events again.
-    fn goes_on(&self, content: &Option<String>, position: I::Position, start_from: StartFrom) -> bool {
-        if self.content.is_some() && self.content != *content {
+    /// Whether this is still the input that it was written for.
+    pub fn is_of(&self, detail: &I) -> bool {
+        if self.content.is_some() && self.content != detail.content_id() {
             return false;
         }
+        match (self.revision, detail.revision()) {
+            // A power cut that undoes the removal undoes its change of time too. Whoever brings the file back does not.
+            (Some(earlier), Some(now)) if self.is_ended => now == earlier,
+            (Some(earlier), Some(now)) => !now.is_rewrite_of(earlier),
+            _ => true,
+        }
+    }
+
+    /// Whoever deletes a position or moves it back wants the events again.
+    fn goes_on(&self, position: I::Position, start_from: StartFrom) -> bool {
         match (start_from, self.saved) {
             (StartFrom::New, Saved::At(_)) => false,
             (StartFrom::New, _) => self.content.is_some(),
@@ -129,7 +167,7 @@ impl<I: InputKind> History<I> {
         self.saved = saved;
         if let Some(position) = position {
             let is_passed = |to: I::Position| I::order(to) <= I::order(position);
-            let last = self.stretches.len().saturating_sub(usize::from(self.may_extend));
+            let last = self.stretches.len().saturating_sub(usize::from(self.drawn_at.is_some()));
             let passed = self.stretches[..last].iter().take_while(|it| it.to.is_some_and(is_passed)).count();
             self.stretches.drain(..passed);
             self.safe = self.safe.filter(|safe| !is_passed(*safe));
@@ -143,27 +181,35 @@ impl<I: InputKind> History<I> {
         self.stretches.iter().find(reaches).filter(|_| self.is_checked)
     }
 
+    /// Another copy of this process may be adding other content to the stream.
+    fn may_extend(&self) -> bool {
+        self.drawn_at.is_some_and(|clocks| !clocks.have_parted())
+    }
+
     /// Makes the stretches reach `to`, or go on without end. Tells whether they did not before.
     pub fn reserve(&mut self, to: Option<I::Position>) -> bool {
         if !self.is_checked {
             self.cut_stretches(None);
         }
         let reach = |to: Option<I::Position>| to.map_or(u128::MAX, I::order);
+        let may_extend = self.may_extend();
         match self.stretches.last_mut() {
             Some(last) if reach(last.to) >= reach(to) => return false,
-            Some(last) if self.may_extend => last.to = to,
-            _ => self.stretches.push(Stretch { stream: StreamId::random(), to }),
+            Some(last) if may_extend => last.to = to,
+            _ => {
+                self.stretches.push(Stretch { stream: StreamId::random(), to });
+                self.drawn_at = Some(Clocks::now());
+            }
         }
         if self.stretches.len() > MAX_STRETCHES {
             self.stretches.remove(0);
         }
-        self.may_extend = true;
         true
     }
 
     /// As [`Self::reserve`], but the last stretch keeps its end, even if its stream goes on.
     pub fn reserve_apart(&mut self, to: I::Position) -> bool {
-        let last = self.stretches.last().copied().filter(|_| self.may_extend && self.is_checked);
+        let last = self.stretches.last().copied().filter(|_| self.may_extend() && self.is_checked);
         if let Some(last) = last.filter(|_| self.stretch_of(to).is_none()) {
             self.stretches.push(last);
         }
@@ -182,7 +228,35 @@ impl<I: InputKind> History<I> {
                 }
             }
         }
-        self.may_extend = false;
+        self.drawn_at = None;
         self.is_checked = true;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Log;
+
+    impl InputKind for Log {
+        type Key = String;
+        type Position = u64;
+
+        fn offset(position: u64) -> u64 {
+            position
+        }
+    }
+
+    #[test]
+    fn a_stream_is_extended_until_the_wall_clock_jumps() {
+        let mut history = History::<Log>::in_new_epoch(None, Saved::Nothing);
+        let (hour, now) = (Duration::from_secs(3600), SystemTime::now());
+        for (end, wall) in [(10, now - hour), (20, now + hour), (30, now)] {
+            history.reserve(Some(end - 1));
+            history.reserve(Some(end));
+            history.drawn_at.as_mut().unwrap().wall = wall;
+        }
+        assert_eq!(Vec::from_iter(history.stretches.iter().flat_map(|stretch| stretch.to)), [10, 20, 30]);
     }
 }

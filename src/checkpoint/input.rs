@@ -8,7 +8,7 @@ use tokio::sync::{Notify, watch};
 
 use super::frontier::Frontier;
 use super::histories::{Entry, Histories, Table};
-use super::history::History;
+use super::history::{History, Saved};
 use super::kind::InputKind;
 use super::receipt::{InputFile, Receipt};
 
@@ -24,6 +24,8 @@ pub struct Progress<I: InputKind> {
     read: I::Position,
     frontier: Frontier<I::Position>,
     has_moved: bool,
+    /// The store's own position, while reading is to begin past it on the word of the journal alone.
+    pub(super) fallback: Option<I::Position>,
     /// What the puts of this epoch were read from.
     file: Arc<InputFile>,
     /// Together these name its history.
@@ -34,7 +36,18 @@ pub struct Progress<I: InputKind> {
 impl<I: InputKind> Progress<I> {
     pub(super) fn new(detail: I, read: I::Position, id: String, holder: u64) -> Self {
         let (frontier, file) = (Frontier::new(read), Arc::default());
-        Self { detail, committed: None, end: None, read, frontier, has_moved: false, file, id, holder }
+        Self {
+            detail,
+            committed: None,
+            end: None,
+            read,
+            frontier,
+            has_moved: false,
+            fallback: None,
+            file,
+            id,
+            holder,
+        }
     }
 
     /// Receipts of earlier puts are ignored from now on.
@@ -42,6 +55,7 @@ impl<I: InputKind> Progress<I> {
         self.frontier.reset(position);
         self.read = position;
         self.has_moved = true;
+        self.fallback = None;
         std::mem::take(&mut self.file).set_gone(true);
     }
 
@@ -114,6 +128,17 @@ pub(super) struct Shared<I: InputKind> {
 }
 
 impl<I: InputKind> Shared<I> {
+    pub fn begin_epoch(&self, id: &str) {
+        let mut table = self.histories.table.lock();
+        if let Some(history) = table.history_mut(id) {
+            let revision = history.revision;
+            *history = History::in_new_epoch(history.content.take(), Saved::Outdated);
+            history.revision = revision;
+            table.must_sync(id);
+        }
+        self.saver.notify_one();
+    }
+
     fn note_safe(&self, progress: &Progress<I>, events: usize) {
         let mut table = self.histories.table.lock();
         let Some(history) = progress.history(&mut table).filter(|it| it.content.is_some()) else { return };
@@ -139,6 +164,7 @@ impl<I: InputKind> Input<I> {
         if progress.has_moved {
             return None;
         }
+        progress.fallback = None;
         let start = std::mem::replace(&mut progress.read, end);
         let put = progress.frontier.issue();
         let input = self.clone();
@@ -160,6 +186,15 @@ impl<I: InputKind> Input<I> {
             }
             input.shared.saver.notify_one();
         }))
+    }
+
+    /// Moves it, in a new epoch. Receipts of its earlier puts are ignored.
+    pub fn restart(&self, position: I::Position) {
+        let mut progress = self.lock();
+        self.shared.begin_epoch(&self.key.to_string());
+        progress.restart(position);
+        drop(progress);
+        self.shared.reader.send_replace(());
     }
 
     /// Passes over a part that makes no event. Returns false if the input has moved.

@@ -61,22 +61,14 @@ impl<I: InputKind> Inputs<I> {
             let id = key.to_string();
             let mut table = self.shared.histories.table.lock();
             let earlier = table.get(&id).map(|entry| entry.history.clone());
-            let (history, read) = History::resume(earlier, detail.content_id(), position, start_from);
+            let (history, read) = History::resume(earlier, &detail, position, start_from);
             let holder = table.hand_over(&id, history);
             self.request_save();
-            let progress = Arc::new(Progress::new(detail, read, id, holder).into());
-            Arc::new(Input { key, progress, shared: self.shared.clone() })
+            let mut progress = Progress::new(detail, read, id, holder);
+            progress.fallback = (read != position).then_some(position);
+            Arc::new(Input { key, progress: Arc::new(progress.into()), shared: self.shared.clone() })
         });
         input.clone()
-    }
-
-    /// Moves an input, in a new epoch. Receipts of its earlier puts are ignored.
-    pub fn restart(&self, input: &Input<I>, position: I::Position) {
-        let mut progress = input.lock();
-        self.begin_epoch(&input.key);
-        progress.restart(position);
-        drop(progress);
-        self.wake_reader();
     }
 
     /// Gives an input another key, as when a file's content has passed to a copy. Its positions, its history
@@ -110,13 +102,7 @@ impl<I: InputKind> Inputs<I> {
 
     /// Its events get other origins from now on.
     pub fn begin_epoch(&self, key: &I::Key) {
-        let id = key.to_string();
-        let mut table = self.shared.histories.table.lock();
-        if let Some(history) = table.history_mut(&id) {
-            *history = History::in_new_epoch(history.content.take(), Saved::Outdated);
-            table.must_sync(&id);
-        }
-        self.request_save();
+        self.shared.begin_epoch(&key.to_string());
     }
 
     /// Lets go of inputs. Their histories stay, in case they come back.

@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::status;
 
@@ -40,6 +40,11 @@ pub trait InputKind: Send + Sized + 'static {
         None
     }
 
+    /// For an input that can be rewritten, or removed and brought back, under one content id.
+    fn revision(&self) -> Option<Revision> {
+        None
+    }
+
     /// What the store surely has once a save, begun at this safe position, has succeeded. It is overruled by
     /// what a server has committed.
     fn saved_form(safe: Self::Position) -> Option<Self::Position> {
@@ -54,6 +59,22 @@ pub trait InputKind: Send + Sized + 'static {
     /// Whether the reader is to be woken once all that it has read is safe.
     fn is_awaited(&self) -> bool {
         false
+    }
+}
+
+/// The state of a file. Its times are in nanoseconds since 1970.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Revision {
+    pub size: u64,
+    pub modified: u64,
+    /// A rename moves this too.
+    pub changed: u64,
+}
+
+impl Revision {
+    /// It has been written to since, and has not grown.
+    pub fn is_rewrite_of(self, earlier: Self) -> bool {
+        self.size < earlier.size || (self.size == earlier.size && self.modified != earlier.modified)
     }
 }
 

@@ -35,7 +35,7 @@ mod tests;
 
 pub use input::{Input, Progress};
 pub use inputs::Inputs;
-pub use kind::{InputKind, StartFrom};
+pub use kind::{InputKind, Revision, StartFrom};
 pub use origins::Coverage;
 pub use owner::{Claim, ClaimRequest, Owners, StateKind};
 pub use receipt::{InputFile, Manifest, Receipt, Rejections, Stage};

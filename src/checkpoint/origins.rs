@@ -8,7 +8,7 @@ use std::convert::Infallible;
 use super::history::{History, MAX_STRETCHES, Saved, Stretch};
 use super::input::Input;
 use super::inputs::Inputs;
-use super::kind::InputKind;
+use super::kind::{InputKind, Revision};
 use crate::event::{Batch, Origin, Place, Places, StreamId};
 
 /// Whether events that end at some position can be put with an origin.
@@ -27,21 +27,37 @@ pub enum Coverage {
 }
 
 impl<I: InputKind> Input<I> {
+    /// The store's own position, if the journal has moved the start past it and nothing is put yet. It is given
+    /// once. The reader goes back there unless the read position holds, and [`Self::do_stretches_hold`].
+    pub fn take_fallback(&self) -> Option<I::Position> {
+        self.lock().fallback.take()
+    }
+
+    pub fn do_stretches_hold<E>(
+        &self,
+        mut holds: impl FnMut(I::Position) -> Result<bool, E>,
+    ) -> Result<bool, E> {
+        let stretches = self.with_history(|history| history.stretches.clone()).unwrap_or_default();
+        for to in stretches.iter().filter_map(|stretch| stretch.to) {
+            if !holds(to)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// `holds` says whether the input still has the content that a stretch ended with. If one fails, all are
     /// dropped. Only if they had passed before do they stay as far as `known`, up to which the caller has found
     /// the content unchanged. Those without an end rest on the content's id alone.
     pub fn check_stretches<E>(
         &self,
         known: I::Position,
-        mut holds: impl FnMut(I::Position) -> Result<bool, E>,
+        holds: impl FnMut(I::Position) -> Result<bool, E>,
     ) -> Result<(), E> {
-        let Some(checked) = self.with_history(|history| history.clone()) else { return Ok(()) };
-        let mut do_all_hold = true;
-        for to in checked.stretches.iter().filter_map(|stretch| stretch.to) {
-            do_all_hold = do_all_hold && holds(to)?;
-        }
+        let Some(epoch) = self.with_history(|history| history.epoch) else { return Ok(()) };
+        let do_all_hold = self.do_stretches_hold(holds)?;
         self.change_history(|history| {
-            if history.epoch != checked.epoch {
+            if history.epoch != epoch {
                 return false;
             }
             if !do_all_hold {
@@ -127,8 +143,22 @@ impl<I: InputKind> Input<I> {
 
     /// All of it is safe, and its source is about to remove it. Sync this first, and [`Inputs::is_replaced`] can
     /// tell that a saved position has outlived its input.
-    pub fn end(&self) {
-        self.change_history(|history| !std::mem::replace(&mut history.is_ended, true));
+    pub fn end(&self, revision: Revision) {
+        self.change_history(|history| {
+            let is_news = !history.is_ended || history.revision != Some(revision);
+            (history.is_ended, history.revision) = (true, Some(revision));
+            is_news
+        });
+    }
+
+    /// For an input that is about to be read on, and may have changed.
+    pub fn update_revision(&self) {
+        let revision = self.lock().detail.revision();
+        self.change_history(|history| {
+            let is_news = std::mem::replace(&mut history.revision, revision) != revision;
+            history.is_ended &= !is_news;
+            is_news
+        });
     }
 
     /// For an input whose id has changed while its content is known to be the same.
@@ -157,7 +187,7 @@ impl<I: InputKind> Inputs<I> {
     pub fn is_replaced(&self, key: &I::Key, detail: &I) -> bool {
         let table = self.shared.histories.table.lock();
         let history = table.get(&key.to_string()).map(|entry| &entry.history);
-        history.is_some_and(|history| history.is_ended && history.content != detail.content_id())
+        history.is_some_and(|history| history.is_ended && !history.is_of(detail))
     }
 
     /// As [`Input::reserve`], for a new input that will be added later.
@@ -166,6 +196,7 @@ impl<I: InputKind> Inputs<I> {
         let mut table = self.shared.histories.table.lock();
         if table.get(&id).is_none() {
             let mut history = History::in_new_epoch(detail.content_id(), Saved::Nothing);
+            history.revision = detail.revision();
             history.reserve(Some(to));
             table.insert(&id, history);
         }

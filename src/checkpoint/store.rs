@@ -64,7 +64,7 @@ pub trait CheckpointStore: Send + Sync + Sized + 'static {
     fn restart_inputs(&self, moves: &[Move<Self::Input>]) {
         for Move { key, to, .. } in moves {
             if let Some(input) = self.inputs().get(key) {
-                self.inputs().restart(&input, *to);
+                input.restart(*to);
             }
         }
     }

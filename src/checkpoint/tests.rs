@@ -84,7 +84,7 @@ impl Rig {
     fn read(&mut self, count: u64) -> Vec<(u64, Option<StreamId>)> {
         let read = self.input.lock().read();
         if !self.holds(read) {
-            self.inputs.restart(&self.input, (0, 0));
+            self.input.restart((0, 0));
         }
         let from = self.input.lock().resume();
         let length = self.log.len() as u64;

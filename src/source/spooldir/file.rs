@@ -4,9 +4,9 @@ use std::fmt;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use crate::checkpoint::InputKind;
+use crate::checkpoint::{InputKind, Revision};
 use crate::files::Stamp;
 use crate::source::mark::Mark;
 
@@ -34,10 +34,21 @@ impl Identity {
     }
 }
 
+pub fn revision_of(metadata: &Metadata) -> Revision {
+    let nanos =
+        |seconds: i64, nanos: i64| Duration::new(seconds.max(0) as u64, nanos as u32).as_nanos() as u64;
+    Revision {
+        size: metadata.len(),
+        modified: nanos(metadata.mtime(), metadata.mtime_nsec()),
+        changed: nanos(metadata.ctime(), metadata.ctime_nsec()),
+    }
+}
+
 #[derive(Default)]
 pub struct SpoolFile {
     /// Absent until the file has been seen.
     pub identity: Option<Identity>,
+    pub revision: Option<Revision>,
     /// Set once all of the file, as it was with this stamp, has been put.
     pub read_whole: Option<Stamp>,
     /// The system would not say that it is closed.
@@ -45,8 +56,12 @@ pub struct SpoolFile {
 }
 
 impl SpoolFile {
-    pub fn of(identity: Identity) -> Self {
-        Self { identity: Some(identity), ..Self::default() }
+    pub fn of(metadata: &Metadata) -> Self {
+        Self {
+            identity: Some(Identity::of(metadata)),
+            revision: Some(revision_of(metadata)),
+            ..Self::default()
+        }
     }
 }
 
@@ -62,6 +77,10 @@ impl InputKind for SpoolFile {
     fn content_id(&self) -> Option<String> {
         let Identity { inode, time } = self.identity?;
         Some(format!("{inode}-{}", time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos()))
+    }
+
+    fn revision(&self) -> Option<Revision> {
+        self.revision
     }
 
     /// The record leaves out a file of which nothing is safe.

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 
-use super::file::{Identity, Name, SpoolFile};
+use super::file::{Name, SpoolFile};
 use super::marker::Done;
 use super::seek::DONE;
 use super::settings::{Format, Plan, Spooldir};
@@ -34,7 +34,7 @@ impl SpoolStore {
         waiting: &[(PathBuf, Stamp)],
     ) -> io::Result<()> {
         let end = end_of(settings, file, size)?;
-        input.check_stretches(mark, |to| if end.offset == DONE { Ok(to == end) } else { to.holds(file) })?;
+        input.check_stretches(mark, |to| stretch_holds(to, file, end))?;
         input.reserve(Some(end));
         if input.coverage(end) != Coverage::Unsynced {
             return Ok(());
@@ -55,10 +55,30 @@ impl SpoolStore {
         let metadata = file.metadata()?;
         if Stamp::of(&metadata) == stamp {
             let end = end_of(settings, &file, stamp.size)?;
-            self.inputs().reserve_ahead(&name, &SpoolFile::of(Identity::of(&metadata)), end);
+            self.inputs().reserve_ahead(&name, &SpoolFile::of(&metadata), end);
         }
         Ok(())
     }
+}
+
+/// Goes back to the saved position, unless the file bears out all that the journal says of it.
+pub fn verify_start(settings: &Spooldir, input: &Input<SpoolFile>, file: &File, size: u64) -> io::Result<()> {
+    let Some(saved) = input.take_fallback() else { return Ok(()) };
+    let safe = input.lock().read();
+    let is_borne_out = end_of(settings, file, size).and_then(|end| {
+        Ok(safe.offset <= end.offset
+            && safe.holds(file)?
+            && input.do_stretches_hold(|to| stretch_holds(to, file, end))?)
+    });
+    if !matches!(is_borne_out, Ok(true)) {
+        input.restart(saved);
+    }
+    is_borne_out.map(drop)
+}
+
+/// Of a stretch that reaches `to`, in a file that now has this `end`.
+fn stretch_holds(to: Mark, file: &File, end: Mark) -> io::Result<bool> {
+    if end.offset == DONE { Ok(to == end) } else { to.holds(file) }
 }
 
 /// That of a gzip file is not known in unpacked bytes, and is told by the packed ones.

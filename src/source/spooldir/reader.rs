@@ -236,6 +236,7 @@ impl Reader<'_> {
         // The offsets of a gzip file count unpacked bytes, so its end is unknown.
         let end = (!self.settings.unpacks(&file)?).then_some(stamp.size);
         let input = store.take_up(name, &metadata);
+        origins::verify_start(self.settings, &input, &file, stamp.size)?;
         let mark = loop {
             let mut progress = input.lock();
             progress.end = end;
@@ -247,7 +248,7 @@ impl Reader<'_> {
             }
             let warning = format!("found other content in {}, and reads it from the start", path.display());
             self.context.probe.warn(&warning);
-            inputs.restart(&input, Mark::default());
+            input.restart(Mark::default());
         };
 
         store.reserve(self.settings, &input, &file, mark, stamp.size, later)?;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::backlog::Backlog;
-use super::file::{Identity, Name, SpoolFile};
+use super::file::{Identity, Name, SpoolFile, revision_of};
 use super::followed::{Followed, FollowedFile};
 use super::marker::{self, Done};
 use super::record::{self, Marks};
@@ -47,8 +47,10 @@ impl SpoolStore {
         probe: &Probe,
     ) -> Result<Self, Fault> {
         for (name, mark) in record::load(&claim.path, settings.directory(), probe)? {
-            let identity = fs::metadata(settings.directory().join(&name)).ok().map(|it| Identity::of(&it));
-            let (name, detail) = (Name(name.into()), SpoolFile { identity, ..SpoolFile::default() });
+            let detail = fs::metadata(settings.directory().join(&name))
+                .map(|it| SpoolFile::of(&it))
+                .unwrap_or_default();
+            let name = Name(name.into());
             // A kill may have come after a file was finished, and before its position was dropped.
             if !inputs.is_replaced(&name, &detail) {
                 inputs.add(name, mark, StartFrom::Saved, detail);
@@ -95,19 +97,29 @@ impl SpoolStore {
 
     /// The input of a file that is about to be read.
     pub fn take_up(&self, name: Name, metadata: &fs::Metadata) -> Arc<Input<SpoolFile>> {
-        let identity = Identity::of(metadata);
+        let (identity, revision) = (Identity::of(metadata), revision_of(metadata));
         if self.inputs.get(&name).is_none() {
             self.backlog.begin(metadata.len());
         }
-        let input = self.inputs.add(name, Mark::default(), StartFrom::New, SpoolFile::of(identity));
+        let input = self.inputs.add(name, Mark::default(), StartFrom::New, SpoolFile::of(metadata));
         let mut progress = input.lock();
         let earlier = progress.detail.identity.replace(identity);
+        let is_rewritten =
+            progress.detail.revision.replace(revision).is_some_and(|it| revision.is_rewrite_of(it));
         let has_no_more = progress.detail.read_whole.is_some_and(|stamp| stamp.size == metadata.len());
         drop(progress);
+        // Before the journal has the new revision, which would vouch for the old stretches.
+        if is_rewritten {
+            match input.take_fallback() {
+                Some(saved) => input.restart(saved),
+                None => self.inputs.begin_epoch(&input.key),
+            }
+        }
         input.update_content_id();
+        input.update_revision();
         // It has taken the place of one that was all read, so it is new whatever it holds.
         if has_no_more && earlier.is_some_and(|earlier| earlier.inode != identity.inode) {
-            self.inputs.restart(&input, Mark::default());
+            input.restart(Mark::default());
         }
         input
     }
@@ -207,7 +219,7 @@ impl SpoolStore {
             Some(marker) if !path.exists() => fs::rename(marker, path)?,
             _ => {}
         }
-        self.inputs.restart(&self.inputs.add(name.clone(), mark, StartFrom::New, SpoolFile::default()), mark);
+        self.inputs.add(name.clone(), mark, StartFrom::New, SpoolFile::default()).restart(mark);
         Ok(())
     }
 
@@ -264,8 +276,8 @@ impl SpoolStore {
         if finished.is_empty() {
             return result;
         }
-        for (input, _) in &finished {
-            input.end();
+        for (input, ending) in &finished {
+            input.end(revision_of(&ending.metadata));
         }
         self.inputs.sync_stretches();
         let mut directories = BTreeSet::new();
@@ -422,7 +434,7 @@ impl CheckpointStore for SpoolStore {
             } else if safe.offset != DONE && path.exists() {
                 // This ends its reading. If the marking fails, it goes on from the safe position.
                 if let Some(input) = self.inputs.get(key) {
-                    self.inputs.restart(&input, *safe);
+                    input.restart(*safe);
                 }
                 fs::metadata(&path)
                     .and_then(|metadata| {

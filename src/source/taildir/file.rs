@@ -146,6 +146,8 @@ pub struct TailedFile {
     pub awaits_sync: bool,
     /// Since the file was last seen to change.
     pub are_stretches_checked: bool,
+    /// Its saved position, if it holds that and not the journal's. Reading goes on there unless a copy is found.
+    pub fallback: Option<Mark>,
     /// Size and time of the last change, as last read.
     read_stamp: Option<(u64, u64)>,
     pub fault: FaultHandle,
@@ -179,6 +181,7 @@ impl TailedFile {
             is_queued: false,
             awaits_sync: false,
             are_stretches_checked: false,
+            fallback: None,
             read_stamp: None,
             fault,
             input,
@@ -312,6 +315,7 @@ impl TailedFile {
         if is_packed && modified == last_modified {
             return Ok(());
         }
+        self.verify_start(&content)?;
         let known = self.known_mark();
         let end = if is_packed {
             None

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::content::Content;
 use super::directory::Listed;
 use super::file::{FileDetail, FileId, modified};
-use crate::checkpoint::{Input, StartFrom};
+use crate::checkpoint::Input;
 use crate::files::{self, read_at};
 use crate::source::mark::Mark;
 
@@ -133,10 +133,9 @@ impl Saved {
         self.check.as_ref().filter(|check| check.mark.offset <= self.entry.pos)
     }
 
-    /// A position that Flume or an operator has moved on is none that the journal knows, and is followed as it is.
-    pub fn start_from(&self) -> StartFrom {
-        let is_moved = self.check.as_ref().is_some_and(|check| check.mark.offset < self.entry.pos);
-        if is_moved { StartFrom::New } else { StartFrom::Saved }
+    /// Whether Flume or an operator has moved the position on since it was saved.
+    pub fn is_moved_on(&self) -> bool {
+        self.check.as_ref().is_some_and(|check| check.mark.offset < self.entry.pos)
     }
 
     /// How reading goes on if this position, saved under the same inode, belongs to that file. The

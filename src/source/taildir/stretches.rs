@@ -18,6 +18,25 @@ enum Halt {
 }
 
 impl TailedFile {
+    /// Reading begins at the journal's safe position only if the file bears out all that the journal says of it.
+    pub fn verify_start(&mut self, content: &Content) -> io::Result<()> {
+        let Some(saved) = self.input.take_fallback().filter(|_| !content.is_packed()) else { return Ok(()) };
+        let mut verify = || {
+            if self.cursor.mark.holds(content)? {
+                return self.input.do_stretches_hold(|to| to.holds(content));
+            }
+            // It counts as overwritten, and a copy may hold the safe position.
+            self.fallback = (!saved.is_blank() && saved.holds(content)?).then_some(saved);
+            Ok(true)
+        };
+        let may_stay = verify();
+        if !matches!(may_stay, Ok(true)) {
+            self.input.restart(saved);
+            self.follow_move();
+        }
+        may_stay.map(drop)
+    }
+
     /// Has the stretches reach the file's present end, unless they cover what was just read up to `end`.
     /// False if the file no longer holds that.
     pub fn reserve(&mut self, end: Mark) -> io::Result<bool> {

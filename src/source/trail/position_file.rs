@@ -99,7 +99,7 @@ impl PositionFile {
         let file = Self { trail, path, input, inputs, on_disk: saved.into(), _claim: claim };
         if !file.do_stretches_hold() {
             // How far the journal says that it is safe is of another trail too.
-            file.inputs.restart(&file.input, position);
+            file.input.restart(position);
         }
         Ok(file)
     }

@@ -227,8 +227,8 @@ impl History {
     }
 }
 
-/// Replaces all that is under `root`. A file with the content of one of the `originals` is that very file, since a
-/// power cut changes no inode.
+/// Replaces all that is under `root`. A file with the content of one of the `originals` is a symbolic link to it, since
+/// a power cut changes neither its inode nor its time of change.
 pub fn write_image(image: &Image, root: &Path, originals: &[PathBuf]) {
     let original_of = |content: &[u8]| originals.iter().find(|path| fs::read(path).unwrap() == content);
     fs::remove_dir_all(root).unwrap();
@@ -239,7 +239,7 @@ pub fn write_image(image: &Image, root: &Path, originals: &[PathBuf]) {
             continue;
         };
         match original_of(content).filter(|_| !path.starts_with(root.join(WRITER))) {
-            Some(original) => fs::hard_link(original, path).unwrap(),
+            Some(original) => std::os::unix::fs::symlink(original, path).unwrap(),
             None => fs::write(path, without_directory_id(content).as_ref().unwrap_or(content)).unwrap(),
         }
     }

@@ -75,7 +75,7 @@ impl<'a> Pipeline<'a> {
                 if !original.exists() {
                     fs::write(&original, lines).unwrap();
                 }
-                fs::hard_link(original, self.scratch.path(&format!("in/{round}.log"))).unwrap();
+                std::os::unix::fs::symlink(original, self.scratch.path(&format!("in/{round}.log"))).unwrap();
             }
             Source::Taildir => self.outside.append("in/a.log", lines),
             Source::Avro => {

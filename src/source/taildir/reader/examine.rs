@@ -7,7 +7,6 @@ use std::time::Instant;
 
 use super::copies::is_being_written;
 use super::{MAX_DOUBT, MAX_STRANGERS, ROTATION_GRACE, Reader, SETTLE_TIME};
-use crate::checkpoint::CheckpointStore;
 use crate::fault::Fault;
 use crate::files;
 use crate::source::mark::{HEAD_BYTES, Mark, ReadAt};
@@ -150,7 +149,7 @@ impl Reader<'_> {
         }
         let Some(file) = self.files.get_mut(&id) else { return Ok(false) };
         if let Decision::GoOnFrom(mark) = decision {
-            self.positions.inputs().restart(&file.input, mark);
+            file.input.restart(mark);
             file.follow_move();
         }
         let mut progress = file.input.lock();

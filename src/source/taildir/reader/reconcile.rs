@@ -161,9 +161,12 @@ impl Reader<'_> {
             if (listed.group.is_some() || self.plan.group_of(Path::new(&candidate.entry.file)).is_some())
                 && let Some(start) = candidate.resume(id, listed)?
             {
-                let start_from = candidates.remove(index).start_from();
+                // It is followed as it is, whatever the journal knows.
+                if candidates.remove(index).is_moved_on() {
+                    self.positions.inputs().forget(&id);
+                }
                 let name = start.detail.name.clone();
-                self.track(id, start, start_from).location = Some(name);
+                self.track(id, start, StartFrom::Saved).location = Some(name);
                 return Ok(());
             }
         }

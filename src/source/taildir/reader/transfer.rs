@@ -105,10 +105,9 @@ impl Reader<'_> {
         };
         let is_matching = location.is_some() && self.plan.group_of(&name).is_some();
         let start = Resumed::at(mark, FileDetail { name, home, ..FileDetail::default() });
-        let positions = self.positions;
         let file = self.track(id, start, StartFrom::New);
         // The position file still has this file's id with the position that has passed to the copy.
-        positions.inputs().restart(&file.input, mark);
+        file.input.restart(mark);
         file.follow_move();
         file.handle = handle;
         file.location = location;
@@ -124,10 +123,26 @@ impl Reader<'_> {
         let Some(file) = self.files.get_mut(&id) else { return };
         let name = file.name();
         retire::count_loss(&self.context.probe, file, "it was truncated or rewritten");
+        if let Some(saved) = file.fallback.take() {
+            let news = format!(
+                "found the end of {} cut or changed, and goes on at its saved position",
+                name.display()
+            );
+            self.context.probe.inform(&news);
+            file.input.restart(saved);
+            file.input.lock().detail.opening = Some(saved);
+            file.cursor.forget_file();
+            file.set_identity(Identity::Known);
+            // The read that follows meets the same error, and reports it.
+            let _ = file.look(self.plan);
+            self.needs_save = true;
+            self.enqueue(id);
+            return;
+        }
         let news = format!("found {} truncated or rewritten, and reads it from the start", name.display());
         self.context.probe.inform(&news);
         self.detached.extend(file.cursor.held.take().map(|piece| (name, piece)));
-        self.positions.inputs().restart(&file.input, Mark::default());
+        file.input.restart(Mark::default());
         file.follow_move();
         file.begin_content();
         self.needs_save = true;
@@ -159,6 +174,7 @@ fn read_from_copy(file: &mut TailedFile, copy: FoundCopy, unit: usize) {
     file.is_deleted = copy.path.is_none();
     file.location = copy.path;
     file.handle = Some(copy.content);
+    file.fallback = None;
     file.are_stretches_checked = false;
     // A copy may end before the last stretch does. The next read meets the same error, and reports it.
     if !is_packed {
