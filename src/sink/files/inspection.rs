@@ -103,12 +103,12 @@ impl Inspection<'_> {
             return Ok(false);
         }
         let Some(file) = self.content else { return Ok(true) };
-        let mut checksum = 0;
+        let mut checksum = crc32fast::Hasher::new();
         for start in (piece.start..piece.end()).step_by(CHUNK_BYTES as usize) {
             let chunk = read_at(file, start, CHUNK_BYTES.min(piece.end() - start) as usize)?;
-            checksum = crc32c::crc32c_append(checksum, &chunk);
+            checksum.update(&chunk);
         }
-        Ok(checksum == piece.checksum)
+        Ok(checksum.finalize() == piece.checksum)
     }
 
     /// Whether all from this length on has had its sync fail, and comes again. It proves nothing, and would repeat.
