@@ -333,7 +333,8 @@ fn a_restart_of_the_cluster_loses_and_repeats_nothing() {
     let cluster = &PLAIN.exclusive().cluster;
     let scratch = &client_of(cluster);
     let mut load = Load::new(scratch, "restart");
-    let sink = format!("{NO_ROLLS};{STREAM};hdfs.callTimeout=5000;hdfs.path={}", cluster.url("/restart"));
+    // The restarted NameNode takes a minute to recover the lease, which the default wait allows for.
+    let sink = format!("{NO_ROLLS};{STREAM};hdfs.path={}", cluster.url("/restart"));
     let agent = scratch.agent_with("restart", &load.flow(&sink), WITH_METRICS);
     load.until_more_is_delivered(&agent);
     std::thread::scope(|scope| {

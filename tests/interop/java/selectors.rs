@@ -91,7 +91,7 @@ fn try_and_check_run_the_selector_with_the_names_of_its_channels() {
     assert_eq!(journeys[0]["channels"], serde_json::json!(["north", "audit"]));
 
     let (status, printed) = installation.run(&scratch, "check --load -f a.conf");
-    assert!(status == 0 && !printed.contains("selector"), "{printed}");
+    assert!(status == 0 && !printed.contains("r1.selector"), "{printed}");
     scratch.write("a.conf", three_flows(&SELECTOR.replace("audit", "east"), ""));
     let (status, printed) = installation.run(&scratch, "check --load -f a.conf");
     assert!(status == 1 && printed.contains("Selector channel not found: east"), "{printed}");

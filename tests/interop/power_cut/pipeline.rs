@@ -122,6 +122,9 @@ impl<'a> Pipeline<'a> {
             }
         }
         let mut agents = self.start_under_strace();
+        if self.source == Source::Avro {
+            agents.expect_log("listening on");
+        }
         for round in rounds {
             if self.source != Source::Spooldir {
                 self.supply(round);
