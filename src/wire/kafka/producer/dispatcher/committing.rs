@@ -130,6 +130,7 @@ impl Dispatcher {
     async fn await_coordinator<T>(&mut self, call: impl Future<Output = T>) -> Option<T> {
         let mut call = pin!(call);
         let started = Instant::now();
+        let mut reachable_since = started;
         let time_limit = Duration::from_millis(self.settings.number("message.timeout.ms"));
         loop {
             if let Ok(outcome) = timeout(WATCH_INTERVAL, &mut call).await {
@@ -138,10 +139,13 @@ impl Dispatcher {
             }
             let health = self.client.as_ref()?.health();
             if health.is_down() && started.elapsed() >= HELD_UP {
+                reachable_since = Instant::now();
                 self.stall(health.fault("write to", "the connection was lost")).await;
-            } else if started.elapsed() >= time_limit {
-                let cause = "the coordinator has not ended a transaction within `delivery.timeout.ms`";
-                self.stall(health.fault("write to", cause)).await;
+            } else if reachable_since.elapsed() >= time_limit {
+                // This client may never get an answer. The next one looks the outcome up.
+                self.fail("the coordinator has not ended a transaction within `delivery.timeout.ms`".into());
+                self.end_stall();
+                self.disconnect();
             }
             self.client.as_ref()?;
         }
