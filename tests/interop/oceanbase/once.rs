@@ -138,7 +138,9 @@ impl Image {
     /// Starts a clone, whose log goes on with lines of its own.
     fn start(&self, database: &Database, sink: &str, own_lines: &str) -> Process {
         let length = numbered(0..10).len();
-        self.shell(&format!("rm -r a.state state channel; cp -a image/* .; truncate -s {length} in/a.log"));
+        // The channel keeps its directories, as on a cloned disk. In a copy of them the backlog would get new origins.
+        self.shell("rm -r a.state state; find channel -type f -delete; cp -a image/* .");
+        self.shell(&format!("truncate -s {length} in/a.log"));
         self.0.append("in/a.log", own_lines);
         database.agent(&self.0, "a", &flow(TAIL, FILE, sink))
     }
