@@ -52,6 +52,10 @@ impl<I: InputKind> Table<I> {
         self.entries.get(id)
     }
 
+    pub fn ended_ids(&self) -> Vec<String> {
+        self.entries.iter().filter(|(_, entry)| entry.history.is_ended).map(|(id, _)| id.clone()).collect()
+    }
+
     pub fn history_mut(&mut self, id: &str) -> Option<&mut History<I>> {
         self.entries.get_mut(id).map(|entry| &mut entry.history)
     }

@@ -179,6 +179,10 @@ impl<I: InputKind> Inputs<I> {
         self.shared.histories.table.lock().get(&key.to_string()).is_some()
     }
 
+    pub fn ended_ids(&self) -> Vec<String> {
+        self.shared.histories.table.lock().ended_ids()
+    }
+
     pub fn is_ended(&self, key: &I::Key) -> bool {
         self.shared.histories.table.lock().get(&key.to_string()).is_some_and(|entry| entry.history.is_ended)
     }

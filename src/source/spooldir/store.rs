@@ -60,7 +60,7 @@ impl SpoolStore {
         let mut clocks = FileClocks::default();
         // Failing that, the first change in the spool directory tells.
         let _ = clocks.ask(&claim.path);
-        Ok(Self {
+        let store = Self {
             clocks: clocks.into(),
             followed: followed.into(),
             marking: Mutex::default(),
@@ -70,7 +70,29 @@ impl SpoolStore {
             settings: settings.into(),
             reading: Mutex::default(),
             saved: Mutex::default(),
-        })
+        };
+        store.sync_endings()?;
+        Ok(store)
+    }
+
+    /// A kill may have come between a file's rename or deletion and its sync. A power cut must not bring the file back
+    /// once it is forgotten.
+    fn sync_endings(&self) -> Result<(), Fault> {
+        let settings = self.settings.lock().clone();
+        let mut directories = BTreeSet::new();
+        for id in self.inputs.ended_ids() {
+            directories.insert(self.directory_of_ending(&settings, Path::new(&id)));
+        }
+        for directory in directories {
+            files::sync_directory_if_possible(&directory).context("sync", directory.display())?;
+        }
+        Ok(())
+    }
+
+    /// The directory that changes when the file is marked as done.
+    fn directory_of_ending(&self, settings: &Spooldir, name: &Path) -> PathBuf {
+        let changed = self.done_marker(settings, name).unwrap_or_else(|| settings.directory().join(name));
+        files::parent(&changed).to_owned()
     }
 
     /// For how long a file has been unchanged.
@@ -285,8 +307,7 @@ impl SpoolStore {
             let path = settings.directory().join(&input.key.0);
             let marked = self.mark_as_done(settings, &input.key, &ending);
             if marked.is_ok() {
-                let changed = self.done_marker(settings, &input.key.0).unwrap_or(path.clone());
-                directories.insert(files::parent(&changed).to_owned());
+                directories.insert(self.directory_of_ending(settings, &input.key.0));
                 done.push(input.key.clone());
             }
             result = result.and(marked.context("mark as done", path.display()));
