@@ -34,7 +34,7 @@ fn kills_repeat_no_row(database: &Database) {
     const ROWS_PER_FILE: u64 = 1000;
     let kills = std::env::var("FLUMEN_KILLS").map_or(3, |kills| kills.parse().unwrap());
     let scratch = Scratch::new();
-    create_narrow(database, "plain", "");
+    create_narrow(database, "keyless", "");
     create_narrow(database, "keyed", "PRIMARY KEY");
     // The server has to find the bad rows, so that batches are split.
     let sink = |table, channel| {
@@ -45,8 +45,8 @@ fn kills_repeat_no_row(database: &Database) {
         keys("sources.r1", &format!("channels=c1 c2;{TAIL}")),
         keys("channels.c1", MEMORY),
         keys("channels.c2", FILE),
-        keys("sinks.k1", &sink("plain", "c1")),
-        keys("sinks.k2", &sink("plain", "c1")),
+        keys("sinks.k1", &sink("keyless", "c1")),
+        keys("sinks.k2", &sink("keyless", "c1")),
         keys("sinks.k3", &sink("keyed", "c2")),
     ];
     scratch.write("in/a.log", "");
@@ -58,7 +58,7 @@ fn kills_repeat_no_row(database: &Database) {
             scratch.append(file, lines);
             rows += ROWS_PER_FILE;
         }
-        let watched = ["plain", "keyed"][round % 2];
+        let watched = ["keyless", "keyed"][round % 2];
         let before = count(database, watched);
         let agent = database.agent(&scratch, "a", &configuration.concat());
         let enough = before + fastrand::u64(1..=(rows - before) * 2 / 3);
@@ -67,11 +67,11 @@ fn kills_repeat_no_row(database: &Database) {
     }
     let agent = database.agent(&scratch, "a", &configuration.concat());
     let totals = |table| database.sql(&format!("SELECT COUNT(DISTINCT message), COUNT(*) FROM {table}"));
-    for table in ["plain", "keyed"] {
+    for table in ["keyless", "keyed"] {
         wait_until("all rows arrive", || totals(table).starts_with(&format!("{rows}\t")));
     }
     agent.stop();
-    assert_eq!(["plain", "keyed"].map(totals), [(); 2].map(|()| format!("{rows}\t{rows}\n")));
+    assert_eq!(["keyless", "keyed"].map(totals), [(); 2].map(|()| format!("{rows}\t{rows}\n")));
     // A kill may have cut a line of the log.
     let log = scratch.read("a.state/dirty.jsonl");
     assert!(log.matches(TOO_LONG.trim_end()).count() >= kills * 6 && !log.contains("line 0"), "{log}");
