@@ -27,7 +27,7 @@ use tokio_util::sync::CancellationToken;
 use self::line_context::LineContext;
 pub use self::line_context::LineContexts;
 use self::screen::{Screen, Screened};
-use self::unsynced::Unsynced;
+use self::unsynced::{SyncOutcome, Unsynced};
 use super::group::{GroupMember, MemberState};
 use super::handle::{InFlightBatch, Replay, SinkHandle};
 use crate::channel::{BatchLimits, Channel, Lease};
@@ -215,7 +215,7 @@ impl SinkRunner {
             tokio::task::coop::consume_budget().await;
             let is_flushing = session.unsynced.is_flushing();
             if (winding_down && in_flight.is_empty()) || (session.unsynced.is_half_full() && !is_flushing) {
-                self.flush(session);
+                self.flush(session, in_flight.is_empty());
             }
             let window = if session.stall.is_some() { 1 } else { session.sink.window() };
             let batch_limits = if session.stall.is_some() { BatchLimits::up_to(1) } else { usual_limits };
@@ -224,8 +224,12 @@ impl SinkRunner {
             tokio::select! {
                 biased;
                 sync_outcome = session.unsynced.next(), if !session.unsynced.is_empty() => {
-                    self.settle_unsynced(session, sync_outcome)?;
-                    self.show_phase(session, in_flight.is_empty());
+                    if may_flush && matches!(sync_outcome, SyncOutcome::Overdue) {
+                        self.flush(session, in_flight.is_empty());
+                    } else {
+                        self.settle_unsynced(session, sync_outcome)?;
+                        self.show_phase(session, in_flight.is_empty());
+                    }
                 }
                 Some((Sent { screened, owner, shown }, outcome)) = in_flight.next() => {
                     let settled = match owner {
@@ -262,7 +266,7 @@ impl SinkRunner {
                     }
                     in_flight.push_back(self.send(session, owner, batch_limits.events));
                 }
-                () = self.channel.flush_wanted(), if may_flush => self.flush(session),
+                () = self.channel.flush_wanted(), if may_flush => self.flush(session, in_flight.is_empty()),
             }
         }
         fed
@@ -277,9 +281,10 @@ impl SinkRunner {
         });
     }
 
-    fn flush(&self, session: &mut Session) {
+    /// The phase's clock must run on while a write is awaited, or the flush would hide one that hangs.
+    fn flush(&self, session: &mut Session, restarts_clock: bool) {
         let was_flushing = session.unsynced.is_flushing();
-        if session.unsynced.flush(&mut *session.sink) && !was_flushing {
+        if session.unsynced.flush(&mut *session.sink) && !was_flushing && restarts_clock {
             self.probe.enter(Phase::Writing);
         }
     }

@@ -59,7 +59,6 @@ impl SinkRunner {
                 self.delivered(lease);
                 self.recovered(session);
             }
-            SyncOutcome::Overdue if !session.unsynced.is_flushing() => self.flush(session),
             SyncOutcome::Overdue => {
                 return Err(no_reply("sync", &self.plan.target(), self.plan.deadlines().deliver));
             }
@@ -168,7 +167,7 @@ impl SinkRunner {
                 let is_urgent = lease.is_awaited() || session.backoff.failures() > 0;
                 session.unsynced.push(lease, durable);
                 if is_urgent {
-                    self.flush(session);
+                    self.flush(session, true);
                 }
                 return settled;
             }

@@ -134,6 +134,18 @@ async fn further_writes_do_not_hide_a_flush_that_hangs() {
     assert_eq!(phases[1], (Phase::Writing, phases[0].1));
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_flush_does_not_hide_a_write_that_hangs() {
+    let mut fixture = holding(0..8, 1).await;
+    let _durable = fixture.write(0..4).await;
+    let _reply = fixture.delivery(4..8).await;
+    let since = fixture.probe.read().phase_since;
+    sleep(FLUSH_AFTER).await;
+    fixture.flushed_at_once().await;
+    fixture.idle().await;
+    assert_eq!(fixture.probe.read().phase_since, since);
+}
+
 fn file_channel(directory: &Path) -> Arc<Channel> {
     let settings = format!(
         "checkpointDir={0}/checkpoint\ndataDirs={0}/data\ncapacity=10\ntransactionCapacity=10",
