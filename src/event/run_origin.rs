@@ -20,11 +20,19 @@ pub(super) struct RunOrigin {
     pub places: Places,
     /// So many of the places belong to events that were split off.
     skipped: usize,
+    /// Each event covers all from the end of the one before. That is usual, and saves every store a look at each.
+    is_gapless: bool,
 }
 
 impl RunOrigin {
     pub fn new(stream: StreamId, floor: u64, places: Places) -> Self {
-        Self { stream, floor, places, skipped: 0 }
+        let is_gapless = match &places {
+            Places::Counted(_) => true,
+            Places::Listed(places) => {
+                places.windows(2).all(|pair| pair[0].range().end == pair[1].covered().start)
+            }
+        };
+        Self { stream, floor, places, skipped: 0, is_gapless }
     }
 
     /// For the events after the first `count`.
@@ -49,12 +57,12 @@ impl RunOrigin {
 
     /// Gives `take` what so many events cover, with neighbours joined.
     pub fn for_each_covered(&self, events: usize, mut take: impl FnMut(Range<u64>)) {
-        let Places::Listed(places) = &self.places else {
-            return take(self.place(0).range().start..self.place(events - 1).range().end);
-        };
         let mut joined = self.place(0).covered();
-        for place in &places[self.skipped + 1..self.skipped + events] {
-            let covered = place.covered();
+        if self.is_gapless {
+            return take(joined.start..self.place(events - 1).range().end);
+        }
+        for index in 1..events {
+            let covered = self.place(index).covered();
             if covered.start == joined.end {
                 joined.end = covered.end;
             } else {

@@ -41,12 +41,12 @@ impl LineFormat {
     }
 
     pub fn without_cr(self, line: &[u8]) -> &[u8] {
-        let cr: &[u8] = match self.newline {
-            [_] => b"\r",
-            [0, _] => b"\0\r",
-            _ => b"\r\0",
-        };
-        line.strip_suffix(cr).unwrap_or(line)
+        match (self.newline, line) {
+            ([_], [rest @ .., b'\r']) | ([0, _], [rest @ .., 0, b'\r']) | ([_, 0], [rest @ .., b'\r', 0]) => {
+                rest
+            }
+            _ => line,
+        }
     }
 
     /// The body for a line at this offset of its file.
