@@ -11,7 +11,7 @@ use rdkafka::message::BorrowedMessage;
 use rdkafka::types::{RDKafkaAdminOp, RDKafkaRespErr};
 
 /// librdkafka ends a request at its time limit, so this much longer is only a safeguard.
-pub(super) const GRACE_MILLIS: c_int = 1000;
+const GRACE_MILLIS: c_int = 1000;
 
 pub struct TopicDescription {
     pub name: String,

@@ -10,7 +10,10 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::types::RDKafkaAdminOp;
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::kafka::{GRACE_MILLIS, Owned, check, elements};
+use super::kafka::{Owned, check, elements};
+
+/// The longest time limit that a request can have.
+const HOUR_MILLIS: c_int = 3_600_000;
 
 /// The metadata of an offset in a topic's first partition.
 #[derive(Clone, Debug)]
@@ -19,7 +22,10 @@ pub struct Note {
     pub text: String,
 }
 
-/// The notes that a group has committed, in any topic. Blocks.
+/// The notes that a group has committed, in any topic. Fails while a transaction is about to change one. Blocks.
+///
+/// **The client must be dropped after `OperationTimedOut`.** If librdkafka ends this request while it still looks for
+/// the coordinator, it later uses freed memory. So its own time limit is set out of reach, and the request stays open.
 pub fn read_notes<C: ClientContext>(
     client: &Client<C>,
     group: &str,
@@ -41,7 +47,8 @@ pub fn read_notes<C: ClientContext>(
         let queue = Owned::new(native::rd_kafka_queue_new(client), native::rd_kafka_queue_destroy)
             .ok_or(Code::Fail)?;
         let (text, length) = (message.as_mut_ptr(), message.len());
-        check(native::rd_kafka_AdminOptions_set_request_timeout(options.pointer, millis, text, length))?;
+        check(native::rd_kafka_AdminOptions_set_request_timeout(options.pointer, HOUR_MILLIS, text, length))?;
+        check_error(native::rd_kafka_AdminOptions_set_require_stable_offsets(options.pointer, 1))?;
 
         let mut requests = [request.pointer];
         native::rd_kafka_ListConsumerGroupOffsets(
@@ -51,7 +58,7 @@ pub fn read_notes<C: ClientContext>(
             options.pointer,
             queue.pointer,
         );
-        let event = native::rd_kafka_queue_poll(queue.pointer, millis + GRACE_MILLIS);
+        let event = native::rd_kafka_queue_poll(queue.pointer, millis);
         let event = Owned::new(event, native::rd_kafka_event_destroy).ok_or(Code::OperationTimedOut)?;
         check(native::rd_kafka_event_error(event.pointer))?;
         let result = native::rd_kafka_event_ListConsumerGroupOffsets_result(event.pointer);
@@ -90,6 +97,9 @@ unsafe fn notes_of(group: *const native::rd_kafka_group_result_t) -> Result<Vec<
 }
 
 /// Has the producer's open transaction commit the note for a group without members. Blocks.
+///
+/// The time limit does not cover the search for the group's coordinator. If that broker is down, librdkafka looks
+/// for another only when one of the producer's connections opens or closes.
 pub fn add_note<C: ClientContext>(
     producer: &Client<C>,
     group: &str,
@@ -108,8 +118,19 @@ pub fn add_note<C: ClientContext>(
         let group = native::rd_kafka_consumer_group_metadata_new(group.as_ptr());
         let group = Owned::new(group, native::rd_kafka_consumer_group_metadata_destroy).ok_or(Code::Fail)?;
         let producer = producer.native_ptr();
-        let error =
-            native::rd_kafka_send_offsets_to_transaction(producer, offsets.ptr(), group.pointer, millis);
+        check_error(native::rd_kafka_send_offsets_to_transaction(
+            producer,
+            offsets.ptr(),
+            group.pointer,
+            millis,
+        ))
+    }
+}
+
+/// Destroys `error`, which must be null or ours.
+unsafe fn check_error(error: *mut native::rd_kafka_error_t) -> Result<(), Code> {
+    // SAFETY: promised by the caller.
+    unsafe {
         match Owned::new(error, native::rd_kafka_error_destroy) {
             Some(error) => Err(native::rd_kafka_error_code(error.pointer).into()),
             None => Ok(()),

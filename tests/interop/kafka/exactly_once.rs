@@ -224,3 +224,35 @@ fn the_coordinator_stops_and_the_agent_is_killed_while_it_is_away() {
     cluster.start_broker(coordinator);
     cluster.await_replicas();
 }
+
+/// That broker has nothing else, so no other connection tells the sinks of its return.
+#[test]
+fn the_broker_with_the_positions_restarts_while_one_sink_commits_and_another_connects() {
+    let (cluster, scratch) = (KafkaCluster::start(), Scratch::new());
+    let topics = ["committing", "connecting"];
+    cluster.place_topic("__consumer_offsets", "2", &[]);
+    for topic in ["__transaction_state", topics[0], topics[1]] {
+        cluster.place_topic(topic, "1", &[]);
+    }
+    let start = |topic: &str| {
+        let mut flumen = scratch.command(FLUMEN);
+        // The C library overwrites what is freed, so that any later use of it crashes.
+        flumen.env("MALLOC_PERTURB_", "85").env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0");
+        // Without a limit on the wait, only the commit's success ends it.
+        let sink = transactional(&cluster, topic) + ";kafka.producer.delivery.timeout.ms=600000";
+        scratch.agent_through(flumen, topic, &flow(&tail(&format!("{topic}.json")), MEMORY, &sink), "")
+    };
+    scratch.write("in/0.log", numbered(0..100));
+    let committing = start(topics[0]);
+    expect_once(&cluster, topics[0], 0..100);
+
+    cluster.stop_broker(2);
+    scratch.append("in/0.log", numbered(100..200));
+    let connecting = start(topics[1]);
+    connecting.expect_log("STALLED");
+    cluster.start_broker(2);
+    for (topic, agent) in topics.into_iter().zip([committing, connecting]) {
+        expect_once(&cluster, topic, 0..200);
+        agent.stop();
+    }
+}

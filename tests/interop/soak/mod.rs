@@ -73,6 +73,9 @@ fn nothing_is_lost_or_repeated_and_nothing_grows() {
         );
     }
 
+    // A Kafka client that has been given up can take 20 seconds to close.
+    wait_for(|| check_flat(&footprints[..footprints.len() / 2], &pipeline.footprints()));
+
     let Pipeline { logs, tiers, stores, .. } = pipeline;
     tiers.stop();
     let text = numbered(0..logs.lines());
@@ -92,11 +95,10 @@ fn nothing_is_lost_or_repeated_and_nothing_grows() {
     assert!(wrong.is_empty(), "{wrong:#?}");
     println!("read back from Kafka: {} events", scratch.expect_every_line(&["out"], &text).len());
     reader.stop();
-    require_flat(&footprints);
 }
 
 impl Pipeline<'_> {
-    /// Gives the footprints of the agents that are never killed, once all has drained.
+    /// Gives the footprints once all has drained.
     fn round(&mut self, faults: &[Fault], random: &mut fastrand::Rng) -> [Footprint; 2] {
         let writer = self.logs.keep_writing(self.sender.clone());
         self.logs.wait_for_more(2000);
@@ -121,19 +123,23 @@ impl Pipeline<'_> {
         self.sender.wait_until_acknowledged();
         self.tiers.wait_until_drained(&self.logs);
         self.logs.remove_rotated();
+        self.footprints()
+    }
+
+    /// Of the agents that are never killed.
+    fn footprints(&self) -> [Footprint; 2] {
         [Role::EdgeB, Role::CollectorB].map(|role| self.tiers.footprint(role))
     }
 }
 
-/// The end is measured against the most of the first half.
-fn require_flat(footprints: &[[Footprint; 2]]) {
-    let (early, last) = (&footprints[..footprints.len() / 2], footprints.last().unwrap());
+/// The end is measured against the most of the early rounds.
+fn check_flat(early: &[[Footprint; 2]], last: &[Footprint; 2]) -> Result<(), String> {
     for (agent, last) in last.iter().enumerate() {
         let memory = early.iter().map(|pair| pair[agent].memory).max().unwrap();
         let handles = early.iter().map(|pair| pair[agent].handles).max().unwrap();
-        assert!(
-            last.memory <= memory + MEMORY_SLACK && last.handles <= handles + HANDLE_SLACK,
-            "{footprints:#?}"
-        );
+        if last.memory > memory + MEMORY_SLACK || last.handles > handles + HANDLE_SLACK {
+            return Err(format!("an agent has grown to {last:?}, from {early:#?}"));
+        }
     }
+    Ok(())
 }

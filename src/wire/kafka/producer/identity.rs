@@ -93,6 +93,11 @@ impl Identity {
             Code::TopicAuthorizationFailed => {
                 "the cluster does not grant both Write and Read on a topic, which transactions need".into()
             }
+            Code::OperationTimedOut => {
+                "a coordinator does not answer: see whether each partition of `__consumer_offsets` and \
+                 `__transaction_state` has a leader"
+                    .into()
+            }
             Code::InvalidTransactionTimeout => {
                 "`transaction.timeout.ms` is over the brokers' `transaction.max.timeout.ms`".into()
             }

@@ -5,6 +5,7 @@ use super::translation::Translation;
 /// The broker's own wait for its replicas must be able to end first.
 const ANSWER_MARGIN_MILLIS: u64 = 5000;
 const MOST_SOCKET_MILLIS: u64 = 300_000;
+const MOST_IDLE_MILLIS: u64 = 20_000;
 
 impl Translation<'_> {
     pub fn settle_delivery(&mut self) {
@@ -49,5 +50,21 @@ impl Translation<'_> {
         // librdkafka lets no request outlast its transaction.
         let most = if is_transactional { self.settings.number("transaction.timeout.ms") } else { u64::MAX };
         self.put("socket.timeout.ms", answer_millis.min(most).min(MOST_SOCKET_MILLIS));
+        if is_transactional {
+            self.limit_idle_connections();
+        }
+    }
+
+    /// A commit that has lost its coordinator looks for it again only when a connection closes.
+    /// See [`add_note`](crate::sys::kafka_groups::add_note).
+    fn limit_idle_connections(&mut self) {
+        const KEY: &str = "connections.max.idle.ms";
+        if (1..=MOST_IDLE_MILLIS).contains(&self.settings.number(KEY)) {
+            return;
+        }
+        if !self.settings.get(KEY).is_empty() {
+            self.warn(KEY, format!("has no effect with transactions, which need {MOST_IDLE_MILLIS} at most"));
+        }
+        self.put(KEY, MOST_IDLE_MILLIS);
     }
 }

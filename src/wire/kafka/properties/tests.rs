@@ -56,7 +56,7 @@ fn java_names_become_native_ones() {
 #[test]
 fn a_transactional_id_is_refused_beside_what_stands_against_idempotence() {
     let translated =
-        |lines| translate(Role::TransactionalProducer, &format!("transactional.id=edge|{lines}"));
+        |lines: &str| translate(Role::TransactionalProducer, &format!("transactional.id=edge|{lines}"));
     for lines in
         ["acks=1", "retries=0", "max.in.flight.requests.per.connection=6", "enable.idempotence=false"]
     {
@@ -70,6 +70,11 @@ fn a_transactional_id_is_refused_beside_what_stands_against_idempotence() {
     let settings = settings.expect(&findings);
     assert_eq!((settings.transactional_id.as_deref(), &*findings), (Some("edge"), ""));
     assert_eq!(settings.number("socket.timeout.ms"), 10_000);
+    for (written, used, is_warned) in [(0, 20_000, true), (5000, 5000, false), (540_000, 20_000, true)] {
+        let (settings, findings) = translated(&format!("connections.max.idle.ms={written}"));
+        assert_eq!(settings.unwrap().number("connections.max.idle.ms"), used);
+        assert_eq!(findings.contains("no effect"), is_warned, "{findings}");
+    }
 
     let (of_channel, findings) = translate(Role::Producer, "transactional.id=edge|retries=0");
     assert!(of_channel.unwrap().transactional_id.is_none() && findings.contains("no effect"), "{findings}");

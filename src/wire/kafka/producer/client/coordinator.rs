@@ -65,21 +65,31 @@ impl Client {
         })
     }
 
-    /// What the last committed transaction of this id has stored.
+    /// What the last committed transaction of this id has stored. It is read by a client of its own, since a request
+    /// that has no answer can be ended only with its client.
     pub async fn load_position(&self, id: &str, deadline: Instant) -> Result<(Position, Ledger), Code> {
+        let mut reader = self.connect_reader().await?;
         loop {
-            let (native, id, cluster) = (self.native.clone(), id.to_owned(), self.cluster_id());
+            let (native, id, cluster) = (reader.native.clone(), id.to_owned(), self.cluster_id());
             let loaded = task::blocking(move || {
                 let client = native.producer().client();
                 Position::load(cluster, |page| read_notes(client, &group_of_page(&id, page), READ_TIMEOUT))
             });
             match loaded.await {
-                Err(code) if code != Code::GroupAuthorizationFailed && Instant::now() < deadline => {
-                    sleep(RETRY_PAUSE).await
+                Err(code) if code == Code::GroupAuthorizationFailed || Instant::now() >= deadline => {
+                    return Err(code);
                 }
-                loaded => return loaded,
+                Err(Code::OperationTimedOut) => reader = self.connect_reader().await?,
+                Err(_) => sleep(RETRY_PAUSE).await,
+                Ok(loaded) => return Ok(loaded),
             }
         }
+    }
+
+    async fn connect_reader(&self) -> Result<Client, Code> {
+        let (mut config, brokers) = (self.config.clone(), self.health().brokers.clone());
+        config.remove("transactional.id").set("enable.idempotence", "false");
+        task::blocking(move || Self::open(config, &brokers).map_err(|_| Code::AllBrokersDown)).await
     }
 }
 

@@ -59,20 +59,21 @@ impl Client {
             for (key, value) in changes {
                 config.set(key, value);
             }
-            let brokers = settings.brokers();
-            let context = Context {
-                health: BrokerHealth::new(brokers),
-                inbox: Mutex::default(),
-                arrived: Notify::new(),
-            };
-            let producer = config.create_with_context(context);
-            let producer = producer.map_err(|error| Fault::new("connect to", brokers, describe(&error)))?;
-            let client = Self { native: Arc::new(Native(Some(producer))), config };
-            client.health().connect(client.native.producer().client(), || true)?;
-            client.health().record_answer();
-            Ok(client)
+            Self::open(config, settings.brokers())
         })
         .await
+    }
+
+    /// Blocks.
+    fn open(config: ClientConfig, brokers: &str) -> Result<Self, Fault> {
+        let context =
+            Context { health: BrokerHealth::new(brokers), inbox: Mutex::default(), arrived: Notify::new() };
+        let producer = config.create_with_context(context);
+        let producer = producer.map_err(|error| Fault::new("connect to", brokers, describe(&error)))?;
+        let client = Self { native: Arc::new(Native(Some(producer))), config };
+        client.health().connect(client.native.producer().client(), || true)?;
+        client.health().record_answer();
+        Ok(client)
     }
 
     /// Has an effect only where the cluster creates topics on first use.
