@@ -3,6 +3,7 @@
 pub mod terminal;
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use crate::channel::ChannelContext;
 use crate::checkpoint::Checkpoints;
 use crate::config::{Checker, Findings, Properties, Section, SystemProperties, Type};
 use crate::dirty::DirtyLog;
-use crate::event::{Batch, Event, Headers};
+use crate::event::{Batch, Event, Headers, Places, StreamId};
 use crate::fault::Fault;
 use crate::sink::{SinkPlan, Sinks};
 use crate::status::{
@@ -100,6 +101,13 @@ pub fn single_sink(row: &Type<Sinks>, settings: &str) -> Arc<dyn SinkPlan> {
 /// Events whose bodies are these numbers.
 pub fn numbered(numbers: impl IntoIterator<Item = u64>) -> Batch {
     Batch::of_bodies(numbers.into_iter().map(|number| number.to_string()))
+}
+
+/// Each event has its number as its position in the stream.
+pub fn numbered_from(stream: StreamId, floor: u64, positions: Range<u64>) -> Batch {
+    let mut batch = numbered(positions.clone());
+    batch.set_origin(stream, floor, Places::Counted(positions.start));
+    batch
 }
 
 pub fn numbers(batch: &Batch) -> Vec<u64> {

@@ -12,10 +12,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::findings_log;
 use super::host::{self, HostFigures};
-use super::plan::Plan;
+use super::plan::{Observed, Plan};
 use super::recorder;
-use super::roster::WatchedSource;
+use super::roster::{Roster, WatchedSource};
 use super::shared::{Running, Shared};
+use crate::checkpoint::Checkpoints;
 use crate::status::{
     DirtyStatus, DiskStatus, Health, Kind, PlanStatus, ProcessStatus, SinkStatus, Snapshot, SourceStatus,
     Timeline, Verdict, verdict,
@@ -157,7 +158,7 @@ impl Monitor {
             timeline: shared.timeline.latest(),
             ..Snapshot::default()
         };
-        add_guarantees(&plan, &mut snapshot);
+        add_guarantees(&plan, &roster, &shared.checkpoints, &mut snapshot);
         let lost = snapshot.totals().lost;
         if snapshot.plan.stopping {
             snapshot.plan.lost_in_stop = lost.saturating_sub(self.lost_before_stop);
@@ -242,13 +243,22 @@ impl Monitor {
     }
 }
 
-fn add_guarantees(plan: &Plan, snapshot: &mut Snapshot) {
-    let mut peers = HashMap::new();
-    for sink in &snapshot.sinks {
-        peers.extend(sink.peer_keeps_origins.map(|keeps| (sink.reading.name.as_str(), keeps)));
+fn add_guarantees(plan: &Plan, roster: &Roster, checkpoints: &Checkpoints, snapshot: &mut Snapshot) {
+    let mut observed = Observed::default();
+    for WatchedSource { probe, .. } in &roster.sources {
+        if checkpoints.of(probe).is_some_and(|checkpoint| checkpoint.is_journal_failing()) {
+            observed.sources_without_journal.insert(probe.name());
+        }
     }
-    let mut guarantees: HashMap<_, _> =
-        plan.guarantees(|sink| peers.get(sink).copied()).into_iter().collect();
+    for probe in roster.sinks.iter().map(|sink| &sink.probe) {
+        if let Some(keeps_origins) = probe.peers().downstream.keeps_origins() {
+            observed.peer_keeps_origins.insert(probe.name(), keeps_origins);
+        }
+        if probe.is_journal_failing() {
+            observed.sinks_without_journal.insert(probe.name());
+        }
+    }
+    let mut guarantees = HashMap::<_, _>::from_iter(plan.guarantees(&observed));
     for channel in &mut snapshot.channels {
         channel.guarantee = guarantees.remove(channel.reading.name.as_str());
     }

@@ -205,6 +205,9 @@ pub trait AnyCheckpoint: Any + Send + Sync {
     /// Over all inputs.
     fn total_lag(&self) -> Option<status::Lag>;
 
+    /// Events get no origins meanwhile.
+    fn is_journal_failing(&self) -> bool;
+
     /// Tells what a reset to `target` does, and with `applies` makes it. Reading goes on from the new
     /// positions, and events that are already in a channel stay there. Blocks.
     fn reset(&self, target: ResetTarget, applies: bool) -> Result<ResetPreview, Fault> {
@@ -238,6 +241,10 @@ impl<S: CheckpointStore> AnyCheckpoint for Checkpoint<S> {
 
     fn total_lag(&self) -> Option<status::Lag> {
         self.store.total_lag()
+    }
+
+    fn is_journal_failing(&self) -> bool {
+        self.inputs().shared.histories.table.lock().is_failing
     }
 
     fn save_now(&self) -> Result<(), Fault> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::{java_args, locate};
-use crate::agent::plan::{Plan, TrailOptions, agent_names};
+use crate::agent::plan::{Observed, Plan, TrailOptions, agent_names};
 use crate::cdc::params::{self, Extract};
 use crate::config::{Code, Filters, Findings, NamedClass, Origin, Properties, SystemProperties};
 use crate::status::Guarantee;
@@ -78,7 +78,7 @@ pub fn run(arguments: &Arguments, system: &SystemProperties) -> anyhow::Result<E
 fn flows_of(plans: &[Plan]) -> Vec<Flow<'_>> {
     let mut flows = Vec::new();
     for plan in plans {
-        for (channel, guarantee) in plan.guarantees(|_| None) {
+        for (channel, guarantee) in plan.guarantees(&Observed::default()) {
             flows.push(Flow { agent: &plan.agent, channel, guarantee });
         }
     }

@@ -85,6 +85,18 @@ impl Ledger {
         self.change(stream, floor, |stored| stored.insert(place.covered()));
     }
 
+    /// Adds the event, unless it is a repeat as [`Self::repeats`] judges that. Tells whether it was added.
+    pub(super) fn add_if_new(&mut self, origin: Origin) -> bool {
+        let range = origin.place.range();
+        match self.streams.get(&origin.stream) {
+            Some(stored) if range.start < stored.floor => self.forget(origin.stream),
+            Some(stored) if stored.has(&range) => return false,
+            _ => {}
+        }
+        self.add(origin);
+        true
+    }
+
     /// The store also has all that `other` says.
     pub fn merge(&mut self, other: &Self) {
         for (stream, added) in other.in_order_of_use() {

@@ -1,6 +1,7 @@
 //! Events, and the batches in which they cross every seam.
 
 mod batch;
+mod copies;
 mod headers;
 mod ledger;
 mod origin;
@@ -13,6 +14,7 @@ mod stamps;
 mod ledger_tests;
 
 pub use batch::{Batch, BatchBuilder, BatchView, Extent};
+pub use copies::remove_copies;
 pub use headers::Headers;
 pub use ledger::{Ledger, SharedLedger};
 pub use origin::{Origin, Place, StreamId};

@@ -101,6 +101,11 @@ impl Batch {
         kept
     }
 
+    /// As [`Self::without`], for single events.
+    pub fn without_indexes(&self, indexes: impl IntoIterator<Item = usize>) -> Self {
+        self.without(&Vec::from_iter(indexes.into_iter().map(|index| index..index + 1)))
+    }
+
     pub(super) fn groups(&self) -> impl Iterator<Item = OriginGroup> {
         self.runs.iter().map(|run| OriginGroup { events: run.range.len(), origin: run.origin.clone() })
     }
@@ -166,8 +171,7 @@ mod tests {
         let weight = batch.weight();
         let front = batch.split_front(2);
         assert_eq!((covered(&front), front.weight() + batch.weight()), (vec![0..5, 5..7], weight));
-        let second = 1..2;
-        let rest = batch.without(&[second]).compacted();
+        let rest = batch.without_indexes([1]).compacted();
         assert_eq!((numbers(&rest), covered(&rest)), (vec![2, 4], vec![7..20, 30..40]));
     }
 

@@ -184,7 +184,7 @@ pub struct Outcome {
     pub rejected: Vec<Rejection>,
     /// Events to be served again, and why.
     pub retry: Option<(Vec<Range<usize>>, Fault)>,
-    /// The indexes of events that the target turned out to have, for a sink whose target others write to as well.
+    /// The indexes of events that the target turned out to have, though the runner did not hold them back.
     pub repeats: Vec<usize>,
     /// Present if the delivered events are only written, and a power cut could still lose them. It
     /// resolves once they are durable, in the order of the batches. After an error, or if its

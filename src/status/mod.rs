@@ -52,7 +52,7 @@ pub use left::Left;
 pub use link::{Link, Request};
 pub use moment::Moment;
 pub use peers::{Downstream, Explanations, Peers};
-pub use probe::{FaultHandle, Probe};
+pub use probe::{FaultHandle, JournalFailure, Probe};
 pub use recent_log::{LogLine, LogPlace, PLUGIN_EVENTS, PLUGIN_LINES, RecentLog, Severity};
 pub use reset::{InputReset, ResetPreview, ResetTarget};
 pub use senders::{Contact, Origin, Standby, Traffic};

@@ -35,6 +35,13 @@ pub struct Probe {
     tap: Tap,
     peers: Peers,
     run_fault: FaultHandle,
+    /// Each [`JournalFailure`] has a clone.
+    journal_failures: Arc<()>,
+}
+
+/// While this lives, a sink cannot store the origins of its events, so a kill would repeat them.
+pub struct JournalFailure {
+    _counted: Arc<()>,
 }
 
 #[derive(Debug, Default)]
@@ -71,6 +78,7 @@ impl Probe {
             tap: Tap::default(),
             peers: Peers::default(),
             run_fault: FaultHandle { probe: probe.clone(), id: AtomicU64::new(NOT_RAISED) },
+            journal_failures: Arc::default(),
         })
     }
 
@@ -95,6 +103,14 @@ impl Probe {
 
     pub fn peers(&self) -> &Peers {
         &self.peers
+    }
+
+    pub fn begin_journal_failure(&self) -> JournalFailure {
+        JournalFailure { _counted: self.journal_failures.clone() }
+    }
+
+    pub fn is_journal_failing(&self) -> bool {
+        Arc::strong_count(&self.journal_failures) > 1
     }
 
     pub fn is_paused(&self) -> bool {

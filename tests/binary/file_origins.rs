@@ -6,8 +6,8 @@ use apache_avro::{Codec, DeflateSettings, Schema, Writer};
 
 use crate::support::*;
 
-const SPOOL: &str = "type=spooldir;spoolDir=in;settleTime=0;pollDelay=20";
-const POSITIONS: &str = "state/positions.json";
+pub const SPOOL: &str = "type=spooldir;spoolDir=in;settleTime=0;pollDelay=20";
+pub const POSITIONS: &str = "state/positions.json";
 
 /// No position moves in its runs, so each reads everything again.
 struct Rig {
@@ -337,117 +337,5 @@ fn a_spool_file_with_the_name_and_the_content_of_an_earlier_one_is_new() {
         rig.expect(numbered(0..10));
         wait_until("it is deleted", || !rig.scratch.path("in/a").exists());
         drop_file(&rig.scratch);
-    }
-}
-
-#[test]
-fn the_position_of_a_finished_spool_file_does_not_pass_to_its_successor() {
-    let (scratch, lines) = (Scratch::new(), numbered(0..10));
-    let configuration = flow(SPOOL, MEMORY, ROLL);
-    scratch.write("in/a", &lines);
-    let agent = scratch.agent_with("a", &flow(SPOOL, MEMORY, &dead_sink()), WITH_METRICS);
-    agent.expect_metric("CHANNEL.c1", "ChannelSize", 10);
-    // With this name taken, the file is all safe and cannot be finished.
-    scratch.write("in/a.COMPLETED", "");
-    scratch.write("a.conf", &configuration);
-    scratch.ctl("reload", 0, "");
-    scratch.expect_output(&lines);
-    agent.expect_log("a.COMPLETED exists already");
-    wait_until("its end is saved", || scratch.read("in/.flumespool/.flumen-positions.json").contains("150"));
-    agent.kill();
-    // As if the kill had come just after the rename.
-    scratch.rename("in/a", "kept");
-    fs::remove_file(scratch.path("in/a.COMPLETED")).unwrap();
-    scratch.write("in/a", &lines);
-    let _agent = scratch.agent("a", &configuration);
-    scratch.expect_output(lines.repeat(2));
-}
-
-/// Runs with the sink down until so many events are queued, and stops. The journal alone then has them as safe.
-fn stop_with_saved_events(scratch: &Scratch, source: &str, events: u64) {
-    let agent = scratch.agent_with("a", &flow(source, MEMORY, &dead_sink()), WITH_METRICS);
-    agent.expect_metric("CHANNEL.c1", "ChannelSize", events);
-    agent.stop();
-}
-
-#[test]
-fn a_log_that_has_lost_its_tail_goes_on_at_the_saved_position() {
-    let (scratch, configuration) = (Scratch::new(), flow(TAIL, MEMORY, ROLL));
-    scratch.write("in/a.log", numbered(0..100));
-    let agent = scratch.agent("a", &configuration);
-    scratch.expect_output(numbered(0..100));
-    agent.stop();
-    scratch.append("in/a.log", numbered(100..150));
-    stop_with_saved_events(&scratch, TAIL, 50);
-    scratch.write("in/a.log", numbered(0..140));
-    let _agent = scratch.agent("a", &configuration);
-    scratch.expect_output(numbered(0..150) + &numbered(100..140));
-}
-
-#[test]
-fn a_safe_position_that_fits_is_not_trusted_if_a_stretch_fails() {
-    for source in [TAIL, SPOOL] {
-        let scratch = Scratch::new();
-        let lines = |count| "ok\n".repeat(count);
-        scratch.write("in/a.log", lines(2000));
-        let narrow = format!("{MEMORY};capacity=1000");
-        let agent = scratch.agent_with(
-            "a",
-            &flow(&format!("{source};batchSize=100"), &narrow, &dead_sink()),
-            WITH_METRICS,
-        );
-        agent.expect_metric("CHANNEL.c1", "ChannelSize", 1000);
-        agent.stop();
-        // It has grown, so its size and time do not give it away.
-        let rewritten = lines(1500) + &numbered(0..200);
-        scratch.write("in/a.log", &rewritten);
-        let _agent = scratch.agent("a", &flow(source, MEMORY, ROLL));
-        scratch.expect_output(lines(1000) + &rewritten);
-    }
-}
-
-#[test]
-fn a_position_that_is_edited_to_below_the_safe_one_is_followed() {
-    let scratch = Scratch::new();
-    scratch.write("in/a.log", numbered(0..10));
-    stop_with_saved_events(&scratch, TAIL, 10);
-    scratch.write(POSITIONS, scratch.read(POSITIONS).replace(r#""pos":0"#, r#""pos":60"#));
-    let _agent = scratch.agent("a", &flow(TAIL, MEMORY, ROLL));
-    scratch.expect_output(numbered(0..10) + &numbered(4..10));
-}
-
-#[test]
-fn a_spool_file_that_is_rewritten_in_its_middle_is_read_again() {
-    let scratch = Scratch::new();
-    let around = |middle| numbered(0..100) + &numbered(middle) + &numbered(900..930);
-    scratch.write("in/a", around(100..110));
-    stop_with_saved_events(&scratch, SPOOL, 140);
-    scratch.write("in/a", around(200..210));
-    let _agent = scratch.agent("a", &flow(SPOOL, MEMORY, ROLL));
-    scratch.expect_output(around(100..110) + &around(200..210));
-}
-
-#[test]
-fn a_spool_file_whose_finishing_was_cut_short_repeats_only_if_it_was_renamed_back() {
-    for is_renamed_back in [false, true] {
-        let (scratch, lines) = (Scratch::new(), numbered(0..10));
-        let configuration = flow(SPOOL, MEMORY, ROLL);
-        scratch.write("in/a", &lines);
-        let agent = scratch.agent_with("a", &flow(SPOOL, MEMORY, &dead_sink()), WITH_METRICS);
-        agent.expect_metric("CHANNEL.c1", "ChannelSize", 10);
-        // With this name taken, the journal has the file as ended, and it stays where it is.
-        scratch.write("in/a.COMPLETED", "");
-        scratch.write("a.conf", &configuration);
-        scratch.ctl("reload", 0, "");
-        agent.expect_log("a.COMPLETED exists already");
-        agent.kill();
-        fs::remove_file(scratch.path("in/a.COMPLETED")).unwrap();
-        if is_renamed_back {
-            scratch.rename("in/a", "in/a.COMPLETED");
-            scratch.rename("in/a.COMPLETED", "in/a");
-        }
-        let _agent = scratch.agent("a", &configuration);
-        wait_until("it is finished", || scratch.path("in/a.COMPLETED").exists());
-        scratch.expect_output(lines.repeat(1 + usize::from(is_renamed_back)));
     }
 }

@@ -1,8 +1,9 @@
 //! What `check` and the console say of each flow's guarantee, and the id that a repeat shares.
 
 use std::collections::HashSet;
+use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::support::*;
 
@@ -12,14 +13,18 @@ const KAFKA: &str = "type=org.apache.flume.sink.kafka.KafkaSink;kafka.bootstrap.
 const SQL: &str =
     "type=oceanbase;hostname=127.0.0.1;port=4000;databaseName=d;user=u;tableName=t;bodyColumn=b";
 
-/// The delivery of the last flow, and what limits it.
+/// The delivery, and what limits it.
+fn in_brief(guarantee: &Value) -> String {
+    ["delivery", "limited_by"].map(|key| guarantee[key].as_str().unwrap_or("-")).join(" ")
+}
+
+/// The guarantee of the last flow.
 fn checked(configuration: &str) -> String {
     let scratch = Scratch::new();
     scratch.write("a.conf", configuration);
     let printed = scratch.run("check --json -f a.conf").1;
     let report: Value = serde_json::from_str(&printed).unwrap();
-    let flow = report["flows"].as_array().unwrap().last().expect(&printed);
-    format!("{} {}", flow["delivery"].as_str().unwrap(), flow["limited_by"].as_str().unwrap_or("-"))
+    in_brief(report["flows"].as_array().unwrap().last().expect(&printed))
 }
 
 fn with_second_sink(first: &str, second: &str) -> String {
@@ -65,21 +70,61 @@ fn check_names_the_setting_that_is_lacking_and_promises_nothing_after_an_error()
     assert!(!scratch.run("check -f a.conf").1.contains("exactly once"));
 }
 
+#[track_caller]
+fn expect_guarantee(scratch: &Scratch, expected: &str) {
+    wait_until(expected, || in_brief(&scratch.status()["channels"][0]["guarantee"]) == expected);
+}
+
+#[test]
+fn a_source_limits_its_flow_for_as_long_as_its_journal_cannot_be_written() {
+    for (channel, limited) in [(MEMORY, "at_least_once r1"), (FILE, "exactly_once_from_channel r1")] {
+        let scratch = Scratch::new();
+        scratch.write("in/a.log", "first\n");
+        let _agent = scratch.steered_agent(&flow(&format!("{TAIL};writePosInterval=50"), channel, ROLL), "");
+        scratch.expect_output("first\n");
+        expect_guarantee(&scratch, "exactly_once -");
+        let directory = scratch.path("a.state/checkpoints");
+        let blocked = || fs::remove_dir_all(&directory).and_then(|()| fs::write(&directory, "")).is_ok();
+        wait_until("a file is in the directory's place", blocked);
+        scratch.append("in/a.log", "second\n");
+        expect_guarantee(&scratch, limited);
+        fs::remove_file(&directory).unwrap();
+        expect_guarantee(&scratch, "exactly_once -");
+    }
+}
+
+#[test]
+fn file_roll_limits_its_flow_for_as_long_as_its_journal_or_its_ledger_cannot_be_written() {
+    for blocked in ["k1", "finished.origins.tmp"] {
+        let scratch = Scratch::new();
+        let blocked = scratch.path("a.state/open-files").join(blocked);
+        fs::create_dir_all(blocked.parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink(&blocked, &blocked).unwrap();
+        let _agent = scratch.steered_agent(&flow(TAIL, MEMORY, &format!("{ROLL};sink.rollInterval=1")), "");
+        let await_with_traffic = |expected: &str| {
+            wait_until(expected, || {
+                scratch.append("in/a.log", "a line\n");
+                in_brief(&scratch.status()["channels"][0]["guarantee"]) == expected
+            });
+        };
+        await_with_traffic("at_least_once k1");
+        fs::remove_file(blocked).unwrap();
+        await_with_traffic("exactly_once -");
+    }
+}
+
 #[test]
 fn a_hop_is_exactly_once_only_while_the_collector_has_a_file_channel() {
     let (edge, collector, port) = (Scratch::new(), Scratch::new(), free_port());
     let _agent = edge.steered_agent(&flow(TAIL, MEMORY, &rpc_sink("avro", port)), "");
-    let expect = |delivery: &str| {
-        wait_until(delivery, || edge.status()["channels"][0]["guarantee"]["delivery"] == json!(delivery));
-    };
-    expect("depends_on_peer");
+    expect_guarantee(&edge, "depends_on_peer k1");
     let console = edge.attached_console(&[]);
     for (channel, delivery, shown) in
-        [(FILE, "exactly_once", "· exactly once"), (MEMORY, "at_least_once", "· at least once (k1)")]
+        [(FILE, "exactly_once -", "· exactly once"), (MEMORY, "at_least_once k1", "· at least once (k1)")]
     {
         let running = collector.agent("a", &flow(&rpc_source("avro", port), channel, ROLL));
         edge.append("in/a.log", "a line\n");
-        expect(delivery);
+        expect_guarantee(&edge, delivery);
         console.expect(shown);
         running.stop();
     }
@@ -91,11 +136,7 @@ fn a_repeat_shares_its_id_and_an_equal_line_does_not() {
     let lines = 300;
     scratch.write("in/a.log", "the same\n".repeat(lines));
     let source = format!("{TAIL};interceptors=i1;interceptors.i1.type=origin");
-    // The second channel's sink is down, so no position is saved and each run reads all again.
-    let configuration = flow(&format!("{source};channels=c1 c2"), MEMORY, "type=logger")
-        + "a1.channels=c1 c2\na1.sinks=k1 k2\n"
-        + &keys("channels.c2", MEMORY)
-        + &keys("sinks.k2", &format!("channel=c2;{}", dead_sink()));
+    let configuration = never_safe(&source) + &keys("sinks.k1", "type=logger");
     let run = || {
         let agent = scratch.agent("a", &configuration);
         wait_until("all are logged", || agent.log().matches("{origin=").count() == lines);

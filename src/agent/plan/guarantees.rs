@@ -1,6 +1,6 @@
 //! What each flow of a plan guarantees, and which component keeps it from more.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Component, Member, Plan, SourcePlan};
 use crate::agent::selector::Selector;
@@ -8,9 +8,20 @@ use crate::channel::ChannelPlan;
 use crate::sink::OriginStore;
 use crate::status::{Delivery, Guarantee};
 
+const JOURNAL_FAILS: &str = "cannot write its journal in the state directory";
+
+/// What only a running agent knows, by the names of its components.
+#[derive(Default)]
+pub struct Observed<'a> {
+    /// For each sink whose next tier has answered.
+    pub peer_keeps_origins: HashMap<&'a str, bool>,
+    pub sources_without_journal: HashSet<&'a str>,
+    pub sinks_without_journal: HashSet<&'a str>,
+}
+
 impl Plan {
-    /// By channel, in the plan's order. `peer_keeps_origins` tells what a sink has heard from the next tier.
-    pub fn guarantees(&self, peer_keeps_origins: impl Fn(&str) -> Option<bool>) -> Vec<(&str, Guarantee)> {
+    /// By channel, in the plan's order.
+    pub fn guarantees(&self, observed: &Observed) -> Vec<(&str, Guarantee)> {
         let mut sources: HashMap<&str, Vec<(&SourcePlan, bool)>> = HashMap::new();
         for source in &self.sources {
             let optional = source.selector.optional_places();
@@ -25,9 +36,9 @@ impl Plan {
         let mut guarantees = Vec::new();
         for channel in &self.channels {
             let name = channel.name.as_str();
-            let mut limits = limits_of_sinks(&sinks.remove(name).unwrap_or_default(), &peer_keeps_origins);
+            let mut limits = limits_of_sinks(&sinks.remove(name).unwrap_or_default(), observed);
             for (source, is_optional) in sources.remove(name).unwrap_or_default() {
-                limits.extend(limit_of_source(source, channel, is_optional));
+                limits.extend(limit_of_source(source, channel, is_optional, observed));
             }
             let weakest = limits.into_iter().min_by_key(|limit| limit.delivery);
             guarantees.push((name, weakest.unwrap_or(Guarantee::EXACTLY_ONCE)));
@@ -40,6 +51,7 @@ fn limit_of_source(
     source: &SourcePlan,
     channel: &Component<dyn ChannelPlan>,
     is_optional: bool,
+    observed: &Observed,
 ) -> Option<Guarantee> {
     let name = &source.component.name;
     let can_read_again = source.component.plan.can_read_again();
@@ -66,19 +78,21 @@ fn limit_of_source(
         (name, "can tell a repeat only if a flumen sends it")
     } else if !can_read_again {
         (name, "cannot tell whether an event has come before")
+    } else if observed.sources_without_journal.contains(name.as_str()) {
+        (name, JOURNAL_FAILS)
     } else {
         return None;
     };
     Some(Guarantee::limited(delivery, component, cause))
 }
 
-fn limits_of_sinks(sinks: &[&Member], peer_keeps_origins: impl Fn(&str) -> Option<bool>) -> Vec<Guarantee> {
+fn limits_of_sinks(sinks: &[&Member], observed: &Observed) -> Vec<Guarantee> {
     let mut limits = Vec::new();
     let store_of = |sink: &Member| sink.component.plan.origin_store();
     for sink in sinks {
         let name = &sink.component.name;
         let repeats = |cause: &str| Guarantee::limited(Delivery::AtLeastOnce, name, cause);
-        limits.push(match (store_of(sink), peer_keeps_origins(name)) {
+        limits.push(match (store_of(sink), observed.peer_keeps_origins.get(name.as_str())) {
             (OriginStore::None, _) => repeats("cannot tell what its target has already"),
             (OriginStore::NeedsSetting(key), _) => {
                 repeats(&format!("cannot tell what its target has already, unless you set `{key}`"))
@@ -92,6 +106,7 @@ fn limits_of_sinks(sinks: &[&Member], peer_keeps_origins: impl Fn(&str) -> Optio
                 name,
                 "needs a flumen with a file channel at the other end",
             ),
+            _ if observed.sinks_without_journal.contains(name.as_str()) => repeats(JOURNAL_FAILS),
             _ => continue,
         });
     }

@@ -23,6 +23,7 @@ mod tests;
 pub use self::component::Component;
 pub use self::configuration::{Configuration, Dialect};
 pub use self::groups::{GroupPlan, GroupSettings, Member};
+pub use self::guarantees::Observed;
 pub use self::location::Location;
 pub use self::lone_sink::LoneSink;
 pub use self::planner::{Planner, agent_names};

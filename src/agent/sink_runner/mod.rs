@@ -307,21 +307,22 @@ impl SinkRunner {
         self.group_member.membership().is_some() || !self.channel.has_ready_events()
     }
 
-    fn send(&self, session: &mut Session, owner: BatchOwner, full_size: usize) -> DeliveryFuture {
-        let owner = match owner {
-            BatchOwner::Channel(lease) => BatchOwner::Channel(self.hold_back_repeats(&*session.sink, lease)),
-            replay => replay,
-        };
-        let sent_batch = match &owner {
+    fn send(&self, session: &mut Session, mut owner: BatchOwner, full_size: usize) -> DeliveryFuture {
+        let sent_batch = match &mut owner {
             BatchOwner::DirtyLog(replay) => InFlightBatch::new(replay.batch.clone()),
             BatchOwner::Channel(lease) => {
+                // An underflow means that the channel ran short, so the repeats count toward the size.
+                let is_complete = lease.events() >= full_size as u64;
+                self.hold_back_repeats(&*session.sink, lease);
                 let sent_batch = InFlightBatch::new(lease.batch());
                 self.handle.show(&sent_batch);
-                self.probe.count(|counters| {
-                    counters.attempted += sent_batch.batch.len() as u64;
-                    counters.batches_underflow += u64::from(sent_batch.batch.len() < full_size);
-                    counters.batches_complete += u64::from(sent_batch.batch.len() >= full_size);
-                });
+                if !sent_batch.batch.is_empty() {
+                    self.probe.count(|counters| {
+                        counters.attempted += sent_batch.batch.len() as u64;
+                        counters.batches_underflow += u64::from(!is_complete);
+                        counters.batches_complete += u64::from(is_complete);
+                    });
+                }
                 sent_batch
             }
         };

@@ -5,12 +5,12 @@ use crate::channel::{Fate, Lease};
 use crate::sink::Sink;
 
 impl SinkRunner {
-    /// Settles the repeats, and returns the other events. That may be none.
-    pub(super) fn hold_back_repeats(&self, sink: &dyn Sink, mut lease: Lease) -> Lease {
-        let Some(ledger) = sink.ledger() else { return lease };
+    /// Settles the repeats, and leaves the other events in the lease. There may be none.
+    pub(super) fn hold_back_repeats(&self, sink: &dyn Sink, lease: &mut Lease) {
+        let Some(ledger) = sink.ledger() else { return };
         let ranges = ledger.lock().repeats(&lease.batch());
         if ranges.is_empty() {
-            return lease;
+            return;
         }
         let mut new = lease.split_front(0);
         let mut repeats = lease.split_front(0);
@@ -20,9 +20,13 @@ impl SinkRunner {
             repeats.append(lease.split_front(range.len()));
             index = range.end;
         }
-        new.append(lease);
+        let rest = std::mem::replace(lease, new);
+        lease.append(rest);
+        self.settle_as_repeats(repeats);
+    }
+
+    pub(super) fn settle_as_repeats(&self, lease: Lease) {
         self.probe.succeeded(|_| {});
-        repeats.settle(Fate::Repeat);
-        new
+        lease.settle(Fate::Repeat);
     }
 }

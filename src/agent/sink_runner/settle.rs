@@ -152,6 +152,8 @@ impl SinkRunner {
         };
         self.probe.tap().offer_except(batch, retry.as_ref().map_or(&[], |(places, _)| places));
         self.probe.count(|counters| match retry {
+            // It had only repeats, and went nowhere.
+            None if batch.is_empty() => {}
             None => counters.latency.record(sent_at.elapsed()),
             Some(_) => counters.batches_retried += 1,
         });
@@ -224,10 +226,7 @@ impl SinkRunner {
                     self.probe.succeeded(|counters| counters.filtered += part.events());
                     part.settle(Fate::Delivered);
                 }
-                EventFate::Repeat => {
-                    self.probe.succeeded(|_| {});
-                    part.settle(Fate::Repeat);
-                }
+                EventFate::Repeat => self.settle_as_repeats(part),
                 EventFate::Retried => unsettled.append(part),
             }
         }

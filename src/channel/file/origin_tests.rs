@@ -112,6 +112,23 @@ async fn repeats_are_acknowledged_and_counted_and_events_have_one_origin_from_me
 }
 
 #[tokio::test]
+async fn two_copies_of_an_event_in_one_batch_are_stored_once() {
+    let directory = tempfile::tempdir().unwrap();
+    let channel = Opened::new(directory.path(), 0).await;
+    let twice = |first: Range<u64>, second: Range<u64>| {
+        let mut batch = unconfirmed(first);
+        batch.append(&numbered([100]));
+        batch.append(&unconfirmed(second));
+        batch
+    };
+    channel.put([twice(0..3, 1..5)]).await;
+    // Compacting puts both copies in one list of places.
+    channel.put([twice(5..8, 6..9).without_indexes([3]).compacted()]).await;
+    assert_eq!(numbers(&channel.look().await), [0, 1, 2, 100, 3, 4, 5, 6, 7, 8]);
+    assert_eq!(channel.0.status().accounts.repeats, 4);
+}
+
+#[tokio::test]
 async fn spilled_and_saved_events_keep_their_origins_and_no_floor_passes_them() {
     let directory = tempfile::tempdir().unwrap();
     let channel = Opened::new(directory.path(), 5).await;

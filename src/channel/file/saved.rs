@@ -2,8 +2,8 @@
 //!
 //! Each channel gets a file channel's log under `saved/`, which is deleted once all of it is delivered.
 //!
-//! The events keep their origins, since a source may read them again and a sink may have stored them. Their senders
-//! pass them, so the channel tells no floors for as long as it may serve them.
+//! The events keep their origins, since a source may read them again and a sink may have stored them. The source's
+//! floor moves past them, so the channel clears all floors for as long as it may serve them.
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -130,7 +130,7 @@ struct Follower {
 impl Follower {
     fn start(&mut self, shared: &Arc<Shared>) {
         shared.inbox.lock().is_closing = false;
-        shared.queue.set_withholding_floors(true);
+        shared.queue.begin_saved_events();
         let shared = shared.clone();
         self.thread = Some(std::thread::spawn(move || shared.follow()));
     }
@@ -235,7 +235,7 @@ impl Shared {
         }
         // The checkpoint first, so that a crash in between repeats nothing.
         let _ = log.save_checkpoint();
-        self.queue.set_withholding_floors(false);
+        self.queue.end_saved_events();
         if let Err(error) = if_present(self.delete_log()) {
             self.probe.incident(Fault::io("delete", self.path.display(), &error));
         }

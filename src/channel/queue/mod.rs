@@ -17,7 +17,7 @@ use tokio::sync::Notify;
 pub use self::backlog::{Backlog, BacklogEnd};
 use super::entry::{Backing, Entry, Load, Resident};
 use super::{Limits, Receipt};
-use crate::event::Batch;
+use crate::event::{Batch, Ledger};
 use crate::status::{ChannelStatus, EventAccounts};
 
 /// Puts that wait with shorter breaks than this between them show as one spell of being full.
@@ -74,6 +74,8 @@ struct State {
     is_awaiting_progress: bool,
     /// Saved events may be served again, and the floors of later events would deny that.
     is_withholding_floors: bool,
+    /// Of the events from the last stop, until all are delivered. After a kill during that stop they are read again.
+    restored_origins: Ledger,
     /// What it holds has been saved, so it must acknowledge nothing more.
     is_closed: bool,
     /// Reserved, and not yet stored.

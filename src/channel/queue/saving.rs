@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::Queue;
 use crate::channel::entry::{Backing, Entry};
-use crate::event::Batch;
+use crate::event::{Batch, Ledger};
 
 impl Queue {
     pub fn begin_restoring(&self) {
@@ -18,6 +18,7 @@ impl Queue {
                 state.accounts.recovered += entry.events();
                 state.accounts.queued += entry.events();
                 state.resident.add(&entry);
+                state.restored_origins.record(&entry.batch);
                 state.insert(entry);
             }
             state.accounts.recovered += lost;
@@ -47,8 +48,16 @@ impl Queue {
         self.give_back(entries);
     }
 
-    pub fn set_withholding_floors(&self, is_withholding: bool) {
-        self.state.lock().is_withholding_floors = is_withholding;
+    /// From now on, a kill can have saved events served again.
+    pub fn begin_saved_events(&self) {
+        self.state.lock().is_withholding_floors = true;
+    }
+
+    /// No saved event will be served again, and the targets know their origins.
+    pub fn end_saved_events(&self) {
+        let mut state = self.state.lock();
+        state.is_withholding_floors = false;
+        state.restored_origins = Ledger::default();
     }
 
     pub fn close(&self) {

@@ -22,13 +22,25 @@ impl Queue {
         }
     }
 
-    /// A reserved batch is stored in memory alone.
-    pub fn store_in_memory(&self, batch: Batch, receipt: Option<Receipt>) {
+    /// A reserved batch is stored in memory alone, less the events that the last stop has saved.
+    pub fn store_in_memory(&self, mut batch: Batch, receipt: Option<Receipt>) {
+        let mut state = self.state.lock();
+        let repeats = state.restored_origins.repeats(&batch);
+        if !repeats.is_empty() {
+            drop(state);
+            let mut left_out = Load::of(&batch);
+            batch = batch.without(&repeats);
+            left_out -= Load::of(&batch);
+            self.hold_back(left_out);
+            if batch.is_empty() {
+                return receipt.map_or((), Receipt::resolve);
+            }
+            state = self.state.lock();
+        }
         let (stored, kept) = match receipt {
             Some(receipt) if receipt.stage() == Stage::Stored => (Some(receipt), None),
             later => (None, later),
         };
-        let mut state = self.state.lock();
         state.store(Load::of(&batch));
         state.publish(Backing::None, batch, kept, Timestamp::now());
         let is_closed = state.is_closed;

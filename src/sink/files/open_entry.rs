@@ -3,7 +3,7 @@
 //! A piece's origins are held back from the moment that both its note and its bytes are synced.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -15,6 +15,7 @@ use super::plan::Shared;
 use super::recovery::Recovery;
 use crate::event::Ledger;
 use crate::fault::Fault;
+use crate::status::JournalFailure;
 
 /// Dropping it before it is removed leaves the file to the recovery thread.
 pub struct OpenEntry {
@@ -22,6 +23,8 @@ pub struct OpenEntry {
     shared: Arc<Shared>,
     recovery: Recovery,
     state: Mutex<State>,
+    /// Set if the entry is in memory alone.
+    journal_failure: OnceLock<JournalFailure>,
 }
 
 struct State {
@@ -40,16 +43,23 @@ pub struct Closing {
 
 impl OpenEntry {
     pub fn add(shared: &Arc<Shared>, recovery: &Recovery, record: OpenFileRecord) -> io::Result<Arc<Self>> {
+        let journal_failure = OnceLock::new();
         let entry = match shared.journal.add(record.clone()) {
             Ok(entry) => entry,
             Err(error) if record.is_series => {
-                report_lost_journal(shared, &error);
+                journal_failure.get_or_init(|| report_lost_journal(shared, &error));
                 Entry::in_memory(record.clone())
             }
             Err(error) => return Err(error),
         };
         let state = Mutex::new(State { entry, committed: 0, synced: 0 });
-        Ok(Arc::new(Self { record, shared: shared.clone(), recovery: recovery.clone(), state }))
+        Ok(Arc::new(Self {
+            record,
+            shared: shared.clone(),
+            recovery: recovery.clone(),
+            state,
+            journal_failure,
+        }))
     }
 
     pub fn note_created(&self, file: FileId) -> io::Result<()> {
@@ -87,7 +97,7 @@ impl OpenEntry {
         if !self.record.is_series || entry.remove_durably().is_err() {
             return Err(error);
         }
-        report_lost_journal(&self.shared, &error);
+        self.journal_failure.get_or_init(|| report_lost_journal(&self.shared, &error));
         Ok(())
     }
 
@@ -211,8 +221,9 @@ impl Drop for OpenEntry {
     }
 }
 
-fn report_lost_journal(shared: &Shared, error: &io::Error) {
+fn report_lost_journal(shared: &Shared, error: &io::Error) -> JournalFailure {
     let fault = Fault::io("keep a journal for", &shared.plan.target, error);
     let warn = |cause: &str| format!("{cause}, so a kill would repeat events");
     shared.probe.incident(fault.map_cause(|cause| cause.map(warn)));
+    shared.probe.begin_journal_failure()
 }

@@ -18,7 +18,7 @@ use super::records::{Layout, put_record};
 use crate::event::{Ledger, SharedLedger};
 use crate::fault::Fault;
 use crate::files::{if_present, make_private_directory, replace};
-use crate::status::Probe;
+use crate::status::{JournalFailure, Probe};
 
 const LAYOUT: Layout = Layout { magic: *b"FLUMENFO", version: 1 };
 /// No sink's directory has a dot in its name.
@@ -37,6 +37,8 @@ pub struct StoredOrigins {
     is_loaded: Mutex<bool>,
     /// Absent at first and after a failure, when it may end in a torn record.
     file: Mutex<Option<LedgerFile>>,
+    /// Present while the file lacks origins of finished files.
+    failure: Mutex<Option<JournalFailure>>,
 }
 
 struct LedgerFile {
@@ -59,6 +61,7 @@ impl StoredOrigins {
             directory,
             is_loaded: Mutex::new(false),
             file: Mutex::new(None),
+            failure: Mutex::new(None),
         });
         in_use.retain(|one| one.strong_count() > 0);
         in_use.push(Arc::downgrade(&own));
@@ -135,7 +138,9 @@ impl StoredOrigins {
         }
         let mut file = self.file.lock();
         self.finished.lock().merge(added);
-        match self.write(file.take(), added) {
+        let written = self.write(file.take(), added);
+        *self.failure.lock() = written.is_err().then(|| probe.begin_journal_failure());
+        match written {
             Ok(written) => *file = Some(written),
             Err(error) => probe.incident(Fault::io("save origins in", self.path().display(), &error)),
         }

@@ -335,18 +335,20 @@ impl Writer {
         // So far the indexes count over the whole round.
         rejected.sort_by_key(|rejection| rejection.index);
         unwritten.sort_unstable();
+        let mut repeats = Vec::from_iter(repeats.into_iter().flatten());
         let mut start = 0;
         for (batch, reply) in batches.iter().zip(replies) {
             let end = start + batch.len();
             let own = rejected.drain(..rejected.partition_point(|one| one.index < end));
             let rejected: Vec<_> = own.map(|one| Rejection { index: one.index - start, ..one }).collect();
-            let own = unwritten.drain(..unwritten.partition_point(|index| *index < end));
+            let unwritten = take_indexes(&mut unwritten, start..end);
+            let repeats = take_indexes(&mut repeats, start..end);
             let mut durable = None;
-            if rejected.len() + own.len() < batch.len() {
+            if rejected.len() + unwritten.len() + repeats.len() < batch.len() {
                 durable = self.holds.durable().or_else(|| awaits_sync.then(|| self.syncer.durable()));
             }
-            let outcome = Outcome::partial(rejected, own.map(|index| index - start), self.fault.clone());
-            let _ = reply.send(Outcome { durable, ..outcome });
+            let outcome = Outcome::partial(rejected, unwritten.into_iter(), self.fault.clone());
+            let _ = reply.send(Outcome { repeats, durable, ..outcome });
             start = end;
         }
     }
@@ -421,6 +423,12 @@ impl Writer {
         }
         self.close_files(oldest, |_| "maxOpenFiles");
     }
+}
+
+/// Takes one batch's indexes from the front of a round's, which are sorted, and counts them from that batch's start.
+fn take_indexes(indexes: &mut Vec<usize>, batch: Range<usize>) -> Vec<usize> {
+    let count = indexes.partition_point(|index| *index < batch.end);
+    indexes.drain(..count).map(|index| index - batch.start).collect()
 }
 
 /// Works on the first item here, and on each other on a thread of its own.

@@ -20,6 +20,7 @@ pub type Durable = oneshot::Sender<Result<(), Fault>>;
 struct Fake {
     calls: mpsc::UnboundedSender<Call>,
     roll: Arc<Notify>,
+    ledger: SharedLedger,
     window: usize,
 }
 
@@ -62,6 +63,10 @@ impl Sink for Fake {
         self.call(|reply| Call::Deliver(batch, reply))
     }
 
+    fn ledger(&self) -> Option<SharedLedger> {
+        Some(self.ledger.clone())
+    }
+
     fn window(&self) -> usize {
         self.window
     }
@@ -84,6 +89,7 @@ pub struct Fixture {
     pub probe: Arc<Probe>,
     pub calls: mpsc::UnboundedReceiver<Call>,
     pub roll: Arc<Notify>,
+    pub ledger: SharedLedger,
     pub commands: watch::Sender<RunnerCommand>,
     pub abandon: CancellationToken,
     pub handle: SinkHandle,
@@ -126,7 +132,7 @@ impl Fixture {
         let mut fakes = Vec::new();
         for rank in 0..N as i64 {
             let (sender, calls) = mpsc::unbounded_channel();
-            let fake = Arc::new(Fake { calls: sender, roll: Arc::default(), window });
+            let fake = Arc::new(Fake { calls: sender, roll: Arc::default(), ledger: Arc::default(), window });
             let component =
                 Component::built_in(&format!("k{rank}"), "fake", fake.clone() as Arc<dyn SinkPlan>);
             members.push(Member { component, channel: "c".into(), priority: Some(-rank) });
@@ -161,6 +167,7 @@ impl Fixture {
                 probe,
                 calls,
                 roll,
+                ledger: fake.ledger.clone(),
                 commands,
                 abandon,
                 handle,
@@ -248,10 +255,7 @@ impl Fixture {
     /// Delivered, dirty and held. The accounts must balance, and the sink's count must agree.
     pub fn accounts(&self) -> [u64; 3] {
         let accounts = self.channel.status().accounts;
-        assert_eq!(
-            accounts.accepted + accounts.recovered,
-            accounts.delivered + accounts.dirty + accounts.held()
-        );
+        assert_eq!(accounts.accepted + accounts.recovered, accounts.taken() + accounts.held());
         assert_eq!(self.probe.read().counters.delivered, accounts.delivered);
         [accounts.delivered, accounts.dirty, accounts.held()]
     }

@@ -18,10 +18,10 @@ use super::*;
 use crate::agent::plan::{Component, GroupPlan, Member};
 use crate::channel::{self, BatchLimits, Receipt, Stage, in_memory};
 use crate::dirty::DirtyEvent;
-use crate::event::Batch;
+use crate::event::{Batch, SharedLedger, StreamId};
 use crate::sink::{Deadlines, Policy, Rejection};
 use crate::status::Kind;
-use crate::testing::{self, channel_context, numbered, numbers, probe};
+use crate::testing::{self, channel_context, numbered, numbered_from, numbers, probe};
 
 #[tokio::test(start_paused = true)]
 async fn batches_fill_the_window_and_no_more() {
@@ -36,6 +36,19 @@ async fn batches_fill_the_window_and_no_more() {
     assert_eq!(fixture.accounts(), [10, 0, 0]);
     let counters = fixture.probe.read().counters;
     assert_eq!([counters.attempted, counters.batches_complete, counters.batches_underflow], [10, 2, 1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn repeats_do_not_make_a_batch_short_and_alone_they_are_no_batch() {
+    let mut fixture = Fixture::connected(memory(100), 1).await;
+    let events = numbered_from(StreamId::random(), 0, 0..10);
+    fixture.ledger.lock().record(&events.without_indexes(5..8));
+    fixture.put(events, Stage::Safe).await;
+    fixture.deliver(5..8).await;
+    fixture.idle().await;
+    assert_eq!((fixture.accounts(), fixture.channel.status().accounts.repeats), ([3, 0, 0], 7));
+    let counters = fixture.probe.read().counters;
+    assert_eq!([counters.attempted, counters.batches_complete, counters.batches_underflow], [3, 1, 0]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -6,11 +6,11 @@ use std::ops::Range;
 
 use super::checkpoint::LogOffset;
 use super::{Log, State};
-use crate::event::{Batch, Ledger};
+use crate::event::{Batch, Ledger, remove_copies};
 
 impl Log {
-    /// Each batch without the events that the log has, or that an earlier one of these has. The latter may be
-    /// acknowledged only once what this gives is appended.
+    /// Each batch without the events that the log has, or that occur earlier in these batches. The latter may be
+    /// acknowledged only once the result is appended.
     pub fn without_repeats(&self, batches: &[Batch]) -> Vec<Batch> {
         let mut inputs = self.inputs.lock();
         let mut stored: Vec<Vec<Range<usize>>> =
@@ -22,16 +22,10 @@ impl Log {
             self.forget_inputs();
             stored.fill(Vec::new());
         }
-        let mut earlier = Ledger::default();
-        let mut new_batches = Vec::new();
-        for (batch, repeats) in batches.iter().zip(&stored) {
-            if let Some(last) = new_batches.last() {
-                earlier.record(last);
-            }
-            let new = batch.without(repeats);
-            new_batches.push(new.without(&earlier.repeats(&new)));
-        }
-        new_batches
+        let mut new =
+            Vec::from_iter(batches.iter().zip(&stored).map(|(batch, repeats)| batch.without(repeats)));
+        remove_copies(&mut new);
+        new
     }
 
     /// Must come before lost events are settled, so that no checkpoint has the one without the other.

@@ -241,6 +241,19 @@ async fn another_sink_waits_for_the_file_that_may_have_its_events() {
 }
 
 #[tokio::test]
+async fn repeats_that_the_runner_could_not_know_of_are_named_in_the_outcome() {
+    for mut fixture in Fixture::both_types().await {
+        fixture.serve_durably(0..4).await;
+        let outcomes = [0..2, 2..6, 3..4].map(|events| fixture.sink.deliver(traced(events)));
+        let outcomes = futures_util::future::join_all(outcomes).await;
+        let found = outcomes.iter().map(|outcome| (&outcome.repeats[..], outcome.durable.is_some()));
+        assert_eq!(Vec::from_iter(found), [(&[0, 1][..], false), (&[0, 1], true), (&[0], false)]);
+        fixture.sink.close().await;
+        assert_eq!(fixture.contents().concat(), "0\n1\n2\n3\n4\n5\n");
+    }
+}
+
+#[tokio::test]
 async fn a_name_that_another_writer_has_taken_is_left_to_it() {
     for has_written in [false, true] {
         let mut fixture = Fixture::open("", "").await;
