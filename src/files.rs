@@ -30,6 +30,11 @@ impl Stamp {
     }
 }
 
+/// The error for a stored format that this release does not know yet. Its kind is `Unsupported`.
+pub fn newer_version(version: u32) -> io::Error {
+    io::Error::new(io::ErrorKind::Unsupported, format!("it has version {version}, from a newer flumen"))
+}
+
 /// Reads stored JSON. The outer error is a version above `known`, whatever its shape, and the inner one is damage.
 pub fn parse_versioned<T: DeserializeOwned>(bytes: &[u8], known: u32) -> io::Result<serde_json::Result<T>> {
     #[derive(Deserialize)]
@@ -37,9 +42,7 @@ pub fn parse_versioned<T: DeserializeOwned>(bytes: &[u8], known: u32) -> io::Res
         version: u32,
     }
     match serde_json::from_slice(bytes) {
-        Ok(Head { version }) if version > known => {
-            Err(io::Error::other(format!("it has version {version}, from a newer flumen")))
-        }
+        Ok(Head { version }) if version > known => Err(newer_version(version)),
         _ => Ok(serde_json::from_slice(bytes)),
     }
 }

@@ -33,11 +33,15 @@ impl Journal {
     /// Goes on with the file as it is.
     pub fn new(path: PathBuf, max_bytes: u64) -> Self {
         let length = fs::metadata(&path).map_or(0, |metadata| metadata.len());
-        Self { length: Some(length), may_be_torn: length > 0, ..Self::anew(path, max_bytes, SLACK_BYTES) }
+        Self {
+            length: Some(length),
+            may_be_torn: length > 0,
+            ..Self::replacing(path, max_bytes, SLACK_BYTES)
+        }
     }
 
     /// The first save replaces the file. After that it may grow by `slack` more than it otherwise would.
-    pub fn anew(path: PathBuf, max_bytes: u64, slack: u64) -> Self {
+    pub fn replacing(path: PathBuf, max_bytes: u64, slack: u64) -> Self {
         Self { path, max_bytes, length: None, rewrite_at: slack, slack, may_be_torn: false }
     }
 
@@ -117,7 +121,7 @@ pub fn decode<T: DeserializeOwned>(lines: impl BufRead) -> io::Result<Vec<T>> {
         match checked(&line?) {
             Some((VERSION, json)) => records.extend(serde_json::from_str(json).ok()),
             Some((version, _)) => {
-                return Err(io::Error::other(format!("it has version {version}, from a newer flumen")));
+                return Err(files::newer_version(version));
             }
             None => {}
         }

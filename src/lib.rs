@@ -41,6 +41,7 @@ mod journal;
 mod event;
 mod fault;
 mod file_clocks;
+mod file_metadata;
 mod files;
 mod permissions;
 mod program;

@@ -21,7 +21,7 @@ const SLACK_BYTES: u64 = 4 << 20;
 
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
-struct Record<I: InputKind> {
+struct JournalRecord<I: InputKind> {
     id: String,
     /// Absent if the input is forgotten.
     history: Option<History<I>>,
@@ -29,8 +29,8 @@ struct Record<I: InputKind> {
 
 pub struct Entry<I: InputKind> {
     pub history: History<I>,
-    /// Names the input that has it at present. Receipts of one that had the same id before must not move it.
-    pub holder: u64,
+    /// Tells the present input from earlier ones with the same id, whose receipts must not change the history.
+    pub generation: u64,
     /// The number of the last change that must be synced before its stretches are used.
     change: u64,
 }
@@ -42,7 +42,7 @@ pub struct Table<I: InputKind> {
     /// These count the changes that must be synced.
     last_change: u64,
     synced_change: u64,
-    last_holder: u64,
+    last_generation: u64,
     /// The last try to write or sync has failed.
     pub is_failing: bool,
 }
@@ -62,30 +62,30 @@ impl<I: InputKind> Table<I> {
 
     /// For a history that no input has.
     pub fn insert(&mut self, id: &str, history: History<I>) {
-        self.put(id, Entry { history, holder: 0, change: 0 });
+        self.put(id, Entry { history, generation: 0, change: 0 });
     }
 
-    /// For the history of an input that is taken up. Gives its holder.
+    /// For the history of an input that is taken up. Gives its generation.
     pub fn hand_over(&mut self, id: &str, history: History<I>) -> u64 {
-        self.last_holder += 1;
-        let holder = self.last_holder;
+        self.last_generation += 1;
+        let generation = self.last_generation;
         match self.entries.get_mut(id).filter(|entry| entry.history.epoch == history.epoch) {
             // Its stretches are the same, and need no further sync.
-            Some(entry) => *entry = Entry { history, holder, change: entry.change },
-            None => self.put(id, Entry { history, holder, change: 0 }),
+            Some(entry) => *entry = Entry { history, generation, change: entry.change },
+            None => self.put(id, Entry { history, generation, change: 0 }),
         }
-        self.must_write(id);
-        holder
+        self.mark_unwritten(id);
+        generation
     }
 
     pub fn put(&mut self, id: &str, entry: Entry<I>) {
         self.entries.insert(id.to_owned(), entry);
-        self.must_sync(id);
+        self.mark_unsynced(id);
     }
 
     pub fn remove(&mut self, id: &str) -> Option<Entry<I>> {
         let entry = self.entries.remove(id)?;
-        self.must_sync(id);
+        self.mark_unsynced(id);
         Some(entry)
     }
 
@@ -96,14 +96,15 @@ impl<I: InputKind> Table<I> {
     }
 
     /// Notes a change that a power cut may undo.
-    pub fn must_write(&mut self, id: &str) {
+    pub fn mark_unwritten(&mut self, id: &str) {
         if !self.unwritten.contains(id) {
             self.unwritten.insert(id.to_owned());
         }
     }
 
-    pub fn must_sync(&mut self, id: &str) {
-        self.must_write(id);
+    /// Notes a change that must be synced before any event relies on it.
+    pub fn mark_unsynced(&mut self, id: &str) {
+        self.mark_unwritten(id);
         self.last_change += 1;
         if let Some(entry) = self.entries.get_mut(id) {
             entry.change = self.last_change;
@@ -114,8 +115,8 @@ impl<I: InputKind> Table<I> {
         entry.change <= self.synced_change
     }
 
-    fn record(&self, id: &str) -> Record<I> {
-        Record { id: id.to_owned(), history: self.get(id).map(|entry| entry.history.clone()) }
+    fn record(&self, id: &str) -> JournalRecord<I> {
+        JournalRecord { id: id.to_owned(), history: self.get(id).map(|entry| entry.history.clone()) }
     }
 }
 
@@ -134,7 +135,7 @@ impl<I: InputKind> Default for Histories<I> {
             unwritten: HashSet::new(),
             last_change: 0,
             synced_change: 0,
-            last_holder: 0,
+            last_generation: 0,
             is_failing: false,
         };
         Self { table: table.into(), path: None, journal: Mutex::default() }
@@ -144,10 +145,10 @@ impl<I: InputKind> Default for Histories<I> {
 impl<I: InputKind> Histories<I> {
     /// What a killed process wrote may not be on the disk yet, so all that is read counts as not synced.
     pub fn load(path: &Path) -> Result<Self, Fault> {
-        let journal = Some(Journal::anew(path.to_owned(), MAX_READ_BYTES, SLACK_BYTES)).into();
+        let journal = Some(Journal::replacing(path.to_owned(), MAX_READ_BYTES, SLACK_BYTES)).into();
         let mut histories = Self { path: Some(path.to_owned()), journal, ..Self::default() };
         let table = histories.table.get_mut();
-        for Record { id, history } in journal::read(path)? {
+        for JournalRecord { id, history } in journal::read(path)? {
             match history {
                 Some(history) => table.insert(&id, history),
                 None => drop(table.remove(&id)),

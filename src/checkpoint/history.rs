@@ -1,7 +1,7 @@
 //! What the state directory remembers of one input, and when that still holds.
 //!
 //! A stream must never stand for other content, even if the input is restored, cloned or loses its tail. So it is
-//! tied to a *stretch* of content that is there already, and only the process that drew it may add to it.
+//! tied to a *stretch* of content that is there already, and only the process that began the stream may extend it.
 
 use std::time::{Duration, Instant, SystemTime};
 
@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 use super::kind::{InputKind, Revision, StartFrom};
 use crate::event::StreamId;
 
-/// Each start can add one. Past this, the events of the first take the stream of the second, and so repeat.
+/// Each start can add one. Past this limit the oldest is dropped, and its events get other origins, so they can repeat.
 pub const MAX_STRETCHES: usize = 64;
-/// A leap second is less.
+/// The wall clock has jumped if it is off by so much. That is more than a leap second.
 const CLOCK_JUMP: Duration = Duration::from_secs(2);
 
-/// It begins where the one before it ends. An event belongs to the stretch in which it ends.
+/// A part of an input whose events share one stream. It begins where the one before it ends. An event belongs to the stretch in which it ends.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stretch<P> {
     pub stream: StreamId,
@@ -23,10 +23,16 @@ pub struct Stretch<P> {
     pub to: Option<P>,
 }
 
+impl<P: Copy> Stretch<P> {
+    fn reaches<I: InputKind<Position = P>>(&self, position: P) -> bool {
+        self.to.is_none_or(|to| I::order(to) >= I::order(position))
+    }
+}
+
 /// What the source's own store has for the input.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Saved<P> {
+pub enum SavedPosition<P> {
     /// No position, or one that it has only just been given.
     Nothing,
     /// Perhaps a position of an earlier epoch, or of other content.
@@ -45,7 +51,7 @@ pub struct History<I: InputKind> {
     /// See [`InputKind::revision`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<Revision>,
-    pub saved: Saved<I::Position>,
+    pub saved: SavedPosition<I::Position>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub safe: Option<I::Position>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -56,9 +62,9 @@ pub struct History<I: InputKind> {
     /// The stretches have been compared with the input since it was taken up.
     #[serde(skip)]
     pub is_checked: bool,
-    /// When this process drew the last stretch's stream, if it did.
+    /// When this process began the last stretch's stream, if it did.
     #[serde(skip)]
-    drawn_at: Option<Clocks>,
+    stream_begun_at: Option<Clocks>,
 }
 
 #[derive(Clone, Copy)]
@@ -72,8 +78,8 @@ impl Clocks {
         Self { running: Instant::now(), wall: SystemTime::now() }
     }
 
-    /// As they do when a host is suspended, or is cloned or restored with its memory and has its clock set.
-    fn have_parted(self) -> bool {
+    /// Whether the wall clock has jumped since, as when a host is suspended, or is cloned or restored with its memory.
+    fn has_jumped(self) -> bool {
         let expected = self.wall + self.running.elapsed();
         expected.elapsed().unwrap_or_else(|behind| behind.duration()) >= CLOCK_JUMP
     }
@@ -88,7 +94,7 @@ impl<I: InputKind> Clone for History<I> {
 impl<I: InputKind> History<I> {
     /// The epoch is random, so that a lost or restored state directory cannot bring back an earlier one. It fits a
     /// JSON number exactly.
-    pub fn in_new_epoch(content: Option<String>, saved: Saved<I::Position>) -> Self {
+    pub fn in_new_epoch(content: Option<String>, saved: SavedPosition<I::Position>) -> Self {
         Self {
             epoch: fastrand::u64(1..1 << 53),
             content,
@@ -98,7 +104,7 @@ impl<I: InputKind> History<I> {
             stretches: Vec::new(),
             is_ended: false,
             is_checked: true,
-            drawn_at: None,
+            stream_begun_at: None,
         }
     }
 
@@ -110,16 +116,16 @@ impl<I: InputKind> History<I> {
         start_from: StartFrom,
     ) -> (Self, I::Position) {
         let (content, revision) = (detail.content_id(), detail.revision());
-        let earlier = earlier.filter(|it| it.is_of(detail) && it.goes_on(position, start_from));
+        let earlier = earlier.filter(|it| it.is_of(detail) && it.applies_at(position, start_from));
         let Some(mut history) = earlier else {
             let saved = match start_from {
-                StartFrom::Saved => Saved::At(position),
-                StartFrom::New => Saved::Nothing,
+                StartFrom::Saved => SavedPosition::At(position),
+                StartFrom::New => SavedPosition::Nothing,
             };
             return (Self { revision, ..Self::in_new_epoch(content, saved) }, position);
         };
-        // A position of other content must be followed up, since the rest of that may be in a copy.
-        let is_outdated = start_from == StartFrom::Saved && history.saved == Saved::Outdated;
+        // The store's position may be in earlier content, whose rest the reader must first look for in a copy.
+        let is_outdated = start_from == StartFrom::Saved && history.saved == SavedPosition::Outdated;
         history.safe = history.safe.filter(|safe| !is_outdated && I::order(*safe) > I::order(position));
         history.content = content;
         history.revision = revision;
@@ -135,30 +141,32 @@ impl<I: InputKind> History<I> {
             return false;
         }
         match (self.revision, detail.revision()) {
-            // A power cut that undoes the removal undoes its change of time too. Whoever brings the file back does not.
+            // A file that a power cut has brought back is just as it was. One that a user has renamed back has a
+            // later time of change.
             (Some(earlier), Some(now)) if self.is_ended => now == earlier,
             (Some(earlier), Some(now)) => !now.is_rewrite_of(earlier),
             _ => true,
         }
     }
 
-    /// Whoever deletes a position or moves it back wants the events again.
-    fn goes_on(&self, position: I::Position, start_from: StartFrom) -> bool {
+    /// Whether this history still applies if the store has `position`. Whoever deletes a position or moves it back
+    /// wants the events again.
+    fn applies_at(&self, position: I::Position, start_from: StartFrom) -> bool {
         match (start_from, self.saved) {
-            (StartFrom::New, Saved::At(_)) => false,
+            (StartFrom::New, SavedPosition::At(_)) => false,
             (StartFrom::New, _) => self.content.is_some(),
-            (StartFrom::Saved, Saved::At(saved)) => {
+            (StartFrom::Saved, SavedPosition::At(saved)) => {
                 self.content.is_none() && self.safe.is_none() || I::order(position) >= I::order(saved)
             }
             (StartFrom::Saved, _) => true,
         }
     }
 
-    /// Tells whether that is news.
+    /// For when the store has saved `position`. Drops what lies before it, and tells whether anything has changed.
     pub fn note_saved(&mut self, position: Option<I::Position>) -> bool {
         let saved = match (position, self.saved) {
-            (Some(position), _) => Saved::At(position),
-            (None, Saved::Outdated) => Saved::Nothing,
+            (Some(position), _) => SavedPosition::At(position),
+            (None, SavedPosition::Outdated) => SavedPosition::Nothing,
             (None, unchanged) => unchanged,
         };
         if self.content.is_none() || saved == self.saved {
@@ -167,7 +175,7 @@ impl<I: InputKind> History<I> {
         self.saved = saved;
         if let Some(position) = position {
             let is_passed = |to: I::Position| I::order(to) <= I::order(position);
-            let last = self.stretches.len().saturating_sub(usize::from(self.drawn_at.is_some()));
+            let last = self.stretches.len().saturating_sub(usize::from(self.stream_begun_at.is_some()));
             let passed = self.stretches[..last].iter().take_while(|it| it.to.is_some_and(is_passed)).count();
             self.stretches.drain(..passed);
             self.safe = self.safe.filter(|safe| !is_passed(*safe));
@@ -175,15 +183,14 @@ impl<I: InputKind> History<I> {
         true
     }
 
-    /// That of an event which ends at `end`.
+    /// The stretch of an event that ends at `end`.
     pub fn stretch_of(&self, end: I::Position) -> Option<&Stretch<I::Position>> {
-        let reaches = |stretch: &&Stretch<_>| stretch.to.is_none_or(|to| I::order(to) >= I::order(end));
-        self.stretches.iter().find(reaches).filter(|_| self.is_checked)
+        self.stretches.iter().find(|stretch| stretch.reaches::<I>(end)).filter(|_| self.is_checked)
     }
 
-    /// Another copy of this process may be adding other content to the stream.
+    /// After a restart or a jump of the clock, a clone of this host may be adding other content to the same stream.
     fn may_extend(&self) -> bool {
-        self.drawn_at.is_some_and(|clocks| !clocks.have_parted())
+        self.stream_begun_at.is_some_and(|clocks| !clocks.has_jumped())
     }
 
     /// Makes the stretches reach `to`, or go on without end. Tells whether they did not before.
@@ -198,7 +205,7 @@ impl<I: InputKind> History<I> {
             Some(last) if may_extend => last.to = to,
             _ => {
                 self.stretches.push(Stretch { stream: StreamId::random(), to });
-                self.drawn_at = Some(Clocks::now());
+                self.stream_begun_at = Some(Clocks::now());
             }
         }
         if self.stretches.len() > MAX_STRETCHES {
@@ -216,19 +223,18 @@ impl<I: InputKind> History<I> {
         self.reserve(Some(to))
     }
 
-    /// For content that has changed beyond `end`, or without one anywhere. What follows gets another stream.
+    /// For content that has changed past `end`, or anywhere if that is `None`. What follows gets another stream.
     pub fn cut_stretches(&mut self, end: Option<I::Position>) {
         match end {
             None => self.stretches.clear(),
             Some(end) => {
-                let reaches = |it: &Stretch<_>| it.to.is_none_or(|to| I::order(to) >= I::order(end));
-                if let Some(index) = self.stretches.iter().position(reaches) {
+                if let Some(index) = self.stretches.iter().position(|stretch| stretch.reaches::<I>(end)) {
                     self.stretches.truncate(index + 1);
                     self.stretches[index].to = Some(end);
                 }
             }
         }
-        self.drawn_at = None;
+        self.stream_begun_at = None;
         self.is_checked = true;
     }
 }
@@ -250,12 +256,12 @@ mod tests {
 
     #[test]
     fn a_stream_is_extended_until_the_wall_clock_jumps() {
-        let mut history = History::<Log>::in_new_epoch(None, Saved::Nothing);
+        let mut history = History::<Log>::in_new_epoch(None, SavedPosition::Nothing);
         let (hour, now) = (Duration::from_secs(3600), SystemTime::now());
         for (end, wall) in [(10, now - hour), (20, now + hour), (30, now)] {
             history.reserve(Some(end - 1));
             history.reserve(Some(end));
-            history.drawn_at.as_mut().unwrap().wall = wall;
+            history.stream_begun_at.as_mut().unwrap().wall = wall;
         }
         assert_eq!(Vec::from_iter(history.stretches.iter().flat_map(|stretch| stretch.to)), [10, 20, 30]);
     }

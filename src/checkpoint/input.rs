@@ -8,7 +8,7 @@ use tokio::sync::{Notify, watch};
 
 use super::frontier::Frontier;
 use super::histories::{Entry, Histories, Table};
-use super::history::{History, Saved};
+use super::history::{History, SavedPosition};
 use super::kind::InputKind;
 use super::receipt::{InputFile, Receipt};
 
@@ -24,17 +24,17 @@ pub struct Progress<I: InputKind> {
     read: I::Position,
     frontier: Frontier<I::Position>,
     has_moved: bool,
-    /// The store's own position, while reading is to begin past it on the word of the journal alone.
+    /// The store's own position, while only the journal says that reading can begin further on.
     pub(super) fallback: Option<I::Position>,
     /// What the puts of this epoch were read from.
     file: Arc<InputFile>,
     /// Together these name its history.
     pub(super) id: String,
-    pub(super) holder: u64,
+    pub(super) generation: u64,
 }
 
 impl<I: InputKind> Progress<I> {
-    pub(super) fn new(detail: I, read: I::Position, id: String, holder: u64) -> Self {
+    pub(super) fn new(detail: I, read: I::Position, id: String, generation: u64) -> Self {
         let (frontier, file) = (Frontier::new(read), Arc::default());
         Self {
             detail,
@@ -46,7 +46,7 @@ impl<I: InputKind> Progress<I> {
             fallback: None,
             file,
             id,
-            holder,
+            generation,
         }
     }
 
@@ -65,7 +65,7 @@ impl<I: InputKind> Progress<I> {
 
     /// Nothing once the input is forgotten, or another has its id.
     pub(super) fn entry<'t>(&self, table: &'t Table<I>) -> Option<&'t Entry<I>> {
-        table.get(&self.id).filter(|entry| entry.holder == self.holder)
+        table.get(&self.id).filter(|entry| entry.generation == self.generation)
     }
 
     pub(super) fn history<'t>(&self, table: &'t mut Table<I>) -> Option<&'t mut History<I>> {
@@ -132,18 +132,18 @@ impl<I: InputKind> Shared<I> {
         let mut table = self.histories.table.lock();
         if let Some(history) = table.history_mut(id) {
             let revision = history.revision;
-            *history = History::in_new_epoch(history.content.take(), Saved::Outdated);
+            *history = History::in_new_epoch(history.content.take(), SavedPosition::Outdated);
             history.revision = revision;
-            table.must_sync(id);
+            table.mark_unsynced(id);
         }
         self.saver.notify_one();
     }
 
-    fn note_safe(&self, progress: &Progress<I>, events: usize) {
+    fn record_safe_position(&self, progress: &Progress<I>, events: usize) {
         let mut table = self.histories.table.lock();
         let Some(history) = progress.history(&mut table).filter(|it| it.content.is_some()) else { return };
         history.safe = Some(progress.safe());
-        table.must_write(&progress.id);
+        table.mark_unwritten(&progress.id);
         if self.unwritten_events.fetch_add(events, Ordering::Relaxed) + events >= EVENTS_PER_WRITE {
             self.unwritten_events.store(0, Ordering::Relaxed);
             self.journal_writer.notify_one();
@@ -173,7 +173,7 @@ impl<I: InputKind> Input<I> {
             let mut progress = input.lock();
             if is_safe {
                 progress.frontier.resolve(put, end);
-                input.shared.note_safe(&progress, events);
+                input.shared.record_safe_position(&progress, events);
             } else if progress.frontier.abandon(put, start) {
                 progress.read = start;
                 progress.has_moved = true;
@@ -212,7 +212,7 @@ impl<I: InputKind> Input<I> {
         let progress = self.lock();
         let mut table = self.shared.histories.table.lock();
         if progress.history(&mut table).is_some_and(change) {
-            table.must_sync(&progress.id);
+            table.mark_unsynced(&progress.id);
         }
     }
 }

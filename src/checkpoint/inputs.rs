@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::histories::{Entry, Histories};
-use super::history::{History, Saved};
+use super::history::{History, SavedPosition};
 use super::input::{Input, Progress, Shared};
 use super::kind::{InputKind, StartFrom};
 use crate::status;
@@ -18,7 +18,7 @@ pub struct Inputs<I: InputKind> {
 }
 
 /// The safe position of an input as a save began.
-pub(super) struct Offered<I: InputKind> {
+pub(super) struct PendingSave<I: InputKind> {
     input: Arc<Input<I>>,
     epoch: u64,
     safe: I::Position,
@@ -62,9 +62,9 @@ impl<I: InputKind> Inputs<I> {
             let mut table = self.shared.histories.table.lock();
             let earlier = table.get(&id).map(|entry| entry.history.clone());
             let (history, read) = History::resume(earlier, &detail, position, start_from);
-            let holder = table.hand_over(&id, history);
+            let generation = table.hand_over(&id, history);
             self.request_save();
-            let mut progress = Progress::new(detail, read, id, holder);
+            let mut progress = Progress::new(detail, read, id, generation);
             progress.fallback = (read != position).then_some(position);
             Arc::new(Input { key, progress: Arc::new(progress.into()), shared: self.shared.clone() })
         });
@@ -89,7 +89,7 @@ impl<I: InputKind> Inputs<I> {
                 entry.history.stretches = history.stretches;
                 entry.history.is_checked = false;
             }
-            entry.history.saved = Saved::Outdated;
+            entry.history.saved = SavedPosition::Outdated;
             table.put(&progress.id, entry);
         }
         drop((table, progress));
@@ -136,20 +136,20 @@ impl<I: InputKind> Inputs<I> {
     }
 
     /// For just before the store saves.
-    pub(super) fn offer(&self) -> Vec<Offered<I>> {
-        let offer = |input: Arc<Input<I>>| {
+    pub(super) fn begin_save(&self) -> Vec<PendingSave<I>> {
+        let pending = |input: Arc<Input<I>>| {
             let progress = input.lock();
             let epoch = progress.entry(&self.shared.histories.table.lock())?.history.epoch;
             let safe = progress.safe();
             drop(progress);
-            Some(Offered { input, epoch, safe })
+            Some(PendingSave { input, epoch, safe })
         };
-        self.all().into_iter().filter_map(offer).collect()
+        self.all().into_iter().filter_map(pending).collect()
     }
 
     /// The store has saved these positions, or later ones.
-    pub(super) fn note_saved(&self, offered: Vec<Offered<I>>) {
-        for Offered { input, epoch, safe } in offered {
+    pub(super) fn note_saved(&self, pending: Vec<PendingSave<I>>) {
+        for PendingSave { input, epoch, safe } in pending {
             let progress = input.lock();
             let table = self.shared.histories.table.lock();
             let is_same_epoch = progress.entry(&table).is_some_and(|entry| entry.history.epoch == epoch);
@@ -164,7 +164,7 @@ impl<I: InputKind> Inputs<I> {
         let mut table = self.shared.histories.table.lock();
         let saved = progress.committed.or(saved);
         if progress.history(&mut table).is_some_and(|history| history.note_saved(saved)) {
-            table.must_write(&progress.id);
+            table.mark_unwritten(&progress.id);
         }
     }
 

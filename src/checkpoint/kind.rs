@@ -1,10 +1,12 @@
 //! What a source says of its inputs.
 
 use std::fmt::Display;
+use std::fs::Metadata;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::file_metadata::{changed, modified};
 use crate::status;
 
 /// What a source keeps for each input besides its positions.
@@ -72,6 +74,10 @@ pub struct Revision {
 }
 
 impl Revision {
+    pub fn of(metadata: &Metadata) -> Self {
+        Self { size: metadata.len(), modified: modified(metadata), changed: changed(metadata) }
+    }
+
     /// It has been written to since, and has not grown.
     pub fn is_rewrite_of(self, earlier: Self) -> bool {
         self.size < earlier.size || (self.size == earlier.size && self.modified != earlier.modified)

@@ -5,7 +5,7 @@
 
 use std::convert::Infallible;
 
-use super::history::{History, MAX_STRETCHES, Saved, Stretch};
+use super::history::{History, MAX_STRETCHES, SavedPosition, Stretch};
 use super::input::Input;
 use super::inputs::Inputs;
 use super::kind::{InputKind, Revision};
@@ -16,7 +16,7 @@ use crate::event::{Batch, Origin, Place, Places, StreamId};
 pub enum Coverage {
     /// They need [`Input::reserve`], and then a sync.
     Unreserved,
-    /// They need [`Inputs::sync_stretches`].
+    /// They need [`Inputs::sync_journal`].
     Unsynced,
     Covered {
         stream: StreamId,
@@ -46,9 +46,11 @@ impl<I: InputKind> Input<I> {
         Ok(true)
     }
 
-    /// `holds` says whether the input still has the content that a stretch ended with. If one fails, all are
-    /// dropped. Only if they had passed before do they stay as far as `known`, up to which the caller has found
-    /// the content unchanged. Those without an end rest on the content's id alone.
+    /// Drops the stretches if the input has changed under one. `holds` says whether it still has the content that a
+    /// stretch ended with, and is not asked about one without an end.
+    ///
+    /// Stretches that have passed an earlier check are only cut back to `known`, up to which the caller has found the
+    /// content unchanged.
     pub fn check_stretches<E>(
         &self,
         known: I::Position,
@@ -92,8 +94,8 @@ impl<I: InputKind> Input<I> {
         self.with_history(|history| history.stretch_of(end)?.to)?
     }
 
-    /// Half of the stretches that the journal keeps are in use.
-    pub fn is_crowded(&self) -> bool {
+    /// Whether it has half as many stretches as the journal keeps, or more.
+    pub fn has_many_stretches(&self) -> bool {
         self.with_history(|history| history.stretches.len() >= MAX_STRETCHES / 2) == Some(true)
     }
 
@@ -109,8 +111,8 @@ impl<I: InputKind> Input<I> {
             return Coverage::Unsynced;
         }
         let floor = match entry.history.saved {
-            Saved::At(saved) => I::place(saved).min(I::place(progress.safe())),
-            Saved::Nothing | Saved::Outdated => 0,
+            SavedPosition::At(saved) => I::place(saved).min(I::place(progress.safe())),
+            SavedPosition::Nothing | SavedPosition::Outdated => 0,
         };
         Coverage::Covered { stream, floor }
     }
@@ -127,23 +129,23 @@ impl<I: InputKind> Input<I> {
             |place: Place, it: &Stretch<_>| it.to.is_none_or(|to| I::place(to) >= place.range().end);
         let stretches = self.with_history(|history| {
             let reached = history.stretches.iter().skip_while(|stretch| !is_reached(first, stretch));
-            let is_one = reached.clone().next().is_some_and(|stretch| stretch.stream == stream);
-            (!is_one).then(|| Vec::from_iter(reached.copied()))
+            Vec::from_iter(reached.copied())
         });
-        match stretches {
-            None => {}
-            Some(None) => batch.set_origin(stream, floor, places),
-            Some(Some(stretches)) => batch.set_origins((0..batch.len()).map(|index| {
-                let place = place(index)?;
-                let stream = stretches.iter().find(|stretch| is_reached(place, stretch))?.stream;
-                Some(Origin { stream, floor, place })
-            })),
+        let Some(stretches) = stretches else { return };
+        // Nearly always the first event has the stream of the last, and so have all between.
+        if stretches.first().is_some_and(|stretch| stretch.stream == stream) {
+            return batch.set_origin(stream, floor, places);
         }
+        batch.set_origins((0..batch.len()).map(|index| {
+            let place = place(index)?;
+            let stream = stretches.iter().find(|stretch| is_reached(place, stretch))?.stream;
+            Some(Origin { stream, floor, place })
+        }));
     }
 
-    /// All of it is safe, and its source is about to remove it. Sync this first, and [`Inputs::is_replaced`] can
-    /// tell that a saved position has outlived its input.
-    pub fn end(&self, revision: Revision) {
+    /// All of it is safe, and its source is about to remove it. If the journal is synced before that,
+    /// [`Inputs::is_replaced`] can tell after a kill that a saved position has outlived its input.
+    pub fn mark_ended(&self, revision: Revision) {
         self.change_history(|history| {
             let is_news = !history.is_ended || history.revision != Some(revision);
             (history.is_ended, history.revision) = (true, Some(revision));
@@ -199,7 +201,7 @@ impl<I: InputKind> Inputs<I> {
         let id = key.to_string();
         let mut table = self.shared.histories.table.lock();
         if table.get(&id).is_none() {
-            let mut history = History::in_new_epoch(detail.content_id(), Saved::Nothing);
+            let mut history = History::in_new_epoch(detail.content_id(), SavedPosition::Nothing);
             history.revision = detail.revision();
             history.reserve(Some(to));
             table.insert(&id, history);
@@ -211,7 +213,7 @@ impl<I: InputKind> Inputs<I> {
         match input.coverage(end) {
             Coverage::Unreserved | Coverage::Unsynced => {
                 input.reserve_without_end();
-                self.sync_stretches();
+                self.sync_journal();
                 input.coverage(end)
             }
             known => known,
@@ -220,7 +222,7 @@ impl<I: InputKind> Inputs<I> {
 
     /// Syncs what has been reserved. If that fails, events go without origins, and the saver shows the fault and
     /// tries again. Blocks.
-    pub fn sync_stretches(&self) {
+    pub fn sync_journal(&self) {
         if self.shared.histories.sync().is_err() {
             self.request_save();
         }

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::histories::Histories;
-use super::history::{History, Saved};
+use super::history::{History, SavedPosition};
 use super::kind::InputKind;
 use crate::fault::{Fault, FaultContext};
 use crate::files;
@@ -26,7 +26,7 @@ struct Span<P> {
     to: P,
 }
 
-/// This and the next came before the journal, which takes them over.
+/// Release 0.1.0 wrote this file and the next. The journal takes their content over.
 #[derive(Deserialize)]
 struct SpansFile<P> {
     spans: BTreeMap<String, Span<P>>,
@@ -90,12 +90,12 @@ impl Record {
         }
         let mut table = histories.table.lock();
         for (id, epoch) in epochs.into_iter().flat_map(|file| file.epochs) {
-            let mut history = History::in_new_epoch(None, Saved::Nothing);
+            let mut history = History::in_new_epoch(None, SavedPosition::Nothing);
             history.epoch = epoch;
             table.insert(&id, history);
         }
         for (id, Span { from, to }) in spans.into_iter().flat_map(|file| file.spans) {
-            let mut history = History::in_new_epoch(None, Saved::At(from));
+            let mut history = History::in_new_epoch(None, SavedPosition::At(from));
             history.epoch = table.get(&id).map_or(history.epoch, |entry| entry.history.epoch);
             history.safe = Some(to);
             table.insert(&id, history);

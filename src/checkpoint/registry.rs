@@ -91,7 +91,10 @@ impl Checkpoints {
             probe: probe.clone(),
             is_current: true,
             checkpoint: Arc::<Checkpoint<S>>::downgrade(&checkpoint),
-            _saver: AbortOnDropHandle::new(tokio::spawn(keep_stored(checkpoint.clone(), probe.clone()))),
+            _saver: AbortOnDropHandle::new(tokio::spawn(keep_saving_and_journaling(
+                checkpoint.clone(),
+                probe.clone(),
+            ))),
         });
         Ok(checkpoint)
     }
@@ -173,7 +176,7 @@ impl ClosedCheckpoints {
 }
 
 /// Ends when the checkpoint has closed.
-async fn keep_stored<S: CheckpointStore>(checkpoint: Arc<Checkpoint<S>>, probe: Arc<Probe>) {
+async fn keep_saving_and_journaling<S: CheckpointStore>(checkpoint: Arc<Checkpoint<S>>, probe: Arc<Probe>) {
     let shared = checkpoint.inputs().shared.clone();
     let keep_writing = async {
         loop {

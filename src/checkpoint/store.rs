@@ -164,9 +164,9 @@ impl<S: CheckpointStore> Checkpoint<S> {
     fn save_with(&self, save: fn(&S) -> Result<(), Fault>) -> Result<(), Fault> {
         let inputs = self.inputs();
         let histories = &inputs.shared.histories;
-        let offered = inputs.offer();
+        let pending = inputs.begin_save();
         let synced = histories.sync();
-        let saved = save(&self.store).inspect(|()| inputs.note_saved(offered));
+        let saved = save(&self.store).inspect(|()| inputs.note_saved(pending));
         let written = synced.and_then(|()| histories.write()).and_then(|()| histories.sync());
         saved.and(written)
     }

@@ -93,7 +93,7 @@ impl Rig {
         if self.input.coverage(end) == Coverage::Unreserved {
             self.input.reserve(self.mark(length));
         }
-        self.inputs.sync_stretches();
+        self.inputs.sync_journal();
         let mut batch = numbered(from.0..end.0);
         self.input.set_origins(&mut batch, Places::Counted(from.0), end);
         self.receipts.extend(self.input.receipt(end, batch.len()));
@@ -108,9 +108,9 @@ impl Rig {
     }
 
     fn save(&mut self) {
-        let offered = self.inputs.offer();
+        let pending = self.inputs.begin_save();
         self.saved = Some(self.input.lock().safe());
-        self.inputs.note_saved(offered);
+        self.inputs.note_saved(pending);
         self.inputs.shared.histories.write().unwrap();
     }
 }

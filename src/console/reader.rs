@@ -38,7 +38,7 @@ pub struct Reader {
     events: BoxStream<'static, io::Result<Event>>,
     burst: Vec<Key>,
     /// Whether the burst is, or once was, more than one key.
-    is_crowded: bool,
+    has_many_stretches: bool,
     /// What the terminal has marked as pasted. The burst is then what came right after it.
     bracketed: Option<String>,
     /// When the burst ends, if it has not yet.
@@ -64,7 +64,7 @@ impl Reader {
         Self {
             events,
             burst: Vec::new(),
-            is_crowded: false,
+            has_many_stretches: false,
             bracketed: None,
             open_until: None,
             waiting: None,
@@ -90,7 +90,7 @@ impl Reader {
             };
             match event.unwrap_or_else(|| Err(io::ErrorKind::UnexpectedEof.into()))? {
                 Event::Key(key) if key.kind != KeyEventKind::Release => {
-                    self.is_crowded = !self.burst.is_empty();
+                    self.has_many_stretches = !self.burst.is_empty();
                     if self.burst.len() < MAX_TYPED_CHARS {
                         self.burst.push(key.into());
                     }
@@ -114,7 +114,7 @@ impl Reader {
 
     fn is_paste(&self, is_harmless: impl Fn(&[Key]) -> bool) -> bool {
         let has_text = || self.burst.iter().any(|key| pasted_as(*key).is_some());
-        self.bracketed.is_some() || self.is_crowded && has_text() && !is_harmless(&self.burst)
+        self.bracketed.is_some() || self.has_many_stretches && has_text() && !is_harmless(&self.burst)
     }
 
     fn release(&mut self, is_harmless: impl Fn(&[Key]) -> bool) -> Option<Input> {

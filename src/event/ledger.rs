@@ -22,7 +22,7 @@ pub type SharedLedger = Arc<Mutex<Ledger>>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
-    streams: HashMap<StreamId, Stored>,
+    streams: HashMap<StreamId, StreamRanges>,
     /// Over all streams.
     ranges: usize,
     /// Counts the changes, to tell which stream was used longest ago.
@@ -30,14 +30,14 @@ pub struct Ledger {
 }
 
 #[derive(Clone, Debug, Default)]
-struct Stored {
+struct StreamRanges {
     floor: u64,
     /// None lies below the floor.
     ranges: RangeSet<u64>,
     used_at: u64,
 }
 
-impl Stored {
+impl StreamRanges {
     fn raise_floor(&mut self, floor: u64) {
         if floor > self.floor {
             self.ranges.remove(0..floor);
@@ -113,7 +113,7 @@ impl Ledger {
         self.streams.get(&origin.stream).is_some_and(|stored| stored.has(&origin.place.range()))
     }
 
-    /// Whether the store has all that `other` says, as far as that may still come again.
+    /// Whether the store has all of `other`'s ranges, except for what lies below its own floors.
     pub fn covers(&self, other: &Self) -> bool {
         other.streams.iter().all(|(stream, wanted)| {
             let Some(stored) = self.streams.get(stream) else { return wanted.ranges.is_empty() };
@@ -155,14 +155,10 @@ impl Ledger {
 
     /// One ledger for each stream, the one that was used longest ago first.
     pub fn by_stream(&self) -> impl Iterator<Item = (StreamId, Self)> {
-        self.in_order_of_use().into_iter().filter_map(|(stream, _)| Some((stream, self.of_stream(stream)?)))
-    }
-
-    /// What it has of one stream.
-    pub fn of_stream(&self, stream: StreamId) -> Option<Self> {
-        let stored = self.streams.get(&stream)?;
-        let streams = HashMap::from([(stream, stored.clone())]);
-        Some(Self { streams, ranges: stored.ranges.len(), clock: stored.used_at })
+        self.in_order_of_use().into_iter().map(|(stream, stored)| {
+            let streams = HashMap::from([(stream, stored.clone())]);
+            (stream, Self { streams, ranges: stored.ranges.len(), clock: stored.used_at })
+        })
     }
 
     /// Forgets the streams that were used longest ago, and then their lowest ranges. A stream keeps its highest,
@@ -237,7 +233,7 @@ impl Ledger {
         Some(())
     }
 
-    fn change(&mut self, stream: StreamId, floor: u64, change: impl FnOnce(&mut Stored)) {
+    fn change(&mut self, stream: StreamId, floor: u64, change: impl FnOnce(&mut StreamRanges)) {
         let stored = self.streams.entry(stream).or_default();
         self.ranges -= stored.ranges.len();
         stored.raise_floor(floor);
@@ -258,7 +254,7 @@ impl Ledger {
         self.ranges -= self.streams.remove(&stream).map_or(0, |stored| stored.ranges.len());
     }
 
-    fn in_order_of_use(&self) -> Vec<(StreamId, &Stored)> {
+    fn in_order_of_use(&self) -> Vec<(StreamId, &StreamRanges)> {
         let mut streams = Vec::from_iter(self.streams.iter().map(|(stream, stored)| (*stream, stored)));
         streams.sort_unstable_by_key(|(_, stored)| stored.used_at);
         streams

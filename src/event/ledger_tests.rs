@@ -5,7 +5,7 @@ use std::ops::Range;
 use proptest::prelude::*;
 
 use super::{Batch, Ledger, Origin, Place, Places, StreamId};
-use crate::testing::{numbered, numbers, seeded};
+use crate::testing::{numbered, numbered_from, numbers, seeded};
 
 fn stream(number: u32) -> StreamId {
     StreamId::from_bytes(u128::from(number).to_be_bytes())
@@ -13,9 +13,7 @@ fn stream(number: u32) -> StreamId {
 
 /// Each event's number is its position.
 fn counted(number: u32, floor: u64, positions: Range<u64>) -> Batch {
-    let mut batch = numbered(positions.clone());
-    batch.set_origin(stream(number), floor, Places::Counted(positions.start));
-    batch
+    numbered_from(stream(number), floor, positions)
 }
 
 fn new_in(ledger: &mut Ledger, batch: &Batch) -> Vec<u64> {

@@ -1,12 +1,12 @@
 //! Events, and the batches in which they cross every seam.
 
 mod batch;
+mod batch_origins;
 mod copies;
 mod headers;
 mod ledger;
 mod origin;
 mod origin_bytes;
-mod origins;
 mod run_origin;
 mod stamps;
 

@@ -150,13 +150,13 @@ impl JavaInterceptor {
     ) -> Result<Answer, CallError> {
         let mut reply = instance.call_in_turn("intercept", arguments(batch, arrival)).await?;
         let mut passed = reply.events()?;
-        let places: Vec<usize> = (0..passed.len()).map(|_| reply.number()).collect::<Result<_, _>>()?;
+        let indexes: Vec<usize> = (0..passed.len()).map(|_| reply.number()).collect::<Result<_, _>>()?;
         let mut failures = Vec::new();
         for _ in 0..reply.number()? {
             failures.push(Failure { index: reply.number()?, thrown: Thrown::decode(&mut reply)? });
         }
         self.held.lock().update(instance, reply.events()?, reply.events()?);
-        self.origins.lock().carry(batch, &mut passed, &places, failures.iter().map(|failure| failure.index));
+        self.origins.lock().carry(batch, &mut passed, &indexes, failures.iter().map(|failure| failure.index));
         Ok(Answer { passed, failures })
     }
 

@@ -12,13 +12,13 @@ pub struct OriginKeeper {
 }
 
 impl OriginKeeper {
-    /// `places` has, for each event that passed, its index in `given`. Any other number means that it is not from there.
+    /// `indexes` has, for each event that passed, its index in `given`. Any other number means that it is not from there.
     /// The events at the indexes in `rejected` go to the dirty log.
     pub fn carry(
         &mut self,
         given: &Batch,
         passed: &mut Batch,
-        places: &[usize],
+        indexes: &[usize],
         rejected: impl Iterator<Item = usize>,
     ) {
         if !given.has_origins() && self.may_merge {
@@ -26,9 +26,9 @@ impl OriginKeeper {
         }
         let originals = Vec::from_iter(given.iter().zip(given.origins()));
         let mut copies = vec![0_usize; originals.len()];
-        for (event, &place) in passed.iter().zip(places) {
-            if let Some((original, _)) = originals.get(place) {
-                copies[place] += 1;
+        for (event, &index) in passed.iter().zip(indexes) {
+            if let Some((original, _)) = originals.get(index) {
+                copies[index] += 1;
                 self.may_merge |= event.body.is_empty() && !original.body.is_empty();
             }
         }
@@ -38,9 +38,9 @@ impl OriginKeeper {
         self.may_merge |= copies.contains(&0);
 
         let mut origins = OriginList::default();
-        for (event, &place) in passed.iter().zip(places) {
-            origins.push(match originals.get(place) {
-                Some((original, origin)) if copies[place] == 1 && (!self.may_merge || event == *original) => {
+        for (event, &index) in passed.iter().zip(indexes) {
+            origins.push(match originals.get(index) {
+                Some((original, origin)) if copies[index] == 1 && (!self.may_merge || event == *original) => {
                     *origin
                 }
                 _ => None,
@@ -66,8 +66,8 @@ mod tests {
         let mut given = Batch::of_bodies(["a", "b", "c"]);
         given.set_origin(StreamId::random(), 0, Places::Counted(0));
         let mut passed = Batch::of_bodies(results.iter().map(|(body, _)| *body));
-        let places = Vec::from_iter(results.iter().map(|(_, place)| *place));
-        keeper.carry(&given, &mut passed, &places, rejected.iter().copied());
+        let indexes = Vec::from_iter(results.iter().map(|(_, index)| *index));
+        keeper.carry(&given, &mut passed, &indexes, rejected.iter().copied());
         passed.origins().map(|origin| Some(origin?.place.range().start)).collect()
     }
 

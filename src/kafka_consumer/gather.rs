@@ -10,7 +10,7 @@ use rdkafka::consumer::Consumer;
 use rdkafka::message::BorrowedMessage;
 
 use super::client::{Client, Key, offsets_in};
-use super::origins::Records;
+use super::origins::RecordOffsets;
 use super::shared::{Fetched, Shared};
 use crate::dirty::DirtyEvent;
 use crate::event::{BatchBuilder, Event, StreamId};
@@ -31,7 +31,7 @@ struct Cursor {
 #[derive(Default)]
 struct Gathered {
     events: BatchBuilder,
-    records: Records,
+    records: RecordOffsets,
     bytes: usize,
     unreadable: Vec<DirtyEvent>,
     /// Searched from the back, because records come in runs of one partition.

@@ -24,7 +24,7 @@ pub struct Label {
     pub reading: Option<StreamId>,
 }
 
-/// What the offsets of a partition count in.
+/// What a partition's offsets refer to. Under another numbering, the same offset may be another record.
 #[derive(Clone)]
 pub struct Numbering {
     pub topic_id: Option<String>,
@@ -34,7 +34,7 @@ pub struct Numbering {
 }
 
 impl Numbering {
-    pub fn anew(topic_id: Option<String>) -> Self {
+    pub fn with_new_reading(topic_id: Option<String>) -> Self {
         Self { topic_id, reading: StreamId::random() }
     }
 }

@@ -65,8 +65,9 @@ impl Migration {
 
     pub fn commit(&self, shared: &Shared, connection: &Connection) -> KafkaResult<()> {
         if !self.offsets.is_empty() {
-            connection
-                .commit(&self.offsets, |key| Numbering::anew(self.layout.topic_id(&key.topic).cloned()))?;
+            connection.commit(&self.offsets, |key| {
+                Numbering::with_new_reading(self.layout.topic_id(&key.topic).cloned())
+            })?;
             let count = counted(self.offsets.len() as u64, "offset");
             shared.probe.announce(format_args!("took over {count} of {} from ZooKeeper", shared.group));
         }

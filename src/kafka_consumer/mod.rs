@@ -211,7 +211,7 @@ impl CheckpointStore for Consumer {
         }
         let offsets = moves.iter().map(|one| (one.key.clone(), one.to)).collect();
         connection
-            .commit(&offsets, |key| Numbering::anew(self.inputs().topic_id(key)))
+            .commit(&offsets, |key| Numbering::with_new_reading(self.inputs().topic_id(key)))
             .map_err(|error| Fault::new("reset", self.subject(), describe(&error)))?;
         self.restart_inputs(moves);
         self.shared.end_session(|_| self.inputs().retain(|_| false));

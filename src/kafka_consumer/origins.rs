@@ -11,7 +11,7 @@ use crate::checkpoint::{Coverage, Input, Inputs};
 use crate::event::{Origin, OriginList, Place, StreamId};
 
 /// Neighbouring events of one partition and one leader epoch, with no gap in their offsets.
-struct Run {
+struct OffsetRun {
     /// Which of the batch's partitions.
     partition: usize,
     leader_epoch: Option<u32>,
@@ -20,11 +20,11 @@ struct Run {
 
 /// Where each event of a batch came from.
 #[derive(Default)]
-pub struct Records {
-    runs: Vec<Run>,
+pub struct RecordOffsets {
+    runs: Vec<OffsetRun>,
 }
 
-impl Records {
+impl RecordOffsets {
     pub fn push(&mut self, partition: usize, leader_epoch: Option<u32>, offset: u64) {
         match self.runs.last_mut() {
             Some(run)
@@ -34,7 +34,7 @@ impl Records {
             {
                 run.offsets.end += 1;
             }
-            _ => self.runs.push(Run { partition, leader_epoch, offsets: offset..offset + 1 }),
+            _ => self.runs.push(OffsetRun { partition, leader_epoch, offsets: offset..offset + 1 }),
         }
     }
 
@@ -46,7 +46,7 @@ impl Records {
         session: StreamId,
     ) -> OriginList {
         let mut origins = OriginList::default();
-        for Run { partition, leader_epoch, offsets } in self.runs {
+        for OffsetRun { partition, leader_epoch, offsets } in self.runs {
             let coverage = partitions[partition]
                 .as_ref()
                 .map(|input| inputs.cover_without_end(input, offsets.end as i64));
@@ -82,7 +82,7 @@ mod tests {
         let inputs = Inputs::<Partition>::new(Default::default());
         inputs.hold([(Key::new("logs", 0), Start::default())].into());
         let read = |records: &[(u64, Option<u32>)]| -> Batch {
-            let mut gathered = Records::default();
+            let mut gathered = RecordOffsets::default();
             for (offset, epoch) in records {
                 gathered.push(0, *epoch, *offset);
             }

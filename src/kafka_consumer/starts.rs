@@ -110,7 +110,8 @@ impl Finder<'_> {
         let keys = without_start()?;
         ends.retain(|key, _| keys.binary_search(key).is_ok());
         if !ends.is_empty() {
-            self.connection.commit(&ends, |key| Numbering::anew(layout.topic_id(&key.topic).cloned()))?;
+            self.connection
+                .commit(&ends, |key| Numbering::with_new_reading(layout.topic_id(&key.topic).cloned()))?;
         }
         if let Some(first) = keys.iter().find(|key| !ends.contains_key(key)) {
             let count = counted((keys.len() - ends.len()) as u64, "partition");

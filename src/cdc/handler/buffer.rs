@@ -37,18 +37,18 @@ pub struct Piece {
     place: Option<TrailOffset>,
     end: Option<Position>,
     /// From its first operation to its last.
-    extent: Option<Range<TrailOffset>>,
+    offsets: Option<Range<TrailOffset>>,
 }
 
 impl Piece {
     fn extend_over(&mut self, later: Range<TrailOffset>) {
-        let start = self.extent.as_ref().map_or(later.start, |earlier| earlier.start);
-        self.extent = Some(start..later.end);
+        let start = self.offsets.as_ref().map_or(later.start, |earlier| earlier.start);
+        self.offsets = Some(start..later.end);
     }
 
-    /// Each event but the last has one byte of the piece's extent, and the last has the rest.
-    fn extent_of_event(&self, index: usize) -> Option<Range<u64>> {
-        let whole = self.extent.as_ref()?;
+    /// Each event but the last has one of the piece's offsets, and the last has the rest.
+    fn offsets_of_event(&self, index: usize) -> Option<Range<u64>> {
+        let whole = self.offsets.as_ref()?;
         let (start, end) = (whole.start.linear()? + index as u64, whole.end.linear()?);
         let is_last = index + 1 == self.events.len();
         (start < end).then(|| start..if is_last { end } else { start + 1 })
@@ -61,8 +61,8 @@ impl Piece {
         }
         next.place = next.place.or(self.place.take());
         next.end = self.end.take().or(next.end);
-        if let Some(extent) = self.extent.take() {
-            next.extend_over(extent);
+        if let Some(offsets) = self.offsets.take() {
+            next.extend_over(offsets);
         }
         next.operations += std::mem::take(&mut self.operations);
         next.messages += std::mem::take(&mut self.messages);
@@ -106,7 +106,7 @@ impl OutputBuffer {
         let (table, time) = (table.clone(), change.time);
         self.open.operations += 1;
         self.open.place.get_or_insert(change.record.position.place);
-        self.open.extend_over(change.extent.clone());
+        self.open.extend_over(change.offsets.clone());
         // A piece of one operation is whole by now, so its count need not pass through it.
         let piece = match kind {
             _ if self.is_grouping => &mut self.open,
@@ -174,16 +174,16 @@ fn emit(piece: &mut Piece, batch: &mut BatchBuilder, labels: &mut Vec<Label>) ->
     let place = piece.place.unwrap_or_default();
     for schema in piece.schemas.drain(..) {
         batch.push(&schema.headers, &schema.body);
-        labels.push(Label { place, content: Content::Schema, end: None, extent: None });
+        labels.push(Label { place, content: Content::Schema, end: None, offsets: None });
     }
     if let Some(before_last) = piece.events.len().checked_sub(1) {
         let content = piece.operation.take();
         let content = content.unwrap_or_else(|| Content::Transactions(std::mem::take(&mut piece.counts)));
         for index in 0..before_last {
-            let extent = piece.extent_of_event(index);
-            labels.push(Label { place, content: content.clone(), end: None, extent });
+            let offsets = piece.offsets_of_event(index);
+            labels.push(Label { place, content: content.clone(), end: None, offsets });
         }
-        labels.push(Label { place, content, end: piece.end, extent: piece.extent_of_event(before_last) });
+        labels.push(Label { place, content, end: piece.end, offsets: piece.offsets_of_event(before_last) });
     }
     piece.events.iter().fold(0, |start, (end, headers)| {
         batch.push(headers, &piece.body[start..*end]);

@@ -23,7 +23,7 @@ pub struct Label {
     pub end: Option<Position>,
     /// The [linear](TrailOffset::linear) offsets that stand for it and for no other event of its handler.
     /// A schema has none, because each reading sends it ahead of whichever operation comes first.
-    pub extent: Option<Range<u64>>,
+    pub offsets: Option<Range<u64>>,
 }
 
 #[derive(Clone)]

@@ -34,9 +34,9 @@ pub struct Change<'a> {
     pub is_last: bool,
     pub next: Position,
     /// Its own record, with those that lie between it and the operation before it in its transaction.
-    pub extent: Range<TrailOffset>,
-    /// They stand at the end of its transaction.
-    pub ahead: &'a Records,
+    pub offsets: Range<TrailOffset>,
+    /// The cursor that reads ahead, which is at the end of this transaction.
+    pub lookahead: &'a Records,
 }
 
 #[allow(clippy::large_enum_variant, reason = "nearly every step is a change, and none is kept")]
@@ -172,7 +172,7 @@ impl Reader {
         let separate_before = std::mem::take(&mut self.has_before_image).then_some(&self.before_image[..]);
         self.index += 1;
         let end = TrailOffset { offset: place.offset + record.length as u64, ..place };
-        let extent = std::mem::replace(&mut self.operation_start, end)..end;
+        let offsets = std::mem::replace(&mut self.operation_start, end)..end;
         if start.place == self.resume.place && self.index <= self.resume.operations_done {
             return Ok(Step::Passed);
         }
@@ -189,8 +189,8 @@ impl Reader {
                 0 => Position { place: end, operations_done: 0, file_created, checksum: None },
                 _ => Position { operations_done: self.index, ..start },
             },
-            extent,
-            ahead: &self.lookahead,
+            offsets,
+            lookahead: &self.lookahead,
         }))
     }
 

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::LogDirectories;
 use super::flume::{self, Backlog, OnProgress};
-use super::log::{Disk, Log, Origins, RealDisk, SegmentLimits};
+use super::log::{Disk, Log, OriginPolicy, RealDisk, SegmentLimits};
 use crate::event::Batch;
 use crate::fault::{Fault, FaultContext};
 use crate::files;
@@ -136,7 +136,7 @@ pub fn run(
         if (done == total && !unsynced.is_empty())
             || unsynced.iter().map(Batch::weight).sum::<usize>() >= BYTES_PER_SYNC
         {
-            if let Err(fault) = log.append(unsynced.iter(), Timestamp::now(), limits, Origins::Replaced) {
+            if let Err(fault) = log.append(unsynced.iter(), Timestamp::now(), limits, OriginPolicy::Replace) {
                 return ControlFlow::Break(fault);
             }
             unsynced.clear();

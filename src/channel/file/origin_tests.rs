@@ -10,24 +10,20 @@ use tempfile::TempDir;
 
 use super::{FILE, LogDirectories, SPILLABLE, SavedChannels, offline};
 use crate::channel::{BatchLimits, Channel, ChannelContext, Fate, Receipt, Stage, reserve_all};
-use crate::event::{Batch, Ledger, Origin, Places, StreamId};
+use crate::event::{Batch, Ledger, Origin, StreamId};
 use crate::status::Kind;
-use crate::testing::{self, numbered, numbers};
+use crate::testing::{self, numbered, numbered_from, numbers};
 
 const SENDER: StreamId = StreamId::from_bytes([7; 16]);
 
 /// Each event's number is its position, and the sender has passed all before them.
 fn sent(positions: Range<u64>) -> Batch {
-    let mut batch = numbered(positions.clone());
-    batch.set_origin(SENDER, positions.start, Places::Counted(positions.start));
-    batch
+    numbered_from(SENDER, positions.start, positions)
 }
 
 /// As [`sent`], from a sender that may yet go back.
 fn unconfirmed(positions: Range<u64>) -> Batch {
-    let mut batch = sent(positions);
-    batch.clear_floors();
-    batch
+    numbered_from(SENDER, 0, positions)
 }
 
 struct Opened(Arc<Channel>);

@@ -15,7 +15,7 @@ use std::{fs, io};
 use parking_lot::{Condvar, Mutex};
 
 use super::lock::Locks;
-use super::log::{Appended, Log, LogDirectories, Origins, Read, Reader, RealDisk, SegmentLimits};
+use super::log::{Appended, Log, LogDirectories, OriginPolicy, Read, Reader, RealDisk, SegmentLimits};
 use super::saved_channels::SavedChannels;
 use super::store::SAVE_AFTER_EVENTS;
 use crate::channel::Queue;
@@ -183,7 +183,7 @@ impl Shared {
             }
             let batches = part.iter().map(|entry| &entry.batch);
             let Appended { stream, mut position } =
-                log.append(batches, part[0].since, SEGMENTS, Origins::Kept)?;
+                log.append(batches, part[0].since, SEGMENTS, OriginPolicy::Keep)?;
             for entry in part {
                 entry.batch.fill_origins(stream, 0, position);
                 log.settle(entry.saved_positions().filter(|old| old.end <= earlier_end).as_slice());

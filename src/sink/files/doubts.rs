@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::journal::{Entry, given_up_mark};
+use super::entry::{Entry, given_up_mark};
 use crate::event::{Batch, Ledger};
 
 /// How long after a file was left its events keep another sink waiting. That may be the standby for a dead cluster.
@@ -17,7 +17,7 @@ const OTHERS_WAIT: Duration = Duration::from_secs(30);
 /// How long a sink's start waits for files that are being recovered, so that their repeats are counted as such.
 /// It is also the time that a sink has to appear in, at a start or a reload.
 const START_WAIT: Duration = Duration::from_secs(2);
-/// A caller that gives up, and another process that finishes a file, wake nobody.
+/// Waiters also poll, since nothing wakes them when a caller gives up or another process finishes a file.
 const LOOK_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
@@ -29,14 +29,14 @@ pub struct Doubts {
 #[derive(Default)]
 struct State {
     /// By the path of the file's entry.
-    files: HashMap<PathBuf, Doubt>,
-    /// Each recovers its own journal, and nobody that of a sink which was renamed or removed.
+    files: HashMap<PathBuf, FileInDoubt>,
+    /// Each recovers the files in its own journal. Nobody recovers those of a sink that was renamed or removed.
     sinks: Vec<JournalUser>,
     /// Their sinks are gone, as after a reload. One may still be in a call that has missed its deadline.
     former_writers: Vec<JournalUser>,
 }
 
-struct Doubt {
+struct FileInDoubt {
     origins: Ledger,
     is_local: bool,
     is_series: bool,
@@ -65,7 +65,7 @@ impl Doubts {
     pub fn raise(&self, entry: &Entry, origins: Ledger) {
         let is_series = entry.record.is_series;
         if is_series || !origins.is_empty() {
-            let doubt = Doubt {
+            let doubt = FileInDoubt {
                 origins,
                 is_local: entry.record.is_local(),
                 is_series,
@@ -102,7 +102,7 @@ impl Doubts {
         sinks.push(JournalUser { journal: journal.to_owned(), running });
     }
 
-    pub fn is_about(&self, entry: &Path) -> bool {
+    pub fn contains(&self, entry: &Path) -> bool {
         self.state.lock().files.contains_key(entry)
     }
 
@@ -134,7 +134,7 @@ impl Doubts {
         &self,
         journal: &Path,
         is_over: &dyn Fn() -> bool,
-        matters: impl Fn(&mut Doubt) -> bool,
+        matters: impl Fn(&mut FileInDoubt) -> bool,
     ) -> bool {
         self.wait(is_over, |state| {
             let mut finished = Vec::new();

@@ -6,9 +6,9 @@ use std::fs::{self, File};
 use std::io;
 use std::time::Duration;
 
+use super::entry::Entry;
 use super::file_system::Leftover;
-use super::journal::Entry;
-use super::notes::{FileId, Piece};
+use super::notes::{NotedFileId, Piece};
 use crate::event::Ledger;
 use crate::files::read_at;
 use crate::sys;
@@ -19,7 +19,7 @@ const MAX_UNSYNCED_BYTES: u64 = 128 << 20;
 /// Far longer than a write waits for a sync.
 const MAX_UNSYNCED_TIME: Duration = Duration::from_secs(60);
 
-pub struct Finding {
+pub struct Assessment {
     pub origins: Ledger,
     pub repair: Repair,
 }
@@ -38,7 +38,7 @@ pub enum Repair {
     NotOurs,
 }
 
-pub fn inspect(entry: &Entry, leftover: &Leftover) -> io::Result<Finding> {
+pub fn inspect(entry: &Entry, leftover: &Leftover) -> io::Result<Assessment> {
     let content = leftover.content.as_ref().filter(|_| !entry.is_first_version);
     Inspection { entry, leftover, content }.run()
 }
@@ -51,9 +51,9 @@ struct Inspection<'a> {
 }
 
 impl Inspection<'_> {
-    fn run(&self) -> io::Result<Finding> {
+    fn run(&self) -> io::Result<Assessment> {
         let contents = &self.entry.contents;
-        let unproved = |repair| Finding { origins: Ledger::default(), repair };
+        let unproved = |repair| Assessment { origins: Ledger::default(), repair };
         // That note is synced before the first byte is written.
         let was_never_written = contents.created.is_none() && !self.entry.is_first_version;
         if was_never_written && self.leftover.length > 0 {
@@ -68,7 +68,7 @@ impl Inspection<'_> {
         }
         let mut origins = contents.durable_origins.clone();
         if self.can_take_back_from(whole) {
-            return Ok(Finding { origins, repair: Repair::Cut(whole) });
+            return Ok(Assessment { origins, repair: Repair::Cut(whole) });
         }
         let mut broken = None;
         for piece in &contents.pending {
@@ -81,7 +81,7 @@ impl Inspection<'_> {
                 piece.add_origins_to(&mut origins);
             }
         }
-        Ok(Finding { origins, repair: self.repair_after(whole, broken)? })
+        Ok(Assessment { origins, repair: self.repair_after(whole, broken)? })
     }
 
     fn is_original_file(&self) -> bool {
@@ -111,7 +111,8 @@ impl Inspection<'_> {
         Ok(checksum.finalize() == piece.checksum)
     }
 
-    /// Whether all from this length on has had its sync fail, and comes again. It proves nothing, and would repeat.
+    /// Whether the sync of all bytes past `length` has failed, and their events will be served again. If they stayed,
+    /// they would be repeated.
     fn can_take_back_from(&self, length: u64) -> bool {
         let contents = &self.entry.contents;
         let mut end = length;
@@ -151,14 +152,18 @@ impl Inspection<'_> {
         }
         let mut is_ours = whole > 0;
         if let Some(piece) = broken {
-            let opening = self.content.map(|file| read_at(file, start, piece.opening.len())).transpose()?;
-            let opening = opening.unwrap_or_default();
-            let begins_right = piece.opening.starts_with(&opening);
+            let first_bytes =
+                self.content.map(|file| read_at(file, start, piece.first_bytes.len())).transpose()?;
+            let first_bytes = first_bytes.unwrap_or_default();
+            let begins_right = piece.first_bytes.starts_with(&first_bytes);
             if begins_right && length < piece.end() {
                 return self.repair_torn(piece);
             }
             // A power cut can leave zeros.
-            is_ours |= opening.iter().zip(&piece.opening).all(|(found, noted)| found == noted || *found == 0);
+            is_ours |= first_bytes
+                .iter()
+                .zip(&piece.first_bytes)
+                .all(|(found, noted)| found == noted || *found == 0);
         }
         Ok(if is_ours && self.is_from_power_cut(start)? { Repair::CutUnknown(start) } else { Repair::Leave })
     }
@@ -186,7 +191,7 @@ impl Inspection<'_> {
         else {
             return Ok(false);
         };
-        let are_originals = self.is_original_file() && created.entry.is_same_file(FileId::of(&entry));
+        let are_originals = self.is_original_file() && created.entry.is_same_file(NotedFileId::of(&entry));
         let has_restarted = sys::boot_id().is_some_and(|boot| boot != created.boot);
         let has_lost_power = has_restarted || created.file.device != self.leftover.id.device;
         // A snapshot keeps inodes too. On one file system it takes both back to the same moment, as a power cut does.

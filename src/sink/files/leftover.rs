@@ -7,9 +7,9 @@ use std::path::Path;
 
 use rustix::io::Errno;
 
+use super::entry::{Entry, OpenFileRecord, given_up_mark, in_state};
 use super::file_system::{FileSystem, Leftover, Scheme};
-use super::inspection::{Finding, Repair, inspect};
-use super::journal::{Entry, OpenFileRecord, given_up_mark, in_state};
+use super::inspection::{Assessment, Repair, inspect};
 use super::notes::{Note, SyncFailure};
 use super::plan::Shared;
 use crate::event::Ledger;
@@ -58,7 +58,7 @@ fn finish_file(shared: &Shared, entry: &mut Entry, is_request_due: bool) -> io::
         shared.origins.doubts.narrow(&entry.path, entry.contents.pending_origins());
         return Ok(false);
     };
-    let Finding { origins, repair } = inspect(entry, &leftover)?;
+    let Assessment { origins, repair } = inspect(entry, &leftover)?;
     let record = &entry.record;
     let mut remark = match repair {
         Repair::None | Repair::Cut(_) => String::new(),

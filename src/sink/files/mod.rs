@@ -4,12 +4,13 @@
 //! one `bucket` for each path in use. The `syncer` thread makes local files durable. The `serializers` make the
 //! bytes, and a `java` one may keep some to itself, for which there are `holds`.
 //!
-//! Each open file has an entry in the `journal`, with `notes` on its pieces and their origins. Durable ones join the
+//! Each open file has an `entry` in the `journal`, with `notes` on its pieces and their origins. Durable ones join the
 //! `stored_origins`, by which repeats are held back. The `recovery` thread finishes the files that a fault or a kill
 //! left behind, each `leftover` as an `inspection` decides. Until then their events are among the `doubts`.
 
 mod bucket;
 mod doubts;
+mod entry;
 mod file_system;
 mod format;
 mod holds;

@@ -4,15 +4,14 @@
 
 use std::collections::VecDeque;
 use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
-use std::time::UNIX_EPOCH;
 
 use prost::{Message, Oneof};
 
 use crate::event::{Batch, Ledger};
+use crate::file_metadata::FileId;
 
 /// So many of a piece's first bytes are kept, to tell a torn piece from someone else's bytes.
-const OPENING_BYTES: usize = 32;
+const FIRST_BYTES: usize = 32;
 
 #[derive(Clone, PartialEq, Oneof)]
 pub enum Note {
@@ -49,9 +48,9 @@ impl Note {
 #[derive(Clone, PartialEq, Message)]
 pub struct Created {
     #[prost(message, required, tag = "1")]
-    pub file: FileId,
+    pub file: NotedFileId,
     #[prost(message, required, tag = "2")]
-    pub entry: FileId,
+    pub entry: NotedFileId,
     /// Changes when the host restarts.
     #[prost(string, tag = "3")]
     pub boot: String,
@@ -63,8 +62,9 @@ impl Created {
     }
 }
 
+/// A local file's [`FileId`] as a note has it, or the id of a file in a cluster.
 #[derive(Clone, Copy, PartialEq, Message)]
-pub struct FileId {
+pub struct NotedFileId {
     /// The inode's, which a NameNode gives too.
     #[prost(uint64, tag = "1")]
     pub number: u64,
@@ -75,14 +75,10 @@ pub struct FileId {
     pub device: u64,
 }
 
-impl FileId {
+impl NotedFileId {
     pub fn of(metadata: &Metadata) -> Self {
-        let born = metadata.created().ok().and_then(|born| born.duration_since(UNIX_EPOCH).ok());
-        Self {
-            number: metadata.ino(),
-            born: born.unwrap_or_default().as_nanos() as u64,
-            device: metadata.dev(),
-        }
+        let FileId { device, inode, born } = FileId::of(metadata);
+        Self { number: inode, born: born.unwrap_or(0), device }
     }
 
     /// A disk may get another device number each time that it is mounted.
@@ -105,7 +101,7 @@ pub struct Piece {
     #[prost(fixed32, tag = "4")]
     pub checksum: u32,
     #[prost(bytes = "vec", tag = "5")]
-    pub opening: Vec<u8>,
+    pub first_bytes: Vec<u8>,
     /// A ledger, or nothing.
     #[prost(bytes = "vec", tag = "6")]
     pub origins: Vec<u8>,
@@ -122,9 +118,9 @@ impl Piece {
             start,
             length: bytes.len() as u64,
             checksum: crc32fast::hash(bytes),
-            opening: bytes[..bytes.len().min(OPENING_BYTES)].into(),
+            first_bytes: bytes[..bytes.len().min(FIRST_BYTES)].into(),
             origins: if origins.ledger.is_empty() { Vec::new() } else { origins.ledger.to_bytes() },
-            lacks_origins: origins.is_lacking,
+            lacks_origins: origins.lacks_any,
         }
     }
 
@@ -144,13 +140,13 @@ impl Piece {
 #[derive(Default)]
 pub struct PieceOrigins {
     pub ledger: Ledger,
-    pub is_lacking: bool,
+    pub lacks_any: bool,
 }
 
 impl PieceOrigins {
     pub fn add(&mut self, events: &Batch) {
         self.ledger.record(events);
-        self.is_lacking |= events.lacks_origins();
+        self.lacks_any |= events.lacks_origins();
     }
 }
 

@@ -7,10 +7,10 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+use super::entry::{Entry, OpenFileRecord};
 use super::file_system::FileSystem;
-use super::journal::{Entry, OpenFileRecord};
 use super::leftover::publish;
-use super::notes::{Created, FileId, Note, Piece, SyncFailure};
+use super::notes::{Created, Note, NotedFileId, Piece, SyncFailure};
 use super::plan::Shared;
 use super::recovery::Recovery;
 use crate::event::Ledger;
@@ -62,7 +62,7 @@ impl OpenEntry {
         }))
     }
 
-    pub fn note_created(&self, file: FileId) -> io::Result<()> {
+    pub fn note_created(&self, file: NotedFileId) -> io::Result<()> {
         let entry = &mut self.state.lock().entry;
         let note = entry.created(file)?;
         self.note(entry, note)
@@ -73,14 +73,15 @@ impl OpenEntry {
         let mut state = self.state.lock();
         let contents = &state.entry.contents;
         let number = contents.last_number + 1;
-        // The first note tells that the file is ours. Bytes whose notes a power cut has taken are cut off a file on the
-        // entry's own file system, so the entry must tell whether all their events come again. Elsewhere they stay, and
-        // would repeat.
+        // A note is usually synced together with its piece. It is synced before the piece is written:
+        // - for the first piece, since that shows that the file is ours;
+        // - for the first piece that lacks origins, since recovery must then not cut off bytes that have no note;
+        // - if the file is on another file system than its entry, where such bytes are never cut off, and would repeat.
         let is_local = self.record.is_local();
         let is_beside_entry =
             is_local && contents.created.as_ref().is_some_and(Created::is_on_one_file_system);
-        let is_first_lack = is_local && piece.lacks_origins && !contents.lacks_origins;
-        let is_synced_ahead = is_first_lack || (!is_beside_entry && !piece.origins.is_empty());
+        let is_first_without_origins = is_local && piece.lacks_origins && !contents.lacks_origins;
+        let is_synced_ahead = is_first_without_origins || (!is_beside_entry && !piece.origins.is_empty());
         self.note(&mut state.entry, Note::Piece(Piece { number, ..piece }))?;
         drop(state);
         if number == 1 || is_synced_ahead { self.sync_notes(number) } else { Ok(()) }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::entry::OpenFileRecord;
 use super::file_system::{FileSystem, Output};
 use super::holds::Holds;
-use super::journal::OpenFileRecord;
 use super::notes::{Piece, PieceOrigins};
 use super::open_entry::{Closing, OpenEntry};
 use super::path_pattern::{BucketPath, PathPattern};

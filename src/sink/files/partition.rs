@@ -33,26 +33,25 @@ impl<'a> Partition<'a> {
         self.runs.iter().cloned().flatten()
     }
 
-    /// Adds the origins of the events at these places in the partition, but for the misfits among them.
-    pub fn add_origins(&self, places: Range<usize>, misfits: &[Rejection], origins: &mut PieceOrigins) {
+    /// Adds the origins of the events at these indexes of the partition, except for the misfits among them.
+    pub fn add_origins(&self, indexes: Range<usize>, misfits: &[Rejection], origins: &mut PieceOrigins) {
         let Some(round) = self.round else {
-            origins.is_lacking = true;
+            origins.lacks_any = true;
             return;
         };
         let mut events = Batch::default();
         let mut rest = round.clone();
-        let mut first_place = 0;
+        let mut run_start = 0;
         for run in &self.runs {
-            let wanted = places.start.max(first_place)..places.end.min(first_place + run.len());
+            let wanted = indexes.start.max(run_start)..indexes.end.min(run_start + run.len());
             if !wanted.is_empty() {
-                let index = run.start + wanted.start - first_place;
-                rest.split_front(index - (round.len() - rest.len()));
+                let index_in_round = run.start + wanted.start - run_start;
+                rest.split_front(index_in_round - (round.len() - rest.len()));
                 events.append(&rest.split_front(wanted.len()));
             }
-            first_place += run.len();
+            run_start += run.len();
         }
-        let left_out = misfits.iter().map(|misfit| misfit.index - places.start);
-        origins.add(&events.without(&Vec::from_iter(left_out.map(|index| index..index + 1))));
+        origins.add(&events.without_indexes(misfits.iter().map(|misfit| misfit.index - indexes.start)));
     }
 
     fn push(&mut self, index: usize, event: Event<'a>) {

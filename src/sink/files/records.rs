@@ -5,6 +5,8 @@ use std::io::{self, ErrorKind};
 
 use bytes::{Buf, BufMut};
 
+use crate::files::newer_version;
+
 const HEAD_BYTES: usize = 16;
 
 /// One kind of file.
@@ -29,8 +31,7 @@ impl Layout {
             return Err(damaged());
         }
         if version > self.version {
-            let cause = format!("it has version {version}, from a newer flumen");
-            return Err(io::Error::new(ErrorKind::Unsupported, cause));
+            return Err(newer_version(version));
         }
         Ok(Records { rest })
     }

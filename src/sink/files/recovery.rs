@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
-use super::journal::Entry;
+use super::entry::Entry;
 use super::leftover::finish;
 use super::plan::Shared;
 use crate::fault::Fault;
@@ -151,7 +151,7 @@ impl RecoveryWorker {
         let mut entry = match Entry::adopt(path) {
             Ok(Some(entry)) => entry,
             // The sink waits for it, and whoever has it now may only be looking.
-            Ok(None) if origins.doubts.is_about(path) => {
+            Ok(None) if origins.doubts.contains(path) => {
                 return Some(RetryState { next: Some(Instant::now() + FIRST_DELAY), ..tries });
             }
             Ok(None) => return None,

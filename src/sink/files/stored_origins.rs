@@ -13,7 +13,8 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::doubts::Doubts;
-use super::journal::{self, Entry, OpenFileJournal};
+use super::entry::{Entry, given_up_mark, in_state};
+use super::journal::{self, OpenFileJournal};
 use super::records::{Layout, put_record};
 use crate::event::{Ledger, SharedLedger};
 use crate::fault::Fault;
@@ -31,7 +32,8 @@ static IN_USE: Mutex<Vec<Weak<StoredOrigins>>> = Mutex::new(Vec::new());
 pub struct StoredOrigins {
     pub ledger: SharedLedger,
     pub doubts: Doubts,
-    /// Those of finished files alone. An open file's must not outlast it, since someone may delete it after a kill.
+    /// Only the origins of finished files are saved here. Someone may delete an open file after a kill, and its events
+    /// must then be written again.
     finished: Mutex<Ledger>,
     directory: PathBuf,
     is_loaded: Mutex<bool>,
@@ -81,7 +83,7 @@ impl StoredOrigins {
         match self.read_ledger() {
             Ok(()) => {}
             Err(error) if error.kind() == ErrorKind::Unsupported => {
-                return Err(journal::in_state(&self.path(), &error));
+                return Err(in_state(&self.path(), &error));
             }
             Err(error) => probe.incident(Fault::io("read", self.path().display(), &error)),
         }
@@ -91,7 +93,7 @@ impl StoredOrigins {
             journal.remove_drafts();
             for path in journal.list().unwrap_or_default() {
                 if let Ok(Some(entry)) = Entry::adopt(&path) {
-                    self.take_leftover(&entry);
+                    self.note_leftover(&entry);
                 }
             }
         }
@@ -110,8 +112,8 @@ impl StoredOrigins {
     }
 
     /// Nothing is held back until the file has been found.
-    fn take_leftover(&self, entry: &Entry) {
-        if journal::given_up_mark(&entry.path).exists() {
+    fn note_leftover(&self, entry: &Entry) {
+        if given_up_mark(&entry.path).exists() {
             return;
         }
         let mut in_doubt = entry.contents.pending_origins();

@@ -11,19 +11,19 @@ use super::open_entry::{Closing, OpenEntry};
 use super::shared_file::SharedFile;
 use crate::files::{parent, sync_directory_if_possible};
 
-pub struct Unsynced {
+pub struct UnsyncedFile {
     pub file: Arc<SharedFile>,
     pub entry: Arc<OpenEntry>,
 }
 
 pub struct ClosedFile {
-    pub unsynced: Unsynced,
+    pub unsynced: UnsyncedFile,
     /// Present if it is to be renamed.
     pub closing: Option<Closing>,
 }
 
 /// One failure does not keep the other files from becoming durable, so that their events are not repeated.
-pub fn sync_all(open: Vec<Unsynced>, mut closed: Vec<ClosedFile>) -> io::Result<()> {
+pub fn sync_all(open: Vec<UnsyncedFile>, mut closed: Vec<ClosedFile>) -> io::Result<()> {
     let files = Vec::from_iter(closed.iter().map(|file| &file.unsynced).chain(&open));
     let mut failure = None;
     let mut is_durable = Vec::new();
@@ -43,7 +43,7 @@ pub fn sync_all(open: Vec<Unsynced>, mut closed: Vec<ClosedFile>) -> io::Result<
 
 /// Gives for each file the number of its last durable piece. The notes are synced on a thread of their own, since
 /// one sync after the other would keep the disk from writing events for as long.
-fn sync_with_notes(files: &[&Unsynced]) -> Vec<io::Result<u64>> {
+fn sync_with_notes(files: &[&UnsyncedFile]) -> Vec<io::Result<u64>> {
     let numbers = Vec::from_iter(files.iter().map(|unsynced| unsynced.entry.committed()));
     let sync_notes = || {
         let each = files.iter().zip(&numbers);
@@ -59,7 +59,7 @@ fn sync_with_notes(files: &[&Unsynced]) -> Vec<io::Result<u64>> {
     })
 }
 
-impl Unsynced {
+impl UnsyncedFile {
     /// The file's name must have been made before the `directories` were.
     fn sync(&self, directories: &mut Directories) -> io::Result<()> {
         self.file.sync()?;
@@ -75,7 +75,7 @@ fn finish_all(closed: Vec<ClosedFile>) -> io::Result<()> {
     OpenEntry::save_origins(closed.iter().map(|file| &*file.unsynced.entry));
     let mut new_names = Vec::new();
     let mut finished = Vec::new();
-    for ClosedFile { unsynced: Unsynced { entry, .. }, closing } in closed {
+    for ClosedFile { unsynced: UnsyncedFile { entry, .. }, closing } in closed {
         if let Some(closing) = closing {
             let Some(name) = entry.publish(&LocalDisk, &closing) else { continue };
             new_names.push(name);

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use super::open_entry::{Closing, OpenEntry};
 use super::shared_file::SharedFile;
-use super::sync_steps::{ClosedFile, Unsynced, sync_all};
+use super::sync_steps::{ClosedFile, UnsyncedFile, sync_all};
 use crate::fault::{Fault, FaultContext};
 
 /// Each holds descriptors until it is synced, so the writer waits if the disk is further behind.
@@ -23,7 +23,7 @@ const MAX_CLOSED_FILES: usize = 64;
 #[derive(Default)]
 struct Pending {
     due: Option<Instant>,
-    open: HashMap<RawFd, Unsynced>,
+    open: HashMap<RawFd, UnsyncedFile>,
     /// In the order in which they get their final names.
     closed: Vec<ClosedFile>,
     /// Bounded by the runner, which holds the batch of each.
@@ -50,7 +50,7 @@ impl Syncer {
     }
 
     pub fn wrote(&self, file: &Arc<SharedFile>, entry: &Arc<OpenEntry>) {
-        let unsynced = || Unsynced { file: file.clone(), entry: entry.clone() };
+        let unsynced = || UnsyncedFile { file: file.clone(), entry: entry.clone() };
         self.schedule(self.delay).open.entry(file.file.as_raw_fd()).or_insert_with(unsynced);
     }
 
@@ -60,7 +60,7 @@ impl Syncer {
             .wait_while(&mut self.state.lock(), |state| state.pending.closed.len() >= MAX_CLOSED_FILES);
         let mut pending = self.schedule(Duration::ZERO);
         pending.open.remove(&file.file.as_raw_fd());
-        pending.closed.push(ClosedFile { unsynced: Unsynced { file: file.clone(), entry }, closing });
+        pending.closed.push(ClosedFile { unsynced: UnsyncedFile { file: file.clone(), entry }, closing });
     }
 
     /// Resolves once all that has been reported so far is durable.

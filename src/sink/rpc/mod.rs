@@ -74,8 +74,7 @@ impl RpcSink {
         if rejected.is_empty() {
             return (batch, rejected);
         }
-        let left_out = Vec::from_iter(rejected.iter().map(|rejection| rejection.index..rejection.index + 1));
-        (batch.without(&left_out), rejected)
+        (batch.without_indexes(rejected.iter().map(|rejection| rejection.index)), rejected)
     }
 }
 

@@ -2,11 +2,10 @@
 
 use std::fmt;
 use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::checkpoint::{InputKind, Revision};
+use crate::file_metadata::{FileId, modified};
 use crate::files::Stamp;
 use crate::source::mark::Mark;
 
@@ -20,34 +19,10 @@ impl fmt::Display for Name {
     }
 }
 
-/// A later file may have the same name, content and inode.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Identity {
-    pub inode: u64,
-    /// Its time of birth, or of its last change where the file system keeps no other.
-    time: SystemTime,
-}
-
-impl Identity {
-    pub fn of(metadata: &Metadata) -> Self {
-        Self { inode: metadata.ino(), time: metadata.created().unwrap_or(Stamp::of(metadata).modified) }
-    }
-}
-
-pub fn revision_of(metadata: &Metadata) -> Revision {
-    let nanos =
-        |seconds: i64, nanos: i64| Duration::new(seconds.max(0) as u64, nanos as u32).as_nanos() as u64;
-    Revision {
-        size: metadata.len(),
-        modified: nanos(metadata.mtime(), metadata.mtime_nsec()),
-        changed: nanos(metadata.ctime(), metadata.ctime_nsec()),
-    }
-}
-
 #[derive(Default)]
 pub struct SpoolFile {
     /// Absent until the file has been seen.
-    pub identity: Option<Identity>,
+    pub id: Option<FileId>,
     pub revision: Option<Revision>,
     /// Set once all of the file, as it was with this stamp, has been put.
     pub read_whole: Option<Stamp>,
@@ -57,11 +32,10 @@ pub struct SpoolFile {
 
 impl SpoolFile {
     pub fn of(metadata: &Metadata) -> Self {
-        Self {
-            identity: Some(Identity::of(metadata)),
-            revision: Some(revision_of(metadata)),
-            ..Self::default()
-        }
+        let mut id = FileId::of(metadata);
+        // A later file may have the same name, content and inode, so some time must tell the two apart.
+        id.born.get_or_insert(modified(metadata));
+        Self { id: Some(id), revision: Some(Revision::of(metadata)), ..Self::default() }
     }
 }
 
@@ -75,8 +49,7 @@ impl InputKind for SpoolFile {
     }
 
     fn content_id(&self) -> Option<String> {
-        let Identity { inode, time } = self.identity?;
-        Some(format!("{inode}-{}", time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos()))
+        self.id.map(|id| id.to_string())
     }
 
     fn revision(&self) -> Option<Revision> {

@@ -43,7 +43,7 @@ impl SpoolStore {
             // Its own turn will report the error.
             let _ = self.reserve_ahead(settings, Name(name.clone()), *stamp);
         }
-        self.inputs().sync_stretches();
+        self.inputs().sync_journal();
         Ok(())
     }
 
@@ -61,19 +61,19 @@ impl SpoolStore {
     }
 }
 
-/// Goes back to the saved position, unless the file bears out all that the journal says of it.
+/// Goes back to the saved position, unless the file matches the journal's safe position and stretches.
 pub fn verify_start(settings: &Spooldir, input: &Input<SpoolFile>, file: &File, size: u64) -> io::Result<()> {
     let Some(saved) = input.take_fallback() else { return Ok(()) };
     let safe = input.lock().read();
-    let is_borne_out = end_of(settings, file, size).and_then(|end| {
+    let is_matching = end_of(settings, file, size).and_then(|end| {
         Ok(safe.offset <= end.offset
             && safe.holds(file)?
             && input.do_stretches_hold(|to| stretch_holds(to, file, end))?)
     });
-    if !matches!(is_borne_out, Ok(true)) {
+    if !matches!(is_matching, Ok(true)) {
         input.restart(saved);
     }
-    is_borne_out.map(drop)
+    is_matching.map(drop)
 }
 
 /// Of a stretch that reaches `to`, in a file that now has this `end`.
@@ -81,7 +81,7 @@ fn stretch_holds(to: Mark, file: &File, end: Mark) -> io::Result<bool> {
     if end.offset == DONE { Ok(to == end) } else { to.holds(file) }
 }
 
-/// That of a gzip file is not known in unpacked bytes, and is told by the packed ones.
+/// The unpacked length of a gzip file is not known, so its end has the offset `DONE` and checksums of its packed bytes.
 fn end_of(settings: &Spooldir, file: &File, size: u64) -> io::Result<Mark> {
     let mut end = Mark::within(file, size)?.ok_or(io::ErrorKind::UnexpectedEof)?;
     if settings.unpacks(file)? {

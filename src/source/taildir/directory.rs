@@ -6,9 +6,10 @@ use std::io;
 use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
 
-use super::file::{CLOCK_TICK, FileId, changed};
+use super::file::CLOCK_TICK;
 use super::plan::Plan;
 use crate::file_clocks::FileClocks;
+use crate::file_metadata::{FileId, changed};
 use crate::files::{self, if_present};
 use crate::source::directories::ListErrors;
 

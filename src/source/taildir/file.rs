@@ -1,17 +1,17 @@
 //! One file that is being followed: where it is, and whether it still holds what was read from it.
 
 use std::fs::{File, Metadata};
-use std::os::unix::fs::MetadataExt;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
-use std::{fmt, io};
+use std::time::Instant;
 
 use super::content::Content;
 use super::cursor::{Cursor, Found, Piece};
 use super::plan::Plan;
 use crate::checkpoint::{Input, InputKind};
 use crate::file_clocks::FileClocks;
+use crate::file_metadata::{FileId, changed, modified};
 use crate::files::{self, if_present};
 use crate::source::mark::Mark;
 use crate::status::FaultHandle;
@@ -19,49 +19,16 @@ use crate::status::FaultHandle;
 /// Files get their times from a clock that lags by up to a tick of the kernel, in nanoseconds.
 pub const CLOCK_TICK: u64 = 10_000_000;
 
-/// Times of files are kept as nanoseconds since 1970.
-pub fn nanos(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
-}
-
-pub fn modified(metadata: &Metadata) -> u64 {
-    metadata.modified().map_or(0, nanos)
-}
-
-pub fn changed(metadata: &Metadata) -> u64 {
-    Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32).as_nanos() as u64
-}
-
 /// For a file that has not been seen before.
 pub fn changed_at(metadata: &Metadata, clocks: &FileClocks) -> Instant {
     Instant::now().checked_sub(clocks.since_change(metadata)).unwrap_or_else(Instant::now)
 }
 
-/// A file, whatever it holds. The time of birth, where the file system keeps it, tells apart two
-/// files that had the same inode in turn.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct FileId {
-    pub device: u64,
-    pub inode: u64,
-    pub born: Option<u64>,
-}
-
 impl FileId {
-    pub fn of(metadata: &Metadata) -> Self {
-        Self { device: metadata.dev(), inode: metadata.ino(), born: metadata.created().ok().map(nanos) }
-    }
-
     /// Returns `None` if the name has gone, or has passed to another file.
     pub fn open(self, path: &Path) -> io::Result<Option<Content>> {
         let Some(handle) = if_present(File::open(path))? else { return Ok(None) };
         (Self::of(&handle.metadata()?) == self).then(|| Content::new(handle)).transpose()
-    }
-}
-
-/// Without the device, whose number can change when the host restarts.
-impl fmt::Display for FileId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.inode, self.born.unwrap_or(0))
     }
 }
 

@@ -14,13 +14,14 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::file::{CLOCK_TICK, FileDetail, FileId, TailedFile, changed, modified, nanos};
+use super::file::{CLOCK_TICK, FileDetail, TailedFile};
 use super::plan::Plan;
 use super::saved::{Check, FlumeEntry, Saved};
 use super::seek::Seeker;
 use super::seen::Seen;
 use crate::checkpoint::{CheckpointStore, Claim, Inputs, Move, Owners, Undo};
 use crate::fault::{Fault, FaultContext};
+use crate::file_metadata::{FileId, changed, modified, nanos};
 use crate::status::{Probe, ResetTarget};
 use crate::{files, text};
 

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::content::Content;
 use super::directory::Listed;
-use super::file::{FileDetail, FileId, modified};
+use super::file::FileDetail;
 use crate::checkpoint::Input;
+use crate::file_metadata::{FileId, modified};
 use crate::files::{self, read_at};
 use crate::source::mark::Mark;
 

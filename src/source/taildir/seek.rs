@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use super::content::Content;
-use super::file::{FileDetail, FileId};
+use super::file::FileDetail;
 use super::lines::LineFormat;
 use crate::checkpoint::{Input, Move, Undo};
 use crate::fault::{Fault, FaultContext};
+use crate::file_metadata::FileId;
 use crate::format::records::Coding;
 use crate::source::mark::{Mark, ReadAt};
 use crate::status::{InputReset, ResetTarget};

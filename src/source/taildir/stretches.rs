@@ -18,7 +18,7 @@ enum Halt {
 }
 
 impl TailedFile {
-    /// Reading begins at the journal's safe position only if the file bears out all that the journal says of it.
+    /// Reading begins at the journal's safe position only if the file matches that position and all stretches.
     pub fn verify_start(&mut self, content: &Content) -> io::Result<()> {
         let Some(saved) = self.input.take_fallback().filter(|_| !content.is_packed()) else { return Ok(()) };
         let mut verify = || {

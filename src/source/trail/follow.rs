@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use super::manifest::{Labels, PutManifest};
-use super::origins::Origins;
+use super::origins::OriginAssigner;
 use super::plan::TrailSource;
 use super::position_file::PositionFile;
 use super::trials::{Doubt, Trials};
@@ -27,7 +27,7 @@ pub fn run(source: &TrailSource, positions: &PositionFile, context: &Context) ->
         let handler = Handler::new(source.handler.clone());
         let wakeups = positions.inputs().wakeups();
         let trials = Trials::new(source.doubt);
-        let origins = Origins::new(source, positions);
+        let origins = OriginAssigner::new(source, positions);
         let mut pass =
             Pass { source, positions, context, wakeups, handler, trials, origins, is_started: false };
         match pass.read(&mut watch) {
@@ -71,7 +71,7 @@ struct Pass<'a> {
     wakeups: watch::Receiver<()>,
     handler: Handler,
     trials: Trials,
-    origins: Origins<'a>,
+    origins: OriginAssigner<'a>,
     is_started: bool,
 }
 
@@ -101,8 +101,8 @@ impl Pass<'_> {
         loop {
             let end = match reader.step()? {
                 Step::Change(change) => {
-                    if !self.origins.reaches(change.ahead) {
-                        self.enter_stretch(change.ahead)?;
+                    if !self.origins.reaches(change.lookahead) {
+                        self.enter_stretch(change.lookahead)?;
                     }
                     self.handler
                         .handle(&change)
@@ -184,7 +184,7 @@ impl Pass<'_> {
 
     /// An event on trial is a put of its own, so that a stall leaves the position right before it.
     fn put_in_parts(&mut self, Output { mut batch, labels, end, skipped }: Output) -> Result<(), Halt> {
-        self.origins.set(&mut batch, &labels);
+        self.origins.assign(&mut batch, &labels);
         let labels = Labels::new(labels);
         let manifest = |events, skipped| PutManifest {
             labels: labels.clone(),

@@ -16,17 +16,17 @@ use crate::checkpoint::{CheckpointStore, Coverage};
 use crate::event::{Batch, Origin, Place};
 use crate::fault::Fault;
 
-/// Slow enough for the remaining room to last until a sink has synced.
-const CROWDED_PAUSE: Duration = Duration::from_millis(250);
+/// Before each new stretch, once the journal has many. Its room then lasts until a sink has synced, which frees some.
+const STRETCH_PAUSE: Duration = Duration::from_millis(250);
 
-pub struct Origins<'a> {
+pub struct OriginAssigner<'a> {
     source: &'a TrailSource,
     positions: &'a PositionFile,
     /// Of the stretch that the handler's events are from.
     end: Option<Position>,
 }
 
-impl<'a> Origins<'a> {
+impl<'a> OriginAssigner<'a> {
     pub fn new(source: &'a TrailSource, positions: &'a PositionFile) -> Self {
         Self { source, positions, end: None }
     }
@@ -40,7 +40,7 @@ impl<'a> Origins<'a> {
     pub fn pause(&self, records: &Records) -> Option<Duration> {
         let input = &self.positions.input;
         let is_new = input.end_of_stretch(Some(records.position())).is_none();
-        (is_new && self.source.handler.is_grouping() && input.is_crowded()).then_some(CROWDED_PAUSE)
+        (is_new && self.source.handler.is_grouping() && input.has_many_stretches()).then_some(STRETCH_PAUSE)
     }
 
     /// Goes on to the stretch of that transaction. All earlier events must have been put. Blocks.
@@ -64,17 +64,17 @@ impl<'a> Origins<'a> {
         // A file that has just been cut ends before the commit.
         self.end = Some(end).filter(|end| commit.place <= end.place);
         if input.coverage(Some(end)) == Coverage::Unsynced {
-            self.positions.inputs().sync_stretches();
+            self.positions.inputs().sync_journal();
         }
         Ok(())
     }
 
-    pub fn set(&self, batch: &mut Batch, labels: &[Label]) {
+    pub fn assign(&self, batch: &mut Batch, labels: &[Label]) {
         let coverage = self.end.map(|end| self.positions.input.coverage(Some(end)));
         if let Some(Coverage::Covered { stream, floor }) = coverage {
             let stream = stream.branch(&self.source.handler_digest);
             let origin =
-                |label: &Label| Some(Origin { stream, floor, place: Place::of(label.extent.clone()?) });
+                |label: &Label| Some(Origin { stream, floor, place: Place::of(label.offsets.clone()?) });
             batch.set_origins(labels.iter().map(origin));
         }
     }

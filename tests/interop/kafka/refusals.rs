@@ -92,17 +92,23 @@ fn a_version_that_is_too_large_is_not_overtaken_by_later_ones_until_it_is_skippe
     expect_versions(broker, "large.ROWS", 0..3000);
 }
 
-/// Nothing tells the Replicat that this one may be refused, so later versions are on their way by then.
-#[test]
-fn versions_that_were_stored_behind_a_refused_one_are_sent_again_after_it() {
-    let broker = &*BROKER.get();
-    broker.create_topic("packed.ROWS", 1, &[("max.message.bytes", "10000")]);
+/// Makes a topic that takes a large version which packs well, and refuses the one at the offset that is returned.
+fn with_an_unpackable_version(broker: &Broker, topic: &str) -> (Scribe, usize) {
+    broker.create_topic(topic, 1, &[("max.message.bytes", "10000")]);
     let noise = String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(20_000));
     let mut scribe = scribe();
     scribe.insert(1, 3, &[Field::Text("k"), Field::Text(&"x".repeat(30_000))]);
     let offset = versions(&mut scribe, 1, 0..10);
     scribe.insert(1, 3, &[Field::Text("k"), Field::Text(&noise)]);
     versions(&mut scribe, 1, 10..1500);
+    (scribe, offset)
+}
+
+/// Nothing tells the Replicat that this one may be refused, so later versions are on their way by then.
+#[test]
+fn versions_that_were_stored_behind_a_refused_one_are_sent_again_after_it() {
+    let broker = &*BROKER.get();
+    let (mut scribe, offset) = with_an_unpackable_version(broker, "packed.ROWS");
     let scratch = &with_files(broker, "packed", "keyMappingTemplate=${primaryKeys}", &mut scribe);
     scratch.append("dirprm/kafka-producer-default.properties", "compression.type=gzip\nbatch.size=8192\n");
 
@@ -119,13 +125,7 @@ fn versions_that_were_stored_behind_a_refused_one_are_sent_again_after_it() {
 #[test]
 fn in_transactions_nothing_behind_a_refused_version_is_committed() {
     let broker = &*BROKER.get();
-    broker.create_topic("atomic.ROWS", 1, &[("max.message.bytes", "10000")]);
-    let noise = String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(20_000));
-    let mut scribe = scribe();
-    scribe.insert(1, 3, &[Field::Text("k"), Field::Text(&"x".repeat(30_000))]);
-    let offset = versions(&mut scribe, 1, 0..10);
-    scribe.insert(1, 3, &[Field::Text("k"), Field::Text(&noise)]);
-    versions(&mut scribe, 1, 10..1500);
+    let (mut scribe, offset) = with_an_unpackable_version(broker, "atomic.ROWS");
     let handler = "keyMappingTemplate=${primaryKeys};transactionsEnabled=true";
     let scratch = &with_files(broker, "atomic", handler, &mut scribe);
     scratch.append("dirprm/kafka-producer-default.properties", "compression.type=gzip\nacks=1\n");

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 
 use super::checkpoint::LogOffset;
-use super::record::{MAX_RECORD, Origins, RecordWriter};
+use super::record::{MAX_RECORD, OriginPolicy, RecordWriter};
 use super::{ActiveSegment, Log, Segment, segment};
 use crate::event::{Batch, StreamId};
 use crate::fault::{Fault, FaultContext};
@@ -37,7 +37,7 @@ impl Log {
         batches: impl Iterator<Item = &'a Batch>,
         time: Timestamp,
         limits: SegmentLimits,
-        origins: Origins,
+        policy: OriginPolicy,
     ) -> Result<Appended, Fault> {
         let appender = &mut *self.appender.lock();
         let (log_id, first) = {
@@ -62,7 +62,7 @@ impl Log {
         };
         // It is put back only after a success, since a retry may give these positions to other events.
         let stream = appender.stream.take().unwrap_or_else(StreamId::random);
-        let writer = RecordWriter { log_id, stream, time, origins };
+        let writer = RecordWriter { log_id, stream, time, policy };
         let mut added_by_record = Vec::new();
         let (mut position, mut offset) = (first, length);
         let buffer = &mut appender.buffer;
@@ -93,11 +93,11 @@ impl Log {
             return Err(fault);
         }
         let end = LogOffset { position, segment: segment.number, offset };
-        let mut inputs = self.inputs.lock();
+        let mut ledger = self.ledger.lock();
         for added in &added_by_record {
-            inputs.add(added, end);
+            ledger.add(added, end);
         }
-        inputs.count_unsaved(added_by_record.len() as u64, offset - length);
+        ledger.count_unsaved(added_by_record.len() as u64, offset - length);
         let mut state = self.state.lock();
         if length == 0 {
             state.segments.push(segment.clone());

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::directories::LogDirectories;
 use crate::event::StreamId;
+use crate::files;
 
 const VERSION: u32 = 1;
 
@@ -38,8 +39,8 @@ pub struct Checkpoint {
     /// Where the log ended when it last lost events. The ledger has nothing from before.
     #[serde(default)]
     pub ledger_from: u64,
-    /// Stands in for the stream that records of version 1 lack. It is drawn here, and not derived from the log's id,
-    /// since clones of such a log may have grown apart.
+    /// The stream of records of version 1, which have none of their own. It is random, and not derived from the log's
+    /// id, since clones of such a log may hold different events.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version_1_stream: Option<StreamId>,
     /// Tells the first data directory from a copy of it.
@@ -84,9 +85,7 @@ pub fn from_line<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<Option<T>> {
     };
     match intact() {
         Some((VERSION, json)) => Ok(serde_json::from_str(json).ok()),
-        Some((version, _)) => {
-            Err(io::Error::other(format!("it has format version {version}, which needs a newer flumen")))
-        }
+        Some((version, _)) => Err(files::newer_version(version)),
         None => Ok(None),
     }
 }

@@ -2,10 +2,10 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
-use std::time::UNIX_EPOCH;
 
+use crate::file_metadata::FileId;
 use crate::files;
 
 pub trait Disk: Send + Sync {
@@ -57,9 +57,7 @@ pub struct RealDisk;
 
 impl Disk for RealDisk {
     fn directory_id(&self, directory: &Path) -> Option<String> {
-        let metadata = fs::metadata(directory).ok()?;
-        let born = metadata.created().ok().and_then(|born| born.duration_since(UNIX_EPOCH).ok());
-        Some(format!("{}-{}", metadata.ino(), born.unwrap_or_default().as_nanos()))
+        Some(FileId::of(&fs::metadata(directory).ok()?).to_string())
     }
 
     fn list(&self, directory: &Path) -> io::Result<Vec<String>> {

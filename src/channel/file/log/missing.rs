@@ -67,7 +67,7 @@ impl Log {
         drop(state);
         reader.close_file();
         if self.unsettled(&(segment.first..end)) > 0 {
-            self.forget_inputs();
+            self.forget_ledger();
         }
         let lost = if is_missing { self.unsettled(&unread) } else { 0 };
         let loss = (lost > 0).then(|| Damage::missing(segment.path.clone(), first_wanted..end, lost));

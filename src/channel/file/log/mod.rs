@@ -13,7 +13,7 @@
 //! - A segment is deleted only when all of it is settled, and the checkpoint says so.
 //! - A position in a stream never stands for two events. Each opening writes in a random stream, so a log that is
 //!   cloned or restored can only repeat.
-//! - The ledger of inputs has only events that are synced here, or were delivered.
+//! - The ledger has only events that are synced here, or were delivered.
 //!
 //! Opening lists the segments and reads what was written since the last checkpoint and snapshot, so
 //! it takes hardly longer for a larger backlog. Damage further back is found when a `Reader` gets there.
@@ -22,7 +22,7 @@ mod append;
 mod checkpoint;
 mod directories;
 mod disk;
-mod inputs;
+mod ledger;
 mod missing;
 mod reader;
 mod record;
@@ -45,9 +45,9 @@ use self::checkpoint::{Checkpoint, LogOffset};
 pub use self::directories::LogDirectories;
 use self::disk::DiskFile;
 pub use self::disk::{Disk, RealDisk};
-use self::inputs::Inputs;
+use self::ledger::LogLedger;
 pub use self::reader::{Damage, Read, Reader};
-pub use self::record::Origins;
+pub use self::record::OriginPolicy;
 pub use self::segment::Segment;
 use crate::event::StreamId;
 use crate::fault::{Fault, FaultContext};
@@ -57,9 +57,9 @@ pub struct Log {
     disk: Arc<dyn Disk>,
     layout: LogDirectories,
     state: Mutex<State>,
-    /// Taken before `state`, as are `inputs` and `progress`.
+    /// Taken before `state`, as are `ledger` and `progress`.
     appender: Mutex<Appender>,
-    inputs: Mutex<Inputs>,
+    ledger: Mutex<LogLedger>,
     progress: Mutex<Option<Box<dyn DiskFile>>>,
 }
 
@@ -182,7 +182,7 @@ impl Log {
             segments.iter().zip(ends).take_while(is_spent).map(|(segment, _)| segment.clone()).collect()
         };
         let Some(last) = spent.last() else { return Ok(()) };
-        let needs_snapshot = self.inputs.lock().relies_on(last.number);
+        let needs_snapshot = self.ledger.lock().relies_on(last.number);
         // On a full disk either may fail, and deleting is the only way out of that.
         let saved = if needs_snapshot { self.save_snapshot() } else { self.save_checkpoint() };
         for segment in spent {

@@ -202,7 +202,7 @@ impl Log {
     /// Copies the damaged bytes to a file beside their segment, and only then gives up their events.
     pub fn keep_aside(&self, damage: &mut Damage) -> Result<(), Fault> {
         if damage.lost > 0 {
-            self.forget_inputs();
+            self.forget_ledger();
         }
         // The segment may have been deleted since it was read.
         if self.disk.len(&damage.path).is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {

@@ -22,11 +22,12 @@ const SEARCH_BYTES: usize = 256 << 10;
 
 /// What becomes of the origins that events come with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origins {
+pub enum OriginPolicy {
     /// They go into the log's ledger, and the log is the events' origin from then on.
-    Replaced,
-    /// The events keep them, since a copy may pass by the log. It is the origin only of those that have none.
-    Kept,
+    Replace,
+    /// The events keep them, since a repeat may stay in memory and must have the same origin. The log is the origin
+    /// only of events that have none.
+    Keep,
 }
 
 /// What the records of one append have in common.
@@ -34,7 +35,7 @@ pub struct RecordWriter {
     pub log_id: u32,
     pub stream: StreamId,
     pub time: Timestamp,
-    pub origins: Origins,
+    pub policy: OriginPolicy,
 }
 
 impl RecordWriter {
@@ -42,9 +43,9 @@ impl RecordWriter {
     pub fn put(&self, out: &mut Vec<u8>, position: u64, events: &Batch) -> Ledger {
         let mut added = Ledger::default();
         let mut origins = Vec::new();
-        match self.origins {
-            Origins::Replaced => added.record(events),
-            Origins::Kept => origins = encode_origins(events),
+        match self.policy {
+            OriginPolicy::Replace => added.record(events),
+            OriginPolicy::Keep => origins = encode_origins(events),
         }
         let ledger = if added.is_empty() { Vec::new() } else { added.to_bytes() };
 

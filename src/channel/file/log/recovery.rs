@@ -77,7 +77,7 @@ impl Log {
                 layout,
                 state,
                 appender: Mutex::new(appender),
-                inputs: Mutex::default(),
+                ledger: Mutex::default(),
                 progress: Mutex::default(),
             },
             findings,
@@ -105,15 +105,15 @@ impl Log {
             };
             repair().context("write to", last.path.display())?;
         }
-        log.load_inputs(findings.saved_end)?;
-        log.name_version_1_stream();
+        log.load_ledger(findings.saved_end)?;
+        log.assign_version_1_stream();
         // So that what was learnt here need not be guessed after the next crash. A full disk must not
         // keep the log from opening and draining, and a lasting failure is raised at the next save.
         let _ = log.save_checkpoint();
         Ok((log, findings))
     }
 
-    fn name_version_1_stream(&self) {
+    fn assign_version_1_stream(&self) {
         let version_of = |segment: &Segment| segment::check_version(&*self.disk.open(&segment.path, false)?);
         let has_any = self.segments().first().is_some_and(|first| matches!(version_of(first), Ok(Some(1))));
         let stream = &mut self.state.lock().checkpoint.version_1_stream;

@@ -1,6 +1,6 @@
 //! Telling repeats from new events.
 //!
-//! When the log loses any event its whole ledger is forgotten, since whoever sends that event again must be heard.
+//! When the log loses any event its whole ledger is forgotten, so that the event is stored if it is sent again.
 
 use std::ops::Range;
 
@@ -12,14 +12,14 @@ impl Log {
     /// Each batch without the events that the log has, or that occur earlier in these batches. The latter may be
     /// acknowledged only once the result is appended.
     pub fn without_repeats(&self, batches: &[Batch]) -> Vec<Batch> {
-        let mut inputs = self.inputs.lock();
+        let mut ledger = self.ledger.lock();
         let mut stored: Vec<Vec<Range<usize>>> =
-            batches.iter().map(|batch| inputs.ledger.repeats(batch)).collect();
-        // Segments may have been deleted a moment ago. Repeats are rare enough to look.
-        let is_wrong = stored.iter().any(|repeats| !repeats.is_empty()) && !self.still_has(&inputs.ends);
-        drop(inputs);
+            batches.iter().map(|batch| ledger.origins.repeats(batch)).collect();
+        // Segments may have been deleted a moment ago. Repeats are rare, so checking for that costs little.
+        let is_wrong = stored.iter().any(|repeats| !repeats.is_empty()) && !self.still_has(&ledger.ends);
+        drop(ledger);
         if is_wrong {
-            self.forget_inputs();
+            self.forget_ledger();
             stored.fill(Vec::new());
         }
         let mut new =
@@ -28,11 +28,11 @@ impl Log {
         new
     }
 
-    /// Must come before lost events are settled, so that no checkpoint has the one without the other.
-    pub(super) fn forget_inputs(&self) {
-        let mut inputs = self.inputs.lock();
-        inputs.ledger = Ledger::default();
-        inputs.ends.clear();
+    /// Must come before lost events are settled, so that no checkpoint has the loss and keeps the ledger.
+    pub(super) fn forget_ledger(&self) {
+        let mut ledger = self.ledger.lock();
+        ledger.origins = Ledger::default();
+        ledger.ends.clear();
         let checkpoint = &mut self.state.lock().checkpoint;
         checkpoint.ledger_from = checkpoint.synced.position;
     }

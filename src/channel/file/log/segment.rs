@@ -63,8 +63,6 @@ pub fn check_version(file: &dyn DiskFile) -> io::Result<Option<u32>> {
     }
     match (&checked[8..]).get_u32_le() {
         version @ 1..=VERSION => Ok(Some(version)),
-        version => {
-            Err(io::Error::other(format!("it has format version {version}, which needs a newer flumen")))
-        }
+        version => Err(files::newer_version(version)),
     }
 }

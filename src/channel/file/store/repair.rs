@@ -112,7 +112,7 @@ impl<'a> Repair<'a> {
         let Some(oldest) = entries.first() else { return Ok(()) };
         let tuning = inbox.lock().tuning;
         let batches = entries.iter().map(|entry| &entry.batch);
-        if let Err(fault) = self.log.append(batches, oldest.since, tuning.segments, tuning.origins()) {
+        if let Err(fault) = self.log.append(batches, oldest.since, tuning.segments, tuning.origin_policy()) {
             queue.give_back(entries);
             return Err(fault);
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::channel::file::log::{Log, LogDirectories, Origins, Reader, SegmentLimits};
+use crate::channel::file::log::{Log, LogDirectories, OriginPolicy, Reader, SegmentLimits};
 use crate::channel::{Queue, Receipt};
 use crate::event::Batch;
 use crate::status::Probe;
@@ -24,9 +24,8 @@ pub struct Tuning {
 }
 
 impl Tuning {
-    /// When a spillable channel gets an event again, that may stay in memory, so both must have one origin.
-    pub fn origins(&self) -> Origins {
-        if self.spill.is_some() { Origins::Kept } else { Origins::Replaced }
+    pub fn origin_policy(&self) -> OriginPolicy {
+        if self.spill.is_some() { OriginPolicy::Keep } else { OriginPolicy::Replace }
     }
 }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::repair::Repair;
 use super::shared::{Inbox, Put, Shared, Spill, WINDOW_BYTES};
 use crate::channel::entry::Load;
-use crate::channel::file::log::{Appended, Log, Origins};
+use crate::channel::file::log::{Appended, Log, OriginPolicy};
 use crate::event::{Batch, Places};
 use crate::fault::{Fault, FaultKind};
 use crate::retry::Backoff;
@@ -43,7 +43,7 @@ pub fn run(shared: &Shared, log: &Log, repair: &mut Repair) {
             if !writer.is_spilling {
                 let Put { mut batch, receipt } = inbox.puts.pop_front().expect("seen above");
                 drop(inbox);
-                // A crash would serve spilled events again, which their sender has passed.
+                // A crash would serve spilled events again, and this batch's floor may be past them.
                 if log.floor() < log.end().position {
                     batch.clear_floors();
                 }
@@ -64,7 +64,7 @@ pub fn run(shared: &Shared, log: &Log, repair: &mut Repair) {
 }
 
 /// The new events of a put, with the origins under which they are served.
-struct Stored {
+struct StoredPut {
     position: u64,
     batch: Batch,
 }
@@ -106,7 +106,7 @@ impl Writer<'_> {
     }
 
     /// Acknowledges the puts, and passes what was stored of them to the queue.
-    fn hand_over(&self, puts: Vec<Put>, stored: Vec<Stored>, time: Timestamp) {
+    fn hand_over(&self, puts: Vec<Put>, stored: Vec<StoredPut>, time: Timestamp) {
         let queue = &self.shared.queue;
         // If this fails the maintenance thread will say so, and nothing depends on it but the count of a later loss.
         let _ = self.log.save_progress();
@@ -130,20 +130,20 @@ impl Writer<'_> {
         }
         let Some(mut reader) = reader else { return self.shared.ask_for_refill() };
         reader.skip_to(self.log.end());
-        for Stored { position, batch } in stored {
+        for StoredPut { position, batch } in stored {
             queue.publish(position, batch, time);
         }
     }
 
     /// Appends what is new of the puts.
-    fn append(&self, puts: &[Put], time: Timestamp) -> Result<Vec<Stored>, Fault> {
+    fn append(&self, puts: &[Put], time: Timestamp) -> Result<Vec<StoredPut>, Fault> {
         let tuning = self.shared.inbox.lock().tuning;
-        let origins = tuning.origins();
+        let policy = tuning.origin_policy();
         let mut batches = Vec::from_iter(puts.iter().map(|put| put.batch.clone()));
-        match origins {
-            Origins::Replaced => batches = self.log.without_repeats(&batches),
-            // Their sender is about to pass them, and we may yet send them twice.
-            Origins::Kept => {
+        match policy {
+            OriginPolicy::Replace => batches = self.log.without_repeats(&batches),
+            // The sender's floor is about to move past them, and a crash may have us send them again.
+            OriginPolicy::Keep => {
                 for batch in &mut batches {
                     batch.clear_floors();
                 }
@@ -154,16 +154,16 @@ impl Writer<'_> {
             return Ok(Vec::new());
         }
         let Appended { stream, mut position } =
-            self.log.append(batches.iter(), time, tuning.segments, origins)?;
+            self.log.append(batches.iter(), time, tuning.segments, policy)?;
         let floor = self.log.floor();
         let mut stored = Vec::new();
         for mut batch in batches {
-            match origins {
-                Origins::Replaced => batch.set_origin(stream, floor, Places::Counted(position)),
-                Origins::Kept => batch.fill_origins(stream, floor, position),
+            match policy {
+                OriginPolicy::Replace => batch.set_origin(stream, floor, Places::Counted(position)),
+                OriginPolicy::Keep => batch.fill_origins(stream, floor, position),
             }
             let events = batch.len() as u64;
-            stored.push(Stored { position, batch });
+            stored.push(StoredPut { position, batch });
             position += events;
         }
         Ok(stored)
@@ -175,7 +175,7 @@ impl Writer<'_> {
         puts: &[Put],
         time: Timestamp,
         repair: &mut Repair,
-    ) -> Option<Vec<Stored>> {
+    ) -> Option<Vec<StoredPut>> {
         let Shared { queue, probe, .. } = self.shared;
         let mut backoff = Backoff::default();
         loop {

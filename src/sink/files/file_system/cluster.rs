@@ -8,7 +8,7 @@ use tokio::runtime::{Handle, Runtime};
 
 use super::{FileSystem, Leftover, Output, Scheme, directory_of, normalized};
 use crate::files::if_present;
-use crate::sink::files::notes::FileId;
+use crate::sink::files::notes::NotedFileId;
 use crate::text;
 use crate::wire::hdfs::{self, Client, FileWriter, Health, Replication, Settings};
 
@@ -105,7 +105,7 @@ impl FileSystem for Cluster {
         self.runtime.call(hdfs::read(&self.client, &self.absolute(path), limit))
     }
 
-    fn take_over(&self, path: &str, id: Option<FileId>) -> io::Result<Option<Leftover>> {
+    fn take_over(&self, path: &str, id: Option<NotedFileId>) -> io::Result<Option<Leftover>> {
         let path = self.absolute(path);
         if let Some(id) = id
             && self.runtime.call(self.client.status(&path))?.id != id.number
@@ -116,7 +116,7 @@ impl FileSystem for Cluster {
             return Ok(None);
         }
         let status = self.runtime.call(self.client.status(&path))?;
-        let id = FileId { number: status.id, ..FileId::default() };
+        let id = NotedFileId { number: status.id, ..NotedFileId::default() };
         Ok(Some(Leftover { id, length: status.length, content: None }))
     }
 
@@ -145,8 +145,8 @@ struct ClusterFile {
 }
 
 impl Output for ClusterFile {
-    fn id(&self) -> io::Result<FileId> {
-        Ok(FileId { number: self.writer.id(), ..FileId::default() })
+    fn id(&self) -> io::Result<NotedFileId> {
+        Ok(NotedFileId { number: self.writer.id(), ..NotedFileId::default() })
     }
 
     fn length(&mut self) -> io::Result<u64> {

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 
 use super::{DELETED, FileSystem, Leftover, Output, Scheme, normalized};
 use crate::files::{make_directory, parent, sync_directory_if_possible};
-use crate::sink::files::notes::FileId;
+use crate::sink::files::notes::NotedFileId;
 use crate::sink::files::shared_file::SharedFile;
 
 pub struct LocalDisk;
@@ -58,7 +58,7 @@ impl FileSystem for LocalDisk {
         Ok(bytes)
     }
 
-    fn take_over(&self, path: &str, _: Option<FileId>) -> io::Result<Option<Leftover>> {
+    fn take_over(&self, path: &str, _: Option<NotedFileId>) -> io::Result<Option<Leftover>> {
         if !fs::metadata(path)?.is_file() {
             return Err(io::ErrorKind::NotFound.into());
         }
@@ -67,7 +67,7 @@ impl FileSystem for LocalDisk {
         file.sync_data()?;
         sync_directory_if_possible(parent(Path::new(path)))?;
         let metadata = file.metadata()?;
-        Ok(Some(Leftover { id: FileId::of(&metadata), length: metadata.len(), content: Some(file) }))
+        Ok(Some(Leftover { id: NotedFileId::of(&metadata), length: metadata.len(), content: Some(file) }))
     }
 
     fn is_closed(&self, _: &str) -> io::Result<bool> {
@@ -89,8 +89,8 @@ struct LocalFile {
 }
 
 impl Output for LocalFile {
-    fn id(&self) -> io::Result<FileId> {
-        Ok(FileId::of(&self.shared.file.metadata()?))
+    fn id(&self) -> io::Result<NotedFileId> {
+        Ok(NotedFileId::of(&self.shared.file.metadata()?))
     }
 
     fn length(&mut self) -> io::Result<u64> {

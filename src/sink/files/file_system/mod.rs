@@ -14,7 +14,7 @@ pub use self::local::LocalDisk;
 pub use self::registry::FileSystems;
 pub use self::site::NO_DEFAULT;
 pub use self::url::Scheme;
-use super::notes::FileId;
+use super::notes::NotedFileId;
 use super::shared_file::SharedFile;
 use crate::wire::hdfs::Replication;
 
@@ -43,7 +43,7 @@ pub trait FileSystem: Send + Sync {
     /// Takes a file from a writer that is gone. What it has then is durable. Gives `None` if that
     /// takes a while and the call is to be made again. A cluster, whose ids are certain, fails with `NotFound` if the
     /// file has another.
-    fn take_over(&self, path: &str, id: Option<FileId>) -> io::Result<Option<Leftover>>;
+    fn take_over(&self, path: &str, id: Option<NotedFileId>) -> io::Result<Option<Leftover>>;
 
     /// Whether a [`Self::take_over`] that took a while is done. Asking this disturbs nothing.
     fn is_closed(&self, path: &str) -> io::Result<bool>;
@@ -55,7 +55,7 @@ pub trait FileSystem: Send + Sync {
 
 /// A file that has been taken over.
 pub struct Leftover {
-    pub id: FileId,
+    pub id: NotedFileId,
     pub length: u64,
     /// Present if it is local.
     pub content: Option<File>,
@@ -63,7 +63,7 @@ pub struct Leftover {
 
 /// A file that is open for writing. An error may undo what was written since the last commit.
 pub trait Output: Send {
-    fn id(&self) -> io::Result<FileId>;
+    fn id(&self) -> io::Result<NotedFileId>;
 
     fn length(&mut self) -> io::Result<u64>;
 

@@ -10,10 +10,11 @@ use tempfile::TempDir;
 
 use super::{held_back, traced};
 use crate::event::Ledger;
+use crate::sink::files::entry::{Entry, OpenFileRecord};
 use crate::sink::files::file_system::{FileSystem, Leftover, LocalDisk};
 use crate::sink::files::inspection::{Repair, inspect};
-use crate::sink::files::journal::{Entry, OpenFileJournal, OpenFileRecord};
-use crate::sink::files::notes::{Created, FileId, Note, Piece, PieceOrigins, SyncFailure};
+use crate::sink::files::journal::OpenFileJournal;
+use crate::sink::files::notes::{Created, Note, NotedFileId, Piece, PieceOrigins, SyncFailure};
 use crate::sink::files::records::Layout;
 use crate::sink::files::stored_origins::StoredOrigins;
 use crate::status::Kind;
@@ -59,7 +60,7 @@ impl Left {
         let file = PathBuf::from(&record.in_use);
         fs::write(&file, content).unwrap();
         let mut entry = OpenFileJournal::new(directory.path(), "k1").add(record).unwrap();
-        let mut created = entry.created(FileId::of(&fs::metadata(&file).unwrap())).unwrap();
+        let mut created = entry.created(NotedFileId::of(&fs::metadata(&file).unwrap())).unwrap();
         if let (true, Note::Created(created)) = (has_restarted, &mut created) {
             created.boot = "an earlier one".into();
         }
@@ -85,9 +86,9 @@ impl Left {
     /// How many events are proved, and the repair.
     fn inspect(&self) -> (u64, Repair) {
         let entry = Entry::adopt(&self.entry).unwrap().unwrap();
-        let mut finding =
+        let mut assessment =
             inspect(&entry, &LocalDisk.take_over(&entry.record.in_use, None).unwrap().unwrap()).unwrap();
-        (held_back(&mut finding.origins), finding.repair)
+        (held_back(&mut assessment.origins), assessment.repair)
     }
 }
 
@@ -110,9 +111,12 @@ fn the_frozen_entries_open_and_one_is_adopted_only_once_it_is_left() {
     };
     let journal = OpenFileJournal::new(directory.path(), "../k1");
     let mut entry = journal.add(record.clone()).unwrap();
-    let file = FileId { number: 7, ..FileId::default() };
-    let created =
-        Note::Created(Created { file, entry: FileId { number: 8, born: 9, device: 1 }, boot: "b".into() });
+    let file = NotedFileId { number: 7, ..NotedFileId::default() };
+    let created = Note::Created(Created {
+        file,
+        entry: NotedFileId { number: 8, born: 9, device: 1 },
+        boot: "b".into(),
+    });
     let failed = Note::SyncFailed(SyncFailure { is_served_again: true });
     for note in [created].iter().chain(&three_pieces(false)).chain([&failed]) {
         entry.append(note).unwrap();

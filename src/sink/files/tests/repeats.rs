@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use super::{AVRO_BODIES, Fixture, held_back, traced, with_origins};
 use crate::event::{Batch, Event, Headers};
-use crate::sink::files::journal::{Entry, OpenFileJournal, given_up_mark};
+use crate::sink::files::entry::{Entry, given_up_mark};
+use crate::sink::files::journal::OpenFileJournal;
 use crate::sink::{Outcome, Sink, SinkContext, SinkPlan};
 use crate::status::{Kind, Probe};
 

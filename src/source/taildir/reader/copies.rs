@@ -13,11 +13,12 @@ use std::time::{Duration, Instant};
 use super::transfer::FoundCopy;
 use super::{MAX_DOUBT, MAX_STRANGERS, RECHECK_INTERVAL, ROTATION_GRACE, Reader, SETTLE_TIME};
 use crate::file_clocks::FileClocks;
+use crate::file_metadata::{FileId, modified};
 use crate::files::{self, if_present};
 use crate::source::mark::{Mark, ReadAt};
 use crate::source::taildir::content::Content;
 use crate::source::taildir::directory::Listing;
-use crate::source::taildir::file::{FileId, Identity, TailedFile, changed_at, modified};
+use crate::source::taildir::file::{Identity, TailedFile, changed_at};
 use crate::source::taildir::names::{self, RotatedNames};
 use crate::sys;
 

@@ -29,13 +29,13 @@ impl Reader<'_> {
                 file.cursor.held = Some(piece).filter(|_| self.sync_round.bytes <= MAX_WAITING_BYTES);
                 return None;
             }
-            self.sync_stretches(is_urgent);
+            self.sync_journal(is_urgent);
         }
         self.files.get(&self.current?)?.set_origins(&mut piece);
         Some(piece)
     }
 
-    fn sync_stretches(&mut self, is_urgent: bool) {
+    fn sync_journal(&mut self, is_urgent: bool) {
         let SyncRound { files, earliest_sync, .. } = self.sync_round;
         let do_all_wait = self.ready.iter().all(|id| self.files.get(id).is_none_or(|file| file.awaits_sync));
         if let Some(earliest) = earliest_sync.filter(|_| do_all_wait && !is_urgent) {
@@ -44,6 +44,6 @@ impl Reader<'_> {
         let interval = (SYNC_INTERVAL + SYNC_INTERVAL_PER_FILE * files).min(MAX_SYNC_INTERVAL);
         self.sync_round =
             SyncRound { earliest_sync: Some(Instant::now() + interval), ..SyncRound::default() };
-        self.positions.inputs().sync_stretches();
+        self.positions.inputs().sync_journal();
     }
 }

@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 
 use super::{RECHECK_INTERVAL, Reader};
 use crate::checkpoint::{CheckpointStore, StartFrom};
+use crate::file_metadata::{FileId, modified};
 use crate::files;
 use crate::source::mark::Mark;
 use crate::source::taildir::directory::{Listed, Lister, Listing};
-use crate::source::taildir::file::{FileDetail, FileId, Identity, TailedFile, changed_at, modified};
+use crate::source::taildir::file::{FileDetail, Identity, TailedFile, changed_at};
 use crate::source::taildir::names::{self, RotatedNames};
 use crate::source::taildir::plan::Taildir;
 use crate::source::taildir::saved::{Resumed, Saved};

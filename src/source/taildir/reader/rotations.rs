@@ -7,9 +7,10 @@ use std::time::Instant;
 
 use super::{ROTATION_GRACE, Reader, Rotation, SETTLE_TIME};
 use crate::checkpoint::{CheckpointStore, StartFrom};
+use crate::file_metadata::{FileId, changed, modified};
 use crate::source::mark::Mark;
 use crate::source::taildir::directory::Listing;
-use crate::source::taildir::file::{CLOCK_TICK, FileDetail, FileId, Identity, changed, changed_at, modified};
+use crate::source::taildir::file::{CLOCK_TICK, FileDetail, Identity, changed_at};
 use crate::source::taildir::names::{NameChange, RotatedName, RotatedNames};
 use crate::source::taildir::saved::Resumed;
 use crate::source::taildir::seen::{RotatedTimes, Seen};

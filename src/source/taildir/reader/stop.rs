@@ -64,7 +64,7 @@ fn read_rest(
         }
         // An earlier run may have sent some of it. Without origins it is sent all the same.
         if file.reserve(piece.end).unwrap_or(false) {
-            inputs.sync_stretches();
+            inputs.sync_journal();
             file.set_origins(&mut piece);
         }
         let bytes = piece.end.offset - file.cursor.mark.offset;

@@ -5,9 +5,10 @@ use std::time::Instant;
 
 use super::{Reader, retire};
 use crate::checkpoint::{CheckpointStore, StartFrom};
+use crate::file_metadata::FileId;
 use crate::source::mark::{Mark, ReadAt};
 use crate::source::taildir::content::Content;
-use crate::source::taildir::file::{FileDetail, FileId, Identity, TailedFile};
+use crate::source::taildir::file::{FileDetail, Identity, TailedFile};
 use crate::source::taildir::saved::Resumed;
 
 pub struct FoundCopy {

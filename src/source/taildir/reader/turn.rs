@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use super::{ROTATION_GRACE, Reader, SETTLE_TIME, retire};
 use crate::fault::Fault;
+use crate::file_metadata::FileId;
 use crate::source::taildir::cursor::{Found, Piece};
-use crate::source::taildir::file::{FileId, Identity, TailedFile};
+use crate::source::taildir::file::{Identity, TailedFile};
 use crate::source::taildir::plan::Plan;
 use crate::sys;
 

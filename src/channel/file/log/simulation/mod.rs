@@ -26,7 +26,7 @@ fn open(disk: &SimulatedDisk) -> Result<Log, Fault> {
 }
 
 fn append(log: &Log, batches: &[Batch]) -> Result<u64, Fault> {
-    log.append(batches.iter(), Timestamp::UNIX_EPOCH, ROOM, Origins::Replaced)
+    log.append(batches.iter(), Timestamp::UNIX_EPOCH, ROOM, OriginPolicy::Replace)
         .map(|appended| appended.position)
 }
 
@@ -269,7 +269,7 @@ fn an_event_that_holds_another_logs_records_is_not_mistaken_for_them() {
         log_id: 0,
         stream: StreamId::random(),
         time: Timestamp::UNIX_EPOCH,
-        origins: Origins::Replaced,
+        policy: OriginPolicy::Replace,
     };
     writer.put(&mut foreign, 1, &numbered([666]));
     let disk = SimulatedDisk::default();

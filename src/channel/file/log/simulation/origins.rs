@@ -11,16 +11,14 @@ use super::{append, layout, open};
 use crate::channel::file::log::{Disk, Log, LogDirectories, Read, Reader, RealDisk};
 use crate::event::{Batch, Ledger, Places, StreamId};
 use crate::fault::Fault;
-use crate::testing::{numbered, numbers};
+use crate::testing::{numbered, numbered_from, numbers};
 
 const SENDER: StreamId = StreamId::from_bytes([7; 16]);
 const SNAPSHOT: &str = "/a/flumen.ledger";
 
 /// Each event's number is its position at the sender.
 fn sent(positions: Range<u64>, floor: u64) -> Batch {
-    let mut batch = numbered(positions.clone());
-    batch.set_origin(SENDER, floor, Places::Counted(positions.start));
-    batch
+    numbered_from(SENDER, floor, positions)
 }
 
 /// As the store does it.

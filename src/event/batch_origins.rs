@@ -1,6 +1,6 @@
-//! The origins of a batch's events. They belong to its runs, and are no headers.
+//! The origins of a batch's events. They are kept with its runs, and not as headers.
 //!
-//! Origins that are for more or fewer events than a batch has leave it with none, since that can only cause repeats.
+//! A batch that is given more or fewer origins than it has events gets none, since that can only cause repeats.
 
 use std::ops::Range;
 
@@ -62,7 +62,8 @@ impl Batch {
         self.set_origin_list(list);
     }
 
-    /// Makes its events others than those of a copy that gets another name.
+    /// Moves each event to a stream derived from its own and `name`. Copies that get different names are then no repeats
+    /// of each other.
     pub fn branch_origins(&mut self, name: &str) {
         for origin in self.runs.iter_mut().filter_map(|run| run.origin.as_mut()) {
             origin.stream = origin.stream.branch(name.as_bytes());
@@ -80,7 +81,7 @@ impl Batch {
         }
     }
 
-    /// For a store that may send earlier events again, after their sender has passed them.
+    /// For a store that may send earlier events again, after their sender's floor has moved past them.
     pub fn clear_floors(&mut self) {
         for origin in self.runs.iter_mut().filter_map(|run| run.origin.as_mut()) {
             origin.floor = 0;
@@ -135,7 +136,7 @@ impl Batch {
     }
 }
 
-/// `origin`, which also covers `before` if that is its neighbour. A gap may hold events that go elsewhere.
+/// `origin`, extended back over `before` if no gap lies between them. A gap may hold events that go elsewhere.
 fn cover(before: Option<Origin>, origin: Origin) -> Origin {
     let is_neighbour = |before: &Origin| {
         before.stream == origin.stream && before.place.range().end == origin.place.covered().start

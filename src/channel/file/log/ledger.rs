@@ -10,9 +10,10 @@ const SNAPSHOT_BYTES: u64 = 64 << 20;
 /// Reading a record takes about as long as reading so many more bytes.
 const BYTES_PER_RECORD: u64 = 1024;
 
+/// The ledger, and how much of it the last snapshot has.
 #[derive(Default)]
-pub struct Inputs {
-    pub ledger: Ledger,
+pub struct LogLedger {
+    pub origins: Ledger,
     /// For each segment that has events of the ledger, where the last of them ends. In order.
     pub ends: Vec<LogOffset>,
     /// Of the last snapshot.
@@ -21,13 +22,13 @@ pub struct Inputs {
     pub unsaved_bytes: u64,
 }
 
-impl Inputs {
+impl LogLedger {
     /// For a record that is synced, and ends at `end`.
     pub fn add(&mut self, added: &Ledger, end: LogOffset) {
         if added.is_empty() {
             return;
         }
-        self.ledger.merge(added);
+        self.origins.merge(added);
         self.ends.pop_if(|last| last.segment == end.segment);
         self.ends.push(end);
     }
