@@ -73,7 +73,7 @@ pub struct Limits {
     pub batch_size: usize,
     /// Most batches in flight, up to [`MAX_WINDOW`].
     pub window: usize,
-    /// Bytes of bodies that are encoded, compressed and written in one go.
+    /// Bytes of bodies that are encoded, compressed and written in one go. Each such write also costs a note.
     pub piece_bytes: u64,
     /// How long after a write a local file is synced, which makes its batches durable.
     pub sync_delay: Duration,
@@ -105,7 +105,7 @@ impl Default for Limits {
             batch_size: 1,
             window: 1,
             // It stays in the processor's cache until the kernel has copied it.
-            piece_bytes: 256 << 10,
+            piece_bytes: 512 << 10,
             sync_delay: Duration::from_secs(1),
             roll_interval: None,
             idle_timeout: None,

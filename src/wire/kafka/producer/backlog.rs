@@ -103,7 +103,7 @@ impl Job {
 
     pub fn record_stored(&self, ledger: &mut Ledger) {
         let others = (0..self.stages.len()).filter(|index| self.stages[*index] != Stage::Stored);
-        ledger.record(&self.batch.without(&Vec::from_iter(others.map(|index| index..index + 1))));
+        ledger.record(&self.batch.without_indexes(others));
     }
 
     pub fn answer(mut self) {
