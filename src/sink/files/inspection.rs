@@ -4,7 +4,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::time::Duration;
+use std::os::unix::fs::MetadataExt;
 
 use super::entry::Entry;
 use super::file_system::Leftover;
@@ -17,7 +17,7 @@ const CHUNK_BYTES: u64 = 1 << 20;
 /// Far more than a sink has waiting for a sync.
 const MAX_UNSYNCED_BYTES: u64 = 128 << 20;
 /// Far longer than a write waits for a sync.
-const MAX_UNSYNCED_TIME: Duration = Duration::from_secs(60);
+const MAX_UNSYNCED_SECONDS: u64 = 60;
 
 pub struct Assessment {
     pub origins: Ledger,
@@ -199,7 +199,11 @@ impl Inspection<'_> {
         let noted_end = contents.pending.back().map_or(0, Piece::end);
         let is_explained = created.is_on_one_file_system()
             || self.leftover.length <= noted_end.saturating_add(record.trailer.len() as u64);
-        let lead = file.metadata()?.modified()?.duration_since(entry.modified()?).unwrap_or_default();
+        let file = file.metadata()?;
+        // A backup that is copied over the entry keeps the inode, and may keep its time of writing, but not its `ctime`.
+        let are_of_one_time = [entry.mtime(), entry.ctime()]
+            .iter()
+            .all(|noted_at| noted_at.abs_diff(file.mtime()) <= MAX_UNSYNCED_SECONDS);
         let is_finished = record.is_series && fs::exists(record.final_name(record.number.saturating_add(1)))?;
         Ok(are_originals
             && has_lost_power
@@ -207,7 +211,7 @@ impl Inspection<'_> {
             && !is_finished
             && !contents.lacks_origins
             && !self.entry.is_damaged
-            && lead <= MAX_UNSYNCED_TIME
+            && are_of_one_time
             && self.leftover.length - start <= MAX_UNSYNCED_BYTES)
     }
 }

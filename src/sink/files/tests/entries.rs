@@ -211,6 +211,15 @@ fn an_unknown_tail_is_cut_only_if_a_power_cut_explains_it_and_its_events_come_ag
     let an_hour_ago = SystemTime::now() - Duration::from_secs(3600);
     let age = |left: &Left| File::open(&left.entry).unwrap().set_modified(an_hour_ago).unwrap();
     assert_eq!(found(&age), (6, Repair::Leave));
+    let restore_with_times = |left: &Left| {
+        age(left);
+        File::open(&left.file).unwrap().set_modified(an_hour_ago).unwrap();
+    };
+    assert_eq!(
+        found(&restore_with_times),
+        (6, Repair::Leave),
+        "the entry was changed an hour after the file"
+    );
     assert_eq!(Left::new(&lines(0..8), true, &three_pieces(false)).inspect(), (4, Repair::Leave));
 
     let left = Left::new(&lines(0..6), true, &[&three_pieces(true)[..], &[Note::Durable(3)]].concat());
