@@ -40,6 +40,7 @@ impl RunOrigin {
         self.skipped += count;
     }
 
+    #[inline]
     pub fn place(&self, index: usize) -> Place {
         let index = self.skipped + index;
         match &self.places {
