@@ -20,7 +20,7 @@ pub(super) struct RunOrigin {
     pub places: Places,
     /// So many of the places belong to events that were split off.
     skipped: usize,
-    /// Each event covers all from the end of the one before. That is usual, and saves every store a look at each.
+    /// Each event begins where the one before ends. That is usual, and a store then need not look at each place.
     is_gapless: bool,
 }
 

@@ -169,6 +169,7 @@ impl SinkRunner {
                 let is_urgent = lease.is_awaited() || session.backoff.failures() > 0;
                 session.unsynced.push(lease, durable);
                 if is_urgent {
+                    // A write has just ended, so the clock starts again.
                     self.flush(session, true);
                 }
                 return settled;
