@@ -240,17 +240,48 @@ pub fn write_image(image: &Image, root: &Path, originals: &[PathBuf]) {
         };
         match original_of(content).filter(|_| !path.starts_with(root.join(WRITER))) {
             Some(original) => std::os::unix::fs::symlink(original, path).unwrap(),
-            None => fs::write(path, without_directory_id(content).as_ref().unwrap_or(content)).unwrap(),
+            None => fs::write(path, as_written(content)).unwrap(),
         }
     }
 }
 
+/// The first path at which two images would differ once written. Of a checkpoint only the first line is written, so
+/// the remains of a longer line behind it make no difference.
+pub fn first_difference<'a>(left: &'a Image, right: &'a Image) -> Option<&'a PathBuf> {
+    let differs = |path: &&PathBuf| match (left.get(*path), right.get(*path)) {
+        (Some(Some(left)), Some(Some(right))) => as_written(left) != as_written(right),
+        (left, right) => left != right,
+    };
+    left.keys().chain(right.keys()).find(differs)
+}
+
+fn as_written(content: &[u8]) -> Vec<u8> {
+    without_directory_id(content).unwrap_or_else(|| content.to_vec())
+}
+
 /// For a file channel's intact checkpoint. Its directory is made anew here, and must not count as a copy.
 fn without_directory_id(content: &[u8]) -> Option<Vec<u8>> {
-    let line = |json: &str| format!("1 {:08x} {json}", crc32c::crc32c_append(1, json.as_bytes()));
     let first = str::from_utf8(content.split(|byte| *byte == b'\n').next()?).ok()?;
-    let json = first.splitn(3, ' ').nth(2).filter(|json| line(json) == first)?;
+    let json = first.splitn(3, ' ').nth(2).filter(|json| checkpoint_line(json) == first)?;
     let mut checkpoint: serde_json::Value = serde_json::from_str(json).ok()?;
     checkpoint.as_object_mut()?.remove("directory_id")?;
-    Some(format!("{}\n", line(&checkpoint.to_string())).into_bytes())
+    Some(format!("{}\n", checkpoint_line(&checkpoint.to_string())).into_bytes())
+}
+
+fn checkpoint_line(json: &str) -> String {
+    format!("1 {:08x} {json}", crc32c::crc32c_append(1, json.as_bytes()))
+}
+
+#[test]
+fn images_differ_in_a_checkpoints_line_and_not_in_what_follows_it() {
+    let checkpoint = |position: u32, remains: &str| {
+        let json = format!(r#"{{"directory_id":"1-2","position":{position}}}"#);
+        Image::from([(
+            "flumen.progress".into(),
+            Some(format!("{}\n{remains}", checkpoint_line(&json)).into()),
+        )])
+    };
+    assert_eq!(first_difference(&checkpoint(1, ""), &checkpoint(1, "}\n")), None);
+    assert!(first_difference(&checkpoint(1, ""), &checkpoint(2, "")).is_some());
+    assert!(first_difference(&checkpoint(1, ""), &Image::new()).is_some());
 }

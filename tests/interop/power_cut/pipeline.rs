@@ -149,8 +149,7 @@ impl<'a> Pipeline<'a> {
         recording.cuts.sort();
         let real = History::starting_from(self.scratch.root()).after_cut(0, |_| Survival::Whole);
         let model = recording.history.after_cut(usize::MAX, |_| Survival::Whole);
-        let wrong = real.keys().chain(model.keys()).find(|path| real.get(*path) != model.get(*path));
-        assert_eq!(wrong, None, "the simulation has missed a change");
+        assert_eq!(disk::first_difference(&real, &model), None, "the simulation has missed a change");
         recording
     }
 
